@@ -1,0 +1,61 @@
+//! The HTTP API: routes, access rules and OpenAPI. It never knows where it runs.
+//!
+//! The host verifies who is calling, and adds a [`Caller`] to the request's extensions. A request
+//! without one reaches only the open routes and the devices' own ingest route.
+
+mod access;
+mod body;
+mod openapi;
+mod params;
+mod problem;
+mod routes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::{Router, http};
+use evenkeel_catalog::Catalog;
+use evenkeel_dating::Dating;
+use evenkeel_iot::Iot;
+use tokio::time::Instant;
+
+pub use access::{Caller, Role};
+pub use openapi::openapi;
+pub use problem::{Code, Problem};
+
+/// How long a request retries throttled writes before it answers 503.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// When a request is cut off, in time to answer before the gateway's 30 seconds are over.
+const TIME_LIMIT: Duration = Duration::from_secs(25);
+
+struct Applications {
+    dating: Dating,
+    iot: Iot,
+    catalog: Catalog,
+}
+
+type Shared = Arc<Applications>;
+
+pub fn router(dating: Dating, iot: Iot, catalog: Catalog) -> Router {
+    let (router, _) = routes::all().split_for_parts();
+    router
+        .fallback(async || Problem::new(Code::NotFound, "path: no such route"))
+        .method_not_allowed_fallback(async |method: http::Method| {
+            Problem::new(Code::MethodNotAllowed, format!("method: this route does not take {method}"))
+        })
+        .layer(middleware::from_fn(access::require_identity))
+        .layer(middleware::from_fn(limit_time))
+        .with_state(Arc::new(Applications { dating, iot, catalog }))
+}
+
+fn deadline() -> Instant {
+    Instant::now() + PATIENCE
+}
+
+async fn limit_time(request: Request, next: Next) -> Result<Response, Problem> {
+    let answer = tokio::time::timeout(TIME_LIMIT, next.run(request)).await;
+    answer.map_err(|_| Problem::new(Code::Unavailable, "the request ran out of time; send it again"))
+}

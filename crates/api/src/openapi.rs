@@ -1,0 +1,70 @@
+//! The OpenAPI document: the routes' own annotations, and what all of them share.
+
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+
+use crate::params::{DEFAULT_LIMIT, MAX_LIMIT};
+use crate::problem::CONTENT_TYPE;
+use crate::{Problem, routes};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "evenkeel", description = "Likes and matches, and sensor time series, on DynamoDB."),
+    components(schemas(Problem))
+)]
+pub(crate) struct Root;
+
+const PROBLEMS: [(&str, &str); 7] = [
+    ("400", "Bad input"),
+    ("401", "No identity"),
+    ("403", "Not yours"),
+    ("404", "Not found"),
+    ("409", "Conflict"),
+    ("413", "Too large"),
+    ("503", "Safe to send again, after `Retry-After` seconds"),
+];
+
+/// The document that `GET /openapi.json` serves.
+pub fn openapi() -> Value {
+    let mut document = json!(routes::all().into_openapi());
+    let components = &mut document["components"];
+    components["securitySchemes"] = json!({
+        "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"},
+        "deviceKey": {"type": "http", "scheme": "bearer"},
+    });
+    components["schemas"]["Id"] = json!({
+        "type": "string", "minLength": 1, "maxLength": 128, "pattern": r"^[^/#?%\x00-\x1f\x7f-\x9f]+$",
+        "description": "1 to 128 bytes of UTF-8, case kept, and not `.` or `..`",
+    });
+    for (status, description) in PROBLEMS {
+        let content = json!({CONTENT_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}});
+        components["responses"][status] = json!({"description": description, "content": content});
+    }
+    let paths = document["paths"].as_object_mut().into_iter().flatten();
+    for (path, item) in paths.filter(|(path, _)| path.starts_with("/v1/")) {
+        item.as_object_mut().into_iter().flatten().for_each(|(_, operation)| complete(path, operation));
+    }
+    document
+}
+
+fn complete(path: &str, operation: &mut Value) {
+    let ids = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let id = |name| json!({"name": name, "in": "path", "required": true, "schema": {"$ref": "#/components/schemas/Id"}});
+    let mut parameters: Vec<_> = ids.map(id).collect();
+    let own = operation["parameters"].as_array().into_iter().flatten();
+    parameters.extend(own.filter(|parameter| parameter["in"] != "path").cloned());
+    let answer = &operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"];
+    if answer.as_str().is_some_and(|schema| schema.contains("/List_")) {
+        let limit = json!({"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT});
+        parameters.push(json!({"name": "limit", "in": "query", "schema": limit}));
+        let description = "The `next` of the page before";
+        parameters.push(json!({"name": "cursor", "in": "query", "description": description, "schema": {"type": "string"}}));
+    }
+    operation["parameters"] = parameters.into();
+
+    let scheme = if path.starts_with("/v1/ingest/") { "deviceKey" } else { "token" };
+    operation["security"] = json!([{scheme: []}]);
+    for (status, _) in PROBLEMS {
+        operation["responses"][status] = json!({"$ref": format!("#/components/responses/{status}")});
+    }
+}

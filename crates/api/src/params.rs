@@ -1,0 +1,91 @@
+//! What a request's path, query and headers say.
+
+use axum::extract::{FromRequestParts, Query, RawPathParams};
+use axum::http::header;
+use axum::http::request::Parts;
+use evenkeel_table::{Freshness, Id, PageRequest};
+use jiff::Timestamp;
+
+use crate::{Problem, Shared};
+
+pub(crate) const DEFAULT_LIMIT: usize = 100;
+pub(crate) const MAX_LIMIT: usize = 1_000;
+
+pub(crate) async fn path_id(parts: &mut Parts, name: &str) -> Result<Id, Problem> {
+    let params = RawPathParams::from_request_parts(parts, &()).await;
+    let params = params.map_err(|rejection| Problem::invalid("path", rejection.body_text()))?;
+    let text = params.iter().find_map(|(key, text)| (key == name).then_some(text));
+    text.unwrap_or_default().parse().map_err(|error| Problem::invalid(name, error))
+}
+
+macro_rules! path_ids {
+    ($($extractor:ident = $name:literal),*) => {$(
+        #[doc = concat!("The path's `{", $name, "}`.")]
+        pub(crate) struct $extractor(pub Id);
+
+        impl FromRequestParts<Shared> for $extractor {
+            type Rejection = Problem;
+
+            async fn from_request_parts(parts: &mut Parts, _: &Shared) -> Result<Self, Problem> {
+                path_id(parts, $name).await.map(Self)
+            }
+        }
+    )*};
+}
+path_ids!(Other = "other", DeviceId = "device", ItemId = "id");
+
+/// The query string, and whether the request allows a cached answer.
+pub(crate) struct Params {
+    pairs: Vec<(String, String)>,
+    pub freshness: Freshness,
+}
+
+impl FromRequestParts<Shared> for Params {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Shared) -> Result<Self, Problem> {
+        let Query(pairs) =
+            Query::try_from_uri(&parts.uri).map_err(|error| Problem::invalid("query", error.body_text()))?;
+        let lines = parts.headers.get_all(header::CACHE_CONTROL).iter().filter_map(|line| line.to_str().ok());
+        let no_cache =
+            lines.flat_map(|line| line.split(',')).any(|word| word.trim().eq_ignore_ascii_case("no-cache"));
+        Ok(Self { pairs, freshness: if no_cache { Freshness::Fresh } else { Freshness::MayBeCached } })
+    }
+}
+
+impl Params {
+    /// An empty value is an absent one.
+    pub fn text(&self, name: &str) -> Result<Option<&str>, Problem> {
+        let mut values = self.pairs.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str());
+        match (values.next(), values.next()) {
+            (_, Some(_)) => Err(Problem::invalid(name, "is given twice")),
+            (value, None) => Ok(value.filter(|value| !value.is_empty())),
+        }
+    }
+
+    /// The value as `parse` reads it. Where it cannot, the answer says that it must be `expected`.
+    pub fn get<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, Problem> {
+        let parse = |text| parse(text).ok_or_else(|| Problem::invalid(name, format!("must be {expected}")));
+        self.text(name)?.map(parse).transpose()
+    }
+
+    pub fn page(&self) -> Result<PageRequest, Problem> {
+        let in_range = |text: &str| text.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
+        let limit = self.get("limit", "a whole number from 1 to 1000", in_range)?;
+        Ok(PageRequest::new(limit.unwrap_or(DEFAULT_LIMIT), self.text("cursor")?.map(Into::into)))
+    }
+
+    pub fn instant(&self, name: &str) -> Result<Option<Timestamp>, Problem> {
+        // An offset's plus sign that was not percent-encoded arrives as a space.
+        let parse = |text: &str| {
+            evenkeel_iot::parse_instant(text)
+                .or_else(|_| evenkeel_iot::parse_instant(&text.replace(' ', "+")))
+        };
+        self.text(name)?.map(parse).transpose().map_err(|cause| Problem::invalid(name, cause))
+    }
+}

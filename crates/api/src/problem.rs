@@ -1,0 +1,156 @@
+//! The one mapping from errors to answers, as RFC 9457 problems.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use evenkeel_iot::Fault;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub(crate) const CONTENT_TYPE: &str = "application/problem+json";
+
+/// What went wrong. A code keeps its meaning and status in every release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Code {
+    InvalidInput,
+    InvalidCursor,
+    InvalidReading,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    DeviceTaken,
+    DeviceBeingDeleted,
+    UserBlocked,
+    TooLarge,
+    Internal,
+    Throttled,
+    Unavailable,
+}
+
+impl Code {
+    fn status(self) -> StatusCode {
+        match self {
+            Self::InvalidInput | Self::InvalidCursor | Self::InvalidReading => StatusCode::BAD_REQUEST,
+            Self::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Self::DeviceTaken | Self::DeviceBeingDeleted | Self::UserBlocked => StatusCode::CONFLICT,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Throttled | Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    pub(crate) fn of(fault: Fault) -> Self {
+        if fault == Fault::TooLarge { Self::TooLarge } else { Self::InvalidReading }
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Problem {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    code: Code,
+    /// Names the field and the cause.
+    detail: String,
+    /// The position of the reading that was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    index: Option<usize>,
+}
+
+impl Problem {
+    pub fn new(code: Code, detail: impl Into<String>) -> Self {
+        let status = code.status();
+        let title = status.canonical_reason().unwrap_or_default();
+        Self {
+            r#type: "about:blank",
+            title,
+            status: status.as_u16(),
+            code,
+            detail: detail.into(),
+            index: None,
+        }
+    }
+
+    pub(crate) fn invalid(field: &str, cause: impl std::fmt::Display) -> Self {
+        Self::new(Code::InvalidInput, format!("{field}: {cause}"))
+    }
+
+    /// The cause goes to the log, and the client learns only whether to try again.
+    fn server_fault(error: &dyn std::error::Error, is_transient: bool) -> Self {
+        if is_transient {
+            tracing::warn!(?error, "a request failed");
+            Self::new(Code::Unavailable, "storage is unavailable; send the request again")
+        } else {
+            tracing::error!(?error, "a request failed");
+            Self::new(Code::Internal, "the server failed; its log has the cause")
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = self.code.status();
+        let mut response = (status, [(header::CONTENT_TYPE, CONTENT_TYPE)], Json(self)).into_response();
+        match status {
+            StatusCode::UNAUTHORIZED => {
+                response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => response.headers_mut().insert(header::RETRY_AFTER, 1.into()),
+            _ => None,
+        };
+        response
+    }
+}
+
+impl From<evenkeel_table::Error> for Problem {
+    fn from(error: evenkeel_table::Error) -> Self {
+        use evenkeel_table::Error;
+        match error {
+            Error::Invalid(detail) => Self::new(Code::InvalidInput, detail),
+            Error::InvalidCursor => {
+                Self::new(Code::InvalidCursor, "cursor: is damaged, or belongs to another query")
+            }
+            Error::Throttled(_) => {
+                Self::new(Code::Throttled, "the table is throttled; send the request again")
+            }
+            error => Self::server_fault(&error, error.is_transient()),
+        }
+    }
+}
+
+impl From<evenkeel_dating::Error> for Problem {
+    fn from(error: evenkeel_dating::Error) -> Self {
+        use evenkeel_dating::Error;
+        match error {
+            Error::Oneself => Self::new(Code::InvalidInput, error.to_string()),
+            Error::Blocked(_) => Self::new(Code::UserBlocked, error.to_string()),
+            Error::Table(error) => error.into(),
+            error => Self::server_fault(&error, false),
+        }
+    }
+}
+
+impl From<evenkeel_iot::Error> for Problem {
+    fn from(error: evenkeel_iot::Error) -> Self {
+        use evenkeel_iot::Error;
+        match error {
+            Error::Invalid(detail) => Self::new(Code::InvalidInput, detail),
+            Error::TooLarge(detail) => Self::new(Code::TooLarge, detail),
+            Error::Rejected(bad) => {
+                Self { index: Some(bad.index), ..Self::new(Code::of(bad.fault), bad.detail) }
+            }
+            Error::NoDevice(_) => Self::new(Code::NotFound, error.to_string()),
+            Error::Taken(_) => Self::new(Code::DeviceTaken, error.to_string()),
+            Error::BeingDeleted(_) => Self::new(Code::DeviceBeingDeleted, error.to_string()),
+            Error::Table(error) => error.into(),
+            Error::Archive(error) => Self::server_fault(&error, error.is_transient()),
+            error => Self::server_fault(&error, false),
+        }
+    }
+}

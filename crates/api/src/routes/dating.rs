@@ -1,0 +1,171 @@
+use axum::Json;
+use axum::http::StatusCode;
+use evenkeel_dating as dating;
+use evenkeel_table::Id;
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{Answer, App, List, Routes, found, list};
+use crate::access::User;
+use crate::params::{Other, Params};
+use crate::{Problem, deadline};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(like, get_like, unlike))
+        .routes(routes!(likes_given))
+        .routes(routes!(likes_received))
+        .routes(routes!(dismiss))
+        .routes(routes!(matches))
+        .routes(routes!(get_match, unmatch))
+        .routes(routes!(block, unblock))
+        .routes(routes!(blocks))
+        .routes(routes!(erase))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Like {
+    #[schema(value_type = String)]
+    from: Id,
+    #[schema(value_type = String)]
+    to: Id,
+    #[schema(value_type = String, format = DateTime)]
+    liked_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    expires_at: Timestamp,
+}
+
+impl From<dating::Like> for Like {
+    fn from(like: dating::Like) -> Self {
+        Self {
+            from: like.from,
+            to: like.to,
+            liked_at: like.liked_at,
+            expires_at: like.expires_at.timestamp(),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Liked {
+    #[serde(flatten)]
+    like: Like,
+    /// The other user's like is live too, so a match exists or is coming.
+    mutual: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Match {
+    #[schema(format = "uuid")]
+    id: String,
+    #[schema(value_type = String)]
+    with: Id,
+    #[schema(value_type = String, format = DateTime)]
+    matched_at: Timestamp,
+}
+
+impl Match {
+    fn seen_by(user: &Id, found: &dating::Match) -> Self {
+        Self { id: found.id.to_string(), with: found.partner_of(user).clone(), matched_at: found.matched_at }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Block {
+    #[schema(value_type = String)]
+    from: Id,
+    #[schema(value_type = String)]
+    to: Id,
+    #[schema(value_type = String, format = DateTime)]
+    blocked_at: Timestamp,
+}
+
+/// Like someone, or renew the like
+#[utoipa::path(put, path = "/v1/users/{user}/likes/{other}", responses((status = 200, description = "The like", body = Liked)))]
+async fn like(app: App, User(user): User, Other(other): Other) -> Answer<Liked> {
+    let liked = app.dating.like(&user, &other, deadline()).await?;
+    Ok(Json(Liked { like: liked.like.into(), mutual: liked.mutual }))
+}
+
+/// One like given
+#[utoipa::path(get, path = "/v1/users/{user}/likes/{other}", responses((status = 200, description = "The like", body = Like)))]
+async fn get_like(app: App, User(user): User, Other(other): Other) -> Answer<Like> {
+    found(app.dating.get_like(&user, &other).await?.map(Like::from), "other: there is no such like")
+}
+
+/// Take back a like, and end any match
+#[utoipa::path(delete, path = "/v1/users/{user}/likes/{other}", responses((status = 204, description = "It is gone")))]
+async fn unlike(app: App, User(user): User, Other(other): Other) -> Result<StatusCode, Problem> {
+    app.dating.unlike(&user, &other).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Likes given, by the other user's id
+#[utoipa::path(get, path = "/v1/users/{user}/likes", responses((status = 200, description = "A page", body = List<Like>)))]
+async fn likes_given(app: App, User(user): User, params: Params) -> Answer<List<Like>> {
+    list(app.dating.likes_given(&user, &params.page()?, params.freshness).await?, Like::from)
+}
+
+/// Likes received, newest first
+#[utoipa::path(get, path = "/v1/users/{user}/liked-by", responses((status = 200, description = "A page", body = List<Like>)))]
+async fn likes_received(app: App, User(user): User, params: Params) -> Answer<List<Like>> {
+    list(app.dating.likes_received(&user, &params.page()?, params.freshness).await?, Like::from)
+}
+
+/// Dismiss a like received, and end any match
+#[utoipa::path(delete, path = "/v1/users/{user}/liked-by/{other}", responses((status = 204, description = "It is gone")))]
+async fn dismiss(app: App, User(user): User, Other(other): Other) -> Result<StatusCode, Problem> {
+    app.dating.unlike(&other, &user).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Matches, newest first
+#[utoipa::path(get, path = "/v1/users/{user}/matches", responses((status = 200, description = "A page", body = List<Match>)))]
+async fn matches(app: App, User(user): User, params: Params) -> Answer<List<Match>> {
+    list(app.dating.matches_of(&user, &params.page()?).await?, |found| Match::seen_by(&user, &found))
+}
+
+/// One match
+#[utoipa::path(get, path = "/v1/users/{user}/matches/{other}", responses((status = 200, description = "The match", body = Match)))]
+async fn get_match(app: App, User(user): User, Other(other): Other) -> Answer<Match> {
+    let the_match = app.dating.get_match(&user, &other).await?;
+    found(the_match.map(|found| Match::seen_by(&user, &found)), "other: there is no such match")
+}
+
+/// End a match, and delete both likes
+#[utoipa::path(delete, path = "/v1/users/{user}/matches/{other}", responses((status = 204, description = "It is gone")))]
+async fn unmatch(app: App, User(user): User, Other(other): Other) -> Result<StatusCode, Problem> {
+    app.dating.unmatch(&user, &other).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Block someone, which deletes both likes and any match
+#[utoipa::path(put, path = "/v1/users/{user}/blocks/{other}", responses((status = 204, description = "They are blocked")))]
+async fn block(app: App, User(user): User, Other(other): Other) -> Result<StatusCode, Problem> {
+    app.dating.block(&user, &other).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Lift a block, which restores nothing
+#[utoipa::path(delete, path = "/v1/users/{user}/blocks/{other}", responses((status = 204, description = "It is gone")))]
+async fn unblock(app: App, User(user): User, Other(other): Other) -> Result<StatusCode, Problem> {
+    app.dating.unblock(&user, &other).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The user's own blocks, newest first
+#[utoipa::path(get, path = "/v1/users/{user}/blocks", responses((status = 200, description = "A page", body = List<Block>)))]
+async fn blocks(app: App, User(user): User, params: Params) -> Answer<List<Block>> {
+    let page = app.dating.blocks_of(&user, &params.page()?).await?;
+    list(page, |block| Block { from: block.from, to: block.to, blocked_at: block.blocked_at })
+}
+
+/// Erase the user's likes given and received, matches and own blocks
+#[utoipa::path(delete, path = "/v1/users/{user}/dating", responses((status = 202, description = "The server will finish it")))]
+async fn erase(app: App, User(user): User) -> Result<StatusCode, Problem> {
+    const FIRST_PASS: std::time::Duration = std::time::Duration::from_secs(2);
+    app.dating.erase(&user, tokio::time::Instant::now() + FIRST_PASS).await?;
+    Ok(StatusCode::ACCEPTED)
+}

@@ -1,0 +1,58 @@
+//! The handlers. Each one's extractors check access, and an application crate does the work.
+
+mod catalog;
+mod dating;
+mod devices;
+mod readings;
+mod shards;
+
+use axum::Json;
+use evenkeel_table::Page;
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa::{OpenApi, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::{Code, Problem, Shared, openapi};
+
+type App = axum::extract::State<Shared>;
+type Routes = OpenApiRouter<Shared>;
+type Answer<T> = Result<Json<T>, Problem>;
+
+pub(crate) fn all() -> Routes {
+    let open =
+        Routes::with_openapi(openapi::Root::openapi()).routes(routes!(health)).routes(routes!(document));
+    [dating::routes(), devices::routes(), readings::routes(), shards::routes(), catalog::routes()]
+        .into_iter()
+        .fold(open, Routes::merge)
+}
+
+#[derive(Serialize, ToSchema)]
+struct List<T> {
+    items: Vec<T>,
+    /// The next page's `cursor`. Only `null` ends a list.
+    #[schema(required)]
+    next: Option<String>,
+}
+
+fn list<T, View>(page: Page<T>, view: impl FnMut(T) -> View) -> Answer<List<View>> {
+    let Page { items, next } = page.map(view);
+    Ok(Json(List { items, next }))
+}
+
+fn found<T>(value: Option<T>, otherwise: &str) -> Answer<T> {
+    value.map(Json).ok_or_else(|| Problem::new(Code::NotFound, otherwise))
+}
+
+/// Whether the API is up
+#[utoipa::path(get, path = "/healthz", tag = "service", responses((status = 200, description = "It is", body = Object)))]
+async fn health() -> Json<Value> {
+    Json(json!({"status": "ok"}))
+}
+
+/// This document
+#[utoipa::path(get, path = "/openapi.json", tag = "service", responses((status = 200, description = "OpenAPI", body = Object)))]
+async fn document() -> Json<Value> {
+    Json(openapi())
+}

@@ -1,0 +1,98 @@
+//! The few S3 requests that evenkeel makes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::retry::RetryConfig;
+use aws_sdk_s3::config::timeout::TimeoutConfig;
+use aws_sdk_s3::types::{Delete, ObjectIdentifier};
+use bytes::Bytes;
+
+use crate::{Error, Result};
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const KEYS_PER_DELETE: usize = 1_000;
+
+/// One bucket. Each request is tried three times.
+#[derive(Clone, Debug)]
+pub struct Bucket {
+    client: Client,
+    name: Arc<str>,
+}
+
+/// Part of an object.
+#[derive(Clone, Debug)]
+pub(crate) struct Slice {
+    pub offset: u64,
+    pub bytes: Bytes,
+}
+
+impl Bucket {
+    pub fn new(config: impl Into<aws_sdk_s3::Config>, name: &str) -> Self {
+        let config = config
+            .into()
+            .to_builder()
+            .retry_config(RetryConfig::standard().with_initial_backoff(FIRST_PAUSE))
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build())
+            .build();
+        Self { client: Client::from_conf(config), name: name.into() }
+    }
+
+    pub async fn put(&self, key: &str, content_type: &str, body: Vec<u8>) -> Result<()> {
+        let request = self.client.put_object().bucket(&*self.name).key(key).content_type(content_type);
+        Box::pin(request.body(body.into()).send()).await.map(drop).map_err(Error::from_sdk)
+    }
+
+    pub async fn get(&self, key: &str) -> Result<Bytes> {
+        Ok(self.get_range(key, None).await?.bytes)
+    }
+
+    pub(crate) async fn get_range(&self, key: &str, range: Option<String>) -> Result<Slice> {
+        let request = self.client.get_object().bucket(&*self.name).key(key).set_range(range);
+        let reply = Box::pin(request.send()).await.map_err(Error::from_sdk)?;
+        let start = |range: &str| range.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok();
+        let offset = reply.content_range().and_then(start).unwrap_or(0);
+        let body = reply.body.collect().await.map_err(|error| Error::Unavailable(error.into()))?;
+        Ok(Slice { offset, bytes: body.into_bytes() })
+    }
+
+    /// Every key that starts with `prefix`, in order.
+    pub async fn list(&self, prefix: &str) -> Result<Vec<String>> {
+        self.list_with(prefix, None, Some).await
+    }
+
+    /// What `parse` makes of the keys that start with `prefix` and hold no `delimiter` after it.
+    pub(crate) async fn list_with<T>(
+        &self,
+        prefix: &str,
+        delimiter: Option<&str>,
+        parse: impl Fn(String) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let request = self.client.list_objects_v2().bucket(&*self.name).prefix(prefix);
+        let mut pages = request.set_delimiter(delimiter.map(Into::into)).into_paginator().send();
+        let mut found = Vec::new();
+        while let Some(page) = pages.try_next().await.map_err(Error::from_sdk)? {
+            found.extend(page.contents.into_iter().flatten().filter_map(|object| parse(object.key?)));
+        }
+        Ok(found)
+    }
+
+    /// A key that holds nothing is no error.
+    pub async fn delete(&self, keys: &[String]) -> Result<()> {
+        for keys in keys.chunks(KEYS_PER_DELETE) {
+            let objects = keys.iter().map(|key| ObjectIdentifier::builder().key(key).build());
+            let delete = objects.collect::<Result<_, _>>();
+            let delete =
+                delete.and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
+            let delete = delete.map_err(|error| Error::Refused(error.into()))?;
+            let request = self.client.delete_objects().bucket(&*self.name).delete(delete);
+            // The request succeeds even when some of its keys fail.
+            if let Some(failed) = Box::pin(request.send()).await.map_err(Error::from_sdk)?.errors().first() {
+                return Err(Error::Unavailable(format!("an object was not deleted: {failed:?}").into()));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! Merges a day's small objects, one step of bounded size at a time.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use sha2::{Digest, Sha256};
+
+use crate::name::Origin;
+use crate::object::Opened;
+use crate::reading::sort_and_drop_copies;
+use crate::values::leading_u64;
+use crate::{Archive, Object, Result};
+
+const CONCURRENT_GETS: usize = 8;
+
+/// The most that one step reads, which bounds its memory and time.
+#[derive(Clone, Copy, Debug)]
+pub struct CompactionLimits {
+    weight: usize,
+    objects: usize,
+}
+
+impl Default for CompactionLimits {
+    fn default() -> Self {
+        Self::new(64 << 20, 256)
+    }
+}
+
+impl CompactionLimits {
+    /// `weight` is in [`Reading::weight`](crate::Reading::weight)'s bytes.
+    pub fn new(weight: usize, objects: usize) -> Self {
+        Self { weight, objects: objects.max(2) }
+    }
+
+    /// The objects to merge next, out of a day's listing, if any.
+    ///
+    /// While a day is not `settled` more objects are coming, so only a full step is worth its writes.
+    pub fn next_step(&self, objects: &[Object], settled: bool) -> Option<Vec<Object>> {
+        let (mut step, mut weight) = (Vec::new(), 0);
+        for object in objects.iter().filter(|object| object.weight() <= self.weight / 2) {
+            weight += object.weight();
+            if weight > self.weight || step.len() == self.objects {
+                return Some(step);
+            }
+            step.push(*object);
+        }
+        (settled && step.len() > 1).then_some(step)
+    }
+}
+
+impl Archive {
+    /// Writes the readings of `inputs`, all of one day, as one object. Safe to repeat.
+    ///
+    /// The inputs stay. Delete them only when no reader can still be using a listing from before.
+    pub async fn compact(&self, device: &str, inputs: &[Object]) -> Result<()> {
+        let Some(day) = inputs.first().map(|input| input.day) else { return Ok(()) };
+        let opens: Vec<_> = inputs.iter().map(|input| Opened::whole(&self.bucket, input)).collect();
+        let mut opened = stream::iter(opens).buffer_unordered(CONCURRENT_GETS);
+        let mut readings = Vec::new();
+        while let Some(object) = opened.try_next().await? {
+            for group in object.row_groups() {
+                readings.extend(object.readings(&self.bucket, group).await?);
+            }
+        }
+        sort_and_drop_copies(&mut readings);
+        let names = inputs.iter().fold(Sha256::new(), |hash, input| hash.chain_update(input.name()));
+        self.put(device, day, &readings, Origin::Compacted(leading_u64(&names.finalize()))).await
+    }
+}

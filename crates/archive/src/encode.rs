@@ -1,0 +1,124 @@
+//! Writes format 1, which `docs/archive.md` describes for outside readers.
+
+use std::sync::Arc;
+
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use parquet::schema::parser::parse_message_type;
+use parquet::schema::types::ColumnPath;
+
+use crate::reading::runs;
+use crate::values::EXACT_AS_DOUBLE;
+use crate::{Reading, Value};
+
+pub(crate) const FORMAT: (&str, &str) = ("evenkeel.format", "1");
+
+/// Athena reads no timestamp finer than microseconds, so the rest has a column of its own.
+const SCHEMA: &str = "message reading {
+    required binary device (STRING);
+    required int64 time (TIMESTAMP(MICROS, true));
+    required int32 nanos;
+    required group numbers (MAP) { repeated group key_value { required binary key (STRING); required double value; } }
+    required group integers (MAP) { repeated group key_value { required binary key (STRING); required int64 value; } }
+    required group strings (MAP) {
+        repeated group key_value { required binary key (STRING); required binary value (STRING); }
+    }
+    required group booleans (MAP) { repeated group key_value { required binary key (STRING); required boolean value; } }
+}";
+
+/// A row group is the least that a read fetches and decodes.
+const ROW_GROUP_WEIGHT: usize = 1 << 20;
+
+type RowGroup<'a> = SerializedRowGroupWriter<'a, Vec<u8>>;
+
+/// The readings must be in order.
+pub(crate) fn encode(device: &str, readings: &[Reading]) -> Result<Vec<u8>> {
+    let mut file =
+        SerializedFileWriter::new(Vec::new(), Arc::new(parse_message_type(SCHEMA)?), properties()?)?;
+    let device = ByteArray::from(device);
+    for readings in runs(readings, ROW_GROUP_WEIGHT) {
+        let mut group = file.next_row_group()?;
+        let nanos = || readings.iter().map(|reading| reading.time().as_nanosecond());
+        let micros: Vec<_> = nanos().map(|nanos| nanos.div_euclid(1_000) as i64).collect();
+        let rest: Vec<_> = nanos().map(|nanos| nanos.rem_euclid(1_000) as i32).collect();
+        column::<ByteArrayType>(&mut group, &vec![device.clone(); readings.len()], None)?;
+        column::<Int64Type>(&mut group, &micros, None)?;
+        column::<Int32Type>(&mut group, &rest, None)?;
+        map::<DoubleType>(&mut group, readings, |value| {
+            value.as_number().filter(|_| large_integer(value).is_none())
+        })?;
+        map::<Int64Type>(&mut group, readings, large_integer)?;
+        map::<ByteArrayType>(&mut group, readings, |value| match value {
+            Value::Text(text) => Some(text.as_str().into()),
+            _ => None,
+        })?;
+        map::<BoolType>(&mut group, readings, |value| match value {
+            Value::Boolean(flag) => Some(*flag),
+            _ => None,
+        })?;
+        group.close()?;
+    }
+    file.into_inner()
+}
+
+fn large_integer(value: &Value) -> Option<i64> {
+    match *value {
+        Value::Integer(integer) if integer.unsigned_abs() > EXACT_AS_DOUBLE => Some(integer),
+        _ => None,
+    }
+}
+
+/// A quiet device's day is a few hundred rows, where statistics and indexes would outweigh the data.
+fn properties() -> Result<Arc<WriterProperties>> {
+    let time = || ColumnPath::from("time");
+    let numbers = ColumnPath::new(["numbers", "key_value", "value"].map(String::from).into());
+    let properties = WriterProperties::builder()
+        .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT.0.into(), FORMAT.1.to_owned())]))
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(6)?))
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_offset_index_disabled(true)
+        .set_column_statistics_enabled(time(), EnabledStatistics::Chunk)
+        .set_column_dictionary_enabled(time(), false)
+        .set_column_encoding(time(), Encoding::DELTA_BINARY_PACKED)
+        .set_column_dictionary_enabled(numbers, false);
+    Ok(Arc::new(properties.build()))
+}
+
+fn map<T: DataType>(
+    group: &mut RowGroup,
+    readings: &[Reading],
+    pick: impl Fn(&Value) -> Option<T::T>,
+) -> Result<()> {
+    let (mut names, mut values, mut defined, mut repeated) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for reading in readings {
+        let row_start = defined.len();
+        for (name, value) in reading.values().iter().filter_map(|(name, value)| Some((name, pick(value)?))) {
+            repeated.push(i16::from(defined.len() > row_start));
+            defined.push(1);
+            names.push(ByteArray::from(name));
+            values.push(value);
+        }
+        if defined.len() == row_start {
+            repeated.push(0);
+            defined.push(0);
+        }
+    }
+    column::<ByteArrayType>(group, &names, Some((&defined, &repeated)))?;
+    column::<T>(group, &values, Some((&defined, &repeated)))
+}
+
+fn column<T: DataType>(
+    group: &mut RowGroup,
+    values: &[T::T],
+    levels: Option<(&[i16], &[i16])>,
+) -> Result<()> {
+    let mut column =
+        group.next_column()?.ok_or_else(|| ParquetError::General("the schema lacks a column".into()))?;
+    let (defined, repeated) = levels.unzip();
+    column.typed::<T>().write_batch(values, defined, repeated)?;
+    column.close()
+}

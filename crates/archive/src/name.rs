@@ -1,0 +1,106 @@
+//! Object names, which tell a reader what an object holds without opening it.
+//!
+//! ```text
+//! readings/date=2026-01-01/registration=<16 hex>/<first>_<last>_<weight in KiB>_<origin><16 hex>.parquet
+//! ```
+//!
+//! `first` and `last` are positions: `HHMMSS`, nine digits of nanoseconds, and a 16-hex digest.
+//! The origin is `a` when the id is a hash of the readings, and `c` when it is a hash of the names
+//! that were compacted. So a repeat writes the same object again, and no input has its output's name.
+
+use jiff::civil::{Date, Time};
+use jiff::tz::Offset;
+
+use crate::{Position, Reading};
+
+const TIME_FORMAT: &str = "%H%M%S%9f";
+const TIME_DIGITS: usize = 15;
+
+/// One registration's readings of one UTC day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Day {
+    pub registration: u64,
+    pub date: Date,
+}
+
+impl Day {
+    pub(crate) fn folder(self) -> String {
+        format!("readings/date={}/registration={:016x}/", self.date, self.registration)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Origin {
+    Archived(u64),
+    Compacted(u64),
+}
+
+/// One object of a [`Day`]. Objects sort by their first reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Object {
+    pub(crate) day: Day,
+    pub(crate) first: Position,
+    pub(crate) last: Position,
+    weight_kib: u32,
+    origin: Origin,
+}
+
+impl Object {
+    /// `None` for no readings. They must be in order.
+    pub(crate) fn holding(day: Day, readings: &[Reading], origin: Origin) -> Option<Self> {
+        let weight_kib =
+            readings.iter().map(Reading::weight).sum::<usize>().div_ceil(1024).try_into().ok()?;
+        Some(Self {
+            day,
+            first: readings.first()?.position(),
+            last: readings.last()?.position(),
+            weight_kib,
+            origin,
+        })
+    }
+
+    /// `None` for a name that the archive did not give.
+    pub fn parse(day: Day, name: &str) -> Option<Self> {
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let position = |text: &'_ str| {
+            let (time, digest) = text.split_at_checked(TIME_DIGITS)?;
+            let time = day.date.to_datetime(Time::strptime(TIME_FORMAT, time).ok()?);
+            Some(Position {
+                time: Offset::UTC.to_timestamp(time).ok()?,
+                digest: u64::from_str_radix(digest, 16).ok()?,
+            })
+        };
+        let mut parts = name.strip_suffix(".parquet")?.split('_');
+        let (first, last) = (position(parts.next()?)?, position(parts.next()?)?);
+        let weight_kib = parts.next()?.parse().ok()?;
+        let origin = match parts.next()?.split_at_checked(1)? {
+            ("a", id) => Origin::Archived(hex(id)?),
+            ("c", id) => Origin::Compacted(hex(id)?),
+            _ => return None,
+        };
+        Some(Self { day, first, last, weight_kib, origin }).filter(|object| object.name() == name)
+    }
+
+    /// Its name within its day's folder.
+    pub fn name(&self) -> String {
+        let position = |at: Position| format!("{}{:016x}", at.time.strftime(TIME_FORMAT), at.digest);
+        let (origin, id) = match self.origin {
+            Origin::Archived(id) => ('a', id),
+            Origin::Compacted(id) => ('c', id),
+        };
+        format!(
+            "{}_{}_{}_{origin}{id:016x}.parquet",
+            position(self.first),
+            position(self.last),
+            self.weight_kib
+        )
+    }
+
+    pub(crate) fn key(&self) -> String {
+        self.day.folder() + &self.name()
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        self.weight_kib as usize * 1024
+    }
+}

@@ -1,0 +1,73 @@
+//! An opened object: its footer, and its row groups on demand.
+
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::reader::Length;
+
+use crate::bucket::Slice;
+use crate::encode::FORMAT;
+use crate::{Bucket, Error, Object, Position, Reading, Result, decode};
+
+/// One request for this much of the end brings the footer, and all of a small object.
+const TAIL_BYTES: usize = 64 * 1024;
+
+pub(crate) struct Opened {
+    key: String,
+    tail: Slice,
+    footer: ParquetMetaData,
+}
+
+impl Opened {
+    /// For a read of some row groups.
+    pub async fn tail(bucket: &Bucket, object: &Object) -> Result<Self> {
+        Self::open(bucket, object, Some(TAIL_BYTES)).await
+    }
+
+    /// For a read of every row group.
+    pub async fn whole(bucket: &Bucket, object: &Object) -> Result<Self> {
+        Self::open(bucket, object, None).await
+    }
+
+    async fn open(bucket: &Bucket, object: &Object, mut length: Option<usize>) -> Result<Self> {
+        let key = object.key();
+        let (tail, footer) = loop {
+            let tail = bucket.get_range(&key, length.map(|length| format!("bytes=-{length}"))).await?;
+            let mut reader = ParquetMetaDataReader::new();
+            match reader.try_parse_sized(&tail.bytes, tail.len()).and_then(|()| reader.finish()) {
+                Err(ParquetError::NeedMoreData(needed)) if tail.offset > 0 => length = Some(needed),
+                footer => break (tail, footer.map_err(|error| unreadable(&key, error))?),
+            }
+        };
+        let mut metadata = footer.file_metadata().key_value_metadata().into_iter().flatten();
+        match metadata.find(|entry| entry.key == FORMAT.0).and_then(|entry| entry.value.as_deref()) {
+            Some(format) if format == FORMAT.1 => Ok(Self { key, tail, footer }),
+            format => Err(unreadable(&key, format!("its format is {}", format.unwrap_or("not stated")))),
+        }
+    }
+
+    /// In order of time.
+    pub fn row_groups(&self) -> &[RowGroupMetaData] {
+        self.footer.row_groups()
+    }
+
+    pub fn range(&self, group: &RowGroupMetaData) -> Result<(Position, Position)> {
+        decode::range(group).map_err(|error| unreadable(&self.key, error))
+    }
+
+    pub async fn readings(&self, bucket: &Bucket, group: &RowGroupMetaData) -> Result<Vec<Reading>> {
+        let chunks = || group.columns().iter().map(|chunk| chunk.byte_range());
+        let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
+        let end = chunks().map(|(start, length)| start + length).max().unwrap_or(0);
+        let slice = match start >= self.tail.offset {
+            true => self.tail.clone(),
+            false => {
+                bucket.get_range(&self.key, Some(format!("bytes={start}-{}", end.saturating_sub(1)))).await?
+            }
+        };
+        decode::readings(group, slice).map_err(|error| unreadable(&self.key, error))
+    }
+}
+
+fn unreadable(key: &str, problem: impl std::fmt::Display) -> Error {
+    Error::Corrupt(format!("{key}: {problem}"))
+}

@@ -1,0 +1,182 @@
+//! The range that a read asks for, and the readings that it keeps.
+
+use std::collections::BTreeMap;
+use std::ops::{Bound, RangeBounds, RangeInclusive};
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use crate::{Position, Reading, utc_day};
+
+/// A range of positions, and the direction to read it in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    low: Bound<Position>,
+    high: Bound<Position>,
+    descending: bool,
+}
+
+impl Window {
+    /// From `from`, inclusive, to `to`, exclusive.
+    pub fn new(from: Option<Timestamp>, to: Option<Timestamp>, descending: bool) -> Self {
+        let low = from.map_or(Bound::Unbounded, |time| Bound::Included(Position::first_at(time)));
+        let high = to.map_or(Bound::Unbounded, |time| Bound::Excluded(Position::first_at(time)));
+        Self { low, high, descending }
+    }
+
+    /// What is left once everything up to `position` has been read.
+    #[must_use]
+    pub fn after(self, position: Position) -> Self {
+        match self.descending {
+            false if self.is_above_low(position) => Self { low: Bound::Excluded(position), ..self },
+            true if self.is_below_high(position) => Self { high: Bound::Excluded(position), ..self },
+            _ => self,
+        }
+    }
+
+    fn through(self, position: Position) -> Self {
+        match self.descending {
+            false => Self { high: Bound::Included(position), ..self },
+            true => Self { low: Bound::Included(position), ..self },
+        }
+    }
+
+    pub fn is_descending(&self) -> bool {
+        self.descending
+    }
+
+    /// The UTC days that it touches.
+    pub fn days(&self) -> RangeInclusive<Date> {
+        let time = |bound| match bound {
+            Bound::Included(Position { time, .. }) | Bound::Excluded(Position { time, .. }) => Some(time),
+            Bound::Unbounded => None,
+        };
+        let (low, mut high) = (time(self.low), time(self.high));
+        if let Bound::Excluded(Position { time, digest: 0 }) = self.high {
+            high = time.checked_sub(jiff::SignedDuration::from_nanos(1)).ok().or(high);
+        }
+        low.map_or(Date::MIN, utc_day)..=high.map_or(Date::MAX, utc_day)
+    }
+
+    pub fn contains(&self, position: Position) -> bool {
+        self.touches(position, position)
+    }
+
+    pub(crate) fn touches(&self, first: Position, last: Position) -> bool {
+        self.is_above_low(last) && self.is_below_high(first)
+    }
+
+    fn is_above_low(&self, position: Position) -> bool {
+        (self.low, Bound::Unbounded).contains(&position)
+    }
+
+    fn is_below_high(&self, position: Position) -> bool {
+        (Bound::Unbounded, self.high).contains(&position)
+    }
+}
+
+/// The first readings of a window, each once, however many sources offer them and in whatever order.
+/// It holds no more than its limits, and its window shrinks as it fills.
+#[derive(Debug)]
+pub struct Selection {
+    window: Window,
+    max_count: usize,
+    max_weight: usize,
+    weight: usize,
+    readings: BTreeMap<Position, Reading>,
+    end: Option<Position>,
+}
+
+impl Selection {
+    /// It is full at `max_count` readings, or once they [weigh](Reading::weight) `max_weight`.
+    pub fn new(window: Window, max_count: usize, max_weight: usize) -> Self {
+        let max_count = max_count.max(1);
+        Self { window, max_count, max_weight, weight: 0, readings: BTreeMap::new(), end: None }
+    }
+
+    /// Where a reading must lie to be of any use now.
+    pub fn window(&self) -> Window {
+        self.window
+    }
+
+    /// Where it stopped, if a limit or [`Selection::stop_at`] cut the window short.
+    pub fn end(&self) -> Option<Position> {
+        self.end
+    }
+
+    /// Gives up on whatever lies beyond `position`, which must be within the window.
+    pub fn stop_at(&mut self, position: Position) {
+        (self.end, self.window) = (Some(position), self.window.through(position));
+        self.readings.retain(|position, _| self.window.contains(*position));
+        self.weight = self.readings.values().map(Reading::weight).sum();
+    }
+
+    /// How many more readings it takes before its count is reached.
+    pub fn room(&self) -> usize {
+        self.max_count - self.readings.len()
+    }
+
+    pub fn offer(&mut self, reading: Reading) {
+        if !self.window.contains(reading.position()) || self.readings.contains_key(&reading.position()) {
+            return;
+        }
+        self.weight += reading.weight();
+        self.readings.insert(reading.position(), reading);
+        while self.readings.len() >= self.max_count || self.weight >= self.max_weight {
+            let count = self.readings.len();
+            let furthest =
+                if self.window.descending { self.readings.first_entry() } else { self.readings.last_entry() };
+            let Some(furthest) = furthest else { return };
+            (self.end, self.window) = (Some(*furthest.key()), self.window.through(*furthest.key()));
+            let without = self.weight - furthest.get().weight();
+            if count <= self.max_count && (without < self.max_weight || count == 1) {
+                return;
+            }
+            furthest.remove();
+            self.weight = without;
+        }
+    }
+
+    /// The readings, in the window's direction.
+    pub fn finish(self) -> Vec<Reading> {
+        let readings = self.readings.into_values();
+        if self.window.descending { readings.rev().collect() } else { readings.collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::Value;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+        #[test]
+        fn a_selection_is_a_prefix_of_the_sorted_distinct_readings(
+            offered in prop::collection::vec((0..20_i64, 0..300_usize), 0..60),
+            max_count in 1..30_usize,
+            max_weight in 1..6_000_usize,
+            descending: bool,
+        ) {
+            let reading = |&(second, length): &(i64, usize)| {
+                let values = [("v", Value::Text("x".repeat(length / 100 * 400)))].into_iter().collect();
+                Reading::new(Timestamp::from_second(second).unwrap(), values)
+            };
+            let mut all: Vec<_> = offered.iter().map(reading).collect();
+            let mut selection = Selection::new(Window::new(None, None, descending), max_count, max_weight);
+            all.iter().cloned().for_each(|reading| selection.offer(reading));
+            crate::reading::sort_and_drop_copies(&mut all);
+            if descending {
+                all.reverse();
+            }
+            let first_run = crate::reading::runs(&all, max_weight).next().unwrap_or_default();
+            let expected = &first_run[..first_run.len().min(max_count)];
+            prop_assert!(selection.end().is_some() || expected.len() == all.len());
+            prop_assert_eq!(selection.finish(), expected);
+        }
+    }
+}

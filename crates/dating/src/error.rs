@@ -1,0 +1,31 @@
+//! Errors, organised by what the caller does next.
+
+use evenkeel_table::Id;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("other: must not be the user themselves")]
+    Oneself,
+    #[error("other: {0} is blocked; unblock them first")]
+    Blocked(Id),
+    #[error(transparent)]
+    Table(#[from] evenkeel_table::Error),
+    #[error(transparent)]
+    Bucket(#[from] evenkeel_archive::Error),
+}
+
+pub(crate) fn two_users(user: &Id, other: &Id) -> Result<()> {
+    if user == other { Err(Error::Oneself) } else { Ok(()) }
+}
+
+/// Whether a write happened, for callers to whom a failed condition is an answer.
+pub(crate) fn happened(outcome: evenkeel_table::Result<()>) -> Result<bool> {
+    match outcome {
+        Ok(()) => Ok(true),
+        Err(error) if error.is_condition_failed() => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}

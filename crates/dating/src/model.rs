@@ -1,0 +1,129 @@
+//! The items of the LIKE and MATCH tables.
+
+use evenkeel_shard::{Shard, Sharded, due_lane};
+use evenkeel_table::{Entity, Expiry, Id, Index, Key, Schema};
+use jiff::Timestamp;
+use uuid::Uuid;
+
+#[derive(Debug)]
+pub struct LikeTable;
+
+impl Schema for LikeTable {}
+
+#[derive(Debug)]
+pub struct MatchTable;
+
+impl Schema for MatchTable {
+    const SORT_KEY: Option<&'static str> = None;
+}
+
+const REVERSE: Index = Index::new("reverse", "reverse_pk", "reverse_sk");
+const LEFT: Index = Index::new("left", "left_pk", "left_sk");
+const RIGHT: Index = Index::new("right", "right_pk", "right_sk");
+const PENDING: Index = Index::new("pending", "pending_pk", "pending_sk");
+
+const MATCH_NAMESPACE: Uuid = uuid::uuid!("6c1f3b0e-5d0a-4c57-9a53-8e2b7f41d9c4");
+
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = LikeTable, name = "like", partition(from), sort(to))]
+#[entity(index(received = REVERSE, partition(to, shard), sort(liked_at, from)))]
+pub struct Like {
+    pub from: Id,
+    pub to: Id,
+    pub(crate) shard: Shard,
+    pub liked_at: Timestamp,
+    /// Makes every renewal a change, and so a stream record.
+    pub(crate) renewed_at: Timestamp,
+    #[entity(expiry = "hide")]
+    pub expires_at: Expiry,
+}
+
+impl Sharded for Like {
+    fn set_shard(&mut self, shard: Shard) {
+        self.shard = shard;
+    }
+
+    fn time(&self) -> Timestamp {
+        self.liked_at
+    }
+}
+
+/// `from` has blocked `to`. It takes the key of their like.
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = LikeTable, name = "block", partition(from), sort(to))]
+#[entity(index(made_by = REVERSE, partition(from, "blocks"), sort(blocked_at, to)))]
+#[non_exhaustive]
+pub struct Block {
+    pub from: Id,
+    pub to: Id,
+    pub blocked_at: Timestamp,
+}
+
+/// `from` was blocked by `to`. It takes the key of their like, so a like need not look for a block.
+#[derive(Clone, Debug, Entity)]
+#[entity(table = LikeTable, name = "blocked", partition(from), sort(to))]
+pub(crate) struct Blocked {
+    pub from: Id,
+    pub to: Id,
+}
+
+/// Whatever one user's key for another holds.
+#[derive(Clone, Debug, Entity)]
+pub(crate) enum Stance {
+    Like(Like),
+    Block(Block),
+    Blocked(Blocked),
+}
+
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = MatchTable, name = "match", partition(id))]
+#[entity(index(of_left = LEFT, partition(left), sort(matched_at, id)))]
+#[entity(index(of_right = RIGHT, partition(right), sort(matched_at, id)))]
+#[entity(index(undigested = PENDING, partition(lane()), sort(matched_at), when = is_pending))]
+pub struct Match {
+    pub id: Uuid,
+    /// The user whose id sorts first.
+    pub left: Id,
+    pub right: Id,
+    pub matched_at: Timestamp,
+    /// Each like lasts at least this long, which tells `reconcile` a lost like from an expired one.
+    pub(crate) left_like_until: Expiry,
+    pub(crate) right_like_until: Expiry,
+    pub(crate) digested_at: Option<Timestamp>,
+}
+
+impl Match {
+    pub(crate) fn of(like: &Like, opposite: &Like, now: Timestamp) -> Self {
+        let (left, right) = if like.from < opposite.from { (like, opposite) } else { (opposite, like) };
+        Self {
+            id: Self::id_of(&left.from, &right.from),
+            left: left.from.clone(),
+            right: right.from.clone(),
+            matched_at: now,
+            left_like_until: left.expires_at,
+            right_like_until: right.expires_at,
+            digested_at: None,
+        }
+    }
+
+    /// The same for either order of the two.
+    pub fn id_of(a: &Id, b: &Id) -> Uuid {
+        Uuid::new_v5(&MATCH_NAMESPACE, format!("{}#{}", a.min(b), a.max(b)).as_bytes())
+    }
+
+    pub(crate) fn between(a: &Id, b: &Id) -> Key<Self> {
+        Self::key(Self::id_of(a, b))
+    }
+
+    pub fn partner_of(&self, user: &Id) -> &Id {
+        if self.left == *user { &self.right } else { &self.left }
+    }
+
+    fn is_pending(&self) -> bool {
+        self.digested_at.is_none()
+    }
+
+    fn lane(&self) -> u8 {
+        due_lane(&self.id)
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> anyhow::Result<()> {
+    evenkeel_functions::runtime::api()
+}

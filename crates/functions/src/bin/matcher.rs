@@ -1,0 +1,5 @@
+use evenkeel_functions::{Consumer, runtime};
+
+fn main() -> anyhow::Result<()> {
+    runtime::consumer(Consumer::Matcher)
+}

@@ -1,0 +1,53 @@
+//! What one Lambda instance builds once, and keeps between invocations.
+
+use std::sync::Arc;
+
+use axum::Router;
+use evenkeel_archive::{Archive, Bucket};
+use evenkeel_catalog::Catalog;
+use evenkeel_dating::Dating;
+use evenkeel_iot::Iot;
+use evenkeel_table::{Ambient, Database};
+
+use crate::Settings;
+
+/// Clones share their caches, as invocations of one instance do.
+#[derive(Clone)]
+pub struct Functions {
+    pub(crate) dating: Dating,
+    pub(crate) iot: Iot,
+    pub(crate) router: Router,
+    pub(crate) archive_bucket: Bucket,
+    pub(crate) set_aside_bucket: Bucket,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) ambient: Ambient,
+}
+
+impl Functions {
+    pub fn new(
+        settings: Settings,
+        dynamodb: impl Into<aws_sdk_dynamodb::Config>,
+        s3: impl Into<aws_sdk_s3::Config>,
+        ambient: Ambient,
+    ) -> Self {
+        let (database, s3) = (Database::new(dynamodb, ambient.clone()), s3.into());
+        let archive_bucket = Bucket::new(s3.clone(), &settings.archive_bucket);
+        let set_aside_bucket = Bucket::new(s3, &settings.set_aside_bucket);
+        let control = database.table(&settings.shard_table);
+        let (likes, matches) = (database.table(&settings.like_table), database.table(&settings.match_table));
+        let dating = Dating::new(likes, matches, control.clone(), settings.dating);
+        let archive = Archive::new(archive_bucket.clone());
+        let iot = Iot::new(database.table(&settings.data_table), control, archive, settings.iot);
+        let catalog = Catalog::new(database.table(&settings.catalog_table), settings.dating.cache_lifetime);
+        let router = evenkeel_api::router(dating.clone(), iot.clone(), catalog);
+        Self { dating, iot, router, archive_bucket, set_aside_bucket, settings: Arc::new(settings), ambient }
+    }
+
+    pub fn dating(&self) -> &Dating {
+        &self.dating
+    }
+
+    pub fn iot(&self) -> &Iot {
+        &self.iot
+    }
+}

@@ -1,0 +1,70 @@
+//! Stream records that could not be processed, and their replay.
+//!
+//! Lambda's failure destination and the handlers write the same shape: a JSON object whose
+//! `payload` is the event, as text.
+
+use anyhow::{Context, Result, bail};
+use aws_lambda_events::dynamodb::{Event, EventRecord};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{Consumer, Functions};
+
+#[derive(Deserialize)]
+struct SetAside {
+    payload: String,
+}
+
+/// A batch that was fed back through the handlers.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Replayed {
+    pub records: usize,
+}
+
+impl Functions {
+    pub(crate) async fn set_aside(
+        &self,
+        consumer: Consumer,
+        record: &EventRecord,
+        cause: &evenkeel_table::Error,
+    ) -> Result<()> {
+        // Named by the record, so that a batch which comes again writes the same object.
+        let id: String = record.event_id.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
+        let key = format!("unreadable/{}/{id}.json", consumer.name());
+        let object = json!({
+            "version": "1.0",
+            "timestamp": self.ambient.clock.now(),
+            "requestContext": {"condition": "Unreadable", "cause": cause.to_string()},
+            "payload": json!({"Records": [record]}).to_string(),
+        });
+        self.set_aside_bucket.put(&key, "application/json", object.to_string().into()).await?;
+        tracing::error!(key, %cause, "a stream record was set aside");
+        self.ambient.metrics.count("SetAside", 1);
+        Ok(())
+    }
+
+    /// The keys of the batches that are set aside.
+    pub async fn set_aside_batches(&self) -> Result<Vec<String>> {
+        Ok(self.set_aside_bucket.list("").await?)
+    }
+
+    /// Feeds one batch to the handlers, and deletes it only if all of it succeeds. Safe to repeat.
+    pub async fn replay(&self, key: &str) -> Result<Replayed> {
+        let object: SetAside =
+            serde_json::from_slice(&self.set_aside_bucket.get(key).await?).context("it is no batch")?;
+        let event: Event = serde_json::from_str(&object.payload).context("its payload is no stream event")?;
+        // Each handler passes over the other's records.
+        for consumer in Consumer::ALL {
+            let left = self.process(*consumer, &event.records).await?;
+            if let Some((_, error)) = left.retry_from {
+                return Err(error);
+            }
+            if let Some((record, cause)) = left.unreadable.first() {
+                bail!("record {} is unreadable: {cause}", record.event_id);
+            }
+        }
+        self.set_aside_bucket.delete(&[key.to_owned()]).await?;
+        Ok(Replayed { records: event.records.len() })
+    }
+}

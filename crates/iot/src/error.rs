@@ -1,0 +1,41 @@
+//! Errors, organised by what the caller does next.
+
+use evenkeel_table::Id;
+
+use crate::Rejection;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The message names the field and the cause.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    TooLarge(String),
+    /// One reading of a batch, which stores nothing because of it.
+    #[error("{}", .0.detail)]
+    Rejected(Rejection),
+    #[error("device: there is no device {0}")]
+    NoDevice(Id),
+    #[error("device: {0} belongs to another user")]
+    Taken(Id),
+    #[error("device: {0} is still being deleted")]
+    BeingDeleted(Id),
+    #[error(transparent)]
+    Table(#[from] evenkeel_table::Error),
+    #[error(transparent)]
+    Archive(#[from] evenkeel_archive::Error),
+}
+
+impl Error {
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Table(error) => error.is_transient(),
+            Self::Archive(error) => error.is_transient(),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Deletes a deleted device's readings from both tiers, and then frees its id.
+//!
+//! A writer or archiver that saw the device alive may still add to it. So the id is freed only by
+//! a pass that began after the grace period. A pass keeps no state, and can stop anywhere.
+
+use evenkeel_shard::work_through;
+use evenkeel_table::{Query, Stored, Table};
+use tokio::time::Instant;
+
+use crate::day::{ArchivedDay, Step};
+use crate::{Device, Iot, Result, Row};
+
+const CONCURRENT_DEVICES: usize = 4;
+const ITEMS_PER_READ: usize = 1_000;
+
+impl Iot {
+    /// Purges until nothing is due or `deadline` passes, and returns how many devices it looked at.
+    pub async fn purge(&self, deadline: Instant) -> Result<usize> {
+        let job = |listed| self.purge_device(listed, deadline);
+        work_through(&self.control, Device::due, CONCURRENT_DEVICES, deadline, job).await
+    }
+
+    async fn purge_device(&self, listed: Device, deadline: Instant) -> Result<()> {
+        let began = self.now();
+        let stored = self.control.get(listed.primary_key()).await?;
+        let Some(mut device) = stored.filter(|device| device.purge_at.is_some_and(|due| due <= began)) else {
+            return Ok(());
+        };
+        let Some(last_pass_at) = device.deleted_at.map(|time| self.after_grace(time)) else { return Ok(()) };
+
+        // A lease. Without it, a slow purger could erase the shard record of the id's next owner.
+        device.purge_at = Some(self.after_grace(began));
+        match self.control.save(&mut device).when(Device::REGISTRATION.equals(device.registration)).await {
+            Err(error) if error.is_condition_failed() => return Ok(()),
+            leased => leased?,
+        }
+
+        let is_last_pass = began >= last_pass_at;
+        let finished = self.purge_readings(&device, is_last_pass, deadline).await?;
+        if finished && is_last_pass {
+            self.shards.erase(device.id.as_str()).await?;
+            let same_registration = Device::REGISTRATION.equals(device.registration);
+            return Ok(self.control.delete(device.primary_key()).when(same_registration).await?);
+        }
+        device.purge_at = Some(if finished { last_pass_at } else { self.now() });
+        Ok(self.control.save(&mut device).await?)
+    }
+
+    /// Returns whether it reached the end in time.
+    async fn purge_readings(&self, device: &Device, is_last_pass: bool, deadline: Instant) -> Result<bool> {
+        for shard in self.shards.in_use(device.id.as_str()).await? {
+            if !delete_range(&self.data, Row::query(&device.id, device.registration, shard), deadline).await?
+            {
+                return Ok(false);
+            }
+        }
+        for day in self.control.all(ArchivedDay::query(&device.id).within(device.registration)).await? {
+            if Instant::now() >= deadline {
+                return Ok(false);
+            }
+            match is_last_pass {
+                true => self.purge_day(&day).await?,
+                // An archiver may be about to add an object, which only the day's item would lead to.
+                false => self.archive.delete_day(day.day()).await?,
+            }
+        }
+        Ok(true)
+    }
+
+    /// The day's item goes last, as it is the only pointer to the rest.
+    pub(crate) async fn purge_day(&self, day: &ArchivedDay) -> Result<()> {
+        self.archive.delete_day(day.day()).await?;
+        let steps =
+            self.control.all(Step::query(&day.device).within(day.registration).within(day.date)).await?;
+        self.control.delete_all(steps.iter().map(Stored::primary_key).collect::<Vec<_>>()).await?;
+        Ok(self.control.delete(day.primary_key()).await?)
+    }
+}
+
+async fn delete_range<E: Stored>(
+    table: &Table<E::Table>,
+    query: Query<E>,
+    deadline: Instant,
+) -> Result<bool> {
+    let mut reader = table.reader(query);
+    while !reader.is_done() && Instant::now() < deadline {
+        let rows = reader.fetch(ITEMS_PER_READ).await?;
+        let keys: Vec<_> =
+            rows.iter().filter_map(|row| row.entity.as_ref()).map(Stored::primary_key).collect();
+        table.delete_all(keys).await?;
+    }
+    Ok(reader.is_done())
+}

@@ -1,0 +1,52 @@
+//! A reading as an item of the DATA table.
+
+use evenkeel_archive::{Position, Reading};
+use evenkeel_shard::{Shard, Sharded};
+use evenkeel_table::{Entity, Error, Expiry, Id, Schema};
+use jiff::Timestamp;
+
+use crate::tag::Tag;
+
+#[derive(Debug)]
+pub struct DataTable;
+
+impl Schema for DataTable {}
+
+#[derive(Clone, Debug, Entity)]
+#[entity(table = DataTable, name = "reading", partition(device, registration, shard), sort(time, digest))]
+pub struct Row {
+    pub(crate) device: Id,
+    pub(crate) registration: Tag,
+    pub(crate) shard: Shard,
+    pub(crate) time: Timestamp,
+    pub(crate) digest: Tag,
+    /// JSON text, because DynamoDB's Numbers cannot hold every float.
+    pub(crate) values: String,
+    /// An expired reading is only moving to the archive.
+    #[entity(expiry = "show")]
+    pub(crate) expires_at: Expiry,
+}
+
+impl Row {
+    /// Fails for an item that evenkeel did not write.
+    pub fn reading(&self) -> Result<Reading, Error> {
+        let values = serde_json::from_str(&self.values);
+        let values = values
+            .map_err(|error| Error::Corrupt(format!("attribute values of a stored reading: {error}")))?;
+        let reading = Reading::new(self.time, values);
+        match reading.position() == (Position { time: self.time, digest: self.digest.0 }) {
+            true => Ok(reading),
+            false => Err(Error::Corrupt("a stored reading's values do not match its key".into())),
+        }
+    }
+}
+
+impl Sharded for Row {
+    fn set_shard(&mut self, shard: Shard) {
+        self.shard = shard;
+    }
+
+    fn time(&self) -> Timestamp {
+        self.time
+    }
+}

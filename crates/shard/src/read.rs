@@ -1,0 +1,60 @@
+//! Chooses the shards that a read must ask.
+
+use std::ops::RangeInclusive;
+
+use evenkeel_table::{Order, Page, PageRequest, Query, Result, Stored, Table};
+use jiff::civil::Date;
+
+use crate::merge::{Lane, resumed};
+use crate::{Merge, Shard, Shards};
+
+impl Shards {
+    /// Merges the shards that may hold rows of these days. `query` gives one shard's rows.
+    ///
+    /// A shard is not asked until the merge reaches its span. For that, sort keys must start with
+    /// the row's [time](crate::Sharded::time).
+    pub async fn merge<E: Stored>(
+        &self,
+        table: &Table<E::Table>,
+        key: &str,
+        days: RangeInclusive<Date>,
+        query: impl Fn(Shard) -> Query<E>,
+    ) -> Result<Merge<E>> {
+        let record = self.read(key).await?;
+        let spans = record.spans.iter().filter(|(_, span)| span.overlaps(&days));
+        let others = spans.map(|(shard, span)| {
+            let query = query(*shard);
+            let (order, lane) = (query.direction(), Lane::new(table, query));
+            match order {
+                Order::Ascending if span.0 > *days.start() => lane.starting_on(span.0),
+                Order::Descending if span.1 < *days.end() => lane.starting_on(span.1),
+                _ => lane,
+            }
+        });
+        Ok(Merge::new([Lane::new(table, query(0))].into_iter().chain(others)))
+    }
+
+    /// One page of a key's rows. Its cursor is the last sort key, so it outlives any change of count.
+    pub async fn page<E: Stored>(
+        &self,
+        table: &Table<E::Table>,
+        key: &str,
+        query: impl Fn(Shard) -> Query<E>,
+        request: &PageRequest,
+    ) -> Result<Page<E>> {
+        let scope = query(0).scope();
+        let after = scope.open::<String>(request)?;
+        let day = after.as_deref().and_then(|sort_key| sort_key.get(.."0000-00-00".len())?.parse().ok());
+        let days = match query(0).direction() {
+            Order::Ascending => day.unwrap_or(Date::MIN)..=Date::MAX,
+            Order::Descending => Date::MIN..=day.unwrap_or(Date::MAX),
+        };
+        let merge = self.merge(table, key, days, |shard| resumed(query(shard), after.as_deref())).await?;
+        merge.page(&scope, request).await
+    }
+
+    /// Every shard that may hold a row.
+    pub async fn in_use(&self, key: &str) -> Result<Vec<Shard>> {
+        Ok([0].into_iter().chain(self.read(key).await?.spans.keys().copied()).collect())
+    }
+}

@@ -1,0 +1,192 @@
+//! The items that control one sharded key. They share its item collection in the SHARD table.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use evenkeel_skew::{Heat, Reason, Width};
+use evenkeel_table::{Entity, Expiry, Schema};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+use serde::{Deserialize, Serialize};
+
+use crate::work::{DUE, due_lane};
+
+/// A shard's number, from 0.
+pub type Shard = u16;
+
+/// The table that holds shard records. Applications may keep their own items beside them.
+#[derive(Debug)]
+pub struct ShardTable;
+
+impl Schema for ShardTable {}
+
+/// Who sets a key's count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Mode {
+    /// It follows the load.
+    #[default]
+    Auto,
+    /// It stays as it was set.
+    Fixed,
+}
+
+/// A key without a stored record has one shard, in automatic mode.
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = ShardTable, name = "shards", partition(family, key), sort("shards"))]
+#[entity(index(due = DUE, partition("review", family, lane()), sort(review_at)))]
+pub(crate) struct ShardRecord {
+    pub family: String,
+    pub key: String,
+    pub count: u16,
+    pub mode: Mode,
+    pub changed_at: Timestamp,
+    /// Every shard that may hold rows, but shard 0.
+    pub spans: BTreeMap<Shard, Span>,
+    /// The earliest time to ask whether retired shards are empty.
+    pub probe_at: Timestamp,
+    /// Set while there is a count to lower or a span to drop.
+    pub review_at: Option<Timestamp>,
+    #[entity(version)]
+    pub version: u64,
+}
+
+/// The first and last day of a shard's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Span(pub Date, pub Date);
+
+impl ShardRecord {
+    pub fn initial(family: &str, key: &str) -> Self {
+        Self {
+            family: family.into(),
+            key: key.into(),
+            count: 1,
+            mode: Mode::Auto,
+            changed_at: Timestamp::UNIX_EPOCH,
+            spans: BTreeMap::new(),
+            probe_at: Timestamp::UNIX_EPOCH,
+            review_at: None,
+            version: 0,
+        }
+    }
+
+    pub fn width(&self) -> Width {
+        Width { count: self.count, changed_at: since_epoch(self.changed_at) }
+    }
+
+    pub fn covers(&self, shard: Shard, day: Date) -> bool {
+        shard == 0 || self.spans.get(&shard).is_some_and(|span| (span.0..=span.1).contains(&day))
+    }
+
+    pub fn widen(&mut self, shard: Shard, day: Date) {
+        if shard != 0 {
+            let span = self.spans.entry(shard).or_insert(Span(day, day));
+            *span = Span(span.0.min(day), span.1.max(day));
+        }
+    }
+
+    /// Shards that hold a span, but that writers no longer use.
+    pub fn retired(&self) -> impl Iterator<Item = Shard> {
+        self.spans.range(self.count..).map(|(shard, _)| *shard)
+    }
+
+    pub fn can_be_lowered(&self) -> bool {
+        self.mode == Mode::Auto && self.count > 1
+    }
+
+    pub fn schedule_review(&mut self, hold: Duration) {
+        let next_probe = self.retired().next().map(|_| self.probe_at);
+        self.review_at = if self.can_be_lowered() { Some(later(self.changed_at, hold)) } else { next_probe };
+    }
+
+    fn lane(&self) -> u8 {
+        due_lane(&self.key)
+    }
+}
+
+impl Span {
+    pub fn overlaps(self, days: &RangeInclusive<Date>) -> bool {
+        self.0 <= *days.end() && *days.start() <= self.1
+    }
+}
+
+/// The sampled load on a key during one window, from the writers that used one count.
+#[derive(Clone, Debug, Entity)]
+#[entity(table = ShardTable, name = "heat", partition(family, key), sort("heat", window, count))]
+#[non_exhaustive]
+pub struct HeatCounter {
+    pub family: String,
+    pub key: String,
+    /// The window's start.
+    pub window: Timestamp,
+    pub count: u16,
+    /// An estimate of the write units offered.
+    pub units: u64,
+    /// The write units throttled, as far as writers lived to report them.
+    pub throttled: u64,
+    pub(crate) samples: u64,
+    pub(crate) first_at: Timestamp,
+    pub(crate) last_at: Timestamp,
+    #[entity(expiry = "show")]
+    pub(crate) expires_at: Expiry,
+}
+
+impl HeatCounter {
+    pub(crate) fn heat(&self) -> Heat {
+        Heat {
+            window: since_epoch(self.window),
+            count: self.count,
+            units: self.units,
+            samples: self.samples,
+            first_at: since_epoch(self.first_at),
+            last_at: since_epoch(self.last_at),
+        }
+    }
+}
+
+/// One change of a key's count or mode.
+#[derive(Clone, Debug, Entity)]
+#[entity(table = ShardTable, name = "change", partition(family, key), sort("change", sequence))]
+#[non_exhaustive]
+pub struct Change {
+    pub family: String,
+    pub key: String,
+    /// The record's version, because writers' clocks may disagree on the order.
+    pub(crate) sequence: u64,
+    pub at: Timestamp,
+    pub from: u16,
+    pub to: u16,
+    pub mode: Mode,
+    pub reason: Reason,
+    /// The write units a second that an automatic change rested on.
+    pub rate: Option<u64>,
+    #[entity(expiry = "hide")]
+    pub(crate) expires_at: Expiry,
+}
+
+/// Everything that is stored about one key.
+#[derive(Entity)]
+pub(crate) enum Control {
+    Record(ShardRecord),
+    Heat(HeatCounter),
+    Change(Change),
+}
+
+pub(crate) fn since_epoch(time: Timestamp) -> Duration {
+    time.as_duration().try_into().unwrap_or_default()
+}
+
+pub(crate) fn from_epoch(time: Duration) -> Timestamp {
+    later(Timestamp::UNIX_EPOCH, time)
+}
+
+pub(crate) fn later(time: Timestamp, by: Duration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}
+
+pub(crate) fn day_of(time: Timestamp) -> Date {
+    Offset::UTC.to_datetime(time).date()
+}

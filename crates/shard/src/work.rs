@@ -1,0 +1,59 @@
+//! Lists of work that is due, kept in one sparse index of the SHARD table.
+//!
+//! An entity joins a list with `index(due = DUE, partition("<job>", lane()), sort(<time>))`, where
+//! `lane` calls [`due_lane`], and leaves it when that time is `None`.
+
+use evenkeel_table::{Error, Index, KeyPart, Query, Stored, Table, spread};
+use futures::future::try_join_all;
+use futures::{StreamExt, stream};
+use tokio::time::Instant;
+
+/// The index of work that is due.
+pub const DUE: Index = Index::new("due", "due_pk", "due_sk");
+
+/// How many index keys each list is spread over.
+pub const DUE_LANES: u8 = 8;
+
+const ITEMS_PER_READ: usize = 50;
+
+pub fn due_lane(key: &dyn KeyPart) -> u8 {
+    spread(key, DUE_LANES)
+}
+
+/// Runs `job` on each item that is due, `concurrency` at a time and the longest due first in each
+/// lane, until none is left or `deadline` passes. Returns how many ran.
+///
+/// The index lags, so a job must read its item again. One failure does not stop the others: its
+/// item stays due, and the first failure is returned at the end.
+pub async fn work_through<E, Failure, Job>(
+    table: &Table<E::Table>,
+    lane: impl Fn(u8) -> Query<E>,
+    concurrency: usize,
+    deadline: Instant,
+    job: impl Fn(E) -> Job,
+) -> Result<usize, Failure>
+where
+    E: Stored,
+    Failure: From<Error> + std::fmt::Debug,
+    Job: Future<Output = Result<(), Failure>>,
+{
+    let now = table.now();
+    let mut readers: Vec<_> = (0..DUE_LANES).map(|number| table.reader(lane(number).through(now))).collect();
+    let (mut ran, mut first_failure) = (0, None);
+    while Instant::now() < deadline && readers.iter().any(|reader| !reader.is_done()) {
+        let fetches: Vec<_> = readers.iter_mut().map(|reader| reader.fetch(ITEMS_PER_READ)).collect();
+        let mut rows: Vec<_> = try_join_all(fetches).await?.into_iter().flatten().collect();
+        rows.sort_by(|a, b| a.sort_key.cmp(&b.sort_key));
+        let jobs: Vec<_> = rows.into_iter().filter_map(|row| row.entity).map(&job).collect();
+        let in_time = stream::iter(jobs).take_until(tokio::time::sleep_until(deadline));
+        let mut outcomes = std::pin::pin!(in_time.buffer_unordered(concurrency));
+        while let Some(outcome) = outcomes.next().await {
+            ran += 1;
+            if let Err(failure) = outcome {
+                tracing::warn!(?failure, "a due item failed, and stays due");
+                first_failure.get_or_insert(failure);
+            }
+        }
+    }
+    first_failure.map_or(Ok(ran), Err)
+}

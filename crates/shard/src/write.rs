@@ -1,0 +1,203 @@
+//! Places rows on shards, registers them in the spans, and moves those that are throttled.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use evenkeel_table::{BATCH_SIZE, Backoff, Entity, Error, Result, Table, Throttle, Write, write_units};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use tokio::time::Instant;
+
+use crate::control::Round;
+use crate::records::{ShardRecord, day_of};
+use crate::{Shard, Shards};
+
+const CONCURRENT_BATCHES: usize = 8;
+
+/// An entity with a shard number in its partition key, or in an index's.
+pub trait Sharded: Entity {
+    fn set_shard(&mut self, shard: Shard);
+
+    /// The time that its sort key starts with.
+    fn time(&self) -> Timestamp;
+}
+
+struct Pending<E> {
+    row: E,
+    units: u64,
+    /// Comes from the row's key, so a resend finds its first copy while the count is unchanged.
+    seat: u64,
+    shard: Shard,
+    day: Date,
+}
+
+impl<E: Sharded> Pending<E> {
+    fn new(mut row: E) -> Result<Self> {
+        row.set_shard(0);
+        let (key, mut hasher) = (row.primary_key(), DefaultHasher::new());
+        (key.partition(), key.sort()).hash(&mut hasher);
+        let units = write_units(&row.to_item()?).into();
+        Ok(Self { units, seat: hasher.finish() >> 1, shard: 0, day: day_of(row.time()), row })
+    }
+}
+
+impl Shards {
+    /// Stores every row on one of the key's shards, or fails with some of them stored. Of two rows
+    /// with one key, the later wins. Returns the number of distinct rows.
+    ///
+    /// A throttled row moves to another shard, and is given up on only at `deadline`. Sending the
+    /// same rows again is safe: a merge drops copies.
+    pub async fn put_all<E: Sharded>(
+        &self,
+        table: &Table<E::Table>,
+        key: &str,
+        rows: impl IntoIterator<Item = E>,
+        deadline: Instant,
+    ) -> Result<usize> {
+        let mut pending = distinct(rows)?;
+        let stored = pending.len();
+        let mut uncounted = pending.iter().map(|row| row.units).sum();
+        let mut backoff = Backoff::until(deadline, table.ambient().random.clone());
+        let mut needs_reason = false;
+        while !pending.is_empty() {
+            let record = self.place(key, &mut pending, &mut backoff).await?;
+            let (mut round, mut left, mut fault) = (Round::default(), Vec::new(), None);
+            // Unprocessed items come with no reason. One of them, sent alone, brings it out.
+            let alone = needs_reason.then(|| pending.split_off(pending.len() - 1));
+            let batches = alone.into_iter().chain(batches(pending));
+            let sends: Vec<_> = batches.map(|batch| offer(table.once(), batch, deadline)).collect();
+            let mut replies = stream::iter(sends).buffer_unordered(CONCURRENT_BATCHES);
+            while let Some((batch, reply)) = replies.next().await {
+                let (unstored, cause) = match reply {
+                    Ok(unprocessed) => (unprocessed, Some(Throttle::Unexplained)),
+                    Err(Error::Throttled(cause)) => ((0..batch.len()).collect(), Some(cause)),
+                    Err(error) if error.is_transient() => {
+                        fault = Some(error);
+                        ((0..batch.len()).collect(), None)
+                    }
+                    Err(error) => return Err(error),
+                };
+                for (position, mut row) in batch.into_iter().enumerate() {
+                    if !unstored.contains(&position) {
+                        round.accepted += row.units;
+                        continue;
+                    }
+                    if let Some(cause) = cause {
+                        round.was_throttled(row.units, cause);
+                        row.seat += 1;
+                    }
+                    left.push(row);
+                }
+            }
+            self.observe(&record, &round, &mut uncounted).await;
+            needs_reason = round.cause == Some(Throttle::Unexplained);
+            pending = left;
+            if !pending.is_empty() {
+                let throttled = Error::Throttled(round.cause.unwrap_or(Throttle::Unexplained));
+                backoff.pause_or(fault.unwrap_or(throttled)).await?;
+            }
+        }
+        Ok(stored)
+    }
+
+    /// Stores one row with a write of your own, such as a conditional one, and returns it as stored.
+    /// `write` must use the table that it is given, which does not retry.
+    pub async fn put_with<E: Sharded>(
+        &self,
+        table: &Table<E::Table>,
+        key: &str,
+        row: E,
+        deadline: Instant,
+        write: impl Fn(&Table<E::Table>, &E) -> Write<E>,
+    ) -> Result<E> {
+        let mut pending = [Pending::new(row)?];
+        let (units, mut uncounted) = (pending[0].units, pending[0].units);
+        let mut backoff = Backoff::until(deadline, table.ambient().random.clone());
+        loop {
+            let record = self.place(key, &mut pending, &mut backoff).await?;
+            match write(&table.once(), &pending[0].row).await {
+                Ok(()) => {
+                    self.observe(&record, &Round { accepted: units, ..Round::default() }, &mut uncounted)
+                        .await;
+                    let [stored] = pending;
+                    return Ok(stored.row);
+                }
+                Err(Error::Throttled(cause)) => {
+                    let round = Round { accepted: 0, throttled: units, cause: Some(cause) };
+                    self.observe(&record, &round, &mut uncounted).await;
+                    pending[0].seat += 1;
+                    backoff.pause_or(Error::Throttled(cause)).await?;
+                }
+                Err(error) if error.is_transient() => backoff.pause_or(error).await?,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Gives each row a shard whose span covers it, and returns the record that says so.
+    async fn place<E: Sharded>(
+        &self,
+        key: &str,
+        rows: &mut [Pending<E>],
+        backoff: &mut Backoff,
+    ) -> Result<Arc<ShardRecord>> {
+        loop {
+            let record = self.cached(key).await?;
+            for row in rows.iter_mut() {
+                row.shard = (row.seat % u64::from(record.count.max(1))) as Shard;
+                row.row.set_shard(row.shard);
+            }
+            if rows.iter().all(|row| record.covers(row.shard, row.day)) {
+                return Ok(record);
+            }
+
+            let mut widened = ShardRecord::clone(&record);
+            rows.iter().for_each(|row| widened.widen(row.shard, row.day));
+            // Every shard is about to get rows of today, so one write registers them all.
+            let today = day_of(self.table.now());
+            if rows.iter().any(|row| row.day == today) {
+                (0..record.count).for_each(|shard| widened.widen(shard, today));
+            }
+            match self.save(&self.table.once(), widened.clone(), None).await {
+                Ok(()) => return Ok(Arc::new(ShardRecord { version: widened.version + 1, ..widened })),
+                Err(error) if error.is_condition_failed() => backoff.pause_or(Error::Contended).await?,
+                Err(error) if error.is_transient() => backoff.pause_or(error).await?,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+fn distinct<E: Sharded>(rows: impl IntoIterator<Item = E>) -> Result<Vec<Pending<E>>> {
+    let mut by_key = BTreeMap::new();
+    for row in rows {
+        let pending = Pending::new(row)?;
+        let key = pending.row.primary_key();
+        by_key.insert((key.partition().to_owned(), key.sort().map(str::to_owned)), pending);
+    }
+    Ok(by_key.into_values().collect())
+}
+
+fn batches<T>(rows: Vec<T>) -> impl Iterator<Item = Vec<T>> {
+    let mut rows = rows.into_iter();
+    std::iter::from_fn(move || {
+        Some(rows.by_ref().take(BATCH_SIZE).collect::<Vec<_>>()).filter(|b| !b.is_empty())
+    })
+}
+
+/// One attempt at a batch. The reply holds the positions that were not processed.
+async fn offer<E: Sharded>(
+    table: Table<E::Table>,
+    batch: Vec<Pending<E>>,
+    deadline: Instant,
+) -> (Vec<Pending<E>>, Result<Vec<usize>>) {
+    let reply = match batch.as_slice() {
+        // A span is trusted only for as long as a request lasts, so nothing starts after that.
+        _ if Instant::now() > deadline => Err(Error::Unavailable("the request's time is used up".into())),
+        [alone] => table.put(&alone.row).await.map(|()| Vec::new()),
+        rows => table.offer(&rows.iter().map(|pending| &pending.row).collect::<Vec<_>>()).await,
+    };
+    (batch, reply)
+}

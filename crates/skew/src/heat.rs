@@ -1,0 +1,44 @@
+//! Rate estimation from a sampled counter.
+
+use std::time::Duration;
+
+/// The samples of all writers that used one shard count during one window.
+///
+/// A counter for each count means that a raise is judged on the load since, not on an average that
+/// includes the time before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Heat {
+    pub window: Duration,
+    pub count: u16,
+    pub units: u64,
+    pub samples: u64,
+    pub first_at: Duration,
+    pub last_at: Duration,
+}
+
+/// Units a second, and how far sampling may have moved that figure.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Estimate {
+    pub rate: f64,
+    deviation: f64,
+}
+
+impl Heat {
+    /// `step` is what one sample of small writes weighs. Anything shorter than `shortest` is spread
+    /// over that time, so that one lump does not read as an enormous rate.
+    pub(crate) fn estimate(&self, step: f64, shortest: Duration) -> Estimate {
+        let samples = self.samples.max(2) as f64;
+        // n samples span n - 1 gaps, but carry the load of n.
+        let span = self.last_at.saturating_sub(self.first_at).as_secs_f64() * samples / (samples - 1.0);
+        let seconds = span.max(shortest.as_secs_f64());
+        let units = self.units as f64;
+        Estimate { rate: units / seconds, deviation: (units * step).sqrt() / seconds }
+    }
+}
+
+impl Estimate {
+    /// The rate, less this many standard deviations of sampling noise.
+    pub fn at_least(self, deviations: f64) -> f64 {
+        (self.rate - deviations * self.deviation).max(0.0)
+    }
+}

@@ -1,0 +1,117 @@
+//! The SDK client, with retries that the caller controls.
+//!
+//! The SDK's own retries wait up to seconds and hide every throttle, so they are switched off.
+
+use std::time::Duration;
+
+use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::config::retry::RetryConfig;
+use aws_sdk_dynamodb::config::timeout::TimeoutConfig;
+use aws_sdk_dynamodb::error::SdkError;
+use tokio::time::Instant;
+
+use crate::{Ambient, Error, Random, Result, Schema, Table};
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(8);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(400);
+
+/// A connection to DynamoDB. Make one for the process; clones share it.
+#[derive(Clone, Debug)]
+pub struct Database {
+    pub(crate) client: Client,
+    ambient: Ambient,
+    /// Without one, each operation retries for [`DEFAULT_PATIENCE`].
+    pub(crate) deadline: Option<Instant>,
+}
+
+impl Database {
+    pub fn new(config: impl Into<aws_sdk_dynamodb::Config>, ambient: Ambient) -> Self {
+        let config = config
+            .into()
+            .to_builder()
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build())
+            .build();
+        Self { client: Client::from_conf(config), ambient, deadline: None }
+    }
+
+    pub fn table<S: Schema>(&self, name: &str) -> Table<S> {
+        Table::new(self.clone(), name)
+    }
+
+    pub fn ambient(&self) -> &Ambient {
+        &self.ambient
+    }
+
+    pub(crate) fn backoff(&self) -> Backoff {
+        let deadline = self.deadline.unwrap_or_else(|| Instant::now() + DEFAULT_PATIENCE);
+        Backoff::until(deadline, self.ambient.random.clone())
+    }
+
+    /// Sends a request again after each transient failure, until the time runs out.
+    pub(crate) async fn send<Request, Reply, Failure, Sending>(
+        &self,
+        request: Request,
+        send: impl Fn(Request) -> Sending,
+    ) -> Result<Reply>
+    where
+        Request: Clone,
+        Sending: Future<Output = Result<Reply, SdkError<Failure>>>,
+        aws_sdk_dynamodb::Error: From<SdkError<Failure>>,
+    {
+        let mut backoff = self.backoff();
+        while backoff.has_time() {
+            match self.attempt(send(request.clone())).await {
+                Err(error) if error.is_transient() => backoff.pause_or(error).await?,
+                outcome => return outcome,
+            }
+        }
+        self.attempt(send(request)).await
+    }
+
+    pub(crate) async fn attempt<Reply, Failure>(
+        &self,
+        sending: impl Future<Output = Result<Reply, SdkError<Failure>>>,
+    ) -> Result<Reply>
+    where
+        aws_sdk_dynamodb::Error: From<SdkError<Failure>>,
+    {
+        // The SDK's futures are tens of kilobytes, which every caller's future would inherit.
+        let outcome = Box::pin(sending).await.map_err(Error::from_sdk);
+        if let Err(Error::Throttled(_)) = outcome {
+            self.ambient.metrics.count("Throttles", 1);
+        }
+        outcome
+    }
+}
+
+/// Pauses between attempts that grow, with jitter, until a deadline.
+#[derive(Debug)]
+pub struct Backoff {
+    deadline: Instant,
+    longest: Duration,
+    random: Random,
+}
+
+impl Backoff {
+    pub fn until(deadline: Instant, random: Random) -> Self {
+        Self { deadline, longest: FIRST_PAUSE, random }
+    }
+
+    pub fn has_time(&self) -> bool {
+        Instant::now() < self.deadline
+    }
+
+    /// Waits before the next attempt, or gives `error` back when the time is used up.
+    pub async fn pause_or<E>(&mut self, error: E) -> Result<(), E> {
+        if !self.has_time() {
+            return Err(error);
+        }
+        let pause = self.longest.mul_f64(0.5 + self.random.fraction() / 2.0);
+        self.longest = LONGEST_PAUSE.min(self.longest * 2);
+        tokio::time::sleep_until(self.deadline.min(Instant::now() + pause)).await;
+        Ok(())
+    }
+}

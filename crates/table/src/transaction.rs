@@ -1,0 +1,68 @@
+//! Several writes, in any tables, that all happen or none does.
+
+use futures::future::BoxFuture;
+
+use crate::write::Step;
+use crate::{Database, Error, Result, Write};
+
+/// Up to 100 writes of distinct items. It retries for as long as its first step's table does.
+///
+/// A retry after a timeout reuses the request's token, so DynamoDB applies the writes once.
+#[derive(Debug, Default)]
+#[must_use = "a transaction does nothing until it is awaited"]
+pub struct Transaction {
+    labels: Vec<&'static str>,
+    steps: Vec<Step>,
+}
+
+impl Transaction {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a step. [`Error::failed`] takes its label, to tell whether its condition failed.
+    pub fn with<E>(mut self, label: &'static str, write: impl Into<Write<E>>) -> Self {
+        self.labels.push(label);
+        self.steps.push(write.into().step);
+        self
+    }
+
+    async fn commit(self) -> Result<()> {
+        let Some(database) = self.steps.first().map(|step| step.database.clone()) else { return Ok(()) };
+        let items = self.steps.into_iter().map(Step::into_transaction_item).collect::<Result<_>>()?;
+        let request = database.client.transact_write_items().set_transact_items(Some(items));
+        let mut token = new_token(&database);
+        let mut backoff = database.backoff();
+        loop {
+            match database.attempt(request.clone().client_request_token(&token).send()).await {
+                Ok(_) => return Ok(()),
+                Err(Error::ConditionFailed(mut failures)) => {
+                    for failure in &mut failures {
+                        failure.label = self.labels.get(failure.position).copied().unwrap_or_default();
+                    }
+                    return Err(Error::ConditionFailed(failures));
+                }
+                // A conflict means that this token's transaction was cancelled for good.
+                Err(Error::Contended) => {
+                    token = new_token(&database);
+                    backoff.pause_or(Error::Contended).await?;
+                }
+                Err(error) if error.is_transient() => backoff.pause_or(error).await?,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+fn new_token(database: &Database) -> String {
+    uuid::Uuid::from_bytes(database.ambient().random.bytes()).to_string()
+}
+
+impl IntoFuture for Transaction {
+    type Output = Result<()>;
+    type IntoFuture = BoxFuture<'static, Result<()>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.commit())
+    }
+}
