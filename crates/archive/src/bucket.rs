@@ -60,21 +60,23 @@ impl Bucket {
 
     /// Every key that starts with `prefix`, in order.
     pub async fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        self.list_with(prefix, None, Some).await
+        self.list_with(prefix, None, |key, _| Some(key)).await
     }
 
-    /// What `parse` makes of the keys that start with `prefix` and hold no `delimiter` after it.
+    /// What `parse` makes of the keys, and their sizes, that start with `prefix` and hold no `delimiter` after it.
     pub(crate) async fn list_with<T>(
         &self,
         prefix: &str,
         delimiter: Option<&str>,
-        parse: impl Fn(String) -> Option<T>,
+        parse: impl Fn(String, i64) -> Option<T>,
     ) -> Result<Vec<T>> {
         let request = self.client.list_objects_v2().bucket(&*self.name).prefix(prefix);
         let mut pages = request.set_delimiter(delimiter.map(Into::into)).into_paginator().send();
         let mut found = Vec::new();
         while let Some(page) = pages.try_next().await.map_err(Error::from_sdk)? {
-            found.extend(page.contents.into_iter().flatten().filter_map(|object| parse(object.key?)));
+            found.extend(
+                page.contents.into_iter().flatten().filter_map(|object| parse(object.key?, object.size?)),
+            );
         }
         Ok(found)
     }

@@ -19,8 +19,8 @@ pub(crate) struct Opened {
 
 impl Opened {
     /// For a read of some row groups.
-    pub async fn tail(bucket: &Bucket, object: &Object) -> Result<Self> {
-        Self::open(bucket, object, Some(TAIL_BYTES)).await
+    pub async fn tail(bucket: &Bucket, object: &Object, size: i64) -> Result<Self> {
+        Self::open(bucket, object, (size > TAIL_BYTES as i64).then_some(TAIL_BYTES)).await
     }
 
     /// For a read of every row group.

@@ -13,21 +13,23 @@ impl Archive {
     /// Offers the day's readings to `selection`. After [`Gone`](crate::Error::Gone), call it again.
     pub async fn select(&self, day: Day, selection: &mut Selection) -> Result<()> {
         let descending = selection.window().is_descending();
-        let mut objects = self.list(day).await?;
+        let mut objects = self.list_with_sizes(day).await?;
         if descending {
-            objects.sort_by_key(|object| Reverse(object.last));
+            objects.sort_by_key(|(object, _)| Reverse(object.last));
         }
         let mut objects = objects.into_iter().peekable();
         loop {
             let window = selection.window();
-            let wanted = |object: &Object| window.touches(object.first, object.last);
+            let wanted = |(object, _): &(Object, i64)| window.touches(object.first, object.last);
             let Some(nearest) = objects.find(wanted) else { return Ok(()) };
             // Objects that overlap the nearest one are likely to be needed too, so they open together.
-            let overlaps = |other: &Object| other.first <= nearest.last && nearest.first <= other.last;
+            let overlaps =
+                |(other, _): &(Object, i64)| other.first <= nearest.0.last && nearest.0.first <= other.last;
             let others =
                 std::iter::from_fn(|| objects.next_if(overlaps)).filter(wanted).take(CONCURRENT_OPENS - 1);
             let wave: Vec<_> = [nearest].into_iter().chain(others).collect();
-            let opens: Vec<_> = wave.iter().map(|object| Opened::tail(&self.bucket, object)).collect();
+            let opens: Vec<_> =
+                wave.iter().map(|(object, size)| Opened::tail(&self.bucket, object, *size)).collect();
             for opened in try_join_all(opens).await? {
                 self.select_from(&opened, selection).await?;
             }

@@ -52,8 +52,12 @@ impl Archive {
 
     /// The day's objects, by their first reading. Other files in its folder are passed over.
     pub async fn list(&self, day: Day) -> Result<Vec<Object>> {
+        Ok(self.list_with_sizes(day).await?.into_iter().map(|(object, _)| object).collect())
+    }
+
+    pub(crate) async fn list_with_sizes(&self, day: Day) -> Result<Vec<(Object, i64)>> {
         let folder = day.folder();
-        let parse = |key: String| Object::parse(day, key.strip_prefix(&folder)?);
+        let parse = |key: String, size| Some((Object::parse(day, key.strip_prefix(&folder)?)?, size));
         let mut objects = self.bucket.list_with(&folder, Some("/"), parse).await?;
         objects.sort();
         Ok(objects)

@@ -104,7 +104,7 @@ impl Functions {
                 Err(cause) => unreadable.push((record, cause)),
             }
         }
-        match self.iot.archive(rows).await {
+        match self.iot.archive_rows(rows).await {
             Ok(()) => Ok(Leftovers { unreadable, retry_from: None }),
             Err(error) if error.is_transient() => {
                 Ok(Leftovers { unreadable: Vec::new(), retry_from: expired().next().zip(Some(error.into())) })

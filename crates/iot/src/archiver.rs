@@ -17,7 +17,7 @@ const CONCURRENT_DAYS: usize = 4;
 impl Iot {
     /// Returns once every row is in S3, or was dropped because its device is deleted. Safe to
     /// repeat, with the same rows or others among them.
-    pub async fn archive(&self, rows: Vec<Row>) -> Result<()> {
+    pub async fn archive_rows(&self, rows: Vec<Row>) -> Result<()> {
         let mut devices = BTreeMap::<(Id, Tag), BTreeMap<Date, Vec<Reading>>>::new();
         for row in rows {
             let reading = row.reading()?;

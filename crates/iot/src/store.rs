@@ -64,6 +64,10 @@ impl Iot {
         &self.shards
     }
 
+    pub fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
     /// Lowers quiet devices' counts, and returns how many devices it looked at.
     pub async fn review_shards(&self, deadline: Instant) -> Result<usize> {
         let is_empty = |key: String, shard| async move {

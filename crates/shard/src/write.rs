@@ -1,13 +1,13 @@
 //! Places rows on shards, registers them in the spans, and moves those that are throttled.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use evenkeel_table::{BATCH_SIZE, Backoff, Entity, Error, Result, Table, Throttle, Write, write_units};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use jiff::civil::Date;
+use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use crate::control::Round;
@@ -36,10 +36,14 @@ struct Pending<E> {
 impl<E: Sharded> Pending<E> {
     fn new(mut row: E) -> Result<Self> {
         row.set_shard(0);
-        let (key, mut hasher) = (row.primary_key(), DefaultHasher::new());
-        (key.partition(), key.sort()).hash(&mut hasher);
+        let key = row.primary_key();
+        let hash = Sha256::new()
+            .chain_update(key.partition())
+            .chain_update(key.sort().unwrap_or_default())
+            .finalize();
+        let seat = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]).into();
         let units = write_units(&row.to_item()?).into();
-        Ok(Self { units, seat: hasher.finish() >> 1, shard: 0, day: day_of(row.time()), row })
+        Ok(Self { units, seat, shard: 0, day: day_of(row.time()), row })
     }
 }
 

@@ -9,7 +9,9 @@
 mod heat;
 mod meter;
 mod policy;
+mod trend;
 
 pub use heat::Heat;
 pub use meter::{Meter, Sample};
 pub use policy::{Decision, Policy, Reason, Width};
+pub use trend::{SmoothedRate, Streak};

@@ -17,8 +17,10 @@ const EXPLAINING_USE: f64 = 0.7;
 const EMPTIEST_USE: f64 = 0.5;
 /// A count is lowered only to this share of itself or less.
 const WORTH_LOWERING: f64 = 0.75;
-/// Samples a second from a key that fills its shards, whatever their number.
+/// Samples a second from a key that fills one shard.
 const SAMPLES_AT_FULL_USE: f64 = 15.0;
+/// The share of the counter's own partition that a wide key's samples may take.
+const COUNTER_USE: f64 = 0.1;
 const RAISE_SPACING: Duration = Duration::from_secs(1);
 /// The shortest stretch that a rate is measured over, without and with a throttle to back it.
 const RATE_EVIDENCE: Duration = Duration::from_secs(2);
@@ -118,7 +120,7 @@ impl Policy {
         // The counter is looked at many times a minute, so noise alone must be very unlikely to pass.
         let hot = self.usage(estimate.rate, width) >= RAISE_USE
             && self.usage(estimate.at_least(3.5), width) > TARGET_USE;
-        let wanted = self.shards_for(estimate.at_least(1.0), TARGET_USE);
+        let wanted = self.shards_for(estimate.at_least(1.5), TARGET_USE);
         hot.then(|| self.raise(width, wanted, Reason::Rate, estimate.rate, now))?
     }
 
@@ -158,10 +160,12 @@ impl Policy {
         self.window_of(now.saturating_sub(self.hold))
     }
 
-    /// The units that one sample of small writes stands for. It grows with the count, so the
-    /// counter's own key gets the same few writes a second however hot the key is.
+    /// The units that one sample of small writes stands for. A wide key can afford more samples, and
+    /// so less noise, but never so many that the counter's own key gets hot.
     pub(crate) fn step(&self, count: u16) -> f64 {
-        (self.capacity * f64::from(count) / SAMPLES_AT_FULL_USE).ceil()
+        let count = f64::from(count);
+        let samples = (SAMPLES_AT_FULL_USE * count.powf(0.75)).min(self.capacity * COUNTER_USE);
+        (self.capacity * count / samples.max(SAMPLES_AT_FULL_USE)).ceil()
     }
 
     fn raise(&self, width: Width, wanted: f64, reason: Reason, rate: f64, now: Duration) -> Option<Decision> {
