@@ -1,1 +1,13 @@
+//! The test harness: a whole stack for each test, with a clock to move and a wire to tap.
+//!
+//! Every AWS call of every test is checked against its function's role in `template.yaml`.
+//! `EVENKEEL_TEST_DYNAMODB_ENDPOINT` points all tests at another DynamoDB server.
 
+mod client;
+mod roles;
+mod tap;
+mod world;
+
+pub use client::{Answer, Client, reading};
+pub use tap::{Fault, Seen, Tap};
+pub use world::{DAY, MINUTE, World, external_endpoint};

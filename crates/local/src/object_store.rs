@@ -1,0 +1,44 @@
+//! An embedded S3 server over plain files.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use s3s::auth::SimpleAuth;
+use s3s::service::S3ServiceBuilder;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::engine::loopback_listener;
+use crate::wire::DUMMY_CREDENTIAL;
+
+pub(crate) struct ObjectStore {
+    pub endpoint: String,
+    _serving: AbortOnDropHandle<()>,
+}
+
+impl ObjectStore {
+    pub fn start<'a>(root: &Path, buckets: impl Iterator<Item = &'a String>) -> Result<Self> {
+        for bucket in buckets {
+            std::fs::create_dir_all(root.join(bucket))?;
+        }
+        let files = s3s_fs::FileSystem::new(root)
+            .map_err(|error| anyhow!("cannot open {}: {error:?}", root.display()))?;
+        let mut service = S3ServiceBuilder::new(files);
+        service.set_auth(SimpleAuth::from_single(DUMMY_CREDENTIAL, DUMMY_CREDENTIAL));
+        let (service, listener) = (service.build(), loopback_listener()?);
+        let endpoint = format!("http://{}", listener.local_addr()?);
+        let serving = tokio::spawn(async move {
+            loop {
+                let Ok((socket, _)) = listener.accept().await else { continue };
+                let service = service.clone();
+                tokio::spawn(async move {
+                    auto::Builder::new(TokioExecutor::new())
+                        .serve_connection(TokioIo::new(socket), service)
+                        .await
+                });
+            }
+        });
+        Ok(Self { endpoint, _serving: AbortOnDropHandle::new(serving) })
+    }
+}

@@ -1,0 +1,65 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::Router;
+use evenkeel_archive::CompactionLimits;
+use evenkeel_table::{Ambient, Clock};
+
+use crate::Capacity;
+use crate::wire::Layer;
+
+/// How to run a [`Stack`](crate::Stack).
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Holds the tables, the stream checkpoints and the buckets.
+    pub data_dir: PathBuf,
+    /// 0 picks a free one.
+    pub port: u16,
+    /// Starts every table's name.
+    pub stack_name: String,
+    /// Any DynamoDB-compatible server, in place of the embedded one.
+    pub dynamodb_endpoint: Option<String>,
+    /// Keeps the embedded tables in memory.
+    pub in_memory: bool,
+    /// Replaces environment variables that the template gives the functions.
+    pub variables: BTreeMap<String, String>,
+    pub compaction: CompactionLimits,
+    /// Turns the capacity gate on.
+    pub capacity: Option<Capacity>,
+    /// Requests go to this many API instances in turn, which share no memory.
+    pub api_instances: usize,
+    /// What the functions, TTL and the gate take for the time and for chance.
+    pub ambient: Ambient,
+    /// What a stream record's age is measured by. The DynamoDB server stamps it by its own clock.
+    pub stream_clock: Clock,
+    /// Each SDK request passes through these, first to last, and then through the gate.
+    pub layers: Vec<Arc<dyn Layer>>,
+    /// Makes routes to serve beside the API's.
+    pub extra_routes: Option<Arc<dyn Fn(crate::Stack) -> Router + Send + Sync>>,
+}
+
+impl Options {
+    pub fn new(data_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            data_dir: data_dir.into(),
+            port: 0,
+            stack_name: "evenkeel".into(),
+            dynamodb_endpoint: None,
+            in_memory: false,
+            variables: BTreeMap::new(),
+            compaction: CompactionLimits::default(),
+            capacity: None,
+            api_instances: 1,
+            ambient: Ambient::system(),
+            stream_clock: Clock::system(),
+            layers: Vec::new(),
+            extra_routes: None,
+        }
+    }
+
+    pub fn set(&mut self, variable: &str, value: impl ToString) {
+        self.variables.insert(variable.into(), value.to_string());
+    }
+}

@@ -1,0 +1,261 @@
+//! Starts everything that the template describes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use axum::Json;
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use evenkeel_archive::Bucket;
+use evenkeel_functions::{Consumer, Functions, Job, Settings};
+use evenkeel_table::Ambient;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::engine::Engine;
+use crate::gate::Gate;
+use crate::gateway::Gateway;
+use crate::object_store::ObjectStore;
+use crate::streams::{Delivery, Poller};
+use crate::template::Template;
+use crate::wire::{Layer, s3_config, sdk_config};
+use crate::{Options, tables, ttl};
+
+/// The runtime's own calls, which stand for work that AWS does.
+const RUNTIME: &str = "runtime";
+
+/// Where a running stack's storage is. `GET /_local/connection` gives it to the repair commands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Connection {
+    dynamodb_endpoint: String,
+    s3_endpoint: String,
+    variables: BTreeMap<String, String>,
+}
+
+impl Connection {
+    pub const PATH: &str = "/_local/connection";
+
+    /// The handlers, in this process.
+    pub fn functions(&self, ambient: Ambient) -> Result<Functions> {
+        Ok(self.instance(Settings::from_variables(&self.variables)?, RUNTIME, &[], ambient))
+    }
+
+    fn instance(
+        &self,
+        settings: Settings,
+        name: &'static str,
+        layers: &[Arc<dyn Layer>],
+        ambient: Ambient,
+    ) -> Functions {
+        let dynamodb = sdk_config(&self.dynamodb_endpoint, name, layers);
+        Functions::new(settings, &dynamodb, s3_config(&self.s3_endpoint, name, layers), ambient)
+    }
+}
+
+/// A running stack, which clones share. Its API answers at once. Streams, TTL and schedules move
+/// when asked to, or by themselves after [`Stack::run_in_background`].
+#[derive(Clone)]
+pub struct Stack(pub(crate) Arc<Running>);
+
+pub(crate) struct Running {
+    url: String,
+    pub options: Options,
+    pub template: Template,
+    connection: Connection,
+    settings: Settings,
+    layers: Vec<Arc<dyn Layer>>,
+    dynamodb: aws_sdk_dynamodb::Client,
+    /// By the name of the table whose stream each one reads.
+    pub pollers: HashMap<String, Mutex<Poller>>,
+    pub engine: Option<Engine>,
+    pub stopping: CancellationToken,
+    pub tasks: TaskTracker,
+    _objects: ObjectStore,
+    _lock: File,
+}
+
+impl Stack {
+    pub async fn start(options: Options) -> Result<Self> {
+        let lock = lock_folder(&options)?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await;
+        let listener = listener
+            .with_context(|| format!("cannot listen on port {}; choose another with --port", options.port))?;
+        let template = Template::for_stack(&options.stack_name)?;
+        let objects = ObjectStore::start(&options.data_dir.join("buckets"), template.buckets.values())?;
+        let (engine, dynamodb_endpoint) = dynamodb_server(&options)?;
+
+        let mut variables = template.variables.clone();
+        variables.extend(
+            options.capacity.map(|capacity| ("PARTITION_WCU".into(), capacity.partition.to_string())),
+        );
+        variables.extend(options.variables.clone());
+        let mut settings = Settings::from_variables(&variables)?;
+        settings.iot.compaction = options.compaction;
+        let gate = options
+            .capacity
+            .map(|capacity| Gate::new(capacity, &template.tables, options.ambient.clock.clone()));
+        let mut running = Running {
+            url: format!("http://{}", listener.local_addr()?),
+            layers: options.layers.iter().cloned().chain(gate.map(|gate| Arc::new(gate) as _)).collect(),
+            dynamodb: aws_sdk_dynamodb::Client::new(&sdk_config(&dynamodb_endpoint, RUNTIME, &[])),
+            connection: Connection { dynamodb_endpoint, s3_endpoint: objects.endpoint.clone(), variables },
+            pollers: HashMap::new(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            _objects: objects,
+            _lock: lock,
+            options,
+            template,
+            settings,
+            engine,
+        };
+        running.pollers = running.create_tables_and_triggers().await?;
+        let stack = Self(Arc::new(running));
+        stack.serve(listener);
+        Ok(stack)
+    }
+
+    fn serve(&self, listener: TcpListener) {
+        let Running { options, template, connection, stopping, tasks, .. } = &*self.0;
+        let instances = (0..options.api_instances.max(1)).map(|_| self.instance("api")).collect();
+        let gateway = Gateway::new(template.routes.clone(), connection.variables.clone(), instances);
+        let own_routes = options.extra_routes.as_ref().map(|routes| routes(self.clone())).unwrap_or_default();
+        let router = gateway.behind(own_routes.route(Connection::PATH, get(Json(connection.clone()))));
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+        tasks.spawn(
+            axum::serve(listener, router)
+                .with_graceful_shutdown(stopping.clone().cancelled_owned())
+                .into_future(),
+        );
+    }
+
+    /// The API's address.
+    pub fn url(&self) -> &str {
+        &self.0.url
+    }
+
+    pub fn template(&self) -> &Template {
+        &self.0.template
+    }
+
+    pub fn ambient(&self) -> &Ambient {
+        &self.0.options.ambient
+    }
+
+    /// A client that passes no layer and no gate.
+    pub fn dynamodb(&self) -> &aws_sdk_dynamodb::Client {
+        &self.0.dynamodb
+    }
+
+    /// A new instance of a function, with empty caches.
+    pub fn instance(&self, function: &'static str) -> Functions {
+        self.0.instance(function)
+    }
+
+    /// Delivers stream records until none is left, and returns how many it read.
+    pub async fn drain_streams(&self) -> Result<usize> {
+        let mut total = 0;
+        for poller in self.0.pollers.values() {
+            let mut poller = poller.lock().await;
+            while let read @ 1.. = poller.poll(false).await? {
+                total += read;
+            }
+        }
+        Ok(total)
+    }
+
+    /// Deletes the expired items, as TTL would in time, and returns how many.
+    pub async fn sweep(&self) -> Result<usize> {
+        self.sweep_tables(false).await
+    }
+
+    pub(crate) async fn sweep_tables(&self, paced: bool) -> Result<usize> {
+        let mut total = 0;
+        for table in &self.0.template.tables {
+            total += ttl::sweep(&self.0.dynamodb, table, &self.ambient().clock, paced).await?;
+        }
+        Ok(total)
+    }
+
+    /// Runs a scheduled function once, in a new instance.
+    pub async fn run(&self, job: Job) -> Result<usize> {
+        let timeout = self.0.template.function(job.name())?.timeout;
+        tokio::time::timeout(timeout, self.instance(job.name()).run(job, timeout)).await?
+    }
+
+    /// Lets open requests finish. A stream batch that is cut short comes again after a restart.
+    pub async fn stop(self) {
+        self.0.stopping.cancel();
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+    }
+}
+
+impl Running {
+    fn instance(&self, function: &'static str) -> Functions {
+        self.connection.instance(self.settings.clone(), function, &self.layers, self.options.ambient.clone())
+    }
+
+    async fn create_tables_and_triggers(&self) -> Result<HashMap<String, Mutex<Poller>>> {
+        let Connection { dynamodb_endpoint, s3_endpoint, .. } = &self.connection;
+        let mut streams = HashMap::new();
+        for table in &self.template.tables {
+            let stream = tables::ensure(&self.dynamodb, table).await;
+            let stream =
+                stream.with_context(|| format!("cannot use the DynamoDB endpoint {dynamodb_endpoint}"))?;
+            streams.extend(stream.map(|arn| (&table.name, arn)));
+        }
+
+        let client = aws_sdk_dynamodbstreams::Client::new(&sdk_config(dynamodb_endpoint, RUNTIME, &[]));
+        let mut pollers = HashMap::new();
+        for &consumer in Consumer::ALL {
+            let function = self.template.function(consumer.name())?;
+            let trigger = function.trigger.clone().context("a stream function has no trigger")?;
+            let table = trigger.table.clone();
+            let stream = streams.get(&table).with_context(|| format!("table {table} has no stream"))?;
+            let delivery = Delivery {
+                consumer,
+                functions: self.instance(consumer.name()),
+                timeout: function.timeout,
+                destination: Bucket::new(s3_config(s3_endpoint, RUNTIME, &[]), &trigger.failure_bucket),
+                stream_clock: self.options.stream_clock.clone(),
+                ambient: self.options.ambient.clone(),
+                trigger,
+            };
+            let file = self.options.data_dir.join(format!("checkpoints/{}.json", consumer.name()));
+            pollers.insert(table, Mutex::new(Poller::new(client.clone(), stream.clone(), delivery, file)?));
+        }
+        Ok(pollers)
+    }
+}
+
+fn lock_folder(options: &Options) -> Result<File> {
+    let folder = options.data_dir.display();
+    let lock = std::fs::create_dir_all(options.data_dir.join("checkpoints"))
+        .and_then(|()| File::create(options.data_dir.join("lock")));
+    let lock = lock.with_context(|| format!("cannot write to the data folder {folder}"))?;
+    lock.try_lock().map_err(|_| {
+        anyhow!(
+            "another process is using the data folder {folder}; stop it, or choose another with --data-dir"
+        )
+    })?;
+    Ok(lock)
+}
+
+fn dynamodb_server(options: &Options) -> Result<(Option<Engine>, String)> {
+    if let Some(endpoint) = &options.dynamodb_endpoint {
+        return Ok((None, endpoint.clone()));
+    }
+    let engine = Engine::start(&match options.in_memory {
+        true => format!("file:{}?mode=memory&cache=shared", options.stack_name),
+        false => std::path::absolute(options.data_dir.join("tables.sqlite"))?.display().to_string(),
+    })?;
+    let endpoint = engine.endpoint.clone();
+    Ok((Some(engine), endpoint))
+}

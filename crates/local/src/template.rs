@@ -1,0 +1,218 @@
+//! The part of `template.yaml` that runs locally. This is no CloudFormation interpreter: it knows
+//! `!Ref` to a parameter, table or bucket, and reads any other tag as the text that follows it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use evenkeel_table::parse_duration;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_yaml_ng::Value as Yaml;
+
+const SOURCE: &str = include_str!("../../../template.yaml");
+
+#[derive(Debug)]
+pub struct Template {
+    pub tables: Vec<Table>,
+    /// Each bucket's local name, by its logical id.
+    pub buckets: BTreeMap<String, String>,
+    pub functions: Vec<Function>,
+    pub(crate) routes: Vec<Route>,
+    pub(crate) variables: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Table {
+    #[serde(skip)]
+    pub logical_id: String,
+    #[serde(skip)]
+    pub name: String,
+    pub(crate) key_schema: Vec<KeyElement>,
+    #[serde(default)]
+    pub(crate) global_secondary_indexes: Vec<Index>,
+    pub(crate) time_to_live_specification: Option<KeyElement>,
+    pub(crate) stream_specification: Option<Stream>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct KeyElement {
+    pub attribute_name: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Index {
+    pub index_name: String,
+    pub key_schema: Vec<KeyElement>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Stream {
+    pub stream_view_type: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub binary: String,
+    /// Its role's statements, with resources such as `LikeTable.Arn` or `${LikeTable.Arn}/index/reverse`.
+    pub statements: Vec<Value>,
+    pub(crate) timeout: Duration,
+    pub(crate) schedule: Option<Duration>,
+    pub(crate) trigger: Option<Trigger>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Trigger {
+    pub table: String,
+    pub batch_size: usize,
+    pub bisects: bool,
+    pub max_retries: u64,
+    pub max_age: Duration,
+    pub filters: Vec<Value>,
+    pub failure_bucket: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Route {
+    /// Such as `GET /v1/{proxy+}`.
+    pub key: String,
+    pub needs_token: bool,
+}
+
+impl Template {
+    /// The compiled-in template, with the names that its resources have in this stack.
+    pub fn for_stack(stack: &str) -> Result<Self> {
+        let yaml: Yaml = serde_yaml_ng::from_str(SOURCE)?;
+        let plain = to_json(&yaml, &BTreeMap::new());
+        let mut names = BTreeMap::from([("AWS::StackName".to_owned(), stack.to_owned())]);
+        for (id, parameter) in entries(&plain["Parameters"]) {
+            let default = &parameter["Default"];
+            names.insert(id.clone(), default.as_str().map_or_else(|| default.to_string(), Into::into));
+        }
+        // The local object store takes only short paths, so a bucket's name leaves the stack out.
+        let bucket = |(id, _): (&String, _)| (id.clone(), id.trim_end_matches("Bucket").to_lowercase());
+        let buckets: BTreeMap<_, _> = of_type(&plain, "AWS::S3::Bucket").map(bucket).collect();
+        names.extend(buckets.clone());
+        names.extend(
+            of_type(&plain, "AWS::DynamoDB::Table").map(|(id, _)| (id.clone(), format!("{stack}-{id}"))),
+        );
+
+        let template = to_json(&yaml, &names);
+        let table = |(id, table): (&String, &Value)| {
+            Ok(Table {
+                logical_id: id.clone(),
+                name: names[id].clone(),
+                ..Table::deserialize(&table["Properties"])?
+            })
+        };
+        let function =
+            |(id, function): (&String, _)| Function::read(function, &template, &names).context(id.clone());
+        let route = |(_, route): (_, &Value)| {
+            let route = &route["Properties"];
+            Ok(Route {
+                key: text(&route["RouteKey"])?.into(),
+                needs_token: route["AuthorizationType"] == "JWT",
+            })
+        };
+        Ok(Self {
+            tables: of_type(&template, "AWS::DynamoDB::Table").map(table).collect::<Result<_>>()?,
+            functions: of_type(&template, "AWS::Serverless::Function")
+                .map(function)
+                .collect::<Result<_>>()?,
+            routes: of_type(&template, "AWS::ApiGatewayV2::Route").map(route).collect::<Result<_>>()?,
+            variables: Deserialize::deserialize(
+                &template["Globals"]["Function"]["Environment"]["Variables"],
+            )?,
+            buckets,
+        })
+    }
+
+    pub fn function(&self, binary: &str) -> Result<&Function> {
+        let found = self.functions.iter().find(|function| function.binary == binary);
+        found.with_context(|| format!("template.yaml has no function for {binary}"))
+    }
+}
+
+impl Function {
+    fn read(resource: &Value, template: &Value, names: &BTreeMap<String, String>) -> Result<Self> {
+        let properties = &resource["Properties"];
+        let role = &template["Resources"][logical_id(&properties["Role"])?]["Properties"];
+        let mut function = Self {
+            binary: text(&resource["Metadata"]["BuildProperties"]["Binary"])?.into(),
+            statements: Deserialize::deserialize(&role["Policies"][0]["PolicyDocument"]["Statement"])?,
+            timeout: Duration::from_secs(number(&properties["Timeout"])?),
+            schedule: None,
+            trigger: None,
+        };
+        for (_, event) in entries(&properties["Events"]) {
+            match text(&event["Type"])? {
+                "Schedule" => {
+                    let rate = text(&event["Properties"]["Schedule"])?
+                        .trim_start_matches("rate(")
+                        .trim_end_matches(')');
+                    function.schedule = Some(parse_duration(rate)?);
+                }
+                "DynamoDB" => function.trigger = Some(Trigger::read(&event["Properties"], names)?),
+                other => bail!("events of type {other} do not run locally"),
+            }
+        }
+        Ok(function)
+    }
+}
+
+impl Trigger {
+    fn read(event: &Value, names: &BTreeMap<String, String>) -> Result<Self> {
+        let name = |arn| names.get(logical_id(arn)?).cloned().context("no such table or bucket");
+        let filters = event["FilterCriteria"]["Filters"].as_array().into_iter().flatten();
+        Ok(Self {
+            table: name(&event["Stream"])?,
+            batch_size: number(&event["BatchSize"])?.try_into()?,
+            bisects: event["BisectBatchOnFunctionError"] == true,
+            max_retries: number(&event["MaximumRetryAttempts"])?,
+            max_age: Duration::from_secs(number(&event["MaximumRecordAgeInSeconds"])?),
+            filters: filters
+                .map(|filter| Ok(serde_json::from_str(text(&filter["Pattern"])?)?))
+                .collect::<Result<_>>()?,
+            failure_bucket: name(&event["DestinationConfig"]["OnFailure"]["Destination"])?,
+        })
+    }
+}
+
+fn to_json(yaml: &Yaml, names: &BTreeMap<String, String>) -> Value {
+    match yaml {
+        Yaml::Tagged(tagged) => match tagged.value.as_str().and_then(|id| names.get(id)) {
+            Some(name) if tagged.tag == "Ref" => name.as_str().into(),
+            _ => to_json(&tagged.value, names),
+        },
+        Yaml::Sequence(items) => items.iter().map(|item| to_json(item, names)).collect(),
+        Yaml::Mapping(map) => {
+            map.iter().map(|(key, value)| (key.as_str().unwrap_or_default(), to_json(value, names))).collect()
+        }
+        scalar => serde_json::to_value(scalar).unwrap_or_default(),
+    }
+}
+
+fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+fn of_type<'a>(template: &'a Value, name: &'a str) -> impl Iterator<Item = (&'a String, &'a Value)> {
+    entries(&template["Resources"]).filter(move |(_, resource)| resource["Type"] == name)
+}
+
+/// The `LikeTable` of `!GetAtt LikeTable.StreamArn`.
+fn logical_id(attribute: &Value) -> Result<&str> {
+    Ok(text(attribute)?.split_once('.').context("expected !GetAtt")?.0)
+}
+
+fn text(value: &Value) -> Result<&str> {
+    value.as_str().with_context(|| format!("expected text, found {value}"))
+}
+
+fn number(value: &Value) -> Result<u64> {
+    value.as_u64().with_context(|| format!("expected a number, found {value}"))
+}

@@ -1,0 +1,163 @@
+//! An HTTP client that reads like the contract.
+
+use reqwest::header::{HeaderMap, HeaderValue};
+use serde_json::{Value, json};
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+    headers: HeaderMap,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub json: Value,
+    pub bytes: usize,
+}
+
+impl Answer {
+    #[track_caller]
+    pub fn is(self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", self.json);
+        self.json
+    }
+
+    /// Checks that it is a problem with this status, whose detail holds `words`.
+    #[track_caller]
+    pub fn refuses(self, status: u16, words: &str) -> Value {
+        assert_eq!(self.status, status, "{}", self.json);
+        assert_eq!(self.headers["content-type"], "application/problem+json");
+        assert!(self.json["detail"].as_str().unwrap().contains(words), "{words:?} is not in {}", self.json);
+        self.json
+    }
+}
+
+pub fn reading(time: impl serde::Serialize, value: impl serde::Serialize) -> Value {
+    json!({"time": time, "values": {"v": value}})
+}
+
+impl Client {
+    pub fn new(url: &str) -> Self {
+        Self {
+            http: reqwest::Client::builder().no_proxy().build().unwrap(),
+            url: url.into(),
+            headers: HeaderMap::new(),
+        }
+    }
+
+    #[must_use]
+    pub fn with(&self, name: &'static str, value: &str) -> Self {
+        let mut client = self.clone();
+        client.headers.insert(name, HeaderValue::from_bytes(value.as_bytes()).unwrap());
+        client
+    }
+
+    #[must_use]
+    pub fn bearing(&self, token: &str) -> Self {
+        self.with("authorization", &format!("Bearer {token}"))
+    }
+
+    pub async fn try_send(
+        &self,
+        method: &str,
+        path: &str,
+        body: impl Into<reqwest::Body>,
+    ) -> reqwest::Result<Answer> {
+        let request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));
+        let response = request.headers(self.headers.clone()).body(body).send().await?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let body = response.bytes().await?;
+        Ok(Answer {
+            status,
+            headers,
+            json: serde_json::from_slice(&body).unwrap_or_default(),
+            bytes: body.len(),
+        })
+    }
+
+    pub async fn send(&self, method: &str, path: &str, body: impl Into<reqwest::Body>) -> Answer {
+        self.try_send(method, path, body).await.unwrap()
+    }
+
+    pub async fn get(&self, path: &str) -> Answer {
+        self.send("GET", path, "").await
+    }
+
+    pub async fn put(&self, path: &str) -> Answer {
+        self.send("PUT", path, "").await
+    }
+
+    pub async fn put_json(&self, path: &str, body: Value) -> Answer {
+        self.send("PUT", path, body.to_string()).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Answer {
+        self.send("DELETE", path, "").await
+    }
+
+    /// The page of a list that follows `cursor`, or its first for `null`.
+    pub async fn page(&self, path: &str, cursor: &Value) -> Value {
+        let joint = if path.contains('?') { '&' } else { '?' };
+        self.get(&cursor.as_str().map_or(path.into(), |cursor| format!("{path}{joint}cursor={cursor}")))
+            .await
+            .is(200)
+    }
+
+    pub async fn pages(&self, path: &str) -> Vec<Vec<Value>> {
+        let (mut pages, mut cursor) = (Vec::new(), Value::Null);
+        loop {
+            let mut page = self.page(path, &cursor).await;
+            pages.push(serde_json::from_value(page["items"].take()).unwrap());
+            cursor = page["next"].take();
+            if cursor.is_null() {
+                return pages;
+            }
+        }
+    }
+
+    pub async fn all(&self, path: &str) -> Vec<Value> {
+        self.pages(path).await.concat()
+    }
+
+    /// One text field of every item of a list.
+    pub async fn column(&self, path: &str, field: &str) -> Vec<String> {
+        self.all(path).await.iter().map(|item| item[field].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub async fn like(&self, from: &str, to: &str) -> Value {
+        self.put(&format!("/v1/users/{from}/likes/{to}")).await.is(200)
+    }
+
+    pub async fn matches(&self, user: &str) -> Vec<String> {
+        self.column(&format!("/v1/users/{user}/matches"), "with").await
+    }
+
+    /// Registers a device for `ann`, and returns its key.
+    pub async fn register(&self, device: &str) -> String {
+        self.put(&format!("/v1/users/ann/devices/{device}")).await.is(201)["key"].as_str().unwrap().into()
+    }
+
+    pub async fn set_shards(&self, device: &str, count: u16) {
+        self.put_json(&format!("/v1/devices/{device}/shards"), json!({"count": count, "mode": "fixed"}))
+            .await
+            .is(200);
+    }
+
+    pub async fn post_readings(&self, device: &str, readings: impl IntoIterator<Item = Value>) -> Answer {
+        let body = json!({"readings": readings.into_iter().collect::<Value>()}).to_string();
+        self.send("POST", &format!("/v1/devices/{device}/readings"), body).await
+    }
+
+    pub async fn store(&self, device: &str, readings: impl IntoIterator<Item = Value>) -> u64 {
+        self.post_readings(device, readings).await.is(200)["stored"].as_u64().unwrap()
+    }
+
+    /// The `v` of each reading that a query finds.
+    pub async fn numbers(&self, device: &str, query: &str) -> Vec<i64> {
+        let readings = self.all(&format!("/v1/devices/{device}/readings?{query}")).await;
+        readings.iter().map(|reading| reading["values"]["v"].as_i64().unwrap()).collect()
+    }
+}

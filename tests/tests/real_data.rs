@@ -1,0 +1,198 @@
+//! Public data through the whole system. `EVENKEEL_DATA` names the folder that `docs/testing.md` describes.
+//!
+//! With `--nocapture` it prints the figures in the docs. No assertion depends on time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::path::Path;
+use std::time::Instant;
+
+use evenkeel_functions::Job;
+use evenkeel_table::PageRequest;
+use evenkeel_tests::{DAY, Seen, World};
+use flate2::{Compression, write::GzEncoder};
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+const LIKES: usize = 32_029;
+const MATCHES: usize = 13_438;
+
+fn rows<Row: serde::de::DeserializeOwned>(file: &str, has_header: bool) -> Vec<Row> {
+    let folder = std::env::var("EVENKEEL_DATA").expect("EVENKEEL_DATA must name the data folder");
+    let reader = csv::ReaderBuilder::new().has_headers(has_header).from_path(Path::new(&folder).join(file));
+    reader.unwrap().deserialize().map(Result::unwrap).collect()
+}
+
+fn likes() -> Vec<(String, String)> {
+    let ratings = rows::<(String, String, i32)>("trust_graph.csv", false).into_iter();
+    ratings.filter(|(.., rating)| *rating > 0).map(|(from, to, _)| (from, to)).collect()
+}
+
+fn temperatures() -> Vec<(Timestamp, f64)> {
+    let rows = rows::<(String, f64)>("machine_temperature.csv", true).into_iter();
+    rows.map(|(time, value)| (format!("{time}Z").parse().unwrap(), value)).collect()
+}
+
+/// Sends the items in tenths, and prints the first and the last tenth's rate.
+async fn load<T>(what: &str, items: &[T], per_request: usize, send: impl AsyncFn(&[T])) {
+    let mut rates = Vec::new();
+    for tenth in items.chunks(items.len().div_ceil(10)) {
+        let began = Instant::now();
+        stream::iter(tenth.chunks(per_request)).for_each_concurrent(8, |request| send(request)).await;
+        rates.push(tenth.len() as f64 / began.elapsed().as_secs_f64());
+    }
+    println!("{what} a second: {:.0} in the first tenth, {:.0} in the last", rates[0], rates[9]);
+}
+
+async fn load_likes(world: &World) {
+    load("likes", &likes(), 1, async |like| drop(world.like(&like[0].0, &like[0].1).await)).await;
+}
+
+async fn load_readings(world: &World, readings: &[(Timestamp, f64)]) {
+    let reading = |(time, value): &(Timestamp, f64)| json!({"time": time, "values": {"value": value}});
+    load("readings", readings, 100, async |batch| _ = world.store("d", batch.iter().map(reading)).await)
+        .await;
+}
+
+async fn assert_every_match(world: &World) {
+    let likes: BTreeSet<_> = likes().into_iter().collect();
+    let mutual = likes.iter().filter(|(from, to)| from < to && likes.contains(&(to.clone(), from.clone())));
+    let side = |item: &Value, side: &str| item[side]["S"].as_str().unwrap().to_owned();
+    let found: BTreeSet<_> = world
+        .items("MatchTable")
+        .await
+        .iter()
+        .map(|item| (side(item, "left"), side(item, "right")))
+        .collect();
+    assert_eq!((likes.len(), found.len()), (LIKES, MATCHES));
+    assert!(found.iter().eq(mutual));
+    assert_eq!(world.all("/v1/users/23/liked-by").await.len(), 535);
+    assert_eq!(world.matches("23").await.len(), 500);
+}
+
+fn print_calls(what: &str, calls: &[Seen]) {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for call in calls {
+        *counts.entry((call.operation.as_str(), call.resource.split('/').next().unwrap())).or_default() += 1;
+    }
+    println!("{what}: {counts:?}");
+}
+
+fn archive_bytes(world: &World) -> u64 {
+    world.objects("archive").iter().map(|object| object.metadata().unwrap().len()).sum()
+}
+
+async fn on_disk() -> World {
+    World::with(|options| options.in_memory = false).await
+}
+
+#[tokio::test]
+async fn the_trust_graph_s_likes_give_its_matches_by_stream_and_by_reconcile() {
+    let world = on_disk().await;
+    load_likes(&world).await;
+    print_calls("liking", &world.tap.take());
+
+    let (dating, mut cursor, mut made) = (world.stack.instance("reconcile").dating().clone(), None, 0);
+    while made == 0 || cursor.is_some() {
+        let step = dating.reconcile(&PageRequest::new(1_000, cursor)).await.unwrap();
+        assert_eq!(step.removed, 0);
+        (cursor, made) = (step.next, made + step.made);
+    }
+    print_calls("reconciling", &world.tap.take());
+    assert_eq!(made, MATCHES);
+    assert_every_match(&world).await;
+
+    // The stream has not been read yet, so it can do the same from an empty MATCH table.
+    let matches = world.table::<evenkeel_dating::MatchTable>("MatchTable");
+    let keys = likes()
+        .into_iter()
+        .map(|(a, b)| evenkeel_dating::Match::id_of(&a.parse().unwrap(), &b.parse().unwrap()));
+    matches.delete_all(keys.map(evenkeel_dating::Match::key)).await.unwrap();
+    assert_eq!(world.items("MatchTable").await.len(), 0);
+    world.tap.take();
+    world.drain().await;
+    print_calls("matching", &world.tap.take());
+    assert_every_match(&world).await;
+}
+
+#[tokio::test]
+async fn machine_temperatures_cross_four_shards_and_the_stream_and_read_back_equal() {
+    let (world, mut expected) = (on_disk().await, temperatures());
+    world.register("d").await;
+    world.set_shards("d", 4).await;
+    load_readings(&world, &expected).await;
+    expected.sort_by(|a, b| a.partial_cmp(b).unwrap());
+    let assert_equal = async || {
+        let pair = |item: &Value| {
+            (
+                item["time"].as_str().unwrap().parse::<Timestamp>().unwrap(),
+                item["values"]["value"].as_f64().unwrap(),
+            )
+        };
+        let mut found: Vec<_> =
+            world.all("/v1/devices/d/readings?limit=1000").await.iter().map(pair).collect();
+        assert!(found.is_sorted_by_key(|(time, _)| time));
+        found.sort_by(|a, b| a.partial_cmp(b).unwrap());
+        assert!(found.len() == 22_695 && found == expected);
+    };
+
+    assert_equal().await;
+    let partitions: BTreeSet<_> =
+        world.items("DataTable").await.iter().map(|item| item["pk"].to_string()).collect();
+    assert_eq!(partitions.len(), 4);
+    world.expire().await;
+    assert_eq!(world.items("DataTable").await.len(), 0);
+    assert_equal().await;
+    world.finish(Job::Compactor).await;
+    assert_equal().await;
+    let each = archive_bytes(&world) as f64 / expected.len() as f64;
+    println!("compacted: {each:.1} bytes a reading, in {} objects", world.objects("archive").len());
+    assert!(each <= 16.0);
+}
+
+#[tokio::test]
+async fn a_busy_day_takes_no_more_than_gzip_makes_of_its_csv() {
+    let world = World::new().await;
+    world.register("d").await;
+    let start: Timestamp = "2026-01-01T00:00:00Z".parse().unwrap();
+    // Each round of the values is shifted, so that neither format can gain from repeats.
+    let values = (0..).flat_map(|round| {
+        temperatures().into_iter().map(move |(_, value)| value + f64::from(round) * 0.012_345_67)
+    });
+    let value = |value: f64| format!("{value:.8}").parse::<f64>().unwrap();
+    let day: Vec<_> =
+        (0..100_000).map(|n| start + SignedDuration::from_millis(864 * n)).zip(values.map(value)).collect();
+    let mut csv = GzEncoder::new(Vec::new(), Compression::best());
+    csv.write_all(day.iter().map(|(time, value)| format!("{time},{value}\n")).collect::<String>().as_bytes())
+        .unwrap();
+
+    load_readings(&world, &day).await;
+    world.tap.take();
+    world.expire().await;
+    world.finish(Job::Compactor).await;
+    print_calls("archiving and compacting 100,000 readings of one device", &world.tap.take());
+    let (parquet, gzip) = (archive_bytes(&world), csv.finish().unwrap().len() as u64);
+    println!("a busy day: {parquet} bytes, and gzip -9 makes {gzip}");
+    assert!(parquet <= gzip);
+    assert_eq!(world.all("/v1/devices/d/summary?every=1d").await[0]["fields"]["value"]["count"], 100_000);
+}
+
+#[tokio::test]
+async fn a_thousand_quiet_devices_each_end_with_one_object_for_the_day() {
+    let world = World::new().await;
+    let (devices, values) = (Vec::from_iter((0..1_000).map(|n| format!("d{n}"))), temperatures());
+    stream::iter(&devices).for_each_concurrent(8, async |device| drop(world.register(device).await)).await;
+    for round in &values[..3] {
+        let reading = json!({"time": round.0, "values": {"value": round.1}});
+        stream::iter(&devices)
+            .for_each_concurrent(8, async |device| _ = world.store(device, [reading.clone()]).await)
+            .await;
+        world.expire().await;
+    }
+    world.advance(DAY);
+    world.finish(Job::Compactor).await;
+    let calls: Vec<_> = world.tap.take().into_iter().filter(|call| call.function != "api").collect();
+    print_calls("archiving and compacting 3 readings each of 1,000 devices", &calls);
+    assert_eq!(world.objects("archive").len(), 1_000);
+}

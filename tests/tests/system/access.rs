@@ -1,0 +1,140 @@
+//! Every operation of the OpenAPI document, against every kind of caller, as Lambda would see it.
+
+use evenkeel_functions::Functions;
+use evenkeel_tests::{World, reading};
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Who {
+    Nobody,
+    Stranger,
+    Device,
+    Reader,
+    Owner,
+    Operator,
+}
+
+async fn status(
+    api: &Functions,
+    method: &str,
+    path: &str,
+    claims: Option<Value>,
+    authorization: &str,
+) -> i64 {
+    let body = match path {
+        _ if path.contains("/catalog") => json!({"type": "book", "title": "T", "total_pages": 1}),
+        _ if path.ends_with("/shards") => json!({"count": 2}),
+        _ => json!({"readings": [reading(1, 1)]}),
+    };
+    let mut event = json!({
+        "version": "2.0", "rawPath": path, "headers": {"authorization": authorization}, "body": body.to_string(),
+        "requestContext": {"timeEpoch": 0, "http": {"method": method}},
+    });
+    if let Some(claims) = claims {
+        event["requestContext"]["authorizer"] = json!({"jwt": {"claims": claims}});
+    }
+    api.serve(serde_json::from_value(event).unwrap()).await.unwrap().status_code
+}
+
+/// `None` where the caller is let in.
+fn refusal(who: Who, method: &str, route: &str) -> Option<i64> {
+    let operators_only = method != "GET" && (route.starts_with("/v1/catalog") || route.ends_with("/shards"));
+    match who {
+        _ if !route.starts_with("/v1/") => None,
+        _ if route.starts_with("/v1/ingest/") => (who != Who::Device).then_some(401),
+        Who::Nobody | Who::Device => Some(401),
+        Who::Operator => None,
+        _ if operators_only => Some(403),
+        Who::Owner => None,
+        Who::Reader => (method != "GET").then_some(403),
+        Who::Stranger => (!route.starts_with("/v1/catalog")).then_some(403),
+    }
+}
+
+#[tokio::test]
+async fn every_route_admits_exactly_the_callers_that_it_should() {
+    let world = World::new().await;
+    let (api, document, mut checked) = (world.stack.instance("api"), evenkeel_api::openapi(), 0);
+    for (route, operations) in document["paths"].as_object().unwrap() {
+        for method in operations.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
+            for who in [Who::Nobody, Who::Stranger, Who::Device, Who::Reader, Who::Owner, Who::Operator] {
+                checked += 1;
+                let id = format!("n{checked}");
+                let key = world.register(&id).await;
+                let path = ["{other}", "{device}", "{id}"]
+                    .iter()
+                    .fold(route.replace("{user}", "ann"), |path, name| path.replace(name, &id));
+                let claims = match who {
+                    Who::Nobody | Who::Device => None,
+                    Who::Stranger => Some(
+                        json!({"sub": "Ann", "username": "ann", "cognito:groups": "[not-operators]", "groups": "[operators]"}),
+                    ),
+                    Who::Reader => Some(json!({"sub": "rea", "cognito:groups": "[staff readers]"})),
+                    Who::Owner => Some(json!({"sub": "ann"})),
+                    Who::Operator => Some(json!({"sub": "ops", "cognito:groups": "[readers operators]"})),
+                };
+                // The local identity rule must mean nothing here.
+                let token = if who == Who::Device { &key } else { "user:ann" };
+                let status = status(&api, &method, &path, claims, &format!("Bearer {token}")).await;
+                match refusal(who, &method, route) {
+                    Some(expected) => assert_eq!(status, expected, "{who:?} {method} {route}"),
+                    None => assert!(
+                        status < 300 || (method == "GET" && status == 404),
+                        "{who:?} {method} {route}: {status}"
+                    ),
+                }
+            }
+        }
+    }
+    assert!(checked >= 6 * 33, "{checked}");
+    assert_eq!(status(&api, "GET", "/v1/unknown", None, "").await, 401);
+}
+
+#[tokio::test]
+async fn backend_only_turns_end_users_away_and_the_claims_are_settings() {
+    let world = World::with(|options| {
+        options.set("BACKEND_ONLY", true);
+        options.set("GROUPS_CLAIM", "scope");
+        options.set("OPERATOR_GROUP", "evenkeel/admin");
+    })
+    .await;
+    let api = world.stack.instance("api");
+    for (claims, expected) in [
+        (json!({"sub": "ann"}), 403),
+        (json!({"scope": "openid evenkeel/admin"}), 200),
+        (json!({"cognito:groups": "[evenkeel/admin]"}), 403),
+    ] {
+        for path in ["/v1/users/ann/likes", "/v1/catalog"] {
+            assert_eq!(status(&api, "GET", path, Some(claims.clone()), "").await, expected, "{claims}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_path_that_the_gateway_decoded_keeps_its_identifier() {
+    let world = World::new().await;
+    for id in ["a\\b ", "온도계|1", "[x]^"] {
+        let path = format!("/v1/users/{id}/likes/b");
+        assert_eq!(
+            status(&world.stack.instance("api"), "PUT", &path, Some(json!({"sub": id})), "").await,
+            200
+        );
+        assert_eq!(world.column("/v1/users/b/liked-by", "from").await[0], id);
+    }
+}
+
+#[tokio::test]
+async fn local_tokens_name_a_user_or_a_reader() {
+    let world = World::new().await;
+    let key = world.register("d").await;
+    for (token, get, put) in [
+        ("user:온도", 200, 200),
+        ("user:bob", 403, 403),
+        ("reader:bob", 200, 403),
+        ("user:", 401, 401),
+        (&key, 401, 401),
+    ] {
+        world.bearing(token).get("/v1/users/온도/likes").await.is(get);
+        world.bearing(token).put("/v1/users/온도/likes/b").await.is(put);
+    }
+}

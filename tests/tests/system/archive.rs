@@ -1,0 +1,129 @@
+use evenkeel_archive::{Reading, Value as Measured};
+use evenkeel_functions::{Consumer, Job};
+use evenkeel_tests::{DAY, Fault, World, reading};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::ingest::with_device;
+use crate::streams::{deliver, event, ttl_removal};
+
+/// Archives and compacts device `d`'s readings of 1970-01-01, the first one by way of DynamoDB.
+pub async fn fill_archive(world: &World, readings: Vec<Reading>) {
+    world.store("d", [serde_json::json!({"time": readings[0].time(), "values": readings[0].values()})]).await;
+    world.expire().await;
+    let items = world.items("ShardTable").await;
+    let tag = items.iter().find_map(|item| item["registration"]["S"].as_str()).unwrap();
+    let archive = world.stack.instance("test").iot().archive().clone();
+    archive.write("d", u64::from_str_radix(tag, 16).unwrap(), readings).await.unwrap();
+    world.finish(Job::Compactor).await;
+}
+
+/// Stores readings `numbers`, and takes them out of DynamoDB as TTL would, giving their stream records.
+pub async fn expired_records(world: &World, numbers: impl Iterator<Item = i64>, spacing: i64) -> Vec<Value> {
+    world.store("d", numbers.map(|n| reading(n * spacing, n))).await;
+    let rows = world.items("DataTable").await;
+    for row in &rows {
+        world.delete_item("DataTable", row).await;
+    }
+    rows.iter().map(ttl_removal).collect()
+}
+
+#[tokio::test]
+async fn readings_stay_for_the_retention_period_and_show_until_they_are_moved() {
+    let world = with_device().await;
+    world.store("d", [reading(world.now() - 30 * DAY, 0), reading(world.now(), 1)]).await;
+    world.expire().await;
+    assert_eq!(world.objects("archive").len(), 0);
+    world.advance(61 * DAY);
+    assert_eq!(world.numbers("d", "").await, [0, 1]);
+    world.expire().await;
+    assert_eq!((world.items("DataTable").await.len(), world.objects("archive").len()), (1, 1));
+    assert_eq!(world.numbers("d", "").await, [0, 1]);
+}
+
+#[tokio::test]
+async fn nothing_is_lost_or_doubled_while_s3_fails_for_a_while() {
+    let world = with_device().await;
+    world.store("d", (0..30).map(|n| reading(n * 10_000, n))).await;
+    let mut puts = 0..;
+    world.tap.inject(move |call| match (call.operation == "PutObject").then(|| puts.next())?? {
+        ..15 => Some(Fault::Unavailable),
+        15..30 => Some(Fault::TimedOut),
+        _ => None,
+    });
+    world.expire().await;
+    assert_eq!(world.numbers("d", "").await, Vec::from_iter(0..30));
+    assert_eq!((world.objects("archive").len(), world.objects("setaside").len()), (4, 0));
+
+    world.tap.inject(|call| (call.operation == "GetObject").then_some(Fault::Unavailable));
+    world.get("/v1/devices/d/readings").await.refuses(503, "again");
+}
+
+#[tokio::test]
+async fn the_archiver_can_die_at_any_step_and_be_replayed_with_other_boundaries() {
+    for dies_at in 0.. {
+        let world = with_device().await;
+        let records = expired_records(&world, 0..9, 30_000).await;
+        let mut calls = 0..;
+        world.tap.inject(move |_| (calls.next() >= Some(dies_at)).then_some(Fault::Refused));
+        let survived = world
+            .stack
+            .instance("archiver")
+            .consume(Consumer::Archiver, event(records.clone()))
+            .await
+            .is_ok();
+        world.tap.heal();
+        for batch in records.chunks(2) {
+            deliver(&world, Consumer::Archiver, batch.to_vec()).await;
+        }
+        assert_eq!(world.numbers("d", "limit=4").await, Vec::from_iter(0..9), "died at call {dies_at}");
+        world.finish(Job::Compactor).await;
+        assert_eq!(world.numbers("d", "limit=4").await, Vec::from_iter(0..9), "died at call {dies_at}");
+        assert_eq!(world.objects("archive").len(), 3);
+        if survived {
+            return assert_eq!(dies_at, 10);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_read_opens_only_the_objects_and_row_groups_that_it_touches() {
+    let world = with_device().await;
+    let values = |n: i64| {
+        [("v", Measured::Integer(n)), ("noise", Measured::Float((n as f64).sin()))].into_iter().collect()
+    };
+    fill_archive(
+        &world,
+        (0..80_000).map(|n| Reading::new(Timestamp::from_second(n).unwrap(), values(n))).collect(),
+    )
+    .await;
+    world.store("d", (1..4).map(|day| reading(day * 86_400, -day))).await;
+    world.expire().await;
+    let whole = world.objects("archive")[0].metadata().unwrap().len() as usize;
+
+    for (query, first) in
+        [("from=40000&to=40010", 40_000), ("to=40010&order=desc&limit=10", 40_009), ("limit=10", 0)]
+    {
+        world.tap.take();
+        let page = world.get(&format!("/v1/devices/d/readings?{query}")).await.is(200);
+        assert_eq!(page["items"][0]["values"]["v"], first);
+        let gets: Vec<_> =
+            world.tap.take().into_iter().filter(|call| call.operation == "GetObject").collect();
+        assert_eq!(gets.len(), 2, "the footer and one row group: {gets:?}");
+        assert!(gets.iter().map(|get| get.amount).sum::<usize>() < whole / 4, "{gets:?} of {whole}");
+    }
+    world.get("/v1/devices/d/readings?from=80000&to=86400").await.is(200);
+    assert!(world.tap.take().iter().all(|call| call.operation != "GetObject"));
+}
+
+#[tokio::test]
+async fn a_damaged_object_fails_the_read_and_a_foreign_file_is_passed_over() {
+    let world = with_device().await;
+    world.store("d", [reading(0, 0)]).await;
+    world.expire().await;
+    let object = &world.objects("archive")[0];
+    std::fs::write(object.with_file_name("_SUCCESS"), "").unwrap();
+    assert_eq!(world.numbers("d", "").await, [0]);
+    std::fs::write(object, "not parquet").unwrap();
+    world.get("/v1/devices/d/readings").await.is(500);
+}

@@ -1,0 +1,129 @@
+//! Conventions that hold on every route.
+
+use evenkeel_tests::{World, reading};
+use expect_test::expect_file;
+
+use crate::ingest::with_device;
+
+#[tokio::test]
+async fn the_checked_in_openapi_document_is_the_served_one() {
+    let served = World::new().await.get("/openapi.json").await.is(200);
+    expect_file!["../../../docs/openapi.json"].assert_eq(&format!("{served:#}\n"));
+}
+
+#[tokio::test]
+async fn identifiers_are_kept_as_they_are() {
+    let world = World::new().await;
+    let longest = "x".repeat(128);
+    for id in [
+        "auth0|5f7c",
+        "AA:BB:CC",
+        "a@b.example",
+        "온도계-1",
+        "a b ",
+        "a\\b",
+        "a+b&c=d",
+        "<b>\"'",
+        "...",
+        "blocks",
+        &longest,
+    ] {
+        let escaped: String = id.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        assert_eq!(world.put(&format!("/v1/users/{escaped}/devices/{escaped}")).await.is(201)["id"], id);
+        world.store(&escaped, [reading(1, 1)]).await;
+        world.like(&escaped, "z").await;
+        world.like("z", &escaped).await;
+        world.expire().await;
+        assert_eq!((world.numbers(&escaped, "").await, &*world.matches("z").await[0]), (vec![1], id));
+    }
+}
+
+#[tokio::test]
+async fn a_bad_identifier_is_refused_by_name_and_cause() {
+    let world = World::new().await;
+    let long = "x".repeat(129);
+    for (id, cause) in [
+        ("a%2Fb", "'/'"),
+        ("a%23", "'#'"),
+        ("a%3F", "'?'"),
+        ("a%25", "'%'"),
+        ("a%0A", "'\\n'"),
+        (&long, "128"),
+    ] {
+        for (field, path) in [
+            ("user", format!("{id}/likes/b")),
+            ("other", format!("a/likes/{id}")),
+            ("device", format!("a/devices/{id}")),
+        ] {
+            let problem = world.put(&format!("/v1/users/{path}")).await.refuses(400, cause);
+            assert!(problem["detail"].as_str().unwrap().starts_with(field), "{problem}");
+        }
+    }
+    world.put("/v1/users/%FF/likes/b").await.refuses(400, "UTF-8");
+}
+
+#[tokio::test]
+async fn a_bad_parameter_is_refused_by_name() {
+    let world = with_device().await;
+    for query in [
+        "limit=0",
+        "limit=1001",
+        "limit=ten",
+        "limit=1&limit=2",
+        "order=up",
+        "from=yesterday",
+        "to=2026-01-01T00:00:00",
+        "from=2&to=1",
+    ] {
+        world
+            .get(&format!("/v1/devices/d/readings?{query}"))
+            .await
+            .refuses(400, query.split_once('=').unwrap().0);
+    }
+    for (body, field) in [
+        (r#"{"count": 0}"#, "count"),
+        (r#"{"count": 65}"#, "count"),
+        (r#"{"count": 1.5}"#, "count"),
+        (r#"{"mode": "on"}"#, "mode"),
+        ("{}", "count"),
+        (r#"{"cont": 2}"#, "cont"),
+    ] {
+        world.send("PUT", "/v1/devices/d/shards", body).await.refuses(400, field);
+    }
+    world.get("/v1/nothing").await.refuses(404, "route");
+    world.get("/nothing").await.refuses(404, "route");
+    world.put("/v1/devices/d/latest").await.refuses(405, "PUT");
+}
+
+#[tokio::test]
+async fn a_range_includes_from_and_excludes_to() {
+    let world = with_device().await;
+    world.store("d", (0..4).map(|n| reading(format!("1970-01-02T00:00:00.00000000{n}Z"), n))).await;
+    for _tier in 0..2 {
+        assert_eq!(
+            world.numbers("d", "from=86400.000000001&to=1970-01-02T09:00:00.000000003+09:00").await,
+            [1, 2]
+        );
+        assert_eq!(
+            world.numbers("d", "from=0001-01-01T00:00:00Z&to=9999-12-31T23:59:59Z").await,
+            [0, 1, 2, 3]
+        );
+        assert_eq!(
+            world.numbers("d", "to=86400").await.len()
+                + world.numbers("d", "from=86400&to=86400").await.len(),
+            0
+        );
+        world.expire().await;
+    }
+}
+
+#[tokio::test]
+async fn the_local_server_turns_other_sites_away() {
+    let world = World::new().await;
+    world.with("host", "attacker.example").get("/healthz").await.refuses(403, "Host");
+    world.with("host", "127.0.0.1.attacker.example").get("/healthz").await.refuses(403, "Host");
+    for origin in ["https://attacker.example", "null", "http://127.0.0.1:1"] {
+        world.with("origin", origin).put("/v1/users/a/likes/b").await.refuses(403, "Origin");
+    }
+    world.with("origin", world.stack.url()).get("/healthz").await.is(200);
+}

@@ -1,0 +1,90 @@
+//! What is stored must open in every later release, so these pin it. To change one, add a migration.
+
+use std::path::Path;
+
+use evenkeel_functions::Job;
+use evenkeel_table::{Ambient, Clock, Random};
+use evenkeel_tests::{World, reading};
+use expect_test::expect_file;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/golden");
+const TABLES: [&str; 5] = ["CatalogTable", "DataTable", "LikeTable", "MatchTable", "ShardTable"];
+
+async fn at_a_fixed_time() -> World {
+    let clock = Clock::from_fn(|| Timestamp::constant(1_767_225_600, 5));
+    World::with(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await
+}
+
+fn archived() -> Value {
+    json!({"time": "2001-02-03T04:05:06.000000007Z", "values": {"big": i64::MAX, "celsius": 21.5, "door": "open", "ok": true}})
+}
+
+async fn store_one_of_everything() -> World {
+    let world = at_a_fixed_time().await;
+    world.register("온도계-1").await;
+    world.store("온도계-1", [archived()]).await;
+    world.expire().await;
+    world.set_shards("온도계-1", 2).await;
+    world.store("온도계-1", (0..4).map(|n| reading(1_767_225_600 + n, n))).await;
+    world.delete("/v1/users/gone/dating").await.is(202);
+    world.like("ann", "bob").await;
+    world.like("bob", "ann").await;
+    world.put("/v1/users/ann/blocks/eve").await.is(204);
+    world
+        .put_json("/v1/catalog/dune", json!({"type": "book", "title": "Dune", "total_pages": 412}))
+        .await
+        .is(200);
+    world.drain().await;
+    world
+}
+
+async fn answers(world: &World) -> String {
+    let paths = [
+        "devices/온도계-1",
+        "devices/온도계-1/readings",
+        "devices/온도계-1/readings?limit=1",
+        "devices/온도계-1/shards",
+        "users/ann/devices",
+        "users/ann/likes",
+        "users/ann/liked-by",
+        "users/ann/matches",
+        "users/ann/blocks",
+        "catalog",
+    ];
+    let mut lines = String::new();
+    for path in paths {
+        lines += &format!("{path} {}\n", world.get(&format!("/v1/{path}")).await.is(200));
+    }
+    lines
+}
+
+#[tokio::test]
+async fn items_and_object_names_are_as_released() {
+    let (world, mut lines) = (store_one_of_everything().await, String::new());
+    for table in TABLES {
+        lines.extend(world.items(table).await.iter().map(|item| format!("{table} {item}\n")));
+    }
+    let object = &world.objects("archive")[0];
+    lines += &format!("object {}\n", object.strip_prefix(world.buckets()).unwrap().display());
+    expect_file![format!("{GOLDEN}/stored.txt")].assert_eq(&lines);
+    expect_file![format!("{GOLDEN}/answers.txt")].assert_eq(&answers(&world).await);
+}
+
+#[tokio::test]
+async fn what_format_one_stored_still_opens() {
+    let world = at_a_fixed_time().await;
+    let stored = std::fs::read_to_string(format!("{GOLDEN}/stored.txt")).unwrap();
+    for (place, content) in stored.lines().filter_map(|line| line.split_once(' ')) {
+        if place == "object" {
+            std::fs::create_dir_all(world.buckets().join(Path::new(content).parent().unwrap())).unwrap();
+            std::fs::copy(format!("{GOLDEN}/format-1.parquet"), world.buckets().join(content)).unwrap();
+        } else {
+            world.put_item(place, serde_json::from_str(content).unwrap()).await;
+        }
+    }
+    assert_eq!(answers(&world).await, std::fs::read_to_string(format!("{GOLDEN}/answers.txt")).unwrap());
+    assert_eq!(world.all("/v1/devices/온도계-1/readings").await[0], archived());
+    assert_eq!((world.run(Job::Digest).await, world.run(Job::Eraser).await), (1, 1));
+}

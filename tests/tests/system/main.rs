@@ -1,0 +1,19 @@
+//! The whole system over HTTP, through the real SDK.
+
+mod access;
+mod archive;
+mod cache;
+mod catalog;
+mod compaction;
+mod contract;
+mod dating;
+mod dating_jobs;
+mod dating_model;
+mod devices;
+mod formats;
+mod ingest;
+mod modelling;
+mod paging;
+mod sharding;
+mod streams;
+mod summary;

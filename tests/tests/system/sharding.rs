@@ -1,0 +1,193 @@
+//! The control loop through HTTP and the capacity gate.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use evenkeel_functions::Job;
+use evenkeel_local::Capacity;
+use evenkeel_tests::{DAY, MINUTE, Seen, World, reading};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::ingest::with_device;
+
+async fn gated(capacity: Capacity) -> World {
+    World::with(|options| (options.capacity, options.api_instances) = (Some(capacity), 3)).await
+}
+
+/// Sends readings as fast as they are taken, and again after each 503.
+async fn flood(world: &World, device: &str, start: Timestamp, numbers: Range<i64>) {
+    let send = async |first: i64| {
+        let batch = || (first..first + 25).map(|n| reading(start.as_millisecond() + n, n));
+        while world.post_readings(device, batch()).await.status != 200 {}
+    };
+    stream::iter(numbers.step_by(25)).for_each_concurrent(8, send).await;
+}
+
+async fn shards(world: &World, path: &str) -> Value {
+    world.get(&format!("/v1/{path}/shards")).await.is(200)
+}
+
+fn data_queries(world: &World) -> Vec<Seen> {
+    world
+        .tap
+        .take()
+        .into_iter()
+        .filter(|call| call.operation == "Query" && call.resource == "DataTable")
+        .collect()
+}
+
+#[tokio::test]
+async fn a_hot_device_widens_and_narrows_and_every_reading_reads_back_once() {
+    let world = gated(Capacity::of_partition(50)).await;
+    world.register("d").await;
+    let start = world.now();
+    let reader = async {
+        for _ in 0..5 {
+            assert!(world.numbers("d", "limit=300").await.is_sorted_by(|a, b| a < b));
+            tokio::time::sleep(MINUTE / 120).await;
+        }
+    };
+    tokio::join!(flood(&world, "d", start, 0..2_000), reader);
+    let hot = shards(&world, "devices/d").await;
+    assert!(hot["count"].as_u64() > Some(2) && world.metric("Throttles") > 0, "{hot}");
+    assert!(
+        hot["changes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|change| change["reason"] == "throttle" || change["reason"] == "rate")
+    );
+
+    world.run(Job::Rebalancer).await;
+    assert_eq!(shards(&world, "devices/d").await["count"], hot["count"], "the hold time has not passed");
+    world.advance(6 * MINUTE);
+    world.run(Job::Rebalancer).await;
+    flood(&world, "d", start, 2_000..2_025).await;
+    let quiet = shards(&world, "devices/d").await;
+    assert_eq!((&quiet["count"], &quiet["changes"][0]["reason"]), (&json!(1), &json!("quiet")));
+    assert_eq!(world.numbers("d", "limit=1000").await, Vec::from_iter(0..2_025));
+}
+
+#[tokio::test]
+async fn a_hot_index_key_widens_and_each_like_is_listed_once() {
+    let world = gated(Capacity::of_partition(50)).await;
+    let admirers: BTreeSet<_> = (0..2_000).map(|number| format!("u{number}")).collect();
+    let like =
+        async |name: &String| while world.put(&format!("/v1/users/{name}/likes/star")).await.status != 200 {};
+    stream::iter(&admirers).for_each_concurrent(128, like).await;
+    assert!(shards(&world, "users/star").await["count"].as_u64() > Some(1));
+    for _ in ["wide", "narrow"] {
+        let mut listed = world.column("/v1/users/star/liked-by?limit=300", "from").await;
+        listed.sort();
+        assert_eq!(listed, Vec::from_iter(admirers.clone()));
+        world.finish(Job::Rebalancer).await;
+    }
+    assert_eq!(shards(&world, "users/star").await["count"], 1);
+}
+
+#[tokio::test]
+async fn a_cold_key_on_a_hot_key_s_partition_gets_no_shard() {
+    let mut capacity = Capacity::of_partition(50);
+    capacity.partition_of = |key| if key.ends_with("#00000") { "shared" } else { key };
+    let world = gated(capacity).await;
+    for device in ["hot", "cold"] {
+        world.register(device).await;
+    }
+    world.set_shards("hot", 1).await;
+    let cold = async {
+        for n in 0..15 {
+            while world.post_readings("cold", [reading(n, n)]).await.status != 200 {}
+            tokio::time::sleep(MINUTE / 300).await;
+        }
+    };
+    tokio::join!(flood(&world, "hot", world.now(), 0..250), cold);
+    assert!(world.metric("Throttles") > 0);
+    assert_eq!(shards(&world, "devices/cold").await["changes"], json!([]));
+    assert_eq!(shards(&world, "devices/hot").await["count"], 1, "it is fixed");
+}
+
+#[tokio::test]
+async fn a_table_s_limit_adds_no_shard() {
+    let mut capacity = Capacity::of_partition(200);
+    capacity.table = Some(80);
+    let world = gated(capacity).await;
+    world.register("d").await;
+    flood(&world, "d", world.now(), 0..400).await;
+    assert!(world.metric("Throttles") > 0);
+    assert_eq!(shards(&world, "devices/d").await["changes"], json!([]));
+}
+
+#[tokio::test]
+async fn the_cap_holds_and_is_a_metric() {
+    let world = World::with(|options| {
+        options.capacity = Some(Capacity::of_partition(50));
+        options.set("SHARD_CAP", 2);
+    })
+    .await;
+    world.register("d").await;
+    flood(&world, "d", world.now(), 0..600).await;
+    assert!(
+        world.metric("ShardCapReached") > 0,
+        "{} {:?}",
+        shards(&world, "devices/d").await,
+        world.items("ShardTable").await
+    );
+    assert_eq!(shards(&world, "devices/d").await["count"], 2);
+}
+
+#[tokio::test]
+async fn a_read_asks_only_the_shards_of_its_days_and_fetches_little_more_than_it_returns() {
+    let world = with_device().await;
+    let (today, ms) = (world.now(), world.now().as_millisecond());
+    world.store("d", [reading(today - 2 * DAY, -1)]).await;
+    world.set_shards("d", 32).await;
+    world.store("d", (0..4_000).map(|n| reading(ms + n, n))).await;
+    world.set_shards("d", 1).await;
+    world.advance(2 * DAY);
+    world.store("d", [reading(world.now(), 4_000)]).await;
+
+    for (query, expected) in [(format!("to={}", today - DAY), -1), (format!("from={}", today + DAY), 4_000)] {
+        world.tap.take();
+        assert_eq!((world.numbers("d", &query).await, data_queries(&world).len()), (vec![expected], 1));
+    }
+    for order in ["asc", "desc"] {
+        world.get(&format!("/v1/devices/d/readings?limit=1000&order={order}")).await.is(200);
+        let read: usize = data_queries(&world).iter().map(|query| query.amount).sum();
+        assert!((1_000..=1_500).contains(&read), "{read} items read");
+    }
+}
+
+#[tokio::test]
+async fn a_span_is_dropped_only_once_its_shard_is_empty() {
+    let world = with_device().await;
+    world.set_shards("d", 4).await;
+    world.store("d", (0..40).map(|n| reading(world.now(), n))).await;
+    world.set_shards("d", 1).await;
+    for (wait, queries) in [(DAY, 4), (90 * DAY, 1)] {
+        world.advance(wait);
+        world.expire().await;
+        world.run(Job::Rebalancer).await;
+        world.tap.take();
+        assert_eq!((world.numbers("d", "limit=1000").await.len(), data_queries(&world).len()), (40, queries));
+    }
+}
+
+#[tokio::test]
+async fn a_stale_writer_with_a_skewed_clock_hides_no_row() {
+    let world = World::with(|options| options.api_instances = 2).await;
+    world.register("d").await;
+    world.set_shards("d", 8).await;
+    world.store("d", (0..20).map(|n| reading(n, n))).await;
+    // The other instance lowers the count. This one goes on with eight, and with days not yet in any span.
+    world.set_shards("d", 1).await;
+    world.store("d", (20..40).map(|n| reading(n * 86_400, n))).await;
+    world.shift(-jiff::SignedDuration::from_hours(30));
+    world.store("d", (40..60).map(|n| reading(n * 86_400, n))).await;
+    assert_eq!(world.numbers("d", "").await, Vec::from_iter(0..60));
+    assert_eq!(
+        world.numbers("d", &format!("from={}&order=desc", 30 * 86_400)).await,
+        Vec::from_iter((30..60).rev())
+    );
+}
