@@ -1,0 +1,29 @@
+//! Salts hot Kafka keys, and puts them back together.
+//!
+//! - An unsalted key goes where Java's client would send it.
+//! - Only a header marks a record as salted, so no key is ever mistaken for a salted one.
+//! - Compacted topics, and keys on the never-salt list, are never salted.
+//! - The reassembler's totals equal those of the unsalted stream.
+
+mod cluster;
+mod error;
+mod flags;
+mod format;
+mod producer;
+pub mod reassemble;
+mod spreader;
+#[doc(hidden)]
+pub mod trial;
+pub mod watch;
+
+pub use error::{Error, Result};
+pub use flags::{Flag, FlagStore, MemoryFlags, RedisFlags, StoredFlag};
+pub use format::{HEADER, NeverSalt, original_key, partition_of};
+pub use producer::SaltingProducer;
+pub use rdkafka;
+
+/// The time since the epoch.
+#[expect(clippy::disallowed_methods, reason = "the one place in this crate that reads the system's time")]
+pub fn wall_clock() -> std::time::Duration {
+    std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap_or_default()
+}

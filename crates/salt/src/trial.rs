@@ -1,0 +1,74 @@
+//! Rate-limited consumers, for the demo, the tests and the benchmark.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+use crate::Result;
+use crate::cluster::{partition_count, reader_config};
+
+const SLICE: Duration = Duration::from_millis(100);
+
+/// One consumer for each partition. They stop when this is dropped.
+pub struct SlowConsumers {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<Result<()>>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    consumed: AtomicU64,
+    stopping: AtomicBool,
+}
+
+impl SlowConsumers {
+    /// Each takes at most `rate` records a second.
+    pub fn start(config: &ClientConfig, topic: &str, group: &str, rate: u32) -> Result<Self> {
+        let (config, shared) = (reader_config(config, group), Arc::<Shared>::default());
+        let mut threads = Vec::new();
+        for partition in 0..partition_count(config.create::<BaseConsumer>()?.client(), topic)? as i32 {
+            let (consumer, topic, shared) = (config.create()?, topic.to_owned(), shared.clone());
+            threads.push(std::thread::spawn(move || consume(&consumer, &topic, partition, rate, &shared)));
+        }
+        Ok(Self { shared, threads })
+    }
+
+    pub fn consumed(&self) -> u64 {
+        self.shared.consumed.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for SlowConsumers {
+    fn drop(&mut self) {
+        self.shared.stopping.store(true, Ordering::Relaxed);
+        for error in self.threads.drain(..).filter_map(|thread| thread.join().ok()?.err()) {
+            tracing::warn!(?error, "a consumer had stopped");
+        }
+    }
+}
+
+fn consume(consumer: &BaseConsumer, topic: &str, partition: i32, rate: u32, shared: &Shared) -> Result<()> {
+    let at = |offset| {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(topic, partition, offset).map(|()| list)
+    };
+    consumer.assign(&at(Offset::Beginning)?)?;
+    while !shared.stopping.load(Ordering::Relaxed) {
+        let (slice_end, mut next) = (Instant::now() + SLICE, None);
+        let left = || slice_end.saturating_duration_since(Instant::now());
+        for record in std::iter::from_fn(|| consumer.poll(left())).flatten().take(rate.div_ceil(10) as usize)
+        {
+            next = Some(Offset::Offset(record.offset() + 1));
+            shared.consumed.fetch_add(1, Ordering::Relaxed);
+        }
+        if let Some(next) = next {
+            consumer.commit(&at(next)?, CommitMode::Async)?;
+        }
+        std::thread::sleep(left());
+    }
+    Ok(())
+}
