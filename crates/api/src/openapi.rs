@@ -62,6 +62,10 @@ fn complete(path: &str, operation: &mut Value) {
     }
     operation["parameters"] = parameters.into();
 
+    let topics = [("/shards", "shards"), ("/catalog", "catalog"), ("device", "devices")];
+    let topic = topics.into_iter().find_map(|(mark, topic)| path.contains(mark).then_some(topic));
+    operation["tags"] = json!([topic.unwrap_or("dating")]);
+
     let scheme = if path.starts_with("/v1/ingest/") { "deviceKey" } else { "token" };
     operation["security"] = json!([{scheme: []}]);
     for (status, _) in PROBLEMS {

@@ -1,12 +1,15 @@
 //! `evenkeel dev`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use evenkeel_local::{Capacity, Options, Stack};
 use evenkeel_table::parse_duration;
+
+use crate::console;
 
 /// A writer may trust its cache for two seconds, and a grace period has to outlast that.
 const SHORTEST_GRACE: Duration = Duration::from_secs(3);
@@ -75,7 +78,7 @@ impl Dev {
         let stop = stop_signal()?;
         let stack = Stack::start(self.options()).await?;
         stack.run_in_background(self.ttl_sweep.0, self.schedule_every)?;
-        println!("evenkeel is ready at {}", stack.url());
+        println!("The API and the console are ready at {}", stack.url());
         serve_until(stack, stop).await;
         Ok(())
     }
@@ -83,6 +86,7 @@ impl Dev {
     fn options(&self) -> Options {
         let mut options = Options::new(&self.data_dir);
         options.port = self.port;
+        options.extra_routes = Some(Arc::new(console::routes));
         options.stack_name = self.stack_name.clone();
         options.dynamodb_endpoint = self.dynamodb_endpoint.as_ref().map(ToString::to_string);
         options.capacity = self.partition_wcu.map(Capacity::of_partition);

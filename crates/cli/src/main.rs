@@ -1,43 +1,68 @@
 //! The `evenkeel` command.
 
+mod cells;
+mod client;
+mod console;
+mod demo;
 mod dev;
+mod devices;
+mod export;
+mod failure;
+mod import;
 mod repair;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 
 /// A DynamoDB data layer that survives hot keys
 #[derive(Parser)]
-#[command(name = "evenkeel", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
+#[command(
+    name = "evenkeel",
+    version,
+    after_help = "Start with `evenkeel demo`. Commands that take --url read a token from EVENKEEL_TOKEN.
 
-#[derive(Subcommand)]
+Exit codes: 0 done, 1 failed, 2 bad usage, 3 bad input file, 4 refused by the API, 5 API unreachable"
+)]
 enum Command {
+    Demo(demo::Demo),
     Dev(dev::Dev),
+    #[command(subcommand)]
+    Import(import::Import),
+    #[command(subcommand)]
+    Export(export::Export),
+    Devices(devices::Devices),
+    Shards(devices::Shards),
     Replay(repair::Replay),
     Reconcile(repair::Reconcile),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(evenkeel completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let cli = Cli::parse();
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,s3s=off,s3s_fs=off".into());
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
-    let outcome = match cli.command {
+    let outcome = match Command::parse() {
+        Command::Demo(command) => command.run().await,
         Command::Dev(command) => command.run().await,
+        Command::Import(command) => command.run().await,
+        Command::Export(command) => command.run().await,
+        Command::Devices(command) => command.run().await,
+        Command::Shards(command) => command.run().await,
         Command::Replay(command) => command.run().await,
         Command::Reconcile(command) => command.run().await,
+        Command::Completions { shell } => completions(shell),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "evenkeel", &mut script);
+    Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
 }

@@ -19,4 +19,4 @@ pub mod wire;
 
 pub use gate::Capacity;
 pub use options::Options;
-pub use stack::{Connection, Stack};
+pub use stack::{Connection, Stack, TriggerStatus};

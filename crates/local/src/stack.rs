@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, anyhow};
 use axum::Json;
@@ -22,7 +23,7 @@ use crate::engine::Engine;
 use crate::gate::Gate;
 use crate::gateway::Gateway;
 use crate::object_store::ObjectStore;
-use crate::streams::{Delivery, Poller};
+use crate::streams::{Delivery, Gauge, Poller};
 use crate::template::Template;
 use crate::wire::{Layer, s3_config, sdk_config};
 use crate::{Options, tables, ttl};
@@ -58,6 +59,16 @@ impl Connection {
     }
 }
 
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TriggerStatus {
+    pub function: &'static str,
+    /// The age of the oldest record that it is working on.
+    pub lag_seconds: i64,
+    /// Records since the start.
+    pub delivered: u64,
+}
+
 /// A running stack, which clones share. Its API answers at once. Streams, TTL and schedules move
 /// when asked to, or by themselves after [`Stack::run_in_background`].
 #[derive(Clone)]
@@ -73,6 +84,7 @@ pub(crate) struct Running {
     dynamodb: aws_sdk_dynamodb::Client,
     /// By the name of the table whose stream each one reads.
     pub pollers: HashMap<String, Mutex<Poller>>,
+    gauges: Vec<(Consumer, Arc<Gauge>)>,
     pub engine: Option<Engine>,
     pub stopping: CancellationToken,
     pub tasks: TaskTracker,
@@ -106,6 +118,7 @@ impl Stack {
             dynamodb: aws_sdk_dynamodb::Client::new(&sdk_config(&dynamodb_endpoint, RUNTIME, &[])),
             connection: Connection { dynamodb_endpoint, s3_endpoint: objects.endpoint.clone(), variables },
             pollers: HashMap::new(),
+            gauges: Vec::new(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             _objects: objects,
@@ -115,7 +128,7 @@ impl Stack {
             settings,
             engine,
         };
-        running.pollers = running.create_tables_and_triggers().await?;
+        running.create_tables_and_triggers().await?;
         let stack = Self(Arc::new(running));
         stack.serve(listener);
         Ok(stack)
@@ -156,6 +169,18 @@ impl Stack {
     /// A new instance of a function, with empty caches.
     pub fn instance(&self, function: &'static str) -> Functions {
         self.0.instance(function)
+    }
+
+    pub fn triggers(&self) -> Vec<TriggerStatus> {
+        let now = self.0.options.stream_clock.now().as_second();
+        let status = |(consumer, gauge): &(Consumer, Arc<Gauge>)| TriggerStatus {
+            function: consumer.name(),
+            lag_seconds: Some(gauge.oldest.load(Ordering::Relaxed))
+                .filter(|oldest| *oldest > 0)
+                .map_or(0, |oldest| now - oldest),
+            delivered: gauge.delivered.load(Ordering::Relaxed),
+        };
+        self.0.gauges.iter().map(status).collect()
     }
 
     /// Delivers stream records until none is left, and returns how many it read.
@@ -202,7 +227,7 @@ impl Running {
         self.connection.instance(self.settings.clone(), function, &self.layers, self.options.ambient.clone())
     }
 
-    async fn create_tables_and_triggers(&self) -> Result<HashMap<String, Mutex<Poller>>> {
+    async fn create_tables_and_triggers(&mut self) -> Result<()> {
         let Connection { dynamodb_endpoint, s3_endpoint, .. } = &self.connection;
         let mut streams = HashMap::new();
         for table in &self.template.tables {
@@ -213,7 +238,6 @@ impl Running {
         }
 
         let client = aws_sdk_dynamodbstreams::Client::new(&sdk_config(dynamodb_endpoint, RUNTIME, &[]));
-        let mut pollers = HashMap::new();
         for &consumer in Consumer::ALL {
             let function = self.template.function(consumer.name())?;
             let trigger = function.trigger.clone().context("a stream function has no trigger")?;
@@ -229,9 +253,11 @@ impl Running {
                 trigger,
             };
             let file = self.options.data_dir.join(format!("checkpoints/{}.json", consumer.name()));
-            pollers.insert(table, Mutex::new(Poller::new(client.clone(), stream.clone(), delivery, file)?));
+            let poller = Poller::new(client.clone(), stream.clone(), delivery, file)?;
+            self.gauges.push((consumer, poller.gauge.clone()));
+            self.pollers.insert(table, Mutex::new(poller));
         }
-        Ok(pollers)
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::{Client, ClientContext, DefaultClientContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::KafkaError;
 
 use crate::{Error, Result};
 
@@ -24,13 +24,14 @@ pub(crate) fn partition_count(client: &Client<impl ClientContext>, topic: &str) 
 pub(crate) fn saltable_partitions(config: &ClientConfig, topic: &str) -> Result<Option<usize>> {
     let admin: AdminClient<DefaultClientContext> = config.create()?;
     let partitions = partition_count(admin.inner(), topic)?;
+    // librdkafka's mock cluster cannot describe a topic, and never compacts one.
+    if admin.inner().fetch_cluster_id(TIMEOUT).is_some_and(|id| id.starts_with("mockCluster")) {
+        return Ok(Some(partitions));
+    }
     let (resource, options) =
         (ResourceSpecifier::Topic(topic), AdminOptions::new().request_timeout(Some(TIMEOUT)));
-    let described = match futures::executor::block_on(admin.describe_configs([&resource], &options)) {
-        // Only librdkafka's mock cluster lacks this request, and it never compacts.
-        Err(KafkaError::AdminOp(RDKafkaErrorCode::UnsupportedFeature)) => return Ok(Some(partitions)),
-        described => described?.into_iter().next().transpose().map_err(KafkaError::AdminOp)?,
-    };
+    let described = futures::executor::block_on(admin.describe_configs([&resource], &options))?;
+    let described = described.into_iter().next().transpose().map_err(KafkaError::AdminOp)?;
     match described.and_then(|topic| topic.get("cleanup.policy")?.value.clone()) {
         Some(policy) => Ok((!policy.contains("compact")).then_some(partitions)),
         None => Err(Error::Invalid(format!(

@@ -28,8 +28,8 @@ pub(crate) struct Delivery {
 
 impl Delivery {
     /// Returns once every record is processed or set aside.
-    pub async fn deliver(&self, shard: &str, records: Vec<Value>, paced: bool) -> Result<()> {
-        let mut waiting = vec![(&records[..], 0)];
+    pub async fn deliver(&self, shard: &str, records: &[Value], paced: bool) -> Result<()> {
+        let mut waiting = vec![(records, 0)];
         while let Some((batch, retries)) = waiting.pop() {
             let (aged, batch) =
                 batch.split_at(batch.iter().take_while(|record| self.is_too_old(record)).count());

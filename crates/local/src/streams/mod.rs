@@ -6,6 +6,8 @@ mod records;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
 use aws_sdk_dynamodbstreams::Client;
@@ -21,7 +23,16 @@ use crate::ttl::as_the_service_would;
 const EVENT_BYTES: i64 = 4 << 20;
 const RECORDS_PER_READ: usize = 1_000;
 
+/// How a trigger is doing. It can be read while the trigger is busy.
+#[derive(Default)]
+pub(crate) struct Gauge {
+    /// When the oldest record in hand was written, in epoch seconds, or zero.
+    pub oldest: AtomicI64,
+    pub delivered: AtomicU64,
+}
+
 pub(crate) struct Poller {
+    pub gauge: Arc<Gauge>,
     client: Client,
     stream_arn: String,
     delivery: Delivery,
@@ -43,7 +54,15 @@ struct Batch {
 impl Poller {
     pub fn new(client: Client, stream_arn: String, delivery: Delivery, file: PathBuf) -> Result<Self> {
         let checkpoints = Checkpoints::open(file, &stream_arn)?;
-        Ok(Self { client, stream_arn, delivery, checkpoints, shards: Vec::new(), iterators: HashMap::new() })
+        Ok(Self {
+            gauge: Arc::default(),
+            client,
+            stream_arn,
+            delivery,
+            checkpoints,
+            shards: Vec::new(),
+            iterators: HashMap::new(),
+        })
     }
 
     /// Delivers one batch from each shard, and returns how many records it read. If `paced`, it
@@ -60,7 +79,14 @@ impl Poller {
                 None => self.iterator_at_checkpoint(&shard).await?,
             };
             let batch = self.read_batch(iterator).await?;
-            self.delivery.deliver(&shard, batch.records, paced).await?;
+            let oldest = batch
+                .records
+                .first()
+                .and_then(|record| record["dynamodb"]["ApproximateCreationDateTime"].as_i64());
+            self.gauge.oldest.store(oldest.unwrap_or(0), Ordering::Relaxed);
+            self.delivery.deliver(&shard, &batch.records, paced).await?;
+            self.gauge.oldest.store(0, Ordering::Relaxed);
+            self.gauge.delivered.fetch_add(batch.records.len() as u64, Ordering::Relaxed);
             read += batch.read;
             self.checkpoints.advance(&shard, batch.last, batch.next_iterator.is_none())?;
             match batch.next_iterator {

@@ -131,7 +131,7 @@ impl Reassembler<'_> {
                 take(&mut self.progress, self.settings, &record);
             }
             Some(Err(KafkaError::PartitionEOF(partition))) => {
-                drop(self.at_end_since.insert(partition, Some(Instant::now())))
+                _ = self.at_end_since.insert(partition, Some(Instant::now()))
             }
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
             Some(Err(error)) => {

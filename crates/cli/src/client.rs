@@ -1,0 +1,145 @@
+//! Calls the API, local or deployed. Every request that it sends is safe to repeat.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use evenkeel_table::{Backoff, Random};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{Method, Url};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::failure::Failure;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
+
+#[derive(Args)]
+pub struct Target {
+    /// The API's address
+    #[arg(long, env = "EVENKEEL_URL", default_value = "http://127.0.0.1:3000")]
+    url: Url,
+}
+
+impl Target {
+    pub fn client(&self) -> Result<Client> {
+        Client::new(self.url.clone(), std::env::var("EVENKEEL_TOKEN").ok().filter(|token| !token.is_empty()))
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    token: Option<String>,
+    random: Random,
+    /// Until then, a failure to connect is more likely a wrong address than a passing fault.
+    has_answered: AtomicBool,
+}
+
+impl Client {
+    pub fn new(base: Url, token: Option<String>) -> Result<Self> {
+        let http = reqwest::Client::builder().timeout(REQUEST_TIMEOUT);
+        let http = match base.host_str() {
+            // Loading the system's certificates is slow, and a bare machine has none.
+            Some("127.0.0.1" | "localhost" | "[::1]") if base.scheme() == "http" => {
+                http.no_proxy().tls_certs_only([])
+            }
+            _ => http,
+        };
+        Ok(Self {
+            http: http.build()?,
+            base,
+            token,
+            random: Random::from_entropy(),
+            has_answered: false.into(),
+        })
+    }
+
+    /// The address of `/v1/` and these segments, each escaped.
+    pub fn url(&self, segments: &[&str]) -> Result<Url> {
+        let mut url = self.base.clone();
+        url.path_segments_mut()
+            .map_err(|()| anyhow!("--url must start with http:// or https://"))?
+            .pop_if_empty()
+            .push("v1")
+            .extend(segments);
+        Ok(url)
+    }
+
+    pub async fn get(&self, segments: &[&str]) -> Result<Value> {
+        self.send(Method::GET, self.url(segments)?, String::new()).await
+    }
+
+    pub async fn put(&self, segments: &[&str]) -> Result<Value> {
+        self.send(Method::PUT, self.url(segments)?, String::new()).await
+    }
+
+    pub async fn post_readings(&self, device: &str, batch: String) -> Result<u64> {
+        let answer = self.send(Method::POST, self.url(&["devices", device, "readings"])?, batch).await?;
+        answer["stored"].as_u64().context("the API did not say how many it stored")
+    }
+
+    /// Calls `each` on every item of a list, holding one page at a time.
+    pub async fn list(&self, url: Url, mut each: impl FnMut(&Value) -> Result<()>) -> Result<()> {
+        let mut cursor = None::<String>;
+        loop {
+            let mut page_url = url.clone();
+            page_url
+                .query_pairs_mut()
+                .append_pair("limit", "1000")
+                .extend_pairs(cursor.map(|cursor| ("cursor", cursor)));
+            let page = self.send(Method::GET, page_url, String::new()).await?;
+            page["items"].as_array().context("the answer is no list")?.iter().try_for_each(&mut each)?;
+            cursor = page["next"].as_str().map(Into::into);
+            if cursor.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn send(&self, method: Method, url: Url, body: String) -> Result<Value> {
+        let mut backoff = Backoff::until(Instant::now() + PATIENCE, self.random.clone());
+        loop {
+            let request =
+                self.http.request(method.clone(), url.clone()).header(CONTENT_TYPE, "application/json");
+            let request = self.token.iter().fold(request, |request, token| request.bearer_auth(token));
+            let (problem, wait) = match exchange(request.body(body.clone())).await {
+                Ok((status, wait, text)) => {
+                    self.has_answered.store(true, Ordering::Relaxed);
+                    match status {
+                        200..300 if text.is_empty() => return Ok(Value::Null),
+                        200..300 => {
+                            return serde_json::from_str(&text)
+                                .with_context(|| format!("{} is no evenkeel API", self.base));
+                        }
+                        429 | 502..=504 => (format!("it keeps answering {status}"), wait),
+                        _ => return Err(refusal(status, &text).into()),
+                    }
+                }
+                Err(error) => (anyhow!(error).root_cause().to_string(), Duration::ZERO),
+            };
+            let failure = Failure::Unreachable(format!("cannot use the API at {}: {problem}", self.base));
+            if !self.has_answered.load(Ordering::Relaxed) {
+                return Err(failure.into());
+            }
+            backoff.pause_or(failure).await?;
+            tokio::time::sleep(wait.min(PATIENCE)).await;
+        }
+    }
+}
+
+/// The answer's status, its `Retry-After`, and its body.
+async fn exchange(request: reqwest::RequestBuilder) -> reqwest::Result<(u16, Duration, String)> {
+    let response = request.send().await?;
+    let wait = response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+    Ok((response.status().as_u16(), Duration::from_secs(wait.unwrap_or(0)), response.text().await?))
+}
+
+fn refusal(status: u16, text: &str) -> Failure {
+    let problem: Value = serde_json::from_str(text).unwrap_or_default();
+    let detail = problem["detail"].as_str().map_or_else(|| text.chars().take(200).collect(), String::from);
+    let hint = if status == 401 { "; check EVENKEEL_TOKEN" } else { "" };
+    Failure::Refused { status, detail: detail + hint }
+}

@@ -1,0 +1,43 @@
+//! The console at `/`: its files, compiled in, and the views under `/_local/` that the API lacks.
+
+mod views;
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
+use evenkeel_local::Stack;
+
+/// No inline script, and nothing from elsewhere, so text that became markup still could not run.
+const POLICY: &str = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+macro_rules! asset {
+    ($name:literal, $kind:expr) => {
+        (concat!("/console/", $name), $kind, include_str!(concat!("assets/", $name)))
+    };
+}
+
+const FILES: &[(&str, &str, &str)] = &[
+    ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
+    asset!("style.css", "text/css"),
+    asset!("vendor/uPlot.min.css", "text/css"),
+    asset!("vendor/uPlot.iife.min.js", SCRIPT),
+    asset!("main.js", SCRIPT),
+    asset!("page.js", SCRIPT),
+    asset!("chart.js", SCRIPT),
+    asset!("devices.js", SCRIPT),
+    asset!("dating.js", SCRIPT),
+    asset!("storage.js", SCRIPT),
+    asset!("reference.js", SCRIPT),
+];
+
+pub fn routes(stack: Stack) -> Router {
+    FILES.iter().fold(views::routes(stack), |router, &(path, kind, text)| {
+        let headers = [
+            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::CACHE_CONTROL, "no-cache"),
+        ];
+        router.route(path, get((headers, text)))
+    })
+}

@@ -1,0 +1,189 @@
+//! `evenkeel demo`: a short story, told by the real system through its API.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use evenkeel_local::{Capacity, Options, Stack};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::dev::{serve_until, stop_signal};
+use crate::{console, devices};
+
+const PARTITION_UNITS: u32 = 50;
+const HOT_RATE: u32 = 500;
+const HOT_SECONDS: u32 = 12;
+const SECOND: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Start everything, and watch a match, a hot key and the archive. Nothing is kept
+#[derive(Args)]
+pub struct Demo {
+    /// The port of the API and the console; 0 picks a free one
+    #[arg(long, default_value_t = 0)]
+    port: u16,
+    /// Stop when the story ends
+    #[arg(long)]
+    exit: bool,
+}
+
+impl Demo {
+    pub async fn run(self) -> Result<()> {
+        let (mut stop, folder) = (Box::pin(stop_signal()?), tempfile::tempdir()?);
+        let mut options = Options::new(folder.path());
+        (options.port, options.in_memory) = (self.port, true);
+        options.extra_routes = Some(Arc::new(console::routes));
+        options.capacity = Some(Capacity::of_partition(PARTITION_UNITS));
+        for (variable, value) in [("SHARD_HOLD", "6s"), ("GRACE_PERIOD", "3s"), ("READING_RETENTION", "1d")] {
+            options.set(variable, value);
+        }
+        let stack = Stack::start(options).await?;
+        stack.run_in_background(Some(SECOND * 2), Some(SECOND))?;
+        println!("The console is at {}\n", stack.url());
+
+        let story = Story { api: Client::new(stack.url().parse()?, None)?, stack: stack.clone() };
+        tokio::select! {
+            told = story.tell() => told?,
+            () = &mut stop => return Ok(()),
+        }
+        if !self.exit {
+            println!("\nHave a look at {}. Ctrl-C stops it.", stack.url());
+            serve_until(stack, stop).await;
+        }
+        Ok(())
+    }
+}
+
+struct Story {
+    api: Client,
+    stack: Stack,
+}
+
+impl Story {
+    async fn tell(&self) -> Result<()> {
+        self.make_a_match().await?;
+        let history = self.add_sensors().await?;
+        self.drive_a_device_hot().await?;
+
+        let delivered = async || {
+            Ok(self
+                .stack
+                .triggers()
+                .iter()
+                .find(|it| it.function == "archiver" && it.delivered > 0)
+                .map(|it| it.delivered))
+        };
+        let moved = wait_for("the archive", delivered).await?;
+        println!(
+            "archive   {moved} readings over a day old expired to S3. One query returns {} of the boiler's {history}.",
+            self.count("boiler").await?
+        );
+        Ok(())
+    }
+
+    async fn make_a_match(&self) -> Result<()> {
+        for (from, to) in [("ann", "bob"), ("cleo", "ann"), ("ann", "dev"), ("bob", "ann")] {
+            self.api.put(&["users", from, "likes", to]).await?;
+        }
+        wait_for("the match", async || Ok(self.api.get(&["users", "ann", "matches", "bob"]).await.ok()))
+            .await?;
+        println!("match     ann and bob like each other, and the stream made them a match.");
+        Ok(())
+    }
+
+    /// Returns how many readings each has.
+    async fn add_sensors(&self) -> Result<usize> {
+        let (now, hours) = (self.now(), (0..48_u32).rev());
+        for (device, base) in [("boiler", 62.0), ("greenhouse", 21.0)] {
+            let celsius = |hour| ((base + 4.0 * (f64::from(hour) / 3.82).sin()) * 10.0).round() / 10.0;
+            self.api.put(&["users", "ann", "devices", device]).await?;
+            self.store(
+                device,
+                hours.clone().map(|hour| (now - SECOND * 3_600 * hour, json!({"celsius": celsius(hour)}))),
+            )
+            .await?;
+        }
+        Ok(hours.len())
+    }
+
+    async fn drive_a_device_hot(&self) -> Result<()> {
+        println!(
+            "load      turbine sends {HOT_RATE} readings a second to a simulated partition that takes {PARTITION_UNITS}."
+        );
+        self.api.put(&["users", "ann", "devices", "turbine"]).await?;
+        let (began, started_at) = (tokio::time::Instant::now(), self.now());
+        let send_a_tenth = async |tenth: u32| {
+            tokio::time::sleep_until(began + SECOND * tenth / 10).await;
+            let reading = |n: u32| {
+                (
+                    started_at + SECOND * n / HOT_RATE,
+                    json!({"rpm": (3_000.0 + 80.0 * (f64::from(n) / 400.0).sin()).round()}),
+                )
+            };
+            self.store("turbine", (tenth * HOT_RATE / 10..(tenth + 1) * HOT_RATE / 10).map(reading)).await
+        };
+        let load = async {
+            stream::iter(0..HOT_SECONDS * 10).map(Ok).try_for_each_concurrent(None, send_a_tenth).await?;
+            println!(
+                "quiet     The burst is over, and {} of its {} readings read back.",
+                self.count("turbine").await?,
+                HOT_RATE * HOT_SECONDS
+            );
+            Ok(())
+        };
+        tokio::try_join!(load, self.follow_the_shards()).map(drop)
+    }
+
+    async fn follow_the_shards(&self) -> Result<()> {
+        let throttled = async || Ok(self.stack.ambient().metrics.drain().remove("Throttles"));
+        wait_for("a throttle", throttled).await?;
+        println!("throttle  The partition is refusing writes.");
+        let mut told = 0;
+        let narrowed = async || {
+            let state = self.api.get(&["devices", "turbine", "shards"]).await?;
+            for change in state["changes"].as_array().into_iter().flatten().rev().skip(told) {
+                let verb = if change["to"].as_u64() > change["from"].as_u64() { "widen " } else { "narrow" };
+                println!("{verb}    Shards go from {}.", devices::describe(change));
+                told += 1;
+            }
+            Ok((told > 0 && state["count"] == 1).then_some(()))
+        };
+        wait_for("the shards to narrow", narrowed).await
+    }
+
+    async fn store(&self, device: &str, readings: impl Iterator<Item = (Timestamp, Value)>) -> Result<()> {
+        let readings: Value =
+            readings.map(|(time, values)| json!({"time": time, "values": values})).collect();
+        self.api.post_readings(device, json!({"readings": readings}).to_string()).await.map(drop)
+    }
+
+    async fn count(&self, device: &str) -> Result<usize> {
+        let mut count = 0;
+        let tally = |_: &Value| {
+            count += 1;
+            Ok(())
+        };
+        self.api.list(self.api.url(&["devices", device, "readings"])?, tally).await?;
+        Ok(count)
+    }
+
+    fn now(&self) -> Timestamp {
+        self.stack.ambient().clock.now()
+    }
+}
+
+async fn wait_for<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
+    let poll = async {
+        loop {
+            if let Some(found) = probe().await? {
+                return Ok(found);
+            }
+            tokio::time::sleep(SECOND / 5).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, poll).await.with_context(|| format!("gave up waiting for {what}"))?
+}

@@ -1,0 +1,125 @@
+//! `evenkeel import readings`.
+
+use anyhow::{Context, Result};
+use clap::Args;
+use evenkeel_iot::Batch;
+use evenkeel_table::{Clock, Id};
+use futures::{TryStreamExt, stream};
+use serde_json::json;
+
+use super::rows::{Reader, Spelling};
+use super::source::Input;
+use super::{CONCURRENT_REQUESTS, progress};
+use crate::client::{Client, Target};
+use crate::failure::{bad_line, status_of};
+
+/// Small enough to pass in one request's time while a device still has one shard.
+const BATCH_READINGS: usize = 500;
+const BATCH_BYTES: usize = 512 << 10;
+
+/// Load a device's readings from CSV or JSON Lines
+#[derive(Args)]
+#[command(after_help = "Examples:
+  evenkeel import readings boiler.csv --device boiler --owner ann
+  evenkeel import readings export.csv --device boiler --timezone Europe/Berlin --date-order dmy")]
+pub struct Readings {
+    #[command(flatten)]
+    pub(super) input: Input,
+    #[arg(long)]
+    device: Id,
+    /// Register the device for this user, if it does not exist
+    #[arg(long, value_name = "USER")]
+    owner: Option<Id>,
+    #[command(flatten)]
+    pub(super) spelling: Spelling,
+    /// Print the readings as JSON Lines, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Readings {
+    pub async fn run(self) -> Result<()> {
+        let source = self.input.open()?;
+        let reader = Reader::survey(&source, &self.spelling)?;
+        let (readings, empty) = check(&reader)?;
+        reader.notes().iter().for_each(|note| eprintln!("note: {note}"));
+        if self.dry_run {
+            let mut out = std::io::stdout().lock();
+            return reader.lines()?.try_for_each(|line| {
+                Ok(line?
+                    .1
+                    .map_or(Ok(()), |json| std::io::Write::write_all(&mut out, (json + "\n").as_bytes()))?)
+            });
+        }
+
+        let client = self.target.client()?;
+        self.find_device(&client).await?;
+        let progress = progress(readings)?;
+        let send = async |(count, body)| {
+            client.post_readings(self.device.as_str(), body).await.map(|_| progress.inc(count))
+        };
+        let sent = stream::iter(batches(&reader)?).try_for_each_concurrent(CONCURRENT_REQUESTS, send).await;
+        progress.finish_and_clear();
+        sent.with_context(|| {
+            format!("stopped after {} of {readings} readings; it is safe to run again", progress.position())
+        })?;
+        match (self.json, empty) {
+            (true, _) => println!("{}", json!({"imported": readings, "rows_without_values": empty})),
+            (false, 0) => println!("Imported {readings} readings."),
+            (false, _) => {
+                println!("Imported {readings} readings, and passed over {empty} rows without values.")
+            }
+        }
+        Ok(())
+    }
+
+    async fn find_device(&self, client: &Client) -> Result<()> {
+        match (client.get(&["devices", self.device.as_str()]).await, &self.owner) {
+            (Err(error), None) if status_of(&error) == Some(404) => {
+                Err(error.context("give --owner to register the device"))
+            }
+            (found, None) => found.map(drop),
+            (_, Some(owner)) => {
+                client.put(&["users", owner.as_str(), "devices", self.device.as_str()]).await.map(drop)
+            }
+        }
+    }
+}
+
+/// Holds every line to the API's own rules. Returns how many have a reading, and how many have none.
+pub(super) fn check(reader: &Reader) -> Result<(u64, u64)> {
+    let (now, mut readings, mut empty) = (Clock::system().now(), 0, 0);
+    for line in reader.lines()? {
+        let (number, Some(reading)) = line? else {
+            empty += 1;
+            continue;
+        };
+        let parsed = Batch::parse(format!(r#"{{"readings":[{reading}]}}"#).as_bytes(), now, false);
+        parsed.map_err(|error| bad_line(number, error.to_string().trim_start_matches("readings[0].")))?;
+        readings += 1;
+    }
+    Ok((readings, empty))
+}
+
+/// Request bodies, each with its number of readings.
+fn batches(reader: &Reader) -> Result<impl Iterator<Item = Result<(u64, String)>>> {
+    let mut readings = reader.lines()?.filter_map(|line| line.map(|(_, reading)| reading).transpose());
+    let mut next_batch = move || {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while batch.len() < BATCH_READINGS && bytes < BATCH_BYTES {
+            let Some(reading) = readings.next().transpose()? else { break };
+            bytes += reading.len();
+            batch.push(reading);
+        }
+        anyhow::Ok(
+            (!batch.is_empty())
+                .then(|| (batch.len() as u64, format!(r#"{{"readings":[{}]}}"#, batch.join(",")))),
+        )
+    };
+    Ok(std::iter::from_fn(move || next_batch().transpose()))
+}

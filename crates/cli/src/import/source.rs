@@ -1,0 +1,141 @@
+//! The file, as text that can be read more than once.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::failure::{Failure, bad_line};
+
+pub const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many rows are searched for the header.
+const HEAD_ROWS: usize = 100;
+const NOT_UTF8: &str = "this is not UTF-8; save it as UTF-8, or give --encoding, such as windows-1252";
+
+#[derive(Args)]
+pub struct Input {
+    /// The file, or - for standard input
+    file: PathBuf,
+    /// The text's encoding [default: UTF-8, or what a byte order mark says]
+    #[arg(long, value_parser = |label: &str| Encoding::for_label(label.as_bytes()).ok_or("unknown encoding"))]
+    encoding: Option<&'static Encoding>,
+}
+
+/// One reader at a time: they share the file's position.
+pub struct Source {
+    file: File,
+    encoding: Option<&'static Encoding>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub line: u64,
+    pub cells: csv::StringRecord,
+}
+
+impl Row {
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).unwrap_or_default()
+    }
+
+    pub fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+    }
+
+    /// Concatenated files repeat their header.
+    pub fn repeats(&self, header: &Self) -> bool {
+        self.cells.iter().map(|cell| cell.trim_start_matches('\u{feff}')).eq(&header.cells)
+    }
+}
+
+impl Input {
+    pub fn open(&self) -> Result<Source> {
+        let open = || -> std::io::Result<File> {
+            let mut stream: Box<dyn Read> = match self.file.to_str() {
+                Some("-") => Box::new(std::io::stdin()),
+                _ if self.file.is_file() => return File::open(&self.file),
+                _ => Box::new(File::open(&self.file)?),
+            };
+            let mut copy = tempfile::tempfile()?;
+            std::io::copy(&mut stream, &mut copy).map(|_| copy)
+        };
+        let file =
+            open().with_context(|| Failure::BadFile(format!("cannot read {}", self.file.display())))?;
+        Ok(Source { file, encoding: self.encoding })
+    }
+}
+
+impl Source {
+    fn text(&self) -> Result<impl Read + '_> {
+        (&self.file).rewind()?;
+        Ok(DecodeReaderBytesBuilder::new()
+            .encoding(self.encoding)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(&self.file))
+    }
+
+    pub fn first_character(&self) -> Result<Option<u8>> {
+        Ok(BufReader::new(self.text()?)
+            .bytes()
+            .find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace))
+            .transpose()?)
+    }
+
+    /// The lines that are not blank, with their numbers.
+    pub fn lines(&self) -> Result<impl Iterator<Item = Result<(u64, String)>> + '_> {
+        let lines = (1..).zip(BufReader::new(self.text()?).lines());
+        let lines = lines
+            .map(|(number, line)| line.map(|line| (number, line)).map_err(|_| bad_line(number, NOT_UTF8)));
+        Ok(lines.filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.trim().is_empty())))
+    }
+
+    /// The rows that are not blank.
+    pub fn rows(&self, separator: u8) -> Result<impl Iterator<Item = Result<Row>> + '_> {
+        // The CSV reader's own line numbers are off after a blank line or a CR, so it is fed a line
+        // at a time, and a row's line is the one that it ended on.
+        let lines = ByLine { text: BufReader::new(self.text()?), line: 0, ended_with: b'\n' };
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(lines);
+        let mut next_row = move || {
+            let mut cells = csv::ByteRecord::new();
+            let (found, line) = (reader.read_byte_record(&mut cells)?, reader.get_ref().line);
+            let cells = csv::StringRecord::from_byte_record(cells).map_err(|_| bad_line(line, NOT_UTF8))?;
+            anyhow::Ok(found.then_some(Row { line, cells }))
+        };
+        Ok(std::iter::from_fn(move || next_row().transpose())
+            .filter(|row| !row.as_ref().is_ok_and(|row| row.filled() == 0)))
+    }
+
+    pub fn head(&self, separator: u8) -> Result<Vec<Row>> {
+        self.rows(separator)?.take(HEAD_ROWS).collect()
+    }
+}
+
+struct ByLine<R> {
+    text: R,
+    line: u64,
+    ended_with: u8,
+}
+
+impl<R: BufRead> Read for ByLine<R> {
+    fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
+        let line =
+            self.text.fill_buf()?.split_inclusive(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+        let length = line.len().min(out.len());
+        out[..length].copy_from_slice(&line[..length]);
+        if let Some(&last) = line[..length].last() {
+            self.line += u64::from(self.ended_with == b'\n' || (self.ended_with == b'\r' && line != b"\n"));
+            self.ended_with = last;
+        }
+        self.text.consume(length);
+        Ok(length)
+    }
+}

@@ -1,0 +1,123 @@
+"""Real Kafka and Redis, and a burst of tickers to put through them."""
+
+import collections
+import contextlib
+import csv
+import json
+import random
+import re
+import subprocess
+import time
+
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+from support import BINARIES, DIRECT, ROOT, data_file, eventually, free_port, is_listening, run, running
+
+SALT = BINARIES / "evenkeel-salt"
+QUICK = ["--every", "500ms", "--sustain", "2s", "--hold", "4s"]
+
+
+@contextlib.contextmanager
+def server(name, folder, port, *more):
+    with open(folder / f"{name}.log", "w") as log:
+        with running(ROOT / "scripts/servers", name, folder, port, *more, stdout=log, stderr=log) as process:
+            eventually(lambda: is_listening(port) or process.poll() is not None)
+            assert process.poll() is None, (folder / f"{name}.log").read_text()
+            yield process
+
+
+class Rig:
+    def __init__(self, kafka_port, redis_port):
+        self.brokers = f"127.0.0.1:{kafka_port}"
+        self.redis = f"127.0.0.1:{redis_port}"
+        self.admin = AdminClient({"bootstrap.servers": self.brokers})
+
+    def create(self, topic, partitions, **config):
+        self.admin.create_topics([NewTopic(topic, partitions, 1, config=config)])[topic].result()
+        eventually(lambda: len(self.admin.list_topics(topic).topics[topic].partitions) == partitions)
+
+    def command(self, subcommand, topic, *flags):
+        return [SALT, subcommand, "--topic", topic, "--brokers", self.brokers, "--redis", self.redis, *flags]
+
+    def produce(self, topic, records, *flags):
+        run(*self.command("produce", topic, "--key", "key", *flags), input=lines(records))
+
+    def read(self, topic):
+        consumer = Consumer({"bootstrap.servers": self.brokers, "group.id": "test", "enable.partition.eof": True})
+        partitions = self.admin.list_topics(topic).topics[topic].partitions
+        consumer.assign([TopicPartition(topic, number, -2) for number in partitions])
+        records, ends = [], 0
+        while ends < len(partitions):
+            record = consumer.poll(30)
+            ends += bool(record.error())
+            records += [] if record.error() else [record]
+        consumer.close()
+        return records
+
+    @contextlib.contextmanager
+    def watching(self, topic, log, *flags, port=None):
+        port = port or free_port()
+        command = self.command("watch", topic, "--group", topic, "--listen", f"127.0.0.1:{port}", *QUICK, *flags)
+        with open(log, "a") as output, running(*command, stdout=output) as process:
+            eventually(lambda: is_listening(port))
+            yield Watcher(port, log, process)
+
+    @contextlib.contextmanager
+    def traffic(self, topic, consumer_rate):
+        with (
+            running(*self.command("consume", topic, "--group", topic, "--rate", consumer_rate)),
+            running(*self.command("produce", topic, "--key", "key"), stdin=subprocess.PIPE) as producer,
+        ):
+            yield Traffic(producer)
+            producer.stdin.close()
+            assert producer.wait() == 0
+
+
+class Watcher:
+    def __init__(self, port, log, process):
+        self.port, self.log, self.process = port, log, process
+
+    def changes(self):
+        return [(change["key"], change["salted"]) for change in map(json.loads, self.log.read_text().splitlines())]
+
+    def metric(self, name):
+        text = DIRECT.open(f"http://127.0.0.1:{self.port}/metrics").read().decode()
+        return [float(value) for value in re.findall(rf"^evenkeel_salt_{name}{{.*}} (\S+)$", text, re.MULTILINE)]
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def ticker_mixes():
+    """Tweets by ticker in an ordinary five minutes, and in the five minutes of AAPL's peak."""
+    counts = collections.defaultdict(dict)
+    for file in sorted(data_file("tickers").glob("*.csv")):
+        for row in csv.DictReader(file.read_text().splitlines()):
+            counts[row["timestamp"]][file.stem] = int(row["value"])
+    by_aapl = sorted(counts.values(), key=lambda mix: mix.get("AAPL", 0))
+    assert by_aapl[-1]["AAPL"] == 13_479
+    return by_aapl[len(by_aapl) // 2], by_aapl[-1]
+
+
+class Traffic:
+    def __init__(self, producer):
+        self.producer, self.sent, self.random = producer, [], random.Random(1)
+
+    def send_until(self, done, mix, rate, seconds=90):
+        """Sends `rate` records a second, their keys weighted by `mix`. Event time runs at 20 ms a record."""
+
+        def send_a_tenth():
+            keys = self.random.choices(list(mix), list(mix.values()), k=rate // 10)
+            times = range(1_425_000_000_000 + 20 * len(self.sent), 2**62, 20)
+            records = [{"key": k, "time": t, "value": self.random.randint(-999, 9999) / 100} for k, t in zip(keys, times)]
+            self.sent += records
+            self.producer.stdin.write(lines(records))
+            self.producer.stdin.flush()
+            return done()
+
+        eventually(send_a_tenth, seconds)
+
+    def send_for(self, seconds, mix, rate):
+        end = time.monotonic() + seconds
+        self.send_until(lambda: time.monotonic() > end, mix, rate)

@@ -1,0 +1,94 @@
+"""The Lambda Runtime API, for one function's process."""
+
+import contextlib
+import json
+import queue
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support import ENV, running
+
+
+class RuntimeApi(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        event = json.dumps(self.server.events.get()).encode()
+        self.send_response(200)
+        self.send_header("Lambda-Runtime-Aws-Request-Id", "request-1")
+        self.send_header("Lambda-Runtime-Deadline-Ms", str(int(time.time() * 1000) + 60_000))
+        self.send_header("Lambda-Runtime-Invoked-Function-Arn", "arn:aws:lambda:us-east-1:000000000000:function:f")
+        self.send_header("Content-Length", str(len(event)))
+        self.end_headers()
+        self.wfile.write(event)
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.answers.put((self.path.rsplit("/", 1)[1], json.loads(body)))
+        self.send_response(202)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class Function(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), RuntimeApi)
+        self.events, self.answers = queue.Queue(), queue.Queue()
+
+    def invoke(self, event):
+        self.events.put(event)
+        kind, answer = self.answers.get(timeout=60)
+        assert kind == "response", answer
+        return answer
+
+    def handle_error(self, *_):
+        """A function that is ended leaves its last request open."""
+
+
+@contextlib.contextmanager
+def function(command, connection, log=None):
+    """Runs a function on the storage of an `evenkeel dev`, whose `/_local/connection` is given."""
+    with Function() as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        variables = {
+            "AWS_LAMBDA_RUNTIME_API": f"127.0.0.1:{server.server_port}",
+            "AWS_LAMBDA_FUNCTION_NAME": "f",
+            "AWS_LAMBDA_FUNCTION_VERSION": "1",
+            "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "256",
+            "AWS_ENDPOINT_URL_DYNAMODB": connection["dynamodb_endpoint"],
+            "AWS_ENDPOINT_URL_S3": connection["s3_endpoint"],
+        }
+        server.started = time.perf_counter()
+        with running(*command, env=ENV | connection["variables"] | variables, stdout=log) as server.process:
+            try:
+                yield server
+            finally:
+                server.shutdown()
+
+
+def http_event(method, path, claims=None, body=None, token="secret-token"):
+    context = {
+        "accountId": "000000000000",
+        "apiId": "api",
+        "domainName": "api.example",
+        "http": {"method": method, "path": path, "protocol": "HTTP/1.1", "sourceIp": "192.0.2.1", "userAgent": "t"},
+        "requestId": "gateway-1",
+        "routeKey": f"{method} /v1/{{proxy+}}",
+        "stage": "$default",
+        "time": "01/Jan/2026:00:00:00 +0000",
+        "timeEpoch": 1767225600000,
+    }
+    return {
+        "version": "2.0",
+        "routeKey": context["routeKey"],
+        "rawPath": path,
+        "rawQueryString": "",
+        "headers": {"authorization": f"Bearer {token}", "host": "api.example"},
+        "requestContext": context | ({"authorizer": {"jwt": {"claims": claims, "scopes": None}}} if claims else {}),
+        "isBase64Encoded": False,
+    } | ({} if body is None else {"body": json.dumps(body)})

@@ -1,0 +1,116 @@
+"""The binaries that `sam build` made, through the Lambda Runtime API."""
+
+import json
+
+import boto3
+import pytest
+from lambda_api import function, http_event
+from support import EVENKEEL, ROOT, dev, eventually
+
+JOBS = ["Rebalancer", "Compactor", "Purger", "Eraser", "Digest"]
+ANN = {"sub": "ann"}
+
+
+def built(name):
+    return ROOT / f".aws-sam/build/{name}Function/bootstrap"
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    with dev(tmp_path_factory.mktemp("data"), "--ttl-sweep", "off") as started:
+        started.connection = started.call("GET", "/_local/connection")
+        started.tables = started.connection["variables"]
+        endpoint = started.connection["dynamodb_endpoint"]
+        started.dynamodb = boto3.Session("local", "local", None, "us-east-1").client("dynamodb", endpoint_url=endpoint)
+        yield started
+
+
+def scan(api, table):
+    return api.dynamodb.scan(TableName=api.tables[table])["Items"]
+
+
+def stream_event(name, side, images, **more):
+    def record(number, image):
+        change = {
+            "ApproximateCreationDateTime": 1767225600,
+            "Keys": {key: image[key] for key in ("pk", "sk")},
+            side: image,
+            "SequenceNumber": f"{number:021}",
+            "SizeBytes": 100,
+        }
+        source = {"eventSource": "aws:dynamodb", "eventVersion": "1.1", "awsRegion": "us-east-1"}
+        return {"eventID": f"{number:032x}", "eventName": name, "dynamodb": change} | source | more
+
+    return {"Records": [record(number, image) for number, image in enumerate(images, 1)]}
+
+
+def test_no_function_holds_an_emulator_or_the_local_identity_rules():
+    marks = [b"dynoxide", b"sqlite3", b"s3s", b"Bearer user:", b"/_local/"]
+    assert all(mark in EVENKEEL.read_bytes() for mark in marks)
+    for name in ["Api", "Matcher", "Archiver", *JOBS]:
+        binary = built(name).read_bytes()
+        # Three letters turn up in any large binary by chance, so that crate is looked for by its path.
+        assert [mark for mark in marks if mark.replace(b"s3s", b"/s3s-") in binary] == [], name
+
+
+def test_the_api_trusts_only_claims_and_logs_no_secret(api, tmp_path):
+    with open(tmp_path / "log", "w") as log, function([built("Api")], api.connection, log) as lambda_:
+        assert lambda_.invoke(http_event("GET", "/healthz"))["statusCode"] == 200
+        refusal = lambda_.invoke(http_event("GET", "/v1/users/ann/likes", token="user:ann"))
+        assert (refusal["statusCode"], refusal["headers"]["content-type"]) == (401, "application/problem+json")
+        assert lambda_.invoke(http_event("GET", "/v1/users/bob/likes", ANN))["statusCode"] == 403
+
+        key = json.loads(lambda_.invoke(http_event("PUT", "/v1/users/ann/devices/온도계", ANN))["body"])["key"]
+        readings = {"readings": [{"time": "2030-01-01T00:00:00Z", "values": {}}]}
+        assert lambda_.invoke(http_event("POST", "/v1/ingest/온도계", body=readings, token=key))["statusCode"] == 400
+        operator = {"cognito:groups": "[operators]"}
+        assert lambda_.invoke(http_event("PUT", "/v1/devices/온도계/shards", operator, {"count": 2}))["statusCode"] == 200
+
+    text = (tmp_path / "log").read_text()
+    assert key not in text and "secret-token" not in text
+    lines = [json.loads(line) for line in text.splitlines()]
+    assert (lines[0]["span"]["requestId"], lines[0]["gateway_request_id"]) == ("request-1", "gateway-1")
+    [metrics] = [line for line in lines if "_aws" in line]
+    assert metrics["_aws"]["CloudWatchMetrics"][0]["Metrics"] == [{"Name": "ShardRaises", "Unit": "Count"}]
+    assert (metrics["ShardRaises"], metrics["Stack"]) == (1, "evenkeel")
+
+
+def test_the_matcher_takes_a_batch_of_likes(api):
+    api.call("PUT", "/v1/users/a/likes/b")
+    api.call("PUT", "/v1/users/b/likes/a")
+    [by_the_local_trigger] = eventually(lambda: scan(api, "MATCH_TABLE"))
+    api.dynamodb.delete_item(TableName=api.tables["MATCH_TABLE"], Key={"pk": by_the_local_trigger["pk"]})
+    with function([built("Matcher")], api.connection) as lambda_:
+        assert lambda_.invoke(stream_event("INSERT", "NewImage", scan(api, "LIKE_TABLE"))) == {"batchItemFailures": []}
+    assert api.call("GET", "/v1/users/a/matches/b")["matched_at"] != by_the_local_trigger["matched_at"]["S"]
+
+
+def test_the_archiver_takes_a_batch_of_ttl_removals(api):
+    readings = [{"time": f"2020-01-01T00:00:0{n}Z", "values": {"v": n + 0.5}} for n in range(3)]
+    api.call("PUT", "/v1/users/ann/devices/d")
+    api.call("POST", "/v1/devices/d/readings", {"readings": readings})
+    rows = scan(api, "DATA_TABLE")
+    for row in rows:
+        api.dynamodb.delete_item(TableName=api.tables["DATA_TABLE"], Key={"pk": row["pk"], "sk": row["sk"]})
+    assert api.all("/v1/devices/d/readings") == []
+    service = {"type": "Service", "principalId": "dynamodb.amazonaws.com"}
+    with function([built("Archiver")], api.connection) as lambda_:
+        answer = lambda_.invoke(stream_event("REMOVE", "OldImage", rows, userIdentity=service))
+    assert (answer, api.all("/v1/devices/d/readings")) == ({"batchItemFailures": []}, readings)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_each_job_takes_a_scheduled_event(api, job):
+    event = {
+        "version": "0",
+        "id": "53dc4d37-cffa-4f76-80c9-8b7d4a4d2eaa",
+        "detail-type": "Scheduled Event",
+        "source": "aws.events",
+        "account": "000000000000",
+        "time": "2026-01-01T00:00:00Z",
+        "region": "us-east-1",
+        "resources": ["arn:aws:events:us-east-1:000000000000:rule/timer"],
+        "detail": {},
+    }
+    with function([built(job)], api.connection) as lambda_:
+        assert lambda_.invoke(event) == {"processed": len(scan(api, "MATCH_TABLE")) if job == "Digest" else 0}

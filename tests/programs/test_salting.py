@@ -1,0 +1,213 @@
+"""Kafka salting on real Kafka, Redis, Prometheus, Alertmanager and Flink."""
+
+import collections
+import json
+import re
+import subprocess
+import threading
+import urllib.parse
+from datetime import UTC, datetime
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from confluent_kafka import Consumer, Producer, TopicPartition
+from kafka_rig import SALT, Rig, lines, server, ticker_mixes
+from support import ROOT, Api, eventually, free_port, run, running
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    folder, kafka, redis = tmp_path_factory.mktemp("servers"), free_port(), free_port()
+    with server("kafka", folder, kafka, free_port()), server("redis", folder, redis):
+        yield Rig(kafka, redis)
+
+
+def expected_totals(records):
+    values = collections.defaultdict(list)
+    for record in records:
+        values[record["key"], record["time"] // 60_000 * 60].append(Decimal(str(record["value"])))
+    return {window: (len(all_), sum(all_), min(all_), max(all_)) for window, all_ in values.items()}
+
+
+def totals(json_lines):
+    found = {}
+    for total in (json.loads(line, parse_float=Decimal) for line in json_lines):
+        window = total["key"], datetime.fromisoformat(total["window_start"]).replace(tzinfo=UTC).timestamp()
+        assert window not in found
+        found[window] = tuple(total[figure] for figure in ("count", "sum", "min", "max"))
+    return found
+
+
+def reassemble(rig, topic, folder, *flags):
+    return rig.command("reassemble", topic, "--dir", folder, "--time", "time", *flags)
+
+
+def by_flink(rig, topic, folder):
+    rig.create(f"{topic}-totals", 1)
+    sql = (ROOT / "infra/flink/reassemble.sql").read_text().replace("127.0.0.1:9092", rig.brokers)
+    sql = sql.replace("'trades',", f"'{topic}', 'scan.bounded.mode' = 'latest-offset',")
+    (folder / "job.sql").write_text("SET 'parallelism.default' = '2';" + sql.replace("'totals'", f"'{topic}-totals'"))
+    plan = run(ROOT / "scripts/servers", "flink", folder / "job.sql").stdout
+    assert re.search(r"GlobalWindowAggregate.*\n.*Exchange.*\n.*LocalWindowAggregate", plan), plan
+    return totals(record.value() for record in rig.read(f"{topic}-totals"))
+
+
+@pytest.fixture
+def hook():
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.server.heard.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["salted"])
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as listener:
+        listener.heard = []
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
+        yield listener
+        listener.shutdown()
+
+
+def test_a_burst_is_salted_drained_released_and_reassembled(rig, hook, tmp_path):
+    """With two watchers, the leader killed midway, and the reassembler killed again and again."""
+    rig.create("burst", 12)
+    (calm, peak), log = ticker_mixes(), tmp_path / "changes"
+    notify = ["--notify", f"http://127.0.0.1:{hook.server_port}/"]
+    with rig.traffic("burst", 500) as traffic, rig.watching("burst", log, *notify) as first:
+        traffic.send_until(lambda: first.metric("leader") == [1], calm, 300)
+        with rig.watching("burst", log, *notify) as second:
+            traffic.send_for(2, calm, 300)
+            assert (first.changes(), second.metric("leader")) == ([], [0])
+            traffic.send_until(lambda: hook.heard, peak, 1_500)
+            assert max(first.metric("partition_lag")) > 1_000
+            first.process.kill()
+            for seconds in (1.3, 2.2, 1.6, 2.7):
+                with running(*reassemble(rig, "burst", tmp_path, "--idle-after", "5m")):
+                    traffic.send_for(seconds, peak, 1_500)
+            traffic.send_until(lambda: max(second.metric("partition_lag")) < 500, peak, 1_500)
+            assert second.changes() == [("AAPL", True)], "the lag is gone, but the key is still hot"
+            traffic.send_until(lambda: len(hook.heard) == 2, calm, 300)
+            traffic.send_for(3, calm, 300)
+            assert (second.changes(), hook.heard) == ([("AAPL", True), ("AAPL", False)], [True, False])
+
+    assert len({record.partition() for record in rig.read("burst") if record.key().startswith(b"AAPL")}) == 12
+    assert (tmp_path / "totals.jsonl").stat().st_size > 0, "windows closed before the kills"
+    counts = json.loads(run(*reassemble(rig, "burst", tmp_path, "--until-end")).stdout)
+    assert counts == {"counted": len(traffic.sent), "late": 0, "unreadable": 0}
+    assert totals((tmp_path / "totals.jsonl").read_text().splitlines()) == expected_totals(traffic.sent)
+    assert by_flink(rig, "burst", tmp_path) == expected_totals(traffic.sent)
+
+
+def test_a_key_that_looks_salted_is_salted_on_three_partitions_and_keeps_its_name(rig, tmp_path):
+    rig.create("three", 3)
+    mix = {"org_1-sub_42": 90, "org_1-sub": 4, "org_1-sub_42_0": 3, "a": 1, "b": 1, "c": 1}
+    with rig.traffic("three", 500) as traffic, rig.watching("three", tmp_path / "changes") as watcher:
+        traffic.send_until(watcher.changes, mix, 1_200)
+        traffic.send_for(2, mix, 1_200)
+        assert watcher.changes() == [("org_1-sub_42", True)]
+    assert any(record.headers() for record in rig.read("three"))
+    run(*reassemble(rig, "three", tmp_path, "--until-end"))
+    assert totals((tmp_path / "totals.jsonl").read_text().splitlines()) == expected_totals(traffic.sent)
+    assert by_flink(rig, "three", tmp_path) == expected_totals(traffic.sent)
+
+
+def test_an_alert_alone_turns_it_on_and_every_dashboard_query_finds_data(rig, tmp_path):
+    rig.create("alerted", 12)
+    watch, prometheus, alertmanager = free_port(), free_port(), free_port()
+    for file in (ROOT / "infra/monitoring").glob("*.yml"):
+        text = file.read_text().replace(":9464", f":{watch}").replace(":9093", f":{alertmanager}")
+        (tmp_path / file.name).write_text(text.replace("10s", "1s").replace("for: 1m", "for: 2s"))
+    (tmp_path / "alert-token").write_text("open-sesame")
+
+    def query(expression):
+        answer = Api(f"http://127.0.0.1:{prometheus}").call("GET", f"/api/v1/query?query={urllib.parse.quote(expression)}")
+        return answer["data"]["result"]
+
+    _, peak = ticker_mixes()
+    with (
+        rig.traffic("alerted", 500) as traffic,
+        rig.watching("alerted", tmp_path / "changes", "--alerts-only", "--alert-token", "open-sesame", port=watch) as watcher,
+    ):
+        traffic.send_for(5, peak, 1_200)
+        forged = {"alerts": [{"status": "firing", "labels": {"topic": "alerted", "partition": str(n)}} for n in range(12)]}
+        for headers in ({}, {"Authorization": "Bearer open"}):
+            assert Api(f"http://127.0.0.1:{watch}").send("POST", "/alerts", forged, headers)[0] == 401
+        traffic.send_for(1, peak, 1_200)
+        assert watcher.changes() == []
+
+        with server("alertmanager", tmp_path, alertmanager), server("prometheus", tmp_path, prometheus):
+            traffic.send_until(watcher.changes, peak, 1_200)
+            assert "an alert fired" in run(*rig.command("status", "alerted")).stdout
+            traffic.send_until(lambda: query("evenkeel_salt_key_rate"), peak, 1_200)
+            for panel in json.loads((ROOT / "infra/monitoring/grafana-dashboard.json").read_text())["panels"]:
+                assert query(panel["targets"][0]["expr"].replace("$topic", "alerted")), panel["title"]
+
+
+def test_an_unsalted_key_goes_where_java_sends_it_also_with_redis_down(rig):
+    rig.create("java", 15)
+    command = [SALT, "produce", "--topic", "java", "--key", "key", "--brokers", rig.brokers, "--redis", f"127.0.0.1:{free_port()}"]
+    run(*command, input=lines([{"key": "TT0124"}]))
+    assert [(record.key(), record.partition(), record.headers()) for record in rig.read("java")] == [(b"TT0124", 10, None)]
+    assert "line 2" in run(*command, input=lines([{"key": "a"}, {"symbol": "a"}]), status=1).stderr
+    assert len(rig.read("java")) == 2
+
+
+def test_flags_by_hand_spare_ordered_keys_and_compacted_topics(rig):
+    rig.create("plain", 4)
+    rig.create("compacted", 4, **{"cleanup.policy": "compact"})
+    for topic, salted in (("plain", {b"a:b*"}), ("compacted", set())):
+        for key in ("a:b*", "order-7"):
+            run(*rig.command("on", topic, key))
+        rig.produce(topic, [{"key": key} for key in ("a:b*", "order-7") * 20], "--never-salt", "order-*")
+        assert {record.key().rsplit(b"_", 1)[0] for record in rig.read(topic) if record.headers()} == salted
+    run(*rig.command("off", "plain", "order-7"))
+    [flag] = map(json.loads, run(*rig.command("status", "plain", "--json")).stdout.splitlines())
+    assert flag["key"] == "a:b*" and 0 < flag["expires_in_seconds"] <= 3_600
+    assert "compacted" in run(*rig.command("watch", "compacted", "--group", "g"), status=1).stderr
+
+
+def test_lag_that_is_not_there_salts_nothing(rig, tmp_path):
+    rig.create("phantom", 3)
+    producer = Producer({"bootstrap.servers": rig.brokers, "transactional.id": "phantom"})
+    producer.init_transactions()
+
+    def send_to_each_partition(count):
+        producer.begin_transaction()
+        for number in range(3 * count):
+            producer.produce("phantom", b"{}", b"hot", partition=number % 3)
+        producer.commit_transaction()
+
+    send_to_each_partition(5_000)
+    # Retention empties partition 0, a marker ends partition 1, and partition 2 has no commit.
+    group = Consumer({"bootstrap.servers": rig.brokers, "group.id": "phantom"})
+    group.commit(offsets=[TopicPartition("phantom", 0, 1), TopicPartition("phantom", 1, 5_000)], asynchronous=False)
+    eventually(lambda: group.get_watermark_offsets(TopicPartition("phantom", 0))[1] == 5_001)
+    [deletion] = rig.admin.delete_records([TopicPartition("phantom", 0, 5_001)]).values()
+    deletion.result()
+    group.close()
+    with rig.watching("phantom", tmp_path / "changes") as watcher:
+        eventually(lambda: watcher.metric("partition_lag") == [0, 1])
+        [began] = watcher.metric("measured_timestamp_seconds")
+        eventually(lambda: send_to_each_partition(2) or watcher.metric("measured_timestamp_seconds")[0] > began + 4)
+        assert watcher.changes() == []
+
+
+def test_late_and_unreadable_records_are_counted_and_set_aside(rig, tmp_path):
+    rig.create("late", 2)
+    rig.produce("late", [{"key": "a", "time": "2020-01-01T00:00:30Z", "value": 1}])
+    with running(*reassemble(rig, "late", tmp_path, "--idle-after", "1s"), stderr=subprocess.DEVNULL):
+        rig.produce("late", [{"key": "a", "time": "2020-01-01T00:05:00Z", "value": 2}])
+        eventually(lambda: (tmp_path / "totals.jsonl").exists() and (tmp_path / "totals.jsonl").read_text())
+        assert "another reassembler" in run(*reassemble(rig, "late", tmp_path), status=1).stderr
+    stragglers = [{"key": "a", "time": "2020-01-01T00:00:31Z", "value": 4}, {"key": "a", "time": 0, "value": "x"}]
+    rig.produce("late", stragglers)
+    counts = json.loads(run(*reassemble(rig, "late", tmp_path, "--until-end")).stdout)
+    assert counts == {"counted": 2, "late": 1, "unreadable": 1}
+    assert [json.loads(json.loads(line)["payload"]) for line in (tmp_path / "set-aside.jsonl").read_text().splitlines()] == stragglers
+    assert "another folder" in run(*reassemble(rig, "late", tmp_path, "--window", "5s"), status=1).stderr
+
+
+def test_the_demo_needs_nothing_installed(tmp_path):
+    output = run(SALT, "demo", cwd=tmp_path).stdout
+    assert re.findall(r"Salting (\w+) for (\w+)", output) == [("on", "AAPL"), ("off", "AAPL")]
+    assert re.search(r"sent (\d+) AAPL records, and the reassembler counts \1\.", output)
