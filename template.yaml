@@ -766,7 +766,10 @@ Resources:
       AuthorizerType: JWT
       IdentitySource: [$request.header.Authorization]
       JwtConfiguration:
-        Issuer: !If [UsesCognito, !GetAtt UserPool.ProviderURL, !Ref JwtIssuer]
+        Issuer: !If
+          - UsesCognito
+          - !Sub https://cognito-idp.${AWS::Region}.${AWS::URLSuffix}/${UserPool}
+          - !Ref JwtIssuer
         Audience: [!If [UsesCognito, !Ref UserPoolClient, !Ref JwtAudience]]
 
   # ---- HTTP API ----

@@ -19,11 +19,11 @@ QUICK = ["--every", "500ms", "--sustain", "2s", "--hold", "4s"]
 
 @contextlib.contextmanager
 def server(name, folder, port, *more):
-    with open(folder / f"{name}.log", "w") as log:
-        with running(ROOT / "scripts/servers", name, folder, port, *more, stdout=log, stderr=log) as process:
-            eventually(lambda: is_listening(port) or process.poll() is not None)
-            assert process.poll() is None, (folder / f"{name}.log").read_text()
-            yield process
+    command = [ROOT / "scripts/servers", name, folder, port, *more]
+    with open(folder / f"{name}.log", "w") as log, running(*command, stdout=log, stderr=log) as process:
+        eventually(lambda: is_listening(port) or process.poll() is not None)
+        assert process.poll() is None, (folder / f"{name}.log").read_text()
+        yield process
 
 
 class Rig:
@@ -110,7 +110,10 @@ class Traffic:
         def send_a_tenth():
             keys = self.random.choices(list(mix), list(mix.values()), k=rate // 10)
             times = range(1_425_000_000_000 + 20 * len(self.sent), 2**62, 20)
-            records = [{"key": k, "time": t, "value": self.random.randint(-999, 9999) / 100} for k, t in zip(keys, times)]
+            records = [
+                {"key": k, "time": t, "value": self.random.randint(-999, 9999) / 100}
+                for k, t in zip(keys, times, strict=False)
+            ]
             self.sent += records
             self.producer.stdin.write(lines(records))
             self.producer.stdin.flush()

@@ -64,7 +64,9 @@ def test_the_api_trusts_only_claims_and_logs_no_secret(api, tmp_path):
         readings = {"readings": [{"time": "2030-01-01T00:00:00Z", "values": {}}]}
         assert lambda_.invoke(http_event("POST", "/v1/ingest/온도계", body=readings, token=key))["statusCode"] == 400
         operator = {"cognito:groups": "[operators]"}
-        assert lambda_.invoke(http_event("PUT", "/v1/devices/온도계/shards", operator, {"count": 2}))["statusCode"] == 200
+        assert (
+            lambda_.invoke(http_event("PUT", "/v1/devices/온도계/shards", operator, {"count": 2}))["statusCode"] == 200
+        )
 
     text = (tmp_path / "log").read_text()
     assert key not in text and "secret-token" not in text

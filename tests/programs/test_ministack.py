@@ -11,7 +11,10 @@ from support import ENV, EVENKEEL, ROOT, TOOLS, eventually, free_port, is_listen
 def endpoint(tmp_path_factory):
     port, folder = free_port(), tmp_path_factory.mktemp("ministack")
     env = ENV | {"BIND_HOST": "127.0.0.1", "GATEWAY_PORT": str(port), "MINISTACK_HOST": "127.0.0.1"}
-    with open(folder / "log", "w") as log, running(TOOLS / "ministack/bin/ministack", env=env, cwd=folder, stdout=log, stderr=log):
+    with (
+        open(folder / "log", "w") as log,
+        running(TOOLS / "ministack/bin/ministack", env=env, cwd=folder, stdout=log, stderr=log),
+    ):
         eventually(lambda: is_listening(port))
         yield f"http://127.0.0.1:{port}"
 
@@ -20,7 +23,9 @@ def deploy(env, name, *parameters):
     overrides = ["--parameter-overrides", *parameters] if parameters else []
     flags = ["--resolve-s3", "--capabilities", "CAPABILITY_IAM", "--no-progressbar", *overrides]
     run("sam", "deploy", "--stack-name", name, *flags, env=env, cwd=ROOT)
-    [stack] = json.loads(run("aws", "cloudformation", "describe-stacks", "--stack-name", name, env=env).stdout)["Stacks"]
+    [stack] = json.loads(run("aws", "cloudformation", "describe-stacks", "--stack-name", name, env=env).stdout)[
+        "Stacks"
+    ]
     assert stack["StackStatus"] == "CREATE_COMPLETE"
     return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
 
@@ -33,7 +38,9 @@ def test_a_deployed_stack_makes_a_match_and_a_second_fits_beside_it(endpoint):
     api_id = re.match(r"https?://(\w+)\.", first["ApiUrl"]).group(1)
     smoke = run(ROOT / "scripts/smoke", f"{endpoint}/_aws/execute-api/{api_id}/$default", token)
     assert "the stream makes the match" in smoke.stdout
-    assert json.loads(run(EVENKEEL, "replay", "--json", "--settings", first["Settings"], env=env).stdout)["batches"] == 0
+    assert (
+        json.loads(run(EVENKEEL, "replay", "--json", "--settings", first["Settings"], env=env).stdout)["batches"] == 0
+    )
 
     own_issuer = ["JwtIssuer=https://issuer.example", "JwtAudience=api", "CorsOrigins=https://app.example"]
     second = deploy(env, "second", *own_issuer)

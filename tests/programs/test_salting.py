@@ -120,16 +120,22 @@ def test_an_alert_alone_turns_it_on_and_every_dashboard_query_finds_data(rig, tm
     (tmp_path / "alert-token").write_text("open-sesame")
 
     def query(expression):
-        answer = Api(f"http://127.0.0.1:{prometheus}").call("GET", f"/api/v1/query?query={urllib.parse.quote(expression)}")
+        answer = Api(f"http://127.0.0.1:{prometheus}").call(
+            "GET", f"/api/v1/query?query={urllib.parse.quote(expression)}"
+        )
         return answer["data"]["result"]
 
     _, peak = ticker_mixes()
     with (
         rig.traffic("alerted", 500) as traffic,
-        rig.watching("alerted", tmp_path / "changes", "--alerts-only", "--alert-token", "open-sesame", port=watch) as watcher,
+        rig.watching(
+            "alerted", tmp_path / "changes", "--alerts-only", "--alert-token", "open-sesame", port=watch
+        ) as watcher,
     ):
         traffic.send_for(5, peak, 1_200)
-        forged = {"alerts": [{"status": "firing", "labels": {"topic": "alerted", "partition": str(n)}} for n in range(12)]}
+        forged = {
+            "alerts": [{"status": "firing", "labels": {"topic": "alerted", "partition": str(n)}} for n in range(12)]
+        }
         for headers in ({}, {"Authorization": "Bearer open"}):
             assert Api(f"http://127.0.0.1:{watch}").send("POST", "/alerts", forged, headers)[0] == 401
         traffic.send_for(1, peak, 1_200)
@@ -145,9 +151,22 @@ def test_an_alert_alone_turns_it_on_and_every_dashboard_query_finds_data(rig, tm
 
 def test_an_unsalted_key_goes_where_java_sends_it_also_with_redis_down(rig):
     rig.create("java", 15)
-    command = [SALT, "produce", "--topic", "java", "--key", "key", "--brokers", rig.brokers, "--redis", f"127.0.0.1:{free_port()}"]
+    command = [
+        SALT,
+        "produce",
+        "--topic",
+        "java",
+        "--key",
+        "key",
+        "--brokers",
+        rig.brokers,
+        "--redis",
+        f"127.0.0.1:{free_port()}",
+    ]
     run(*command, input=lines([{"key": "TT0124"}]))
-    assert [(record.key(), record.partition(), record.headers()) for record in rig.read("java")] == [(b"TT0124", 10, None)]
+    assert [(record.key(), record.partition(), record.headers()) for record in rig.read("java")] == [
+        (b"TT0124", 10, None)
+    ]
     assert "line 2" in run(*command, input=lines([{"key": "a"}, {"symbol": "a"}]), status=1).stderr
     assert len(rig.read("java")) == 2
 
@@ -203,7 +222,9 @@ def test_late_and_unreadable_records_are_counted_and_set_aside(rig, tmp_path):
     rig.produce("late", stragglers)
     counts = json.loads(run(*reassemble(rig, "late", tmp_path, "--until-end")).stdout)
     assert counts == {"counted": 2, "late": 1, "unreadable": 1}
-    assert [json.loads(json.loads(line)["payload"]) for line in (tmp_path / "set-aside.jsonl").read_text().splitlines()] == stragglers
+    assert [
+        json.loads(json.loads(line)["payload"]) for line in (tmp_path / "set-aside.jsonl").read_text().splitlines()
+    ] == stragglers
     assert "another folder" in run(*reassemble(rig, "late", tmp_path, "--window", "5s"), status=1).stderr
 
 

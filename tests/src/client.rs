@@ -82,6 +82,16 @@ impl Client {
         self.try_send(method, path, body).await.unwrap()
     }
 
+    /// Sends the request again after each 503, as a client should.
+    pub async fn insist(&self, method: &str, path: &str, body: &str) -> Answer {
+        loop {
+            let answer = self.send(method, path, body.to_owned()).await;
+            if answer.status != 503 {
+                return answer;
+            }
+        }
+    }
+
     pub async fn get(&self, path: &str) -> Answer {
         self.send("GET", path, "").await
     }
@@ -101,9 +111,8 @@ impl Client {
     /// The page of a list that follows `cursor`, or its first for `null`.
     pub async fn page(&self, path: &str, cursor: &Value) -> Value {
         let joint = if path.contains('?') { '&' } else { '?' };
-        self.get(&cursor.as_str().map_or(path.into(), |cursor| format!("{path}{joint}cursor={cursor}")))
-            .await
-            .is(200)
+        let path = cursor.as_str().map_or(path.into(), |cursor| format!("{path}{joint}cursor={cursor}"));
+        self.insist("GET", &path, "").await.is(200)
     }
 
     pub async fn pages(&self, path: &str) -> Vec<Vec<Value>> {

@@ -66,6 +66,11 @@ impl Tap {
         *self.rule.lock().unwrap() = None;
     }
 
+    /// Lets the indexes catch up: no later reply is stale by more than the time since this call.
+    pub fn catch_up(&self) {
+        self.earlier.lock().unwrap().clear();
+    }
+
     /// The calls since this was last asked.
     pub fn take(&self) -> Vec<Seen> {
         std::mem::take(&mut self.seen.lock().unwrap())
@@ -118,7 +123,12 @@ impl Tap {
             }
             (Fault::Unprocessed(count), Some("BatchWriteItem")) => leave_unprocessed(call, next, count).await,
             (Fault::Stale, _) => {
-                let request = call.json().to_string();
+                let mut request = call.json();
+                // A job asks for what is due by now, so its request is never quite the same.
+                if matches!(request["IndexName"].as_str(), Some("due" | "pending")) {
+                    request["ExpressionAttributeValues"][":v1"].take();
+                }
+                let request = request.to_string();
                 let (status, answer) = next.exchange(call).await?;
                 let earlier =
                     (status == 200).then(|| self.earlier.lock().unwrap().insert(request, answer.clone()));

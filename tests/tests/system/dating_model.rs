@@ -17,7 +17,7 @@ const USERS: [&str; 4] = ["a", "b", "c", "d"];
 type Pair = (&'static str, &'static str);
 
 #[derive(Default)]
-struct Model {
+pub struct Model {
     today: u32,
     /// The day on which each like expires.
     likes: BTreeMap<Pair, u32>,
@@ -51,7 +51,60 @@ impl Model {
         self.blocks.retain(|(from, _)| *from != user);
     }
 
-    fn wait(&mut self, days: u32) {
+    /// Does one random thing to the system and to the model. Returns whether it was an erasure.
+    pub async fn act(&mut self, world: &World, random: &mut StdRng) -> bool {
+        let mut users = USERS;
+        users.shuffle(random);
+        let (a, b) = (users[0], users[1]);
+        let send =
+            async |method, list: &str| world.insist(method, &format!("/v1/users/{a}/{list}/{b}"), "").await;
+        match random.random_range(0..82) {
+            0..50 => {
+                send("PUT", "likes").await.is(if self.blocks.contains(&(a, b)) { 409 } else { 200 });
+                self.like((a, b));
+            }
+            50..54 => {
+                send("DELETE", "likes").await.is(204);
+                self.unlike((a, b));
+            }
+            54..58 => {
+                send("DELETE", "liked-by").await.is(204);
+                self.unlike((b, a));
+            }
+            58..63 => {
+                send("DELETE", "matches").await.is(204);
+                if self.matches.contains(&(a, b)) {
+                    self.part((a, b));
+                }
+            }
+            63..68 => {
+                send("PUT", "blocks").await.is(204);
+                self.part((a, b));
+                self.blocks.insert((a, b));
+            }
+            68..80 => {
+                send("DELETE", "blocks").await.is(204);
+                self.blocks.remove(&(a, b));
+            }
+            _ => {
+                world.insist("DELETE", &format!("/v1/users/{a}/dating"), "").await.is(202);
+                self.erase(a);
+                return true;
+            }
+        }
+        false
+    }
+
+    pub async fn compare(&self, world: &World, seed: u64) {
+        let likes: BTreeSet<_> = self.likes.keys().copied().collect();
+        let received = likes.iter().map(|&(a, b)| (b, a)).collect();
+        assert_eq!(listed(world, "likes", "to").await, likes, "seed {seed}: likes given");
+        assert_eq!(listed(world, "liked-by", "from").await, received, "seed {seed}: likes received");
+        assert_eq!(listed(world, "blocks", "to").await, self.blocks, "seed {seed}: blocks");
+        assert_eq!(listed(world, "matches", "with").await, self.matches, "seed {seed}: matches");
+    }
+
+    pub fn wait(&mut self, days: u32) {
         self.today += days;
         self.likes.retain(|_, expiry| *expiry > self.today);
     }
@@ -70,59 +123,35 @@ async fn listed(world: &World, list: &str, field: &str) -> BTreeSet<Pair> {
     pairs
 }
 
-async fn settle_and_compare(world: &World, model: &Model, seed: u64) {
-    world.drain().await;
-    let likes: BTreeSet<_> = model.likes.keys().copied().collect();
-    assert_eq!(listed(world, "likes", "to").await, likes, "seed {seed}");
-    assert_eq!(
-        listed(world, "liked-by", "from").await,
-        likes.iter().map(|&(a, b)| (b, a)).collect(),
-        "seed {seed}"
-    );
-    assert_eq!(listed(world, "blocks", "to").await, model.blocks, "seed {seed}");
-    assert_eq!(listed(world, "matches", "with").await, model.matches, "seed {seed}");
+/// Delivers a few of the likes that were ever stored, in two batches at once. Returns whether all went through.
+pub async fn replay_likes(world: &World, images: &mut [Value], random: &mut StdRng) -> bool {
+    let matcher = world.stack.instance("matcher");
+    images.shuffle(random);
+    let deliver = |images: &[Value]| {
+        matcher
+            .consume(Consumer::Matcher, event(images.iter().map(|image| record("MODIFY", image)).collect()))
+    };
+    let replies = futures::future::try_join_all(images.chunks(4).take(2).map(deliver)).await;
+    replies.unwrap().iter().all(|reply| reply.batch_item_failures.is_empty())
 }
 
 async fn run(seed: u64) {
     let (world, mut model, mut random) = (World::new().await, Model::default(), StdRng::seed_from_u64(seed));
-    let (matcher, mut images) = (world.stack.instance("matcher"), Vec::<Value>::new());
-    let mut faults = StdRng::seed_from_u64(seed);
+    let (mut images, mut faults) = (Vec::new(), StdRng::seed_from_u64(seed));
     world.tap.inject(move |call| {
         (call.operation == "TransactWriteItems" && faults.random_bool(0.2)).then_some(Fault::Conflict)
     });
 
     for _ in 0..150 {
-        let mut users = USERS;
-        users.shuffle(&mut random);
-        let (a, b) = (users[0], users[1]);
-        let path = |list: &str| format!("/v1/users/{a}/{list}/{b}");
         match random.random_range(0..100) {
-            0..50 => {
-                world.put(&path("likes")).await.is(if model.blocks.contains(&(a, b)) { 409 } else { 200 });
-                model.like((a, b));
+            0..82 => {
+                model.act(&world, &mut random).await;
                 images.extend(world.items("LikeTable").await);
             }
-            50..54 => (world.delete(&path("likes")).await.is(204), model.unlike((a, b))).1,
-            54..58 => (world.delete(&path("liked-by")).await.is(204), model.unlike((b, a))).1,
-            58..63 => {
-                world.delete(&path("matches")).await.is(204);
-                if model.matches.contains(&(a, b)) {
-                    model.part((a, b));
-                }
-            }
-            63..68 => {
-                world.put(&path("blocks")).await.is(204);
-                model.part((a, b));
-                model.blocks.insert((a, b));
-            }
-            68..80 => {
-                world.delete(&path("blocks")).await.is(204);
-                model.blocks.remove(&(a, b));
-            }
-            80..82 => (world.delete(&format!("/v1/users/{a}/dating")).await.is(202), model.erase(a)).1,
             82..86 => {
                 // A stream is never weeks behind, so it settles before time passes.
-                settle_and_compare(&world, &model, seed).await;
+                world.drain().await;
+                model.compare(&world, seed).await;
                 world.advance(40 * DAY);
                 model.wait(40);
                 if random.random() {
@@ -130,22 +159,12 @@ async fn run(seed: u64) {
                 }
             }
             86..89 => drop(world.run(Job::Eraser).await),
-            _ => {
-                images.shuffle(&mut random);
-                let batches = images
-                    .chunks(4)
-                    .take(2)
-                    .map(|images| event(images.iter().map(|image| record("MODIFY", image)).collect()));
-                let replies = futures::future::try_join_all(
-                    batches.map(|batch| matcher.consume(Consumer::Matcher, batch)),
-                )
-                .await;
-                assert!(replies.unwrap().iter().all(|reply| reply.batch_item_failures.is_empty()));
-            }
+            _ => assert!(replay_likes(&world, &mut images, &mut random).await),
         }
     }
     world.finish(Job::Eraser).await;
-    settle_and_compare(&world, &model, seed).await;
+    world.drain().await;
+    model.compare(&world, seed).await;
 }
 
 #[tokio::test]

@@ -127,13 +127,14 @@ async fn the_cap_holds_and_is_a_metric() {
     })
     .await;
     world.register("d").await;
-    flood(&world, "d", world.now(), 0..600).await;
-    assert!(
-        world.metric("ShardCapReached") > 0,
-        "{} {:?}",
-        shards(&world, "devices/d").await,
-        world.items("ShardTable").await
-    );
+    // The load is sampled, so it takes an uncertain time to show.
+    for round in 0.. {
+        flood(&world, "d", world.now(), 0..600).await;
+        if world.metric("ShardCapReached") > 0 {
+            break;
+        }
+        assert!(round < 10, "the cap is never reported");
+    }
     assert_eq!(shards(&world, "devices/d").await["count"], 2);
 }
 

@@ -17,20 +17,40 @@ export async function dating({ choice, signal }) {
   /** @type {(title: string, path: string, who: string, time: string, undo: string) => HTMLElement} */
   const list = (title, path, who, time, undo) => {
     /** @type {(item: Record<string, string>) => (Node | string)[]} */
-    const row = (item) => [item[who], when(item[time]), button(undo, () => act("DELETE", `${undo}: done for ${item[who]}.`, user, path, item[who]))];
+    const row = (item) => [
+      item[who],
+      when(item[time]),
+      button(undo, () => act("DELETE", `${undo}: done for ${item[who]}.`, user, path, item[who])),
+    ];
     const load = () => call(`${route("users", user, path)}?limit=50`);
-    return section(title, live(signal, load, (page) => [table(["User", "Since (UTC)", "Action"], page.items.map(row), "None."), note(page.next ? "Only the first 50 are shown." : "")]));
+    return section(
+      title,
+      live(signal, load, (page) => [
+        table(["User", "Since (UTC)", "Action"], page.items.map(row), "None."),
+        note(page.next ? "Only the first 50 are shown." : ""),
+      ]),
+    );
   };
 
   const other = make("input", { value: "bob", autocapitalize: "off" });
   /** @type {(action: (other: string) => unknown) => () => void} */
-  const withOther = (action) => () => (other.value ? action(other.value) : outcome.replaceChildren(failure("Name the other user first.")));
+  const withOther = (action) => () =>
+    other.value ? action(other.value) : outcome.replaceChildren(failure("Name the other user first."));
   const controls = [
     chooser("User", "user", user),
     make("label", {}, "Other user", other),
-    button("Like them", withOther((name) => like(user, name))),
-    button("Be liked by them", withOther((name) => like(name, user))),
-    button("Block them", withOther((name) => act("PUT", `${name} is blocked.`, user, "blocks", name))),
+    button(
+      "Like them",
+      withOther((name) => like(user, name)),
+    ),
+    button(
+      "Be liked by them",
+      withOther((name) => like(name, user)),
+    ),
+    button(
+      "Block them",
+      withOther((name) => act("PUT", `${name} is blocked.`, user, "blocks", name)),
+    ),
   ];
   const lists = [
     list("Matches", "matches", "with", "matched_at", "Unmatch"),
@@ -38,5 +58,8 @@ export async function dating({ choice, signal }) {
     list("Likes given", "likes", "to", "liked_at", "Unlike"),
     list("Blocks", "blocks", "to", "blocked_at", "Unblock"),
   ];
-  return [make("div", {}, make("div", { className: "controls" }, ...controls), outcome), make("div", { className: "columns" }, ...lists)];
+  return [
+    make("div", {}, make("div", { className: "controls" }, ...controls), outcome),
+    make("div", { className: "columns" }, ...lists),
+  ];
 }

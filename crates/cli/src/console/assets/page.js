@@ -24,7 +24,8 @@ export const failure = (error) =>
   make("p", { className: "error", role: "alert" }, error instanceof Error ? error.message : String(error));
 
 /** @type {(title: string, ...children: Child[]) => HTMLElement} */
-export const section = (title, ...children) => make("section", { ariaLabel: title }, make("h2", {}, title), ...children);
+export const section = (title, ...children) =>
+  make("section", { ariaLabel: title }, make("h2", {}, title), ...children);
 
 /** @type {(text: string, onclick: () => void) => HTMLElement} */
 export const button = (text, onclick) => make("button", { type: "button", onclick }, text);

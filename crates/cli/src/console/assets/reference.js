@@ -13,7 +13,8 @@ export async function reference() {
     if (schema.allOf) return Object.assign({}, ...schema.allOf.map(outline));
     if (schema.oneOf) return { "one of": schema.oneOf.map(outline) };
     if (schema.items) return [outline(schema.items)];
-    if (schema.properties) return Object.fromEntries(Object.entries(schema.properties).map(([name, part]) => [name, outline(part)]));
+    if (schema.properties)
+      return Object.fromEntries(Object.entries(schema.properties).map(([name, part]) => [name, outline(part)]));
     if (schema.additionalProperties) return { "<name>": outline(schema.additionalProperties) };
     return [schema.enum ?? schema.format ?? schema.type].flat().join(" | ");
   };
@@ -33,13 +34,25 @@ export async function reference() {
         "details",
         {},
         make("summary", {}, make("code", {}, `${method.toUpperCase()} ${path}`), operation.summary),
-        table(["Parameter", "In", "Meaning"], parameters.map((it) => [it.name, it.in, it.description ?? ""]), "No parameters."),
+        table(
+          ["Parameter", "In", "Meaning"],
+          parameters.map((it) => [it.name, it.in, it.description ?? ""]),
+          "No parameters.",
+        ),
         ...(operation.requestBody ? message("Request", operation.requestBody) : []),
-        ...Object.entries(operation.responses).flatMap(([status, body]) => (status < "300" ? message(`${status}: ${body.description}`, body) : [])),
+        ...Object.entries(operation.responses).flatMap(([status, body]) =>
+          status < "300" ? message(`${status}: ${body.description}`, body) : [],
+        ),
       );
       groups.set(operation.tags[0], [...(groups.get(operation.tags[0]) ?? []), entry]);
     }
   }
-  const source = make("p", {}, "Errors are RFC 9457 problems. The whole document is ", make("a", { href: "/openapi.json" }, "openapi.json"), ".");
+  const source = make(
+    "p",
+    {},
+    "Errors are RFC 9457 problems. The whole document is ",
+    make("a", { href: "/openapi.json" }, "openapi.json"),
+    ".",
+  );
   return [source, ...[...groups].map(([tag, entries]) => section(tag[0].toUpperCase() + tag.slice(1), ...entries))];
 }

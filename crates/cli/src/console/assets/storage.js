@@ -13,16 +13,37 @@ export async function tables({ choice }) {
   const items = (await call(`${path}?type=${encodeURIComponent(type)}`)).items;
 
   const present = new Set(items.flatMap(Object.keys));
-  const columns = [...new Set([...["pk", "sk"].filter((key) => present.has(key)), ...present])].filter((column) => column !== "type");
+  const columns = [...new Set([...["pk", "sk"].filter((key) => present.has(key)), ...present])].filter(
+    (column) => column !== "type",
+  );
   /** @type {(value: unknown) => string} */
   const text = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
-  const controls = [chooser("Table", "table", name, names.map((id) => [id]))];
-  if (type) controls.push(chooser("Type", "type", type, types.map((known) => [known, `${known} (${counts[known]}${complete ? "" : "+"})`])));
+  const controls = [
+    chooser(
+      "Table",
+      "table",
+      name,
+      names.map((id) => [id]),
+    ),
+  ];
+  if (type)
+    controls.push(
+      chooser(
+        "Type",
+        "type",
+        type,
+        types.map((known) => [known, `${known} (${counts[known]}${complete ? "" : "+"})`]),
+      ),
+    );
   return [
     make("div", { className: "controls" }, ...controls),
     section(
       "Items",
-      table(columns, items.map((item) => columns.map((column) => text(item[column]))), "This table is empty."),
+      table(
+        columns,
+        items.map((item) => columns.map((column) => text(item[column]))),
+        "This table is empty.",
+      ),
       note(items.length < counts[type] ? `Only the first ${items.length} are shown.` : ""),
       note(complete ? "" : "The table is large, so only its start was scanned."),
     ),
@@ -38,7 +59,15 @@ export async function streams({ signal }) {
     const advice = note(batches.length ? `Fix the cause, then run: evenkeel replay --url ${location.origin}` : "");
     const parts = [
       section("Triggers", table(["Function", "Lag", "Records since the start"], rows, "")),
-      section("Set-aside batches", table(["Object"], batches.map((key) => [key]), "Nothing is set aside."), advice),
+      section(
+        "Set-aside batches",
+        table(
+          ["Object"],
+          batches.map((key) => [key]),
+          "Nothing is set aside.",
+        ),
+        advice,
+      ),
     ];
     return [make("div", { className: "columns" }, ...parts)];
   });

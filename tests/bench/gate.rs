@@ -1,0 +1,116 @@
+//! Hot devices through the capacity gate, so every figure here is simulated.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_local::Capacity;
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use serde_json::json;
+use tokio::time::{Instant, sleep_until};
+
+use crate::meter::Meter;
+use crate::rig::{Rig, now_millis, readings};
+
+const PARTITION_UNITS: u32 = 50;
+/// Twenty times a partition's capacity, in ten requests a second.
+const HOT_BATCH: i64 = 100;
+const TICK: Duration = Duration::from_millis(100);
+const COLD_DEVICES: usize = 100;
+
+async fn gated(meter: &Arc<Meter>) -> Rig {
+    Rig::with(|options| {
+        (options.capacity, options.api_instances) = (Some(Capacity::of_partition(PARTITION_UNITS)), 3);
+        options.layers.push(meter.clone());
+    })
+    .await
+}
+
+/// Offers the hot load whatever the answers, and calls `acknowledged` for each batch that is stored.
+async fn offer(rig: &Rig, ticks: u32, acknowledged: impl Fn()) {
+    let (began, start) = (Instant::now(), now_millis());
+    let send = async |tick: u32| {
+        sleep_until(began + TICK * tick).await;
+        let first = i64::from(tick) * HOT_BATCH;
+        if rig.post_readings("hot", readings(start, first..first + HOT_BATCH)).await.status == 200 {
+            acknowledged();
+        }
+    };
+    join_all((0..ticks).map(send)).await;
+}
+
+/// The readings a second that reach the table in the first ten seconds, and in the five after them.
+async fn accepted(fixed: bool) -> [f64; 2] {
+    let rig = gated(&Arc::default()).await;
+    rig.register("hot").await;
+    if fixed {
+        rig.set_shards("hot", 1).await;
+    }
+    let began = Instant::now();
+    let stored_at = async |second| {
+        sleep_until(began + Duration::from_secs(second)).await;
+        let count = rig.stack.dynamodb().scan().table_name(rig.table("DataTable")).select("COUNT".into());
+        let pages = count.into_paginator().send().try_collect().await.unwrap();
+        pages.iter().map(|page| f64::from(page.count)).sum::<f64>()
+    };
+    let ((), early, late) = tokio::join!(offer(&rig, 150, || {}), stored_at(10), stored_at(15));
+    rig.stop().await;
+    [early / 10.0, (late - early) / 5.0]
+}
+
+pub async fn step() {
+    let (ours, fixed) = (accepted(false).await, accepted(true).await);
+    for (when, (ours, fixed)) in ["0 to 10 s", "10 to 15 s"].into_iter().zip(ours.into_iter().zip(fixed)) {
+        println!(
+            "{when}: {ours:.0} readings a second, {:.1} times the {fixed:.0} of one fixed shard",
+            ours / fixed
+        );
+    }
+}
+
+/// The share of readings that were throttled, the share refused for good, and the queries for a page.
+async fn fleet_with(count: Option<u16>, seconds: u32) -> [f64; 3] {
+    let meter = Arc::default();
+    let rig = gated(&meter).await;
+    let devices: Vec<_> = (0..COLD_DEVICES).map(|n| format!("cold{n}")).chain(["hot".into()]).collect();
+    for device in &devices {
+        rig.register(device).await;
+        if let Some(count) = count {
+            rig.put_json(&format!("/v1/devices/{device}/shards"), json!({"count": count})).await.is(200);
+        }
+    }
+    let (began, start, stored) = (Instant::now(), now_millis(), Cell::new(0));
+    // Each cold device sends ten readings every ten seconds.
+    let cold = async |tick: u32| {
+        sleep_until(began + TICK * tick).await;
+        let first = i64::from(tick) * 10;
+        rig.store(&devices[tick as usize % COLD_DEVICES], readings(start, first..first + 10)).await;
+    };
+    let ticks = seconds * 10;
+    tokio::join!(
+        offer(&rig, ticks, || stored.update(|n| n + 1)),
+        stream::iter(0..ticks).for_each_concurrent(None, cold)
+    );
+    let (throttled, offered) =
+        (meter.take("api").items_throttled, f64::from(ticks) * (HOT_BATCH + 10) as f64);
+    for device in &devices {
+        rig.get(&format!("/v1/devices/{device}/readings?order=desc")).await.is(200);
+    }
+    let queries = meter.take("api").queries / devices.len() as f64;
+    rig.stop().await;
+    [throttled / offered, f64::from((ticks - stored.get()) * HOT_BATCH as u32) / offered, queries]
+}
+
+pub async fn fleet() {
+    // A fixed count behaves the same throughout, so a short run says all there is.
+    for (count, seconds) in [(None, 300), (Some(32), 60), (Some(10), 20), (Some(1), 20)] {
+        let [throttled, refused, queries] = fleet_with(count, seconds).await;
+        println!(
+            "{:8} for {seconds:3} s: {:7.2} throttled writes per 100 readings, {:4.1}% answered 503, {queries:4.1} queries a read",
+            count.map_or("auto".into(), |count| format!("fixed {count}")),
+            100.0 * throttled,
+            100.0 * refused,
+        );
+    }
+}

@@ -1,0 +1,120 @@
+//! The Lambda binaries as processes: CPU, start-up and memory.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use evenkeel_iot::{Reading, Value};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::lambda::Lambda;
+use crate::rig::{Rig, built, median, now_millis, readings};
+
+const STARTS: usize = 15;
+/// The first rounds let Node's compiler warm up, and the median leaves them out.
+const ROUNDS: i64 = 9;
+const LIKES_PER_ROUND: i64 = 500;
+const BATCHES_PER_ROUND: i64 = 60;
+
+fn command(side: usize) -> Command {
+    let mut node = Command::new("node");
+    node.arg(built("handler.mjs"));
+    if side == 0 { Command::new(built("api")) } else { node }
+}
+
+fn compare(what: &str, unit: &str, samples: [Vec<f64>; 2]) {
+    let [ours, node] = samples.map(median);
+    println!("{what}: {ours:.2} {unit}, {:.2} of Node's {node:.2}", ours / node);
+}
+
+fn millis(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}
+
+pub async fn beside_node() {
+    let rig = Rig::new().await;
+    let environment = rig.environment().await;
+    let [mut starts, mut likes, mut batches]: [[Vec<f64>; 2]; 3] = Default::default();
+    for turn in 0..2 * STARTS {
+        let began = Instant::now();
+        let mut lambda = Lambda::start(command(turn % 2), &environment).await;
+        lambda.request("PUT", &format!("/v1/users/first{turn}/likes/star"), None).await;
+        starts[turn % 2].push(millis(began.elapsed()));
+    }
+
+    let mut lambdas =
+        [Lambda::start(command(0), &environment).await, Lambda::start(command(1), &environment).await];
+    let start = now_millis();
+    for round in 0..ROUNDS {
+        for (side, lambda) in lambdas.iter_mut().enumerate() {
+            let (name, before) = (format!("{side}-{round}"), lambda.cpu());
+            for number in 0..LIKES_PER_ROUND {
+                lambda
+                    .request("PUT", &format!("/v1/users/{name}-{number}/likes/u{}", number % 20), None)
+                    .await;
+            }
+            likes[side].push(millis(lambda.cpu() - before) / LIKES_PER_ROUND as f64);
+
+            rig.register(&name).await;
+            let before = lambda.cpu();
+            for number in 0..BATCHES_PER_ROUND {
+                let body =
+                    json!({"readings": Vec::from_iter(readings(start, number * 100..(number + 1) * 100))});
+                lambda.request("POST", &format!("/v1/devices/{name}/readings"), Some(body)).await;
+            }
+            batches[side].push(millis(lambda.cpu() - before) / BATCHES_PER_ROUND as f64);
+            // Both write what evenkeel reads, so the writes are the same.
+            assert_eq!(
+                rig.all(&format!("/v1/devices/{name}/readings?limit=1000")).await.len() as i64,
+                BATCHES_PER_ROUND * 100
+            );
+            rig.get(&format!("/v1/users/{name}-0/likes/u0")).await.is(200);
+        }
+    }
+    compare("CPU per like", "ms", likes);
+    compare("CPU per 100 readings", "ms", batches);
+    compare("start to first answer", "ms", starts);
+    compare("peak memory", "MB", lambdas.map(|lambda| vec![lambda.peak_megabytes()]));
+    rig.stop().await;
+}
+
+/// A day of many objects, as the archiver leaves them, merged by the compactor's own process.
+pub async fn compactor_memory() {
+    const PER_OBJECT: i64 = 5_000;
+    for count in [500_000, 5_000_000] {
+        let rig = Rig::with(|options| options.set("GRACE_PERIOD", "1s")).await;
+        rig.register("d").await;
+        rig.load("d", 1_600_000_000_000, 0..1).await;
+        rig.stack.sweep().await.unwrap();
+        rig.stack.drain_streams().await.unwrap();
+        let (archive, registration) =
+            (rig.stack.instance("archiver").iot().archive().clone(), registration(&rig).await);
+        for first in (0..count).step_by(PER_OBJECT as usize) {
+            let reading = |n| {
+                let time = Timestamp::from_millisecond(1_600_000_000_001 + n).unwrap();
+                Reading::new(time, [("value", Value::Float((n as f64).sqrt()))].into_iter().collect())
+            };
+            let readings = (first..first + PER_OBJECT).map(reading).collect();
+            archive.write("d", registration, readings).await.unwrap();
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let mut lambda = Lambda::start(Command::new(built("compactor")), &rig.environment().await).await;
+        let began = Instant::now();
+        let answer = lambda
+            .invoke(&json!({"detail-type": "Scheduled Event", "source": "aws.events", "detail": {}}))
+            .await;
+        assert_eq!(answer["processed"], 1, "{answer}");
+        println!(
+            "a day of {count} readings: {:.1?}, peak memory {:.0} MB",
+            began.elapsed(),
+            lambda.peak_megabytes()
+        );
+        rig.stop().await;
+    }
+}
+
+async fn registration(rig: &Rig) -> u64 {
+    let items = rig.stack.dynamodb().scan().table_name(rig.table("ShardTable")).send().await.unwrap();
+    let tag = items.items().iter().find_map(|item| item.get("registration")).unwrap();
+    u64::from_str_radix(tag.as_s().unwrap(), 16).unwrap()
+}

@@ -1,0 +1,39 @@
+//! The benchmarks of `docs/performance.md`, each beside its baseline. `scripts/bench` builds and runs them.
+
+mod capacity;
+mod gate;
+mod handlers;
+mod ingest;
+mod lambda;
+mod meter;
+mod reads;
+mod rig;
+
+use futures::future::LocalBoxFuture;
+
+type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
+
+const BENCHMARKS: [(&str, Benchmark); 9] = [
+    ("ingest", || Box::pin(ingest::beside_a_bare_loop())),
+    ("handlers", || Box::pin(handlers::beside_node())),
+    ("merge", || Box::pin(reads::beside_entity_manager())),
+    ("step", || Box::pin(gate::step())),
+    ("fleet", || Box::pin(gate::fleet())),
+    ("match", || Box::pin(reads::match_delay())),
+    ("growth", || Box::pin(reads::growth())),
+    ("compactor", || Box::pin(handlers::compactor_memory())),
+    ("capacity", || Box::pin(capacity::units_and_cost())),
+];
+
+#[tokio::main]
+async fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let names = BENCHMARKS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the benchmarks are {names:?}");
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n== {name}");
+            run().await;
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! A stack to measure, on the real clock.
+
+use std::ops::{Deref, Range};
+use std::path::PathBuf;
+
+use evenkeel_local::{Connection, Options, Stack};
+use evenkeel_table::{Clock, Random};
+use evenkeel_tests::Client;
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// It derefs to the operator's client.
+pub struct Rig {
+    pub stack: Stack,
+    client: Client,
+    _folder: TempDir,
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        Self::with(|_| {}).await
+    }
+
+    /// Its tables are in memory, where the engine hides least of our own time.
+    pub async fn with(configure: impl FnOnce(&mut Options)) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut options = Options::new(folder.path());
+        options.stack_name = format!("bench-{:016x}", Random::from_entropy().number());
+        options.in_memory = true;
+        configure(&mut options);
+        let stack = Stack::start(options).await.unwrap();
+        Self { client: Client::new(stack.url()), stack, _folder: folder }
+    }
+
+    pub fn table(&self, logical_id: &str) -> &str {
+        &self.stack.template().tables.iter().find(|table| table.logical_id == logical_id).unwrap().name
+    }
+
+    /// The environment of a program that is to use this stack's storage.
+    pub async fn environment(&self) -> Vec<(String, String)> {
+        let mut connection = self.get(Connection::PATH).await.is(200);
+        let mut variables = connection["variables"].take();
+        variables["AWS_ENDPOINT_URL_DYNAMODB"] = connection["dynamodb_endpoint"].take();
+        variables["AWS_ENDPOINT_URL_S3"] = connection["s3_endpoint"].take();
+        variables["PATH"] = std::env::var("PATH").unwrap().into();
+        for (name, value) in [
+            ("AWS_ACCESS_KEY_ID", "local"),
+            ("AWS_SECRET_ACCESS_KEY", "local"),
+            ("AWS_REGION", "us-east-1"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ] {
+            variables[name] = value.into();
+        }
+        let pairs = variables.as_object().unwrap().iter();
+        pairs.map(|(name, value)| (name.clone(), value.as_str().unwrap().into())).collect()
+    }
+
+    /// Stores the numbered readings, 100 to a request and 8 requests at a time.
+    pub async fn load(&self, device: &str, start_millis: i64, numbers: Range<i64>) {
+        let end = numbers.end;
+        let send =
+            async |first| _ = self.store(device, readings(start_millis, first..end.min(first + 100))).await;
+        stream::iter(numbers.step_by(100)).for_each_concurrent(8, send).await;
+    }
+
+    pub async fn stop(self) {
+        self.stack.stop().await;
+    }
+}
+
+impl Deref for Rig {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+/// One a millisecond.
+pub fn readings(start_millis: i64, numbers: Range<i64>) -> impl Iterator<Item = Value> {
+    numbers.map(move |n| {
+        let values = json!({"celsius": (n % 4_000) as f64 / 100.0, "humidity": n % 100, "door": "closed"});
+        json!({"time": start_millis + n, "values": values})
+    })
+}
+
+pub fn now_millis() -> i64 {
+    Clock::system().now().as_millisecond()
+}
+
+/// A file that `scripts/bench` built beside this program.
+pub fn built(name: &str) -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name(name)
+}
+
+pub fn quantile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut samples = Vec::from_iter(samples);
+    samples.sort_by(f64::total_cmp);
+    samples[(samples.len() as f64 * share) as usize]
+}
+
+pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(samples, 0.5)
+}

@@ -1,0 +1,9 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: ["**/vendor/"] },
+  js.configs.recommended,
+  { files: ["crates/**"], languageOptions: { globals: { ...globals.browser, uPlot: "readonly" } } },
+  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+];

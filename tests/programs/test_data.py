@@ -1,0 +1,154 @@
+"""The public data sets through the command line, into the archive, and out through DuckDB."""
+
+import csv
+import json
+import re
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import duckdb
+import pytest
+from support import ENV, EVENKEEL, ROOT, data_file, dev, eventually, free_port, run
+
+SENSORS = {"machine_temperature": 22_695, "ambient_temperature": 7_267, "traffic_speed": 2_495}
+
+
+def source(sensor):
+    rows = csv.DictReader(data_file(f"{sensor}.csv").read_text().splitlines())
+    return sorted((row["timestamp"].replace(" ", "T") + "Z", float(row["value"])) for row in rows)
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    with dev(folder, "--ttl-sweep", "1s", "--schedule-every", "1s") as started:
+        started.folder = folder
+        started.cli = lambda *words, **options: run(EVENKEEL, *words, "--url", started.url, **options)
+        for sensor, count in SENSORS.items():
+            done = started.cli(
+                "import", "readings", data_file(f"{sensor}.csv"), "--device", sensor, "--owner", "ann", "--json"
+            )
+            assert json.loads(done.stdout)["imported"] == count
+        eventually(
+            lambda: started.call("GET", "/_local/streams")["triggers"][1]["delivered"] == sum(SENSORS.values()), 600
+        )
+        # The compactor is done when no day is due.
+        eventually(lambda: not started.call("GET", "/_local/tables/ShardTable")["counts"].get("step"), 300)
+        yield started
+
+
+@pytest.mark.parametrize("sensor", SENSORS)
+def test_a_sensor_exports_as_it_was_imported(api, sensor):
+    rows = list(csv.DictReader(api.cli("export", "readings", "--device", sensor).stdout.splitlines()))
+    assert sorted((row["time"], float(row["value"])) for row in rows) == source(sensor)
+    assert [row["time"] for row in rows] == [time for time, _ in source(sensor)]
+
+
+def test_duckdb_and_summary_agree_with_the_source_files(api):
+    [query] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/archive.md").read_text(), re.DOTALL)
+
+    def by_duckdb():
+        try:
+            return duckdb.connect().sql(query.replace(".evenkeel", str(api.folder))).fetchall()
+        except duckdb.IOException:
+            return None  # The compactor deleted a file that was listed.
+
+    found = {device: figures for device, *figures in eventually(by_duckdb)}
+    for sensor in SENSORS:
+        values = [value for _, value in source(sensor)]
+        expected = [len(values), min(values), max(values), pytest.approx(sum(values), rel=1e-12)]
+        buckets = [bucket["fields"]["value"] for bucket in api.all(f"/v1/devices/{sensor}/summary?every=30d")]
+        counts, minima, maxima, sums = zip(
+            *((b["count"], b["min"], b["max"], b["count"] * b["mean"]) for b in buckets), strict=True
+        )
+        assert found[sensor] == expected
+        assert [sum(counts), min(minima), max(maxima), sum(sums)] == expected
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_awkward_values_export_as_no_formula_and_import_back_equal(api, form):
+    values = [
+        {"=name": "=1+1", "Mixed": 'a;b,"c"\r\nd', "time": "21", "ok": True},
+        {"=name": "@cmd", "Mixed": -1.5, "big": 2**63 - 1, "ok": "true", "": 1e-300},
+    ]
+    api.call("PUT", f"/v1/users/ann/devices/awkward-{form}")
+    api.call(
+        "POST",
+        f"/v1/devices/awkward-{form}/readings",
+        {"readings": [{"time": 1_790_000_000 + n, "values": v} for n, v in enumerate(values)]},
+    )
+    command = [EVENKEEL, "export", "readings", "--device", f"awkward-{form}", "--format", form, "--url", api.url]
+    file = api.folder / f"awkward.{form}"
+    file.write_bytes(subprocess.run(command, env=ENV, capture_output=True, check=True).stdout)
+    if form == "csv":
+        with open(file, newline="") as text:
+            assert not [cell for row in csv.reader(text) for cell in row if cell.startswith(("=", "@", "+"))]
+    for _ in ("once", "and again"):
+        api.cli("import", "readings", file, "--device", f"copy-{form}", "--owner", "ann")
+    assert [reading["values"] for reading in api.all(f"/v1/devices/copy-{form}/readings")] == values
+
+
+def test_likes_devices_and_shards(api):
+    assert api.cli("import", "likes", "-", input="From;To\na;b\nb;a\n").stdout == "Imported 2 likes.\n"
+    eventually(lambda: api.all("/v1/users/a/matches"))
+    assert set(SENSORS) <= {
+        json.loads(line)["id"] for line in api.cli("devices", "--user", "ann", "--json").stdout.splitlines()
+    }
+    assert api.cli("shards", "--device", "traffic_speed", "--count", 7).stdout.startswith("Shards: 7 (fixed)")
+    assert "evenkeel" in run(EVENKEEL, "completions", "zsh").stdout
+
+
+def test_each_kind_of_failure_has_its_exit_code(api):
+    ambiguous = api.cli("import", "readings", "-", "--device", "d", input="time,v\n03/04/2026,1\n", status=3)
+    assert re.search("line 2.*--date-order", ambiguous.stderr)
+    assert (
+        "--owner"
+        in api.cli("import", "readings", "-", "--device", "d", input="time,v\n2020-01-01,1\n", status=4).stderr
+    )
+    assert "403" in api.cli("devices", "--user", "ann", env=ENV | {"EVENKEEL_TOKEN": "user:bob"}, status=4).stderr
+    run(EVENKEEL, "devices", "--user", "ann", "--url", f"http://127.0.0.1:{free_port()}", status=5)
+    run(EVENKEEL, "devices", status=2)
+
+
+class Reluctant(BaseHTTPRequestHandler):
+    """An API that turns the first requests away, and counts the readings of the rest."""
+
+    protocol_version = "HTTP/1.1"
+
+    def answer(self, status, body):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        self.answer(200, b"{}")
+
+    def do_POST(self):
+        readings = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["readings"]
+        status = next(self.server.refusals, 200)
+        self.server.times += [reading["time"] for reading in readings if status == 200]
+        self.answer(status, b'{"stored": 0}')
+
+    def log_message(self, *_):
+        pass
+
+
+def test_an_import_retries_429_and_503_and_sends_each_reading_once(tmp_path):
+    (tmp_path / "rows.csv").write_text("time,v\n" + "".join(f"{1_600_000_000 + n},{n}\n" for n in range(3_000)))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Reluctant) as server:
+        server.refusals, server.times = iter([429, 503, 503, 429]), []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        run(
+            EVENKEEL,
+            "import",
+            "readings",
+            tmp_path / "rows.csv",
+            "--device",
+            "d",
+            "--url",
+            f"http://127.0.0.1:{server.server_port}",
+        )
+        server.shutdown()
+    assert len(server.times) == len(set(server.times)) == 3_000

@@ -1,0 +1,145 @@
+"""`evenkeel dev` as a process: restarts, kills, refusals, and the commands that repair its data."""
+
+import contextlib
+import http.client
+import itertools
+import json
+import random
+import re
+import signal
+import sqlite3
+import threading
+import time
+
+import boto3
+from support import ENV, EVENKEEL, ROOT, dev, eventually, free_port, run
+
+
+def test_the_readme_s_calls_and_the_smoke_script_work(tmp_path):
+    [calls] = [
+        block
+        for block in re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+        if "curl" in block
+    ]
+    with dev(tmp_path) as api:
+        output = run("bash", "-euc", calls.replace("http://127.0.0.1:3000", api.url)).stdout
+        assert all(words in output for words in ('"mutual":true', '"with":"bob"', '"stored":1', '"celsius":21.5'))
+        assert "the reading reads back" in run(ROOT / "scripts/smoke", api.url).stdout
+
+
+def test_ctrl_c_stops_it_and_data_and_checkpoints_survive(tmp_path):
+    with dev(tmp_path) as api:
+        api.call("PUT", "/v1/users/a/likes/b")
+        api.call("PUT", "/v1/users/b/likes/a")
+        match = eventually(lambda: api.all("/v1/users/a/matches"))
+        api.call("PUT", "/v1/users/c/likes/d")
+        eventually(lambda: api.call("GET", "/_local/streams")["triggers"][0]["delivered"] == 3)
+        api.process.send_signal(signal.SIGINT)
+        assert api.process.wait(30) == 0
+    with dev(tmp_path) as api:
+        assert api.all("/v1/users/a/matches") == match
+        api.call("PUT", "/v1/users/d/likes/c")
+        eventually(lambda: api.all("/v1/users/c/matches"))
+        assert eventually(lambda: api.call("GET", "/_local/streams")["triggers"][0]["delivered"]) == 1
+
+
+def test_twenty_kills_under_load_lose_nothing_that_was_acknowledged(tmp_path):
+    """Half of the readings expire at once, so the kills also meet TTL, the archiver and the compactor."""
+    flags = ["--ttl-sweep", "200ms", "--schedule-every", "300ms"]
+    numbers, readings, pairs, now = itertools.count(), set(), set(), int(time.time())
+
+    def store_readings(api):
+        batch = [next(numbers) for _ in range(10)]
+        body = [{"time": now - n - n % 2 * 100 * 86400, "values": {"n": n}} for n in batch]
+        api.call("POST", "/v1/devices/d/readings", {"readings": body})
+        readings.update(batch)
+
+    def like_each_other(api):
+        other = f"u{next(numbers)}"
+        api.call("PUT", f"/v1/users/ann/likes/{other}")
+        api.call("PUT", f"/v1/users/{other}/likes/ann")
+        pairs.add(other)
+
+    def until_it_dies(work, api):
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            while True:
+                work(api)
+                time.sleep(0.01)
+
+    for seed in range(20):
+        with dev(tmp_path, *flags) as api:
+            api.call("PUT", "/v1/users/ann/devices/d")
+            api.call("PUT", "/v1/devices/d/shards", {"count": seed % 4 + 1})
+            clients = [
+                threading.Thread(target=until_it_dies, args=(work, api)) for work in (store_readings, like_each_other)
+            ]
+            for client in clients:
+                client.start()
+            time.sleep(random.Random(seed).uniform(0.3, 1.2))
+        for client in clients:
+            client.join()
+
+    with dev(tmp_path, *flags) as api:
+        assert len(readings) > 200 and len(pairs) > 20
+        eventually(lambda: pairs <= {match["with"] for match in api.all("/v1/users/ann/matches")})
+        found = eventually(
+            lambda: readings <= set(ns := [r["values"]["n"] for r in api.all("/v1/devices/d/readings")]) and ns
+        )
+        assert len(found) == len(set(found))
+        assert api.call("GET", "/_local/streams")["set_aside"] == []
+    assert list(tmp_path.glob("buckets/archive/readings/*/*/*.parquet"))
+
+
+def test_each_reason_not_to_start_is_named(tmp_path):
+    def refusal(folder, *flags):
+        return run(EVENKEEL, "dev", "--data-dir", tmp_path / folder, *flags, status=1).stderr
+
+    with dev(tmp_path / "taken") as api:
+        assert "another process is using the data folder" in refusal("taken", "--port", 0)
+        assert "choose another with --port" in refusal("free", "--port", api.url.rsplit(":", 1)[1])
+    endpoint = f"http://127.0.0.1:{free_port()}"
+    assert f"cannot use the DynamoDB endpoint {endpoint}" in refusal(
+        "free", "--port", 0, "--dynamodb-endpoint", endpoint
+    )
+
+
+def test_consumed_stream_records_are_trimmed(tmp_path):
+    with (
+        dev(tmp_path) as api,
+        contextlib.closing(sqlite3.connect(f"file:{tmp_path}/tables.sqlite?mode=ro", uri=True)) as tables,
+    ):
+        for number in range(20):
+            api.call("PUT", f"/v1/users/a/likes/u{number}")
+        eventually(lambda: tables.execute("SELECT COUNT(*) FROM _stream_records").fetchall() == [(1,)])
+        api.call("PUT", "/v1/users/u0/likes/a")
+        eventually(lambda: api.all("/v1/users/a/matches"))
+
+
+def test_reconcile_and_replay_repair_a_running_stack(tmp_path):
+    with dev(tmp_path / "data") as api:
+        connection = api.call("GET", "/_local/connection")
+        session = boto3.Session("local", "local", None, "us-east-1")
+        dynamodb = session.client("dynamodb", endpoint_url=connection["dynamodb_endpoint"])
+        likes, matches = (connection["variables"][table] for table in ("LIKE_TABLE", "MATCH_TABLE"))
+
+        def lose_the_match():
+            [match] = eventually(lambda: api.all("/v1/users/a/matches"))
+            eventually(lambda: api.call("GET", "/_local/streams")["triggers"][0]["delivered"] == 2)
+            dynamodb.delete_item(TableName=matches, Key={"pk": {"S": match["id"]}})
+
+        def repair(*command):
+            return json.loads(run(EVENKEEL, *command, "--url", api.url, "--json", cwd=tmp_path, env=ENV).stdout)
+
+        api.call("PUT", "/v1/users/a/likes/b")
+        api.call("PUT", "/v1/users/b/likes/a")
+        lose_the_match()
+        assert repair("reconcile") == {"examined": 3, "made": 1, "removed": 0}
+        assert not list(tmp_path.glob("*.cursor"))
+
+        lose_the_match()
+        change = {"NewImage": dynamodb.scan(TableName=likes)["Items"][0], "SequenceNumber": "1", "SizeBytes": 1}
+        event = {"Records": [{"awsRegion": "us-east-1", "eventID": "1", "eventName": "INSERT", "dynamodb": change}]}
+        (tmp_path / "data/buckets/setaside/batch").write_text(json.dumps({"payload": json.dumps(event)}))
+        assert repair("replay") == {"batches": 1, "records": 1, "failed": 0}
+        assert len(api.all("/v1/users/a/matches")) == 1
+        assert repair("replay")["batches"] == 0

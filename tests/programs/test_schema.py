@@ -1,0 +1,59 @@
+"""Generated and hostile requests against the OpenAPI document."""
+
+import base64
+import gzip
+import http.client
+import json
+import re
+
+import pytest
+from support import dev, run
+
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+@pytest.fixture
+def api(tmp_path):
+    with dev(tmp_path / "data") as started:
+        started.key = started.call("PUT", "/v1/users/ann/devices/d")["key"]
+        started.call(
+            "POST", "/v1/devices/d/readings", {"readings": [{"time": n, "values": {"v": n / 2}} for n in range(9)]}
+        )
+        yield started
+
+
+@pytest.mark.parametrize("aimed", [False, True], ids=["any ids", "ids that exist"])
+def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(api, tmp_path, aimed):
+    """With ids of its own it meets mostly 404s, so the second run is aimed at a device and a match."""
+    flags = ["--checks", CHECKS, "--seed", 1, "--max-examples", 25, "--phases", "coverage,fuzzing"]
+    if aimed:
+        api.call("PUT", "/v1/users/bob/likes/ann")
+        api.call("PUT", "/v1/users/ann/likes/bob")
+        key = f'[[operations]]\ninclude-path = "/v1/ingest/{{device}}"\nheaders = {{ Authorization = "Bearer {api.key}" }}\n'
+        (tmp_path / "schemathesis.toml").write_text('[parameters]\ndevice = "d"\nuser = "ann"\nother = "bob"\n' + key)
+        flags += ["--exclude-method", "DELETE", "--exclude-path-regex", "/key$|/blocks/"]
+    output = run("schemathesis", "run", f"{api.url}/openapi.json", *flags, cwd=tmp_path).stdout
+    assert int(re.search(r"(\d+) generated", output).group(1)) > 500, output
+
+
+def test_hostile_input_is_refused_and_the_server_goes_on(api):
+    def post(body, **headers):
+        connection = http.client.HTTPConnection(api.url.removeprefix("http://"))
+        connection.request(
+            "POST", "/v1/devices/d/readings", body, {name.replace("_", "-"): it for name, it in headers.items()}
+        )
+        reply = connection.getresponse()
+        return reply.status, json.load(reply)["code"]
+
+    nested = b"[" * 1_000_000 + b"]" * 1_000_000
+    assert post(b'{"readings": [{"time": 1, "values": {"v": ' + nested + b"}}]}") == (400, "invalid_reading")
+    assert post(nested) == (400, "invalid_input")
+    assert post(b" " * 5_000_000) == (413, "too_large")
+    assert post(gzip.compress(bytes(10_000_000)) * 400, content_encoding="gzip") == (413, "too_large")
+
+    cursor = api.call("GET", "/v1/devices/d/readings?limit=1")["next"]
+    forged = base64.urlsafe_b64encode(b"\x01" + bytes(8) + b"[" * 4_000).decode().rstrip("=")
+    for bad in (cursor[:-2], cursor[::-1], forged, "A" * 50_000):
+        status, problem = api.send("GET", f"/v1/devices/d/readings?cursor={bad}")
+        assert (status, json.loads(problem)["code"]) == (400, "invalid_cursor")
+    assert api.call("GET", "/v1/devices/d/latest")["values"] == {"v": 4}

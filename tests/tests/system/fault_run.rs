@@ -1,0 +1,260 @@
+//! Both applications at once, on three API instances, with every kind of fault on the wire.
+//!
+//! A seed fixes the actions and the faults; how concurrent requests interleave is left to chance.
+//! `EVENKEEL_FAULT_SEEDS=1000` runs more of them.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_archive::CompactionLimits;
+use evenkeel_functions::{Consumer, Job};
+use evenkeel_local::wire::{Call, Layer, Next, Reply, reply};
+use evenkeel_tests::{DAY, Fault, MINUTE, World};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+use jiff::SignedDuration;
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
+
+use crate::dating_model::{Model, replay_likes};
+use crate::series_model::Series;
+use crate::streams::{deliver, ttl_removal};
+
+const STEPS: usize = 40;
+const FAULT_RATE: f64 = 0.12;
+const STALE_RATE: f64 = 0.5;
+const SKEW_SECONDS: i64 = 20;
+const GRACE: Duration = Duration::from_secs(11 * 60);
+const FAULTS: [Fault; 7] = [
+    Fault::Unavailable,
+    Fault::TimedOut,
+    Fault::TimedOut,
+    Fault::Throttled("TableWriteKeyRangeThroughputExceeded"),
+    Fault::Throttled("TableWriteAccountLimitExceeded"),
+    Fault::Conflict,
+    Fault::Unprocessed(3),
+];
+
+struct Run {
+    seed: u64,
+    world: World,
+    random: StdRng,
+    dating: Model,
+    series: Vec<Series>,
+    /// Every item that was ever stored, to be replayed as stream records at any later time.
+    likes: Vec<Value>,
+    rows: Vec<Value>,
+}
+
+impl Run {
+    async fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
+        let world = World::with(|options| {
+            (options.api_instances, options.compaction) = (3, CompactionLimits::new(1 << 20, 3));
+            options.layers.splice(..0, sabotage.map(|sabotage| Arc::new(sabotage) as _));
+        })
+        .await;
+        let series = vec![Series::register(&world, "d1").await, Series::register(&world, "d10").await];
+        let random = StdRng::seed_from_u64(seed);
+        let mut run = Self {
+            seed,
+            world,
+            random,
+            dating: Model::default(),
+            series,
+            likes: Vec::new(),
+            rows: Vec::new(),
+        };
+        run.inject();
+        run
+    }
+
+    fn inject(&mut self) {
+        let mut random = self.random.fork();
+        self.world.tap.inject(move |_| match random.random_bool(FAULT_RATE) {
+            true => FAULTS.choose(&mut random).cloned(),
+            false => random.random_bool(STALE_RATE).then_some(Fault::Stale),
+        });
+    }
+
+    /// A user, a writer, a reader and one piece of background work, all at once and on a clock that is off.
+    async fn step(&mut self) {
+        let Self { world, random, seed, .. } = self;
+        let (skew, work) = (
+            SignedDuration::from_secs(random.random_range(-SKEW_SECONDS..=SKEW_SECONDS)),
+            random.random_range(0..10),
+        );
+        let (series, [mut user, writer, reader, mut replays]) =
+            (self.series.choose(random).unwrap(), [(); 4].map(|()| random.fork()));
+        let background = async {
+            match work {
+                0..3 => world.expire().await,
+                3 => drop(replay_likes(world, &mut self.likes, &mut replays).await),
+                4 => {
+                    self.rows.shuffle(&mut replays);
+                    deliver(world, Consumer::Archiver, self.rows.iter().take(8).map(ttl_removal).collect())
+                        .await;
+                }
+                // A job that fails leaves its work due, so failing is no fault.
+                5..8 => drop(tokio::join!(world.stack.run(Job::Compactor), world.stack.run(Job::Compactor))),
+                _ => drop(tokio::join!(world.stack.run(Job::Rebalancer), world.stack.run(Job::Digest))),
+            }
+        };
+        world.shift(skew);
+        let (erased, ..) = tokio::join!(
+            self.dating.act(world, &mut user),
+            series.write(world, writer),
+            series.check(world, reader, work < 3, *seed),
+            background
+        );
+        world.shift(-skew);
+        self.likes.extend(world.items("LikeTable").await);
+        if work == 9 {
+            self.rows.extend(world.items("DataTable").await);
+        }
+        if erased {
+            // An erasure takes what is older than itself, which the clocks must agree on.
+            self.finish(Job::Eraser).await;
+        }
+    }
+
+    /// An index lags by less than a grace period, and no request lasts as long.
+    fn wait(&self, time: Duration) {
+        self.world.advance(time);
+        self.world.tap.catch_up();
+    }
+
+    async fn finish(&self, job: Job) {
+        self.world.advance(MINUTE);
+        drop(self.world.stack.run(job).await);
+        for _ in 0..50 {
+            self.wait(GRACE);
+            if matches!(self.world.stack.run(job).await, Ok(0)) {
+                return;
+            }
+        }
+        panic!("seed {}: {job:?} never finishes", self.seed);
+    }
+
+    async fn settle_and_compare(&mut self) {
+        self.world.drain().await;
+        self.world.tap.heal();
+        self.dating.compare(&self.world, self.seed).await;
+        for series in &self.series {
+            series.check_all(&self.world, self.seed).await;
+        }
+        self.inject();
+    }
+
+    async fn replace_a_device(&mut self) {
+        let device = self.series.swap_remove(self.random.random_range(0..2)).device;
+        let status = self.world.insist("DELETE", &format!("/v1/devices/{device}"), "").await.status;
+        assert!(matches!(status, 202 | 404), "seed {}: deleting gave {status}", self.seed);
+        self.finish(Job::Purger).await;
+        self.series.push(Series::register(&self.world, device).await);
+    }
+
+    async fn play(mut self) {
+        for _ in 0..STEPS {
+            self.step().await;
+            match self.random.random_range(0..40) {
+                0..8 => self.wait(GRACE),
+                8..11 => {
+                    self.settle_and_compare().await;
+                    self.wait(40 * DAY);
+                    self.dating.wait(40);
+                }
+                11 => self.replace_a_device().await,
+                _ => {}
+            }
+        }
+        self.world.expire().await;
+        self.finish(Job::Compactor).await;
+        self.finish(Job::Digest).await;
+        self.settle_and_compare().await;
+
+        let digests = self
+            .world
+            .objects("archive/matches")
+            .into_iter()
+            .map(|file| std::fs::read_to_string(file).unwrap());
+        let digested: String = digests.collect();
+        for item in self.world.items("MatchTable").await {
+            assert!(
+                digested.contains(&item["matched_at"]["S"].to_string()),
+                "seed {}: a match is in no digest",
+                self.seed
+            );
+        }
+        assert!(self.world.objects("setaside").is_empty(), "seed {}: a batch was set aside", self.seed);
+    }
+}
+
+/// The checker's complaint, if it has one.
+async fn verdict(seed: u64, sabotage: Option<Sabotage>) -> Option<String> {
+    let panic = AssertUnwindSafe(Run::new(seed, sabotage).await.play()).catch_unwind().await.err()?;
+    Some(format!("[{seed}] {}", panic.downcast_ref::<String>().map_or("a panic", String::as_str)))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_invariants_hold_under_every_fault() {
+    let seeds = std::env::var("EVENKEEL_FAULT_SEEDS").map_or(4, |count| count.parse().unwrap());
+    let runtime = tokio::runtime::Handle::current();
+    let on_its_own_thread = |seed| {
+        let runtime = runtime.clone();
+        tokio::task::spawn_blocking(move || runtime.block_on(verdict(seed, None)))
+    };
+    let verdicts: Vec<_> = stream::iter(0..seeds).map(on_its_own_thread).buffer_unordered(12).collect().await;
+    assert_eq!(Vec::from_iter(verdicts.into_iter().filter_map(Result::unwrap)), [""; 0]);
+}
+
+/// Breaks one of the design's rules, as a bug would.
+#[derive(Clone, Copy, Debug)]
+enum Sabotage {
+    /// Readers take spans from an eventually consistent read.
+    StaleSpans,
+    /// A stream record is acknowledged before its reading is in S3.
+    LostObjects,
+    /// A match is written without checking that both likes are live.
+    UncheckedMatches,
+}
+
+impl Layer for Sabotage {
+    fn call(&self, call: Call, next: Next) -> BoxFuture<'_, Reply> {
+        Box::pin(async move {
+            let mut request = call.json();
+            match (self, call.function, call.operation()) {
+                (Self::LostObjects, "archiver", None) => reply(200, ""),
+                (Self::StaleSpans, "api", Some("GetItem")) if request["Key"]["sk"]["S"] == "shards" => {
+                    request["ConsistentRead"] = false.into();
+                    next.send(call.with("GetItem", &request)).await
+                }
+                (Self::UncheckedMatches, "matcher", Some("TransactWriteItems")) => {
+                    request["TransactItems"].as_array_mut().unwrap().retain(|step| step.get("Put").is_some());
+                    next.send(call.with("TransactWriteItems", &request)).await
+                }
+                _ => next.send(call).await,
+            }
+        })
+    }
+}
+
+#[tokio::test]
+async fn the_checker_catches_a_broken_invariant() {
+    let catch = async |(sabotage, complaint): (Sabotage, &str)| {
+        for seed in 0..30 {
+            if let Some(found) = verdict(seed, Some(sabotage)).await {
+                return assert!(found.contains(complaint), "{sabotage:?} gave {found}");
+            }
+        }
+        panic!("{sabotage:?} went unnoticed");
+    };
+    let cases = [
+        (Sabotage::StaleSpans, "lost"),
+        (Sabotage::LostObjects, "lost"),
+        (Sabotage::UncheckedMatches, "matches"),
+    ];
+    futures::future::join_all(cases.map(catch)).await;
+}
