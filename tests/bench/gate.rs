@@ -1,6 +1,5 @@
 //! Hot devices through the capacity gate, so every figure here is simulated.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,17 +26,15 @@ async fn gated(meter: &Arc<Meter>) -> Rig {
     .await
 }
 
-/// Offers the hot load whatever the answers, and calls `acknowledged` for each batch that is stored.
-async fn offer(rig: &Rig, ticks: u32, acknowledged: impl Fn()) {
+/// Offers the hot load whatever the answers, and returns the number of batches that were refused.
+async fn offer(rig: &Rig, ticks: u32) -> usize {
     let (began, start) = (Instant::now(), now_millis());
     let send = async |tick: u32| {
         sleep_until(began + TICK * tick).await;
         let first = i64::from(tick) * HOT_BATCH;
-        if rig.post_readings("hot", readings(start, first..first + HOT_BATCH)).await.status == 200 {
-            acknowledged();
-        }
+        rig.post_readings("hot", readings(start, first..first + HOT_BATCH)).await.status
     };
-    join_all((0..ticks).map(send)).await;
+    join_all((0..ticks).map(send)).await.into_iter().filter(|status| *status != 200).count()
 }
 
 /// The readings a second that reach the table in the first ten seconds, and in the five after them.
@@ -54,7 +51,7 @@ async fn accepted(fixed: bool) -> [f64; 2] {
         let pages = count.into_paginator().send().try_collect().await.unwrap();
         pages.iter().map(|page| f64::from(page.count)).sum::<f64>()
     };
-    let ((), early, late) = tokio::join!(offer(&rig, 150, || {}), stored_at(10), stored_at(15));
+    let (_, early, late) = tokio::join!(offer(&rig, 150), stored_at(10), stored_at(15));
     rig.stop().await;
     [early / 10.0, (late - early) / 5.0]
 }
@@ -80,7 +77,7 @@ async fn fleet_with(count: Option<u16>, seconds: u32) -> [f64; 3] {
             rig.put_json(&format!("/v1/devices/{device}/shards"), json!({"count": count})).await.is(200);
         }
     }
-    let (began, start, stored) = (Instant::now(), now_millis(), Cell::new(0));
+    let (began, start) = (Instant::now(), now_millis());
     // Each cold device sends ten readings every ten seconds.
     let cold = async |tick: u32| {
         sleep_until(began + TICK * tick).await;
@@ -88,10 +85,8 @@ async fn fleet_with(count: Option<u16>, seconds: u32) -> [f64; 3] {
         rig.store(&devices[tick as usize % COLD_DEVICES], readings(start, first..first + 10)).await;
     };
     let ticks = seconds * 10;
-    tokio::join!(
-        offer(&rig, ticks, || stored.update(|n| n + 1)),
-        stream::iter(0..ticks).for_each_concurrent(None, cold)
-    );
+    let (refused, ()) =
+        tokio::join!(offer(&rig, ticks), stream::iter(0..ticks).for_each_concurrent(None, cold));
     let (throttled, offered) =
         (meter.take("api").items_throttled, f64::from(ticks) * (HOT_BATCH + 10) as f64);
     for device in &devices {
@@ -99,7 +94,7 @@ async fn fleet_with(count: Option<u16>, seconds: u32) -> [f64; 3] {
     }
     let queries = meter.take("api").queries / devices.len() as f64;
     rig.stop().await;
-    [throttled / offered, f64::from((ticks - stored.get()) * HOT_BATCH as u32) / offered, queries]
+    [throttled / offered, refused as f64 * HOT_BATCH as f64 / offered, queries]
 }
 
 pub async fn fleet() {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinHandle;
 
-use crate::rig::now_millis;
+use crate::rig::{now_millis, peak_megabytes};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
@@ -91,9 +91,7 @@ impl Lambda {
     }
 
     pub fn peak_megabytes(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+        peak_megabytes(&self.process).unwrap()
     }
 }
 

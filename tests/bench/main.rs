@@ -3,6 +3,7 @@
 mod capacity;
 mod gate;
 mod handlers;
+mod import;
 mod ingest;
 mod lambda;
 mod meter;
@@ -13,7 +14,7 @@ use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 9] = [
+const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("ingest", || Box::pin(ingest::beside_a_bare_loop())),
     ("handlers", || Box::pin(handlers::beside_node())),
     ("merge", || Box::pin(reads::beside_entity_manager())),
@@ -22,6 +23,7 @@ const BENCHMARKS: [(&str, Benchmark); 9] = [
     ("match", || Box::pin(reads::match_delay())),
     ("growth", || Box::pin(reads::growth())),
     ("compactor", || Box::pin(handlers::compactor_memory())),
+    ("import", || Box::pin(import::memory())),
     ("capacity", || Box::pin(capacity::units_and_cost())),
 ];
 

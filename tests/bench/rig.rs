@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, Range};
 use std::path::PathBuf;
+use std::process::Child;
 
 use evenkeel_local::{Connection, Options, Stack};
 use evenkeel_table::{Clock, Random};
@@ -92,6 +93,13 @@ pub fn now_millis() -> i64 {
 /// A file that `scripts/bench` built beside this program.
 pub fn built(name: &str) -> PathBuf {
     std::env::current_exe().unwrap().with_file_name(name)
+}
+
+/// `None` once the process has ended.
+pub fn peak_megabytes(process: &Child) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0)
 }
 
 pub fn quantile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
