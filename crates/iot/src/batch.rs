@@ -100,10 +100,8 @@ fn reading(json: &RawValue, now: Timestamp) -> Result<(Reading, String), (Fault,
 }
 
 fn instant(json: &RawValue, now: Timestamp) -> Result<Timestamp, &'static str> {
-    let time = match serde_json::from_str::<String>(json.get()) {
-        Ok(text) => parse_instant(&text)?,
-        Err(_) => parse_instant(json.get())?,
-    };
+    let text = json.get().starts_with('"').then(|| serde_json::from_str::<String>(json.get()).ok()).flatten();
+    let time = parse_instant(text.as_deref().unwrap_or(json.get()))?;
     if time.duration_since(now) > FURTHEST_AHEAD { Err("is more than a day in the future") } else { Ok(time) }
 }
 
