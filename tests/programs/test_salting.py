@@ -47,7 +47,8 @@ def by_flink(rig, topic, folder):
     rig.create(f"{topic}-totals", 1)
     sql = (ROOT / "infra/flink/reassemble.sql").read_text().replace("127.0.0.1:9092", rig.brokers)
     sql = sql.replace("'trades',", f"'{topic}', 'scan.bounded.mode' = 'latest-offset',")
-    (folder / "job.sql").write_text("SET 'parallelism.default' = '2';" + sql.replace("'totals'", f"'{topic}-totals'"))
+    sql = sql.replace("'totals'", f"'{topic}-totals'")
+    (folder / "job.sql").write_text("SET 'parallelism.default' = '2';\n" + sql)
     plan = run(ROOT / "scripts/servers", "flink", folder / "job.sql").stdout
     assert re.search(r"GlobalWindowAggregate.*\n.*Exchange.*\n.*LocalWindowAggregate", plan), plan
     return totals(record.value() for record in rig.read(f"{topic}-totals"))
