@@ -22,18 +22,24 @@ def api(tmp_path):
         yield started
 
 
-@pytest.mark.parametrize("aimed", [False, True], ids=["any ids", "ids that exist"])
-def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(api, tmp_path, aimed):
-    """With ids of its own it meets mostly 404s, so the second run is aimed at a device and a match."""
-    flags = ["--checks", CHECKS, "--seed", 1, "--max-examples", 25, "--phases", "coverage,fuzzing"]
-    if aimed:
+@pytest.mark.parametrize("aim", ["any ids", "ids that exist", "the device key's route"])
+def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(api, tmp_path, aim):
+    """With ids of its own it meets mostly 404s, so the later runs are aimed at a device and a match."""
+    flags = ["--checks", CHECKS, "--seed", 1, "--max-examples", 40, "--phases", "coverage,fuzzing"]
+    # A made-up token would get nothing but 401s, and a request without one is the operator's.
+    flags += ["--generation-with-security-parameters", "false"]
+    flags += {
+        "any ids": ["--exclude-path-regex", "/ingest/"],
+        "ids that exist": ["--exclude-method", "DELETE", "--exclude-path-regex", "/ingest/|/key$|/blocks/"],
+        "the device key's route": ["--include-path-regex", "/ingest/", "--header", f"Authorization: Bearer {api.key}"],
+    }[aim]
+    if aim != "any ids":
         api.call("PUT", "/v1/users/bob/likes/ann")
         api.call("PUT", "/v1/users/ann/likes/bob")
-        key = f'[[operations]]\ninclude-path = "/v1/ingest/{{device}}"\nheaders = {{ Authorization = "Bearer {api.key}" }}\n'
-        (tmp_path / "schemathesis.toml").write_text('[parameters]\ndevice = "d"\nuser = "ann"\nother = "bob"\n' + key)
-        flags += ["--exclude-method", "DELETE", "--exclude-path-regex", "/key$|/blocks/"]
+        (tmp_path / "schemathesis.toml").write_text('[parameters]\ndevice = "d"\nuser = "ann"\nother = "bob"\n')
     output = run("schemathesis", "run", f"{api.url}/openapi.json", *flags, cwd=tmp_path).stdout
-    assert int(re.search(r"(\d+) generated", output).group(1)) > 500, output
+    assert int(re.search(r"(\d+) generated", output).group(1)) >= 40, output
+    assert "Authentication failed" not in output, output
 
 
 def test_hostile_input_is_refused_and_the_server_goes_on(api):

@@ -36,6 +36,7 @@ pub fn openapi() -> Value {
         "type": "string", "minLength": 1, "maxLength": 128, "pattern": r"^[^/#?%\x00-\x1f\x7f-\x9f]+$",
         "description": "1 to 128 bytes of UTF-8, case kept, and not `.` or `..`",
     });
+    move_tags_into_variants(&mut components["schemas"], "CatalogItem");
     for (status, description) in PROBLEMS {
         let content = json!({CONTENT_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}});
         components["responses"][status] = json!({"description": description, "content": content});
@@ -45,6 +46,19 @@ pub fn openapi() -> Value {
         item.as_object_mut().into_iter().flatten().for_each(|(_, operation)| complete(path, operation));
     }
     document
+}
+
+/// utoipa sets a variant's `type` beside its struct, which allows no other field, so nothing would fit.
+fn move_tags_into_variants(schemas: &mut Value, name: &str) {
+    let mut variants = schemas[name]["oneOf"].take();
+    for variant in variants.as_array_mut().into_iter().flatten() {
+        let tag = variant["allOf"][1]["properties"]["type"].take();
+        *variant = variant["allOf"][0].take();
+        let target = variant["$ref"].as_str().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+        schemas[target]["properties"]["type"] = tag;
+        schemas[target]["required"].as_array_mut().into_iter().for_each(|names| names.push("type".into()));
+    }
+    schemas[name]["oneOf"] = variants;
 }
 
 fn complete(path: &str, operation: &mut Value) {

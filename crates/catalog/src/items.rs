@@ -91,6 +91,7 @@ fn fields<T: DeserializeOwned>(json: Value) -> Result<T> {
 /// 1 to 500 characters, which keeps a full page under 4 MB.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
+#[schema(min_length = 1, max_length = 500)]
 pub struct Title(String);
 
 impl Title {
