@@ -15,7 +15,7 @@ import boto3
 from support import ENV, EVENKEEL, ROOT, dev, eventually, free_port, run
 
 
-def test_the_readme_s_calls_and_the_smoke_script_work(tmp_path):
+def test_the_readme_s_calls_and_the_smoke_script_work_without_a_warning(tmp_path, capfd):
     [calls] = [
         block
         for block in re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
@@ -25,6 +25,7 @@ def test_the_readme_s_calls_and_the_smoke_script_work(tmp_path):
         output = run("bash", "-euc", calls.replace("http://127.0.0.1:3000", api.url)).stdout
         assert all(words in output for words in ('"mutual":true', '"with":"bob"', '"stored":1', '"celsius":21.5'))
         assert "the reading reads back" in run(ROOT / "scripts/smoke", api.url).stdout
+    assert capfd.readouterr().err == ""
 
 
 def test_ctrl_c_stops_it_and_data_and_checkpoints_survive(tmp_path):

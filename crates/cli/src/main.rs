@@ -45,8 +45,10 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,s3s=off,s3s_fs=off".into());
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    // The engines warn of every failed condition and missing key, which are routine.
+    let filter =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,dynoxide=error,s3s=off,s3s_fs=off".into());
+    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(std::io::stderr).init();
     let outcome = match Command::parse() {
         Command::Demo(command) => command.run().await,
         Command::Dev(command) => command.run().await,

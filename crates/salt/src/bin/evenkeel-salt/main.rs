@@ -29,7 +29,7 @@ enum Command {
 fn main() -> ExitCode {
     let filter = EnvFilter::try_from_default_env()
         .unwrap_or_else(|_| "warn,librdkafka=error,rdkafka::client=off".into());
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(std::io::stderr).init();
     let outcome = match Command::parse() {
         Command::Demo(command) => command.run(),
         Command::Watch(command) => command.run(),
