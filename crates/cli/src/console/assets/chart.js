@@ -7,6 +7,16 @@ export const AMBER = "#b26a00";
 const GRID = { stroke: "#e6ebef", width: 1 };
 
 /**
+ * uPlot's own labels are month first, on a 12-hour clock.
+ * @type {(template: string) => string}
+ */
+const unambiguous = (template) =>
+  template
+    .replace("{M}/{D}/{YY}", "{YYYY}-{MM}-{DD}")
+    .replace("{M}/{D}", "{MMM} {D}")
+    .replace(/{h}(:{mm})?{aa}/, "{HH}:{mm}");
+
+/**
  * A time chart in UTC that follows its box's width. Without `onZoom`, dragging does nothing.
  * @param {AbortSignal} signal
  * @param {string} description For screen readers.
@@ -20,6 +30,7 @@ export function chart(signal, description, options, onZoom) {
       width: 300,
       height: 220,
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
+      fmtDate: (template) => uPlot.fmtDate(unambiguous(template)),
       cursor: { drag: { x: Boolean(onZoom), setScale: false } },
       hooks: {
         setSelect: [

@@ -147,7 +147,7 @@ async function readings(device, signal) {
   if (newest.length === 0) return [note("This device has no readings.")];
   const latest = table(
     ["Newest (UTC)", "Values"],
-    newest.slice(0, 3).map((reading) => [when(reading.time), JSON.stringify(reading.values)]),
+    newest.slice(0, 3).map((reading) => [reading.time.replace("T", " ").slice(0, -1), JSON.stringify(reading.values)]),
     "",
   );
   const fields = new Set(
@@ -162,7 +162,7 @@ async function readings(device, signal) {
     { ariaLabel: "Field" },
     ...[...fields].map((name) => make("option", { value: name }, name)),
   );
-  const caption = make("div", { role: "status" });
+  const caption = make("div", { role: "status" }, note("Loading…"));
   let [from, to, request] = [0, 0, 0];
   /** @type {(start: number, end: number) => Promise<void>} */
   const show = async (start, end) => {
