@@ -1,6 +1,7 @@
 //! `evenkeel import likes`.
 
 use std::cell::Cell;
+use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -39,9 +40,10 @@ impl Likes {
         let total = layout.likes(&source)?.try_fold(0, |count, like| like.map(|_| count + 1))?;
         layout.note().iter().for_each(|note| eprintln!("note: {note}"));
         if self.dry_run {
-            return layout
-                .likes(&source)?
-                .try_for_each(|like| like.map(|(from, to)| println!("{}", json!({"from": from, "to": to}))));
+            return layout.likes(&source)?.try_for_each(|like| {
+                let (from, to) = like?;
+                Ok(writeln!(std::io::stdout(), "{}", json!({"from": from, "to": to}))?)
+            });
         }
 
         let (client, progress, blocked) = (self.target.client()?, progress(total)?, Cell::new(0));

@@ -1,5 +1,7 @@
 //! `evenkeel import readings`.
 
+use std::io::Write;
+
 use anyhow::{Context, Result};
 use clap::Args;
 use evenkeel_iot::Batch;
@@ -49,11 +51,8 @@ impl Readings {
         let (readings, empty) = check(&reader)?;
         reader.notes().iter().for_each(|note| eprintln!("note: {note}"));
         if self.dry_run {
-            let mut out = std::io::stdout().lock();
             return reader.lines()?.try_for_each(|line| {
-                Ok(line?
-                    .1
-                    .map_or(Ok(()), |json| std::io::Write::write_all(&mut out, (json + "\n").as_bytes()))?)
+                Ok(line?.1.iter().try_for_each(|json| writeln!(std::io::stdout(), "{json}"))?)
             });
         }
 

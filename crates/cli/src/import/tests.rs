@@ -84,6 +84,12 @@ fn cells_keep_their_types_and_digits() {
 }
 
 #[test]
+fn a_quoted_cell_may_hold_line_breaks_and_other_separators() {
+    let found = readings("", format!("time,note{}2020-01-01,\"a\nb;\"", "\n".repeat(1_100_000)));
+    assert_eq!(found, r#"{"time":"2020-01-01T00:00:00Z","values":{"note":"a\nb;"}}"#);
+}
+
+#[test]
 fn other_rows_settle_an_ambiguous_one() {
     let found = readings("", "time;v\n03/04/2020;1,234\n13/04/2020;1,5\n");
     assert!(found.starts_with(r#"{"time":"2020-04-03T00:00:00Z","values":{"v":1.234}}"#), "{found}");
@@ -97,6 +103,9 @@ fn what_is_ambiguous_or_wrong_names_its_line_and_the_way_out() {
         ("", b"time;v\n2020-01-01;1,234\n", 2, "--decimal"),
         ("", b"time;v\n2020-01-01;1.234\n", 2, "--decimal"),
         ("", b"time,v\n2020-01-01,1,5\n", 2, "quotes"),
+        ("", b"time,v\r\n\r\n2020-01-01,\"open\r\n2020-01-02,2", 3, "never closed"),
+        ("", format!("time,v\n2020-01-01,{}", "é".repeat(600_000)).as_bytes(), 2, "1 MB"),
+        ("", format!("\n{{\"v\": \"{}\"}}", "é".repeat(600_000)).as_bytes(), 2, "1 MB"),
         ("", b"time,v\n43946.5,1\n", 2, "--time-format"),
         ("", b"time,v\n1.58782E+09,1\n", 2, "rounded"),
         ("", b"time,v\n2020-01-01 10:00 CET,1\n", 2, "--time-format"),
