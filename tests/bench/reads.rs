@@ -26,9 +26,11 @@ pub async fn beside_entity_manager() {
         let faults = times.windows(2).filter(|pair| pair[0] >= pair[1]).count();
         assert_eq!(times.len() as i64, ROWS);
         println!("pages of {limit}:");
+        let usage = meter.take("api");
         println!(
-            "  evenkeel: {:.2} items read per item returned, {faults} out of order",
-            meter.take("api").items_read / ROWS as f64
+            "  evenkeel: {:.2} items read per item returned, {faults} out of order, {:.0} queries a page",
+            usage.items_read / ROWS as f64,
+            usage.queries / (ROWS / limit) as f64
         );
         let mut node = tokio::process::Command::new("node");
         node.arg(built("entity-manager.mjs"))

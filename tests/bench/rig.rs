@@ -48,6 +48,7 @@ impl Rig {
         for (name, value) in [
             ("AWS_ACCESS_KEY_ID", "local"),
             ("AWS_SECRET_ACCESS_KEY", "local"),
+            ("NODE_NO_WARNINGS", "1"),
             ("AWS_REGION", "us-east-1"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ] {

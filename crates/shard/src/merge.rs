@@ -131,7 +131,9 @@ impl<E: Stored> Merge<E> {
             return (self.slowest()?.reached == lane.reached).then_some(first_fetch);
         };
         let rank = self.rank(lane);
-        let missing = wanted.checked_sub(rank).filter(|missing| *missing > 0)?;
+        // The other lanes hold about a row each that is still unread, and will come before this lane's.
+        let unread = (self.lanes.len() - 1).min(wanted / 3);
+        let missing = wanted.checked_sub(rank + unread).filter(|missing| *missing > 0)?;
         let expected =
             missing.saturating_mul(lane.fetched).div_ceil((self.returned - opened_at + rank).max(1));
         // A lane can be dense and then thin out, as shard 0 does where a key widens.

@@ -28,10 +28,13 @@ const manager = new EntityManager(config, { debug() {}, error: console.error });
 
 const { Items: [sample] = [] } = await table.scan({ TableName, Limit: 1 });
 const prefix = sample.pk.slice(0, -5);
-let read = 0;
+let [read, queries] = [0, 0];
+// entity-manager starts a finished shard over while another has rows left, and so would never end.
+const finished = new Set();
 
 /** @type {(hashKey: string, pageKey: { rangeKey: string } | undefined, pageSize: number) => Promise<object>} */
 async function series(hashKey, pageKey, pageSize) {
+  if (finished.has(hashKey)) return { count: 0, items: [] };
   const pk = prefix + String(parseInt(hashKey.slice(-1), SHARDS)).padStart(5, "0");
   const { Items = [], LastEvaluatedKey } = await table.query({
     TableName,
@@ -40,7 +43,8 @@ async function series(hashKey, pageKey, pageSize) {
     ExclusiveStartKey: pageKey && { pk, sk: pageKey.rangeKey.slice("id#".length).replace("_", "#") },
     Limit: pageSize,
   });
-  read += Items.length;
+  [read, queries] = [read + Items.length, queries + 1];
+  if (!LastEvaluatedKey) finished.add(hashKey);
   // Its own keys keep `#` for themselves.
   const items = Items.map(({ sk }) => ({ id: sk.replace("#", "_") }));
   const last = LastEvaluatedKey && { hashKey, rangeKey: `id#${items.at(-1)?.id}` };
@@ -59,7 +63,8 @@ for (const pageSize of [Math.ceil(limit / SHARDS), limit]) {
   };
   const seen = new Set();
   let [pages, faults, latest, pageKeyMap] = [0, 0, "", undefined];
-  read = 0;
+  [read, queries] = [0, 0];
+  finished.clear();
   for (;;) {
     /** @type {{ items: { id: string }[], pageKeyMap: any }} */
     const page = await manager.query({ ...query, pageKeyMap });
@@ -72,7 +77,6 @@ for (const pageSize of [Math.ceil(limit / SHARDS), limit]) {
     [pages, pageKeyMap] = [pages + 1, page.pageKeyMap];
   }
   const cost = `${(read / seen.size).toFixed(2)} items read per item returned`;
-  console.log(
-    `  entity-manager, ${pageSize} a shard: ${cost}, ${faults} out of order, ${Math.round(seen.size / pages)} in a page`,
-  );
+  const page = `${Math.round(seen.size / pages)} items and ${Math.round(queries / pages)} queries a page`;
+  console.log(`  entity-manager, ${pageSize} a shard: ${cost}, ${faults} out of order, ${page}`);
 }

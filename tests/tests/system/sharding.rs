@@ -158,6 +158,9 @@ async fn a_read_asks_only_the_shards_of_its_days_and_fetches_little_more_than_it
         let read: usize = data_queries(&world).iter().map(|query| query.amount).sum();
         assert!((1_000..=1_500).contains(&read), "{read} items read");
     }
+    let returned = world.numbers("d", "limit=100").await.len();
+    let read: usize = data_queries(&world).iter().map(|query| query.amount).sum();
+    assert!(returned == 4_002 && read <= 6_000, "{read} items read for {returned}, in pages of 100");
 }
 
 #[tokio::test]
