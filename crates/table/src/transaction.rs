@@ -1,9 +1,10 @@
 //! Several writes, in any tables, that all happen or none does.
 
 use futures::future::BoxFuture;
+use uuid::Uuid;
 
 use crate::write::Step;
-use crate::{Database, Error, Result, Write};
+use crate::{Error, Result, Write};
 
 /// Up to 100 writes of distinct items. It retries for as long as its first step's table does.
 ///
@@ -28,10 +29,15 @@ impl Transaction {
     }
 
     async fn commit(self) -> Result<()> {
-        let Some(database) = self.steps.first().map(|step| step.database.clone()) else { return Ok(()) };
+        let Some(first) = self.steps.first() else { return Ok(()) };
+        let (database, table) = (first.database.clone(), first.table.clone());
+        // Tokens are shared by the whole account, so the table keeps two equally seeded stacks apart.
+        let new_token = || {
+            Uuid::new_v5(&Uuid::from_bytes(database.ambient().random.bytes()), table.as_bytes()).to_string()
+        };
         let items = self.steps.into_iter().map(Step::into_transaction_item).collect::<Result<_>>()?;
         let request = database.client.transact_write_items().set_transact_items(Some(items));
-        let mut token = new_token(&database);
+        let mut token = new_token();
         let mut backoff = database.backoff();
         loop {
             match database.attempt(request.clone().client_request_token(&token).send()).await {
@@ -44,7 +50,7 @@ impl Transaction {
                 }
                 // A conflict means that this token's transaction was cancelled for good.
                 Err(Error::Contended) => {
-                    token = new_token(&database);
+                    token = new_token();
                     backoff.pause_or(Error::Contended).await?;
                 }
                 Err(error) if error.is_transient() => backoff.pause_or(error).await?,
@@ -52,10 +58,6 @@ impl Transaction {
             }
         }
     }
-}
-
-fn new_token(database: &Database) -> String {
-    uuid::Uuid::from_bytes(database.ambient().random.bytes()).to_string()
 }
 
 impl IntoFuture for Transaction {

@@ -31,7 +31,7 @@ pub(crate) enum Action {
 #[derive(Debug)]
 pub(crate) struct Step {
     pub database: Database,
-    table: Arc<str>,
+    pub table: Arc<str>,
     /// An encoding failure waits here until the write is sent, so that building one cannot fail.
     pub action: Result<Action>,
     condition: Option<Condition>,
