@@ -10,13 +10,16 @@ from support import ENV, EVENKEEL, ROOT, TOOLS, eventually, free_port, is_listen
 @pytest.fixture(scope="module")
 def endpoint(tmp_path_factory):
     port, folder = free_port(), tmp_path_factory.mktemp("ministack")
-    env = ENV | {"BIND_HOST": "127.0.0.1", "GATEWAY_PORT": str(port), "MINISTACK_HOST": "127.0.0.1"}
+    url = f"http://127.0.0.1:{port}"
+    # Its functions inherit AWS_ENDPOINT_URL, and without one would call AWS itself.
+    env = ENV | {"AWS_ENDPOINT_URL": url, "GATEWAY_PORT": str(port)}
+    env |= {"BIND_HOST": "127.0.0.1", "MINISTACK_HOST": "127.0.0.1"}
     with (
         open(folder / "log", "w") as log,
         running(TOOLS / "ministack/bin/ministack", env=env, cwd=folder, stdout=log, stderr=log),
     ):
         eventually(lambda: is_listening(port))
-        yield f"http://127.0.0.1:{port}"
+        yield url
 
 
 def deploy(env, name, *parameters):

@@ -18,7 +18,8 @@ impl Stack {
         sweep_every: Option<Duration>,
         schedule_every: Option<Duration>,
     ) -> Result<()> {
-        for table in self.0.pollers.keys().cloned() {
+        for table in self.0.pollers.keys() {
+            let table = table.clone();
             self.repeat("a stream trigger", POLL_PAUSE, move |stack| poll(stack, table.clone()));
         }
         self.repeat("trimming the streams", TRIM_PAUSE, trim);
