@@ -37,7 +37,8 @@ impl<'a> Cell<'a> {
 
     fn unguarded(raw: &'a str) -> Self {
         let text = raw.trim();
-        match (number(text, '.', ','), number(text, ',', '.')) {
+        let plain: String = text.chars().map(half_width).collect();
+        match (number(&plain, '.', ','), number(&plain, ',', '.')) {
             (None, None) if text.is_empty() => Self::Empty,
             (None, None) if text.eq_ignore_ascii_case("true") => Self::Boolean(true),
             (None, None) if text.eq_ignore_ascii_case("false") => Self::Boolean(false),
@@ -58,6 +59,14 @@ fn needs_guard(text: &str) -> bool {
     let bare = text.trim_start_matches('\'');
     bare.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
         || Cell::unguarded(bare) != Cell::Text(bare)
+}
+
+/// East Asian keyboards type digits and marks in full-width forms.
+fn half_width(character: char) -> char {
+    match character {
+        '！'..='～' => char::from((u32::from(character) - 0xfee0) as u8),
+        other => other,
+    }
 }
 
 fn number(text: &str, decimal: char, grouping: char) -> Option<String> {

@@ -52,7 +52,7 @@ fn every_way_of_saving_gives_the_clean_result() {
         ("", ",value,time,note\n0, 1234.5 ,1587819900000,\n"),
         ("", "when,value\n\"Sat, 25 Apr 2020 15:05:00 +0200\",1234.5\nwhen,value\n"),
         ("", "time,value\n\"April 25, 2020 13:05 UTC\",1234.5\n2020-04-26,N/A\n"),
-        ("", "time,value\n20200425130500,1234.5"),
+        ("", "time,value\n20200425130500,１２３４．５"),
         ("--timezone +09:00", "time,value\n2020/4/25 22:05,1234.5"),
         ("--date-order ymd", "time,value\n20/04/25 13:05,1234.5"),
         ("--time-format excel", "time;value\n43946,545138889;1234,5"),
