@@ -4,6 +4,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use evenkeel_functions::Job;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
@@ -81,8 +82,12 @@ async fn walk(rig: &Rig, path: &str) -> [f64; 2] {
     [median(times), lambda.peak_megabytes()]
 }
 
-async fn at_size(size: i64) -> [[f64; 2]; 4] {
-    let rig = Rig::with(|options| options.in_memory = false).await;
+async fn at_size(size: i64) -> [[f64; 2]; 5] {
+    let rig = Rig::with(|options| {
+        options.in_memory = false;
+        options.set("GRACE_PERIOD", "1s");
+    })
+    .await;
     for device in ["live", "archived"] {
         rig.register(device).await;
         rig.set_shards(device, 4).await;
@@ -96,8 +101,14 @@ async fn at_size(size: i64) -> [[f64; 2]; 4] {
         rig.like(&format!("u{n}"), "star").await;
     };
     stream::iter(0..size).for_each_concurrent(8, add).await;
+    let uncompacted = walk(&rig, "/v1/devices/archived/readings").await;
+    // One run merges, and a later one deletes the inputs.
+    while rig.stack.run(Job::Compactor).await.unwrap() > 0 {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+    }
     let figures = [
         walk(&rig, "/v1/devices/live/readings").await,
+        uncompacted,
         walk(&rig, "/v1/devices/archived/readings").await,
         walk(&rig, "/v1/users/ann/devices").await,
         walk(&rig, "/v1/users/star/liked-by").await,
@@ -108,7 +119,13 @@ async fn at_size(size: i64) -> [[f64; 2]; 4] {
 
 pub async fn growth() {
     let (small, large) = (at_size(2_000).await, at_size(20_000).await);
-    let lists = ["10,000 readings", "10,000 archived readings", "2,000 devices", "2,000 admirers"];
+    let lists = [
+        "10,000 readings",
+        "10,000 just archived",
+        "10,000 archived and compacted",
+        "2,000 devices",
+        "2,000 admirers",
+    ];
     for (list, ([time, memory], [later, more])) in lists.into_iter().zip(small.into_iter().zip(large)) {
         println!(
             "{list}, then ten times as many: {time:.1} and {later:.1} ms a page ({:.2}), {memory:.0} and {more:.0} MB ({:.2})",

@@ -57,7 +57,7 @@ impl Archive {
         let mut readings = Vec::new();
         while let Some(object) = opened.try_next().await? {
             for group in object.row_groups() {
-                readings.extend(object.readings(&self.bucket, group).await?);
+                readings.extend(object.readings(&self.bucket, group, |times| 0..times.len()).await?);
             }
         }
         sort_and_drop_copies(&mut readings);

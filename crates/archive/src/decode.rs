@@ -1,5 +1,6 @@
 //! Reads one row group of format 1.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::buf::Reader;
@@ -28,19 +29,31 @@ pub(crate) fn range(group: &RowGroupMetaData) -> Result<(Position, Position)> {
     Ok((Position::first_at(time(*min, 0)?), Position::last_at(time(*max, 999)?)))
 }
 
-/// `slice` must cover the row group's bytes.
-pub(crate) fn readings(group: &RowGroupMetaData, slice: Slice) -> Result<Vec<Reading>> {
+/// The rows that `pick` chooses by their times. `slice` must cover the row group's bytes.
+pub(crate) fn readings(
+    group: &RowGroupMetaData,
+    slice: Slice,
+    pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
+) -> Result<Vec<Reading>> {
     let source = Source { group, slice: Arc::new(slice) };
     let (micros, nanos) =
         (source.column::<Int64Type>("time")?.values, source.column::<Int32Type>("nanos")?.values);
-    let mut rows = vec![Fields::new(); micros.len()];
+    let times = micros.into_iter().zip(nanos).map(|(micros, nanos)| time(micros, nanos));
+    let times = times.collect::<Result<Vec<_>>>()?;
+    let picked = pick(&times);
+    let mut rows = Rows { first: picked.start, fields: vec![Fields::new(); picked.len()] };
     source.map::<DoubleType>("numbers", &mut rows, |number| Ok(Value::Float(number)))?;
     source.map::<Int64Type>("integers", &mut rows, |integer| Ok(Value::Integer(integer)))?;
     source.map::<ByteArrayType>("strings", &mut rows, |text| Ok(Value::Text(text.as_utf8()?.into())))?;
     source.map::<BoolType>("booleans", &mut rows, |flag| Ok(Value::Boolean(flag)))?;
-    let rows = micros.into_iter().zip(nanos).zip(rows);
-    rows.map(|((micros, nanos), fields)| Ok(Reading::new(time(micros, nanos)?, fields.into_iter().collect())))
-        .collect()
+    let rows = times.into_iter().skip(rows.first).zip(rows.fields);
+    Ok(rows.map(|(time, fields)| Reading::new(time, fields.into_iter().collect())).collect())
+}
+
+/// The values of a run of rows.
+struct Rows {
+    first: usize,
+    fields: Vec<Fields>,
 }
 
 struct Source<'a> {
@@ -68,24 +81,19 @@ impl Source<'_> {
         }
     }
 
-    fn map<T: DataType>(
-        &self,
-        name: &str,
-        rows: &mut [Fields],
-        value: fn(T::T) -> Result<Value>,
-    ) -> Result<()> {
+    fn map<T: DataType>(&self, name: &str, rows: &mut Rows, value: fn(T::T) -> Result<Value>) -> Result<()> {
         let keys = self.column::<ByteArrayType>(&format!("{name}.key_value.key"))?;
         let mut entries =
             keys.values.iter().zip(self.column::<T>(&format!("{name}.key_value.value"))?.values);
-        let (mut rows, mut row) = (rows.iter_mut(), None);
+        let mut rows_begun = 0_usize;
         for (defined, repeated) in keys.defined.iter().zip(&keys.repeated) {
-            if *repeated == 0 {
-                row = rows.next();
-            }
+            rows_begun += usize::from(*repeated == 0);
             if *defined == 1 {
-                let (row, (key, entry)) =
-                    row.as_mut().zip(entries.next()).ok_or_else(|| damaged("a map is short"))?;
-                row.push((key.as_utf8()?.into(), value(entry)?));
+                let (key, entry) = entries.next().ok_or_else(|| damaged("a map is short"))?;
+                if let Some(row) = rows_begun.checked_sub(rows.first + 1).and_then(|n| rows.fields.get_mut(n))
+                {
+                    row.push((key.as_utf8()?.into(), value(entry)?));
+                }
             }
         }
         Ok(())

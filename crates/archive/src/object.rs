@@ -1,5 +1,8 @@
 //! An opened object: its footer, and its row groups on demand.
 
+use std::ops::Range;
+
+use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::Length;
@@ -54,7 +57,13 @@ impl Opened {
         decode::range(group).map_err(|error| unreadable(&self.key, error))
     }
 
-    pub async fn readings(&self, bucket: &Bucket, group: &RowGroupMetaData) -> Result<Vec<Reading>> {
+    /// The rows of `group` that `pick` chooses by their times.
+    pub async fn readings(
+        &self,
+        bucket: &Bucket,
+        group: &RowGroupMetaData,
+        pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
+    ) -> Result<Vec<Reading>> {
         let chunks = || group.columns().iter().map(|chunk| chunk.byte_range());
         let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
         let end = chunks().map(|(start, length)| start + length).max().unwrap_or(0);
@@ -64,7 +73,7 @@ impl Opened {
                 bucket.get_range(&self.key, Some(format!("bytes={start}-{}", end.saturating_sub(1)))).await?
             }
         };
-        decode::readings(group, slice).map_err(|error| unreadable(&self.key, error))
+        decode::readings(group, slice, pick).map_err(|error| unreadable(&self.key, error))
     }
 }
 

@@ -45,7 +45,8 @@ impl Archive {
         for group in groups {
             let (first, last) = opened.range(group)?;
             if selection.window().touches(first, last) {
-                let mut readings = opened.readings(&self.bucket, group).await?;
+                let mut readings =
+                    opened.readings(&self.bucket, group, |times| selection.useful(times)).await?;
                 if descending {
                     readings.reverse();
                 }

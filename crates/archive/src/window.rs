@@ -1,7 +1,7 @@
 //! The range that a read asks for, and the readings that it keeps.
 
 use std::collections::BTreeMap;
-use std::ops::{Bound, RangeBounds, RangeInclusive};
+use std::ops::{Bound, Range, RangeBounds, RangeInclusive};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -116,6 +116,23 @@ impl Selection {
         self.max_count - self.readings.len()
     }
 
+    /// Which of some sorted, distinct readings it could keep, judged by their times alone.
+    pub(crate) fn useful(&self, times: &[Timestamp]) -> Range<usize> {
+        let start = times.partition_point(|time| !self.window.is_above_low(Position::last_at(*time)));
+        let end = times.partition_point(|time| self.window.is_below_high(Position::first_at(*time)));
+        if start >= end {
+            return 0..0;
+        }
+        // The nearest instant's readings may lie before a cursor, so they do not count towards the limit.
+        if self.window.descending {
+            let nearest = times.partition_point(|time| *time < times[end - 1]);
+            start.max(nearest.saturating_sub(self.max_count))..end
+        } else {
+            let nearest = times.partition_point(|time| *time <= times[start]);
+            start..end.min(nearest.saturating_add(self.max_count))
+        }
+    }
+
     pub fn offer(&mut self, reading: Reading) {
         if !self.window.contains(reading.position()) || self.readings.contains_key(&reading.position()) {
             return;
@@ -177,6 +194,32 @@ mod tests {
             let expected = &first_run[..first_run.len().min(max_count)];
             prop_assert!(selection.end().is_some() || expected.len() == all.len());
             prop_assert_eq!(selection.finish(), expected);
+        }
+
+        #[test]
+        fn leaving_out_the_useless_readings_changes_no_selection(
+            offered in prop::collection::vec((0..12_i64, 0..6_i64), 1..60),
+            (from, to) in (0..6_i64, 4..14_i64),
+            cursor: Option<prop::sample::Index>,
+            max_count in 1..12_usize,
+            descending: bool,
+        ) {
+            let time = |second| Timestamp::from_second(second).unwrap();
+            let reading = |&(second, value): &(i64, i64)| {
+                Reading::new(time(second), [("v", Value::Integer(value))].into_iter().collect())
+            };
+            let mut all: Vec<_> = offered.iter().map(reading).collect();
+            crate::reading::sort_and_drop_copies(&mut all);
+            let window = Window::new(Some(time(from)), Some(time(to)), descending);
+            let window = cursor.map_or(window, |cursor| window.after(cursor.get(&all).position()));
+            let empty = || Selection::new(window, max_count, usize::MAX);
+            let select = |readings: &[Reading]| {
+                let mut selection = empty();
+                readings.iter().cloned().for_each(|reading| selection.offer(reading));
+                (selection.end(), selection.finish())
+            };
+            let useful = empty().useful(&Vec::from_iter(all.iter().map(Reading::time)));
+            prop_assert_eq!(select(&all[useful]), select(&all));
         }
     }
 }
