@@ -15,6 +15,8 @@ use crate::records::{ShardRecord, day_of};
 use crate::{Shard, Shards};
 
 const CONCURRENT_BATCHES: usize = 8;
+/// The rows that a throttled request still offers in a round.
+const FEWEST_OFFERED: usize = 4;
 
 /// An entity with a shard number in its partition key, or in an index's.
 pub trait Sharded: Entity {
@@ -51,8 +53,9 @@ impl Shards {
     /// Stores every row on one of the key's shards, or fails with some of them stored. Of two rows
     /// with one key, the later wins. Returns the number of distinct rows.
     ///
-    /// A throttled row moves to another shard, and is given up on only at `deadline`. Sending the
-    /// same rows again is safe: a merge drops copies.
+    /// A throttled row moves to another shard, and is given up on only at `deadline`. Until the count
+    /// changes, a retry offers about as many rows as were last taken. Sending the same rows again is
+    /// safe: a merge drops copies.
     pub async fn put_all<E: Sharded>(
         &self,
         table: &Table<E::Table>,
@@ -65,8 +68,13 @@ impl Shards {
         let mut uncounted = pending.iter().map(|row| row.units).sum();
         let mut backoff = Backoff::until(deadline, table.ambient().random.clone());
         let mut needs_reason = false;
+        // The count that last throttled, and how many rows are worth offering until it changes.
+        let mut pace = None;
         while !pending.is_empty() {
             let record = self.place(key, &mut pending, &mut backoff).await?;
+            pace = pace.filter(|(count, _)| *count == record.count);
+            let offered = pace.map_or(pending.len(), |(_, rows)| pending.len().min(rows));
+            let held_back = pending.split_off(offered);
             let (mut round, mut left, mut fault) = (Round::default(), Vec::new(), None);
             // Unprocessed items come with no reason. One of them, sent alone, brings it out.
             let alone = needs_reason.then(|| pending.split_off(pending.len() - 1));
@@ -97,8 +105,13 @@ impl Shards {
             }
             self.observe(&record, &round, &mut uncounted).await;
             needs_reason = round.cause == Some(Throttle::Unexplained);
-            pending = left;
-            if !pending.is_empty() {
+            let (taken, all_taken) = (offered - left.len(), left.is_empty());
+            pace = match round.cause {
+                Some(_) => Some((record.count, taken.max(FEWEST_OFFERED))),
+                None => pace.map(|(count, rows)| (count, rows.max(2 * taken))),
+            };
+            pending = held_back.into_iter().chain(left).collect();
+            if !all_taken {
                 let throttled = Error::Throttled(round.cause.unwrap_or(Throttle::Unexplained));
                 backoff.pause_or(fault.unwrap_or(throttled)).await?;
             }

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::io::Write;
 
-use evenkeel_tests::{DAY, Fault, World, reading};
+use evenkeel_tests::{DAY, Fault, Seen, World, reading};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
@@ -69,6 +69,19 @@ async fn items_that_stay_unprocessed_give_503_and_a_resend_completes_it() {
     world.tap.heal();
     assert_eq!(world.store("d", (0..100).map(|n| reading(n, n))).await, 100);
     assert_eq!(world.numbers("d", "").await, Vec::from_iter(0..100));
+}
+
+#[tokio::test]
+async fn a_throttled_request_retries_a_few_rows_and_not_all_of_them() {
+    let world = with_device().await;
+    let is_data_write = |call: &Seen| call.operation == "BatchWriteItem";
+    world.tap.inject(move |call| {
+        is_data_write(call).then_some(Fault::Throttled("TableWriteAccountLimitExceeded"))
+    });
+    world.post_readings("d", (0..1_000).map(|n| reading(n, n))).await.refuses(503, "again");
+    // Forty batches at first, and then one for each pause.
+    let batches = world.tap.take().into_iter().filter(is_data_write).count();
+    assert!((41..100).contains(&batches), "{batches}");
 }
 
 #[tokio::test]
