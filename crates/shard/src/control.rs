@@ -39,9 +39,6 @@ impl Shards {
     /// told of: a unit counts once, when it is accepted or its own partition throttles it.
     pub(crate) async fn observe(&self, record: &ShardRecord, round: &Round, uncounted: &mut u64) {
         let own_throttle = round.cause == Some(self.family.own_throttle);
-        let load = if own_throttle { *uncounted } else { round.accepted.min(*uncounted) };
-        *uncounted -= load;
-
         let now = self.table.now();
         let (time, roll) = (since_epoch(now), self.table.ambient().random.fraction());
         let meter = self.meter(&record.key, now);
@@ -51,6 +48,9 @@ impl Shards {
             if round.cause == Some(Throttle::Limit) {
                 meter.met_limit(time);
             }
+            let likely_own = round.cause == Some(Throttle::Unexplained) && meter.is_throttled(time);
+            let load = if own_throttle || likely_own { *uncounted } else { round.accepted.min(*uncounted) };
+            *uncounted -= load;
             let sample = meter.wrote(&self.policy, record.count, load, roll, time);
             (sample, own_throttle && meter.should_look(time), !meter.is_limited(time))
         };

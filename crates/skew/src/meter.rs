@@ -7,6 +7,7 @@ use crate::Policy;
 /// A busy writer saves up its samples, so that they cannot crowd out the raise that they call for.
 const SAMPLE_SPACING: Duration = Duration::from_millis(100);
 const LOOK_SPACING: Duration = Duration::from_millis(400);
+const THROTTLE_MEMORY: Duration = Duration::from_secs(2);
 const LIMIT_MEMORY: Duration = Duration::from_secs(5);
 
 /// What to add to the shared counter.
@@ -70,6 +71,11 @@ impl Meter {
             self.looked_at = Some(now);
         }
         due
+    }
+
+    /// Whether the key's own partitions throttled lately, which explains a throttle that gives no reason.
+    pub fn is_throttled(&self, now: Duration) -> bool {
+        is_recent(self.looked_at, THROTTLE_MEMORY, now) && !self.is_limited(now)
     }
 
     /// Notes a throttle by a table's or an account's limit.
