@@ -36,7 +36,7 @@ impl Round {
 
 impl Shards {
     /// Feeds a round to the controller. `uncounted` is the request's load that it has not yet been
-    /// told of: a unit counts once, when it is accepted or its own partition throttles it.
+    /// told of: a unit counts once, when it is accepted or its own partition seems to throttle it.
     pub(crate) async fn observe(&self, record: &ShardRecord, round: &Round, uncounted: &mut u64) {
         let own_throttle = round.cause == Some(self.family.own_throttle);
         let now = self.table.now();
