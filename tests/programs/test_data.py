@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import duckdb
@@ -42,7 +43,7 @@ def api(tmp_path_factory):
 def test_a_sensor_exports_as_it_was_imported(api, sensor):
     rows = list(csv.DictReader(api.cli("export", "readings", "--device", sensor).stdout.splitlines()))
     assert sorted((row["time"], float(row["value"])) for row in rows) == source(sensor)
-    assert [row["time"] for row in rows] == [time for time, _ in source(sensor)]
+    assert [row["time"] for row in rows] == [instant for instant, _ in source(sensor)]
 
 
 def test_duckdb_and_summary_agree_with_the_source_files(api):
@@ -72,11 +73,13 @@ def test_awkward_values_export_as_no_formula_and_import_back_equal(api, form):
         {"=name": "=1+1", "Mixed": 'a;b,"c"\r\nd', "time": "21", "ok": True},
         {"=name": "@cmd", "Mixed": -1.5, "big": 2**63 - 1, "ok": "true", "": 1e-300},
     ]
+    # Old readings would expire at once, and a read misses them on their way to the archive.
+    now = int(time.time())
     api.call("PUT", f"/v1/users/ann/devices/awkward-{form}")
     api.call(
         "POST",
         f"/v1/devices/awkward-{form}/readings",
-        {"readings": [{"time": 1_790_000_000 + n, "values": v} for n, v in enumerate(values)]},
+        {"readings": [{"time": now + n, "values": v} for n, v in enumerate(values)]},
     )
     command = [EVENKEEL, "export", "readings", "--device", f"awkward-{form}", "--format", form, "--url", api.url]
     file = api.folder / f"awkward.{form}"

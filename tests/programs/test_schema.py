@@ -14,7 +14,8 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 @pytest.fixture
 def api(tmp_path):
-    with dev(tmp_path / "data") as started:
+    # With TTL on, a read could miss these old readings on their way to the archive.
+    with dev(tmp_path / "data", "--ttl-sweep", "off") as started:
         started.key = started.call("PUT", "/v1/users/ann/devices/d")["key"]
         started.call(
             "POST", "/v1/devices/d/readings", {"readings": [{"time": n, "values": {"v": n / 2}} for n in range(9)]}
