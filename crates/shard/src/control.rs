@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use evenkeel_skew::{Decision, Meter, Sample};
+use evenkeel_skew::{Decision, Meter, Policy, Sample};
 use evenkeel_table::{Expiry, Result, Throttle};
 use jiff::Timestamp;
 
@@ -42,18 +42,21 @@ impl Shards {
         let now = self.table.now();
         let (time, roll) = (since_epoch(now), self.table.ambient().random.fraction());
         let meter = self.meter(&record.key, now);
-        let (sample, look, may_raise) = {
+        let (sample, throttled, look, may_raise) = {
             let mut meter = meter.lock().unwrap_or_else(PoisonError::into_inner);
             meter.throttled(round.throttled);
             if round.cause == Some(Throttle::Limit) {
                 meter.met_limit(time);
             }
             let likely_own = round.cause == Some(Throttle::Unexplained) && meter.is_throttled(time);
-            let load = if own_throttle || likely_own { *uncounted } else { round.accepted.min(*uncounted) };
+            let throttled = own_throttle || likely_own;
+            let load = if throttled { *uncounted } else { round.accepted.min(*uncounted) };
             *uncounted -= load;
             let sample = meter.wrote(&self.policy, record.count, load, roll, time);
-            (sample, own_throttle && meter.should_look(time), !meter.is_limited(time))
+            (sample, throttled, own_throttle && meter.should_look(time), !meter.is_limited(time))
         };
+        // A rate alone is averaged over longer, which would make a throttled key's raise too small.
+        let judge = if throttled { Policy::on_throttle } else { Policy::on_sample };
 
         let control = async {
             let heat = match sample {
@@ -61,7 +64,7 @@ impl Shards {
                 None => None,
             };
             let decided = look && may_raise && self.look(&record.key, now).await?;
-            let decision = heat.and_then(|heat| self.policy.on_sample(record.width(), &heat, time));
+            let decision = heat.and_then(|heat| judge(&self.policy, record.width(), &heat, time));
             self.raise(record, decision.filter(|_| may_raise && !decided)).await
         };
         if let Err(error) = control.await {

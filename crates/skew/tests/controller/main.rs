@@ -5,7 +5,7 @@ mod simulation;
 
 use std::time::Duration;
 
-use evenkeel_skew::Policy;
+use evenkeel_skew::{Meter, Policy};
 use simulation::{CAPACITY, Outcome, Scenario};
 
 const WRITERS: [usize; 3] = [1, 10, 200];
@@ -93,6 +93,16 @@ fn a_table_wide_limit_adds_no_shard() {
 fn the_count_stops_at_the_cap() {
     let outcome = Scenario { write_size: 100, ..Scenario::new(30, |_| 100.0 * CAPACITY) }.run();
     assert_eq!(outcome.widest, Policy::default().cap());
+}
+
+#[test]
+fn a_writer_counts_as_throttled_for_two_seconds_unless_it_meets_a_limit() {
+    let (mut meter, at) = (Meter::default(), |millis: u64| Duration::from_millis(60_000 + millis));
+    assert!(!meter.is_throttled(at(0)));
+    assert!(meter.should_look(at(0)));
+    assert_eq!([0, 1_999, 2_000].map(|millis| meter.is_throttled(at(millis))), [true, true, false]);
+    meter.met_limit(at(500));
+    assert!(!meter.is_throttled(at(600)));
 }
 
 #[test]

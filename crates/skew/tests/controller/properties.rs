@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evenkeel_skew::{Heat, Meter, Policy, Width};
+use evenkeel_skew::{Decision, Heat, Meter, Policy, Width};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -33,6 +33,13 @@ proptest! {
             prop_assert!(NOW - width.changed_at >= Duration::from_secs(1));
             prop_assert!(decision.rate >= 700.0 * f64::from(width.count));
         }
+    }
+
+    #[test]
+    fn a_throttle_raises_whenever_the_rate_alone_would_and_no_less(width in width(), heat in heat()) {
+        let policy = Policy::default();
+        let count = |decision: Option<Decision>| decision.map(|decision| decision.count);
+        prop_assert!(count(policy.on_throttle(width, &heat, NOW)) >= count(policy.on_sample(width, &heat, NOW)));
     }
 
     #[test]

@@ -195,8 +195,9 @@ impl World {
         let sample = writer.meter.wrote(&self.policy, seen.count, counted, self.random.random(), now);
         let (look, may_raise) =
             (own_partition && writer.meter.should_look(now), !writer.meter.is_limited(now));
+        let judge = if own_partition { Policy::on_throttle } else { Policy::on_sample };
         if let Some(heat) = sample.and_then(|sample| self.add(sample, seen.count)) {
-            let decision = self.policy.on_sample(seen, &heat, now).filter(|_| may_raise);
+            let decision = judge(&self.policy, seen, &heat, now).filter(|_| may_raise);
             self.propose(request.writer, seen, decision);
         }
         if look {
