@@ -55,7 +55,7 @@ impl Archive {
         let opens: Vec<_> = inputs.iter().map(|input| Opened::whole(&self.bucket, input)).collect();
         let mut opened = stream::iter(opens).buffer_unordered(CONCURRENT_GETS);
         let mut readings = Vec::new();
-        while let Some(object) = opened.try_next().await? {
+        while let Some(mut object) = opened.try_next().await? {
             for group in object.row_groups() {
                 readings.extend(object.readings(&self.bucket, group, |times| 0..times.len()).await?);
             }

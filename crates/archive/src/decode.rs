@@ -35,30 +35,25 @@ pub(crate) fn readings(
     slice: Slice,
     pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
 ) -> Result<Vec<Reading>> {
-    let source = Source { group, slice: Arc::new(slice) };
-    let (micros, nanos) =
-        (source.column::<Int64Type>("time")?.values, source.column::<Int32Type>("nanos")?.values);
+    let all = Source { group, slice: Arc::new(slice), rows: 0..usize::try_from(group.num_rows())? };
+    let (micros, nanos) = (all.column::<Int64Type>("time")?.values, all.column::<Int32Type>("nanos")?.values);
     let times = micros.into_iter().zip(nanos).map(|(micros, nanos)| time(micros, nanos));
     let times = times.collect::<Result<Vec<_>>>()?;
-    let picked = pick(&times);
-    let mut rows = Rows { first: picked.start, fields: vec![Fields::new(); picked.len()] };
-    source.map::<DoubleType>("numbers", &mut rows, |number| Ok(Value::Float(number)))?;
-    source.map::<Int64Type>("integers", &mut rows, |integer| Ok(Value::Integer(integer)))?;
-    source.map::<ByteArrayType>("strings", &mut rows, |text| Ok(Value::Text(text.as_utf8()?.into())))?;
-    source.map::<BoolType>("booleans", &mut rows, |flag| Ok(Value::Boolean(flag)))?;
-    let rows = times.into_iter().skip(rows.first).zip(rows.fields);
-    Ok(rows.map(|(time, fields)| Reading::new(time, fields.into_iter().collect())).collect())
+    let picked = Source { rows: pick(&times), ..all };
+    let mut rows = vec![Fields::new(); picked.rows.len()];
+    picked.map::<DoubleType>("numbers", &mut rows, |number| Ok(Value::Float(number)))?;
+    picked.map::<Int64Type>("integers", &mut rows, |integer| Ok(Value::Integer(integer)))?;
+    picked.map::<ByteArrayType>("strings", &mut rows, |text| Ok(Value::Text(text.as_utf8()?.into())))?;
+    picked.map::<BoolType>("booleans", &mut rows, |flag| Ok(Value::Boolean(flag)))?;
+    let rows = times[picked.rows].iter().zip(rows);
+    Ok(rows.map(|(time, fields)| Reading::new(*time, fields.into_iter().collect())).collect())
 }
 
-/// The values of a run of rows.
-struct Rows {
-    first: usize,
-    fields: Vec<Fields>,
-}
-
+/// A run of a row group's rows.
 struct Source<'a> {
     group: &'a RowGroupMetaData,
     slice: Arc<Slice>,
+    rows: Range<usize>,
 }
 
 struct Column<T> {
@@ -69,31 +64,39 @@ struct Column<T> {
 
 impl Source<'_> {
     fn column<T: DataType>(&self, path: &str) -> Result<Column<T::T>> {
-        let (chunk, rows) = (chunk(self.group, path)?, usize::try_from(self.group.num_rows())?);
-        let pages = SerializedPageReader::new(self.slice.clone(), chunk, rows, None)?;
+        let (chunk, total) = (chunk(self.group, path)?, usize::try_from(self.group.num_rows())?);
+        let pages = SerializedPageReader::new(self.slice.clone(), chunk, total, None)?;
         let mut reader = ColumnReaderImpl::<T>::new(chunk.column_descr_ptr(), Box::new(pages));
         let (mut values, mut defined, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
-        let (read, ..) = reader.read_records(rows, Some(&mut defined), Some(&mut repeated), &mut values)?;
-        if read == rows {
+        let skipped = reader.skip_records(self.rows.start)?;
+        let (read, ..) =
+            reader.read_records(self.rows.len(), Some(&mut defined), Some(&mut repeated), &mut values)?;
+        if skipped + read == self.rows.end {
             Ok(Column { values, defined, repeated })
         } else {
             Err(damaged("a column is short"))
         }
     }
 
-    fn map<T: DataType>(&self, name: &str, rows: &mut Rows, value: fn(T::T) -> Result<Value>) -> Result<()> {
+    fn map<T: DataType>(
+        &self,
+        name: &str,
+        rows: &mut [Fields],
+        value: fn(T::T) -> Result<Value>,
+    ) -> Result<()> {
         let keys = self.column::<ByteArrayType>(&format!("{name}.key_value.key"))?;
+        if keys.values.is_empty() {
+            return Ok(());
+        }
         let mut entries =
             keys.values.iter().zip(self.column::<T>(&format!("{name}.key_value.value"))?.values);
         let mut rows_begun = 0_usize;
         for (defined, repeated) in keys.defined.iter().zip(&keys.repeated) {
             rows_begun += usize::from(*repeated == 0);
             if *defined == 1 {
-                let (key, entry) = entries.next().ok_or_else(|| damaged("a map is short"))?;
-                if let Some(row) = rows_begun.checked_sub(rows.first + 1).and_then(|n| rows.fields.get_mut(n))
-                {
-                    row.push((key.as_utf8()?.into(), value(entry)?));
-                }
+                let row = rows_begun.checked_sub(1).and_then(|number| rows.get_mut(number));
+                let (row, (key, entry)) = row.zip(entries.next()).ok_or_else(|| damaged("a map is short"))?;
+                row.push((key.as_utf8()?.into(), value(entry)?));
             }
         }
         Ok(())
@@ -131,5 +134,45 @@ impl ChunkReader for Slice {
         let start =
             start.checked_sub(self.offset).ok_or_else(|| damaged("a page lies outside its row group"))?;
         self.bytes.get_bytes(start, length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parquet::file::metadata::ParquetMetaDataReader;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::encode::encode;
+
+    fn value() -> impl Strategy<Value = Value> {
+        prop_oneof![
+            (0..100).prop_map(|whole| Value::Float(f64::from(whole) + 0.5)),
+            (i64::MAX - 100..).prop_map(Value::Integer),
+            "[a-c]{0,2}".prop_map(Value::Text),
+            any::<bool>().prop_map(Value::Boolean),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+        #[test]
+        fn any_run_of_rows_reads_back_as_written(
+            rows in prop::collection::vec(prop::collection::btree_map("[a-e]", value(), 0..4), 1..80),
+            ends: [Index; 2],
+        ) {
+            let rows = rows.into_iter().zip(0..);
+            let written: Vec<_> =
+                rows.map(|(values, n)| Reading::new(time(n, 7).unwrap(), values.into_iter().collect())).collect();
+            let bytes = Bytes::from(encode("d", &written).unwrap());
+            let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes).unwrap();
+            let [a, b] = ends.map(|end| end.index(written.len() + 1));
+            let run = a.min(b)..a.max(b);
+            let read = readings(footer.row_group(0), Slice { offset: 0, bytes }, |_| run.clone()).unwrap();
+            prop_assert_eq!(read, &written[run]);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::Length;
 
 use crate::bucket::Slice;
@@ -16,7 +16,7 @@ const TAIL_BYTES: usize = 64 * 1024;
 
 pub(crate) struct Opened {
     key: String,
-    tail: Slice,
+    in_hand: Slice,
     footer: ParquetMetaData,
 }
 
@@ -43,37 +43,42 @@ impl Opened {
         };
         let mut metadata = footer.file_metadata().key_value_metadata().into_iter().flatten();
         match metadata.find(|entry| entry.key == FORMAT.0).and_then(|entry| entry.value.as_deref()) {
-            Some(format) if format == FORMAT.1 => Ok(Self { key, tail, footer }),
+            Some(format) if format == FORMAT.1 => Ok(Self { key, in_hand: tail, footer }),
             format => Err(unreadable(&key, format!("its format is {}", format.unwrap_or("not stated")))),
         }
     }
 
-    /// In order of time.
-    pub fn row_groups(&self) -> &[RowGroupMetaData] {
-        self.footer.row_groups()
+    /// The numbers of its row groups, which are in order of time.
+    pub fn row_groups(&self) -> Range<usize> {
+        0..self.footer.num_row_groups()
     }
 
-    pub fn range(&self, group: &RowGroupMetaData) -> Result<(Position, Position)> {
-        decode::range(group).map_err(|error| unreadable(&self.key, error))
+    pub fn range(&self, group: usize) -> Result<(Position, Position)> {
+        decode::range(self.footer.row_group(group)).map_err(|error| unreadable(&self.key, error))
+    }
+
+    /// Gets the row group's bytes in place of those in hand, unless it is among them.
+    pub async fn fetch(&mut self, bucket: &Bucket, group: usize) -> Result<()> {
+        let chunks = || self.footer.row_group(group).columns().iter().map(|chunk| chunk.byte_range());
+        let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
+        let end = chunks().map(|(start, length)| start + length).max().unwrap_or(0);
+        if start < self.in_hand.offset || end > self.in_hand.len() {
+            let range = format!("bytes={start}-{}", end.saturating_sub(1));
+            self.in_hand = bucket.get_range(&self.key, Some(range)).await?;
+        }
+        Ok(())
     }
 
     /// The rows of `group` that `pick` chooses by their times.
     pub async fn readings(
-        &self,
+        &mut self,
         bucket: &Bucket,
-        group: &RowGroupMetaData,
+        group: usize,
         pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
     ) -> Result<Vec<Reading>> {
-        let chunks = || group.columns().iter().map(|chunk| chunk.byte_range());
-        let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
-        let end = chunks().map(|(start, length)| start + length).max().unwrap_or(0);
-        let slice = match start >= self.tail.offset {
-            true => self.tail.clone(),
-            false => {
-                bucket.get_range(&self.key, Some(format!("bytes={start}-{}", end.saturating_sub(1)))).await?
-            }
-        };
-        decode::readings(group, slice, pick).map_err(|error| unreadable(&self.key, error))
+        self.fetch(bucket, group).await?;
+        decode::readings(self.footer.row_group(group), self.in_hand.clone(), pick)
+            .map_err(|error| unreadable(&self.key, error))
     }
 }
 

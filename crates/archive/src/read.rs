@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use futures::future::try_join_all;
 
 use crate::object::Opened;
-use crate::{Archive, Day, Object, Result, Selection};
+use crate::{Archive, Day, Object, Result, Selection, Window};
 
 const CONCURRENT_OPENS: usize = 16;
 
@@ -28,30 +28,41 @@ impl Archive {
             let others =
                 std::iter::from_fn(|| objects.next_if(overlaps)).filter(wanted).take(CONCURRENT_OPENS - 1);
             let wave: Vec<_> = [nearest].into_iter().chain(others).collect();
-            let opens: Vec<_> =
-                wave.iter().map(|(object, size)| Opened::tail(&self.bucket, object, *size)).collect();
-            for opened in try_join_all(opens).await? {
-                self.select_from(&opened, selection).await?;
+            let opens: Vec<_> = wave.iter().map(|(object, size)| self.open(object, *size, window)).collect();
+            for (mut opened, groups) in try_join_all(opens).await? {
+                for group in groups {
+                    self.select_from(&mut opened, group, selection).await?;
+                }
             }
         }
     }
 
-    async fn select_from(&self, opened: &Opened, selection: &mut Selection) -> Result<()> {
-        let descending = selection.window().is_descending();
-        let mut groups: Vec<_> = opened.row_groups().iter().collect();
-        if descending {
+    /// Returns the row groups that `window` touches, nearest first. That one is fetched here, so that
+    /// overlapping objects do not wait for each other.
+    async fn open(&self, object: &Object, size: i64, window: Window) -> Result<(Opened, Vec<usize>)> {
+        let mut opened = Opened::tail(&self.bucket, object, size).await?;
+        let mut groups = Vec::new();
+        for group in opened.row_groups() {
+            let (first, last) = opened.range(group)?;
+            groups.extend(window.touches(first, last).then_some(group));
+        }
+        if window.is_descending() {
             groups.reverse();
         }
-        for group in groups {
-            let (first, last) = opened.range(group)?;
-            if selection.window().touches(first, last) {
-                let mut readings =
-                    opened.readings(&self.bucket, group, |times| selection.useful(times)).await?;
-                if descending {
-                    readings.reverse();
-                }
-                readings.into_iter().for_each(|reading| selection.offer(reading));
+        if let Some(nearest) = groups.first() {
+            opened.fetch(&self.bucket, *nearest).await?;
+        }
+        Ok((opened, groups))
+    }
+
+    async fn select_from(&self, opened: &mut Opened, group: usize, selection: &mut Selection) -> Result<()> {
+        let (first, last) = opened.range(group)?;
+        if selection.window().touches(first, last) {
+            let mut readings = opened.readings(&self.bucket, group, |times| selection.useful(times)).await?;
+            if selection.window().is_descending() {
+                readings.reverse();
             }
+            readings.into_iter().for_each(|reading| selection.offer(reading));
         }
         Ok(())
     }
