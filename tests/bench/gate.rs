@@ -10,13 +10,15 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use crate::meter::Meter;
-use crate::rig::{Rig, now_millis, readings};
+use crate::rig::{Rig, median, now_millis, readings};
 
 const PARTITION_UNITS: u32 = 50;
 /// Twenty times a partition's capacity, in ten requests a second.
 const HOT_BATCH: i64 = 100;
 const TICK: Duration = Duration::from_millis(100);
 const COLD_DEVICES: usize = 100;
+/// How fast an automatic count rises depends on sampling, and on where in a counter's window the load begins.
+const RUNS: usize = 3;
 
 async fn gated(meter: &Arc<Meter>) -> Rig {
     Rig::with(|options| {
@@ -37,9 +39,18 @@ async fn offer(rig: &Rig, ticks: u32) -> usize {
     join_all((0..ticks).map(send)).await.into_iter().filter(|status| *status != 200).count()
 }
 
-/// The readings a second that reach the table in the first ten seconds, and in the five after them.
-async fn accepted(fixed: bool) -> [f64; 2] {
-    let rig = gated(&Arc::default()).await;
+/// Each figure's median over some runs.
+async fn medians<const N: usize>(runs: usize, run: impl AsyncFn() -> [f64; N]) -> [f64; N] {
+    let figures: Vec<_> = stream::iter(0..runs).then(|_| run()).collect().await;
+    println!("  runs: {figures:.2?}");
+    std::array::from_fn(|figure| median(figures.iter().map(|run| run[figure])))
+}
+
+/// The readings a second that reach the table in the first ten seconds and in the five after them, and
+/// the writes that were throttled.
+async fn accepted(fixed: bool) -> [f64; 3] {
+    let meter = Arc::default();
+    let rig = gated(&meter).await;
     rig.register("hot").await;
     if fixed {
         rig.set_shards("hot", 1).await;
@@ -53,20 +64,21 @@ async fn accepted(fixed: bool) -> [f64; 2] {
     };
     let (_, early, late) = tokio::join!(offer(&rig, 150), stored_at(10), stored_at(15));
     rig.stop().await;
-    [early / 10.0, (late - early) / 5.0]
+    [early / 10.0, (late - early) / 5.0, meter.take("api").items_throttled]
 }
 
 pub async fn step() {
-    let (ours, fixed) = (accepted(false).await, accepted(true).await);
+    let (ours, fixed) = (medians(RUNS, || accepted(false)).await, accepted(true).await);
     for (when, (ours, fixed)) in ["0 to 10 s", "10 to 15 s"].into_iter().zip(ours.into_iter().zip(fixed)) {
         println!(
             "{when}: {ours:.0} readings a second, {:.1} times the {fixed:.0} of one fixed shard",
             ours / fixed
         );
     }
+    println!("{:.0} throttled writes, against {:.0}", ours[2], fixed[2]);
 }
 
-/// The share of readings that were throttled, the share refused for good, and the queries for a page.
+/// Per 100 readings, the throttled writes and the readings refused for good; and the queries for a page.
 async fn fleet_with(count: Option<u16>, seconds: u32) -> [f64; 3] {
     let meter = Arc::default();
     let rig = gated(&meter).await;
@@ -94,18 +106,17 @@ async fn fleet_with(count: Option<u16>, seconds: u32) -> [f64; 3] {
     }
     let queries = meter.take("api").queries / devices.len() as f64;
     rig.stop().await;
-    [throttled / offered, refused as f64 * HOT_BATCH as f64 / offered, queries]
+    [100.0 * throttled / offered, 100.0 * refused as f64 * HOT_BATCH as f64 / offered, queries]
 }
 
 pub async fn fleet() {
-    // A fixed count behaves the same throughout, so a short run says all there is.
-    for (count, seconds) in [(None, 300), (Some(32), 60), (Some(10), 20), (Some(1), 20)] {
-        let [throttled, refused, queries] = fleet_with(count, seconds).await;
+    // A fixed count behaves the same throughout, so one short run says all there is.
+    for (count, seconds, runs) in [(None, 300, RUNS), (Some(32), 60, 1), (Some(10), 20, 1), (Some(1), 20, 1)]
+    {
+        let [throttled, refused, queries] = medians(runs, || fleet_with(count, seconds)).await;
         println!(
-            "{:8} for {seconds:3} s: {:7.2} throttled writes per 100 readings, {:4.1}% answered 503, {queries:4.1} queries a read",
+            "{:8} for {seconds:3} s: {throttled:7.2} throttled writes per 100 readings, {refused:4.1}% answered 503, {queries:4.1} queries a read",
             count.map_or("auto".into(), |count| format!("fixed {count}")),
-            100.0 * throttled,
-            100.0 * refused,
         );
     }
 }
