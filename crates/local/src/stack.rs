@@ -94,6 +94,10 @@ pub(crate) struct Running {
 
 impl Stack {
     pub async fn start(options: Options) -> Result<Self> {
+        // Both ends of every connection are in this process, and a shell allows as few as 256 files.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!(%error, "cannot raise the limit on open files");
+        }
         let lock = lock_folder(&options)?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await;
         let listener = listener
