@@ -9,45 +9,57 @@ use crate::rig::{Rig, median, now_millis};
 
 const READINGS: i64 = 30_000;
 const ROUNDS: usize = 5;
+/// The limit is the bare loop at the best of these. The API's eight requests make 32.
+const IN_FLIGHT: [usize; 3] = [2, 8, 32];
 
-/// Readings a second through the API, and then by the bare loop into a new stack.
-async fn round(in_memory: bool) -> [f64; 2] {
+/// Readings a second through the API, and the writes that it made.
+async fn through_the_api(in_memory: bool) -> (f64, Vec<WriteRequest>) {
     let rig = Rig::with(|options| options.in_memory = in_memory).await;
     rig.register("d").await;
     let began = Instant::now();
     rig.load("d", now_millis(), 0..READINGS).await;
-    let ours = began.elapsed();
+    let rate = READINGS as f64 / began.elapsed().as_secs_f64();
     let scan = rig.stack.dynamodb().scan().table_name(rig.table("DataTable")).into_paginator().items().send();
     let mut items = scan.try_collect().await.unwrap();
     items.sort_by_key(|item| item["sk"].as_s().unwrap().clone());
     assert_eq!(items.len() as i64, READINGS);
     rig.stop().await;
+    let put = |item| PutRequest::builder().set_item(Some(item)).build().unwrap();
+    (rate, items.into_iter().map(|item| WriteRequest::builder().put_request(put(item)).build()).collect())
+}
 
+/// Readings a second by the bare loop, into a new stack.
+async fn bare(in_memory: bool, writes: &[WriteRequest], in_flight: usize) -> f64 {
     let rig = Rig::with(|options| options.in_memory = in_memory).await;
-    let put = |item| {
-        WriteRequest::builder().put_request(PutRequest::builder().set_item(Some(item)).build().unwrap())
-    };
-    let writes: Vec<_> = items.into_iter().map(|item| put(item).build()).collect();
     let send = async |batch: &[WriteRequest]| {
         let request =
             rig.stack.dynamodb().batch_write_item().request_items(rig.table("DataTable"), batch.to_vec());
-        request.send().await.unwrap();
+        // A task each, so that the loop has every core, as the API has.
+        tokio::spawn(request.send()).await.unwrap().unwrap();
     };
     let began = Instant::now();
-    // As many batches in flight as the API's eight requests make.
-    stream::iter(writes.chunks(25)).for_each_concurrent(32, send).await;
-    let bare = began.elapsed();
+    stream::iter(writes.chunks(25)).for_each_concurrent(in_flight, send).await;
+    let rate = READINGS as f64 / began.elapsed().as_secs_f64();
     rig.stop().await;
-    [ours, bare].map(|time| READINGS as f64 / time.as_secs_f64())
+    rate
 }
 
 pub async fn beside_a_bare_loop() {
     for (tables, in_memory) in [("in memory", true), ("in a file", false)] {
-        let rounds: Vec<_> = stream::iter(0..ROUNDS).then(|_| round(in_memory)).collect().await;
-        let [ours, bare] = [0, 1].map(|side| median(rounds.iter().map(|rates| rates[side])));
+        let (mut ours, mut loops) = (Vec::new(), IN_FLIGHT.map(|_| Vec::new()));
+        for _ in 0..ROUNDS {
+            let (rate, writes) = through_the_api(in_memory).await;
+            ours.push(rate);
+            for (rates, in_flight) in loops.iter_mut().zip(IN_FLIGHT) {
+                rates.push(bare(in_memory, &writes, in_flight).await);
+            }
+        }
+        let (ours, loops) = (median(ours), loops.map(median));
+        let best = loops.into_iter().fold(0.0, f64::max);
+        println!("  the bare loop with {IN_FLIGHT:?} batches in flight: {loops:.0?}");
         println!(
-            "tables {tables}: {ours:.0} readings a second, {:.0}% of the bare loop's {bare:.0}",
-            100.0 * ours / bare
+            "tables {tables}: {ours:.0} readings a second, {:.0}% of the bare loop's {best:.0}",
+            100.0 * ours / best
         );
     }
 }

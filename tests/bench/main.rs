@@ -2,6 +2,7 @@
 
 mod capacity;
 mod gate;
+mod growth;
 mod handlers;
 mod import;
 mod ingest;
@@ -21,7 +22,7 @@ const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("step", || Box::pin(gate::step())),
     ("fleet", || Box::pin(gate::fleet())),
     ("match", || Box::pin(reads::match_delay())),
-    ("growth", || Box::pin(reads::growth())),
+    ("growth", || Box::pin(growth::at_ten_times_the_size())),
     ("compactor", || Box::pin(handlers::compactor_memory())),
     ("import", || Box::pin(import::memory())),
     ("capacity", || Box::pin(capacity::units_and_cost())),

@@ -1,14 +1,8 @@
-//! What reads cost: over many shards, as the data grows, and while waiting for a match.
+//! What reads cost: over many shards, and while waiting for a match.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use evenkeel_functions::Job;
-use futures::{StreamExt, stream};
-use serde_json::Value;
-
-use crate::lambda::Lambda;
 use crate::meter::Meter;
 use crate::rig::{Rig, built, median, now_millis, quantile};
 
@@ -65,72 +59,4 @@ pub async fn match_delay() {
         quantile(delays, 0.99)
     );
     rig.stop().await;
-}
-
-/// The median milliseconds of a page of 100 over a walk of the whole list, and the handler's peak megabytes.
-async fn walk(rig: &Rig, path: &str) -> [f64; 2] {
-    let (mut lambda, mut times) =
-        (Lambda::start(Command::new(built("api")), &rig.environment().await).await, Vec::new());
-    let mut cursor = Some(String::new());
-    while cursor.is_some() || times.len() < 200 {
-        let began = Instant::now();
-        let page =
-            lambda.request("GET", &format!("{path}?cursor={}", cursor.unwrap_or_default()), None).await;
-        times.push(began.elapsed().as_secs_f64() * 1e3);
-        cursor = serde_json::from_str::<Value>(&page).unwrap()["next"].as_str().map(Into::into);
-    }
-    [median(times), lambda.peak_megabytes()]
-}
-
-async fn at_size(size: i64) -> [[f64; 2]; 5] {
-    let rig = Rig::with(|options| {
-        options.in_memory = false;
-        options.set("GRACE_PERIOD", "1s");
-    })
-    .await;
-    for device in ["live", "archived"] {
-        rig.register(device).await;
-        rig.set_shards(device, 4).await;
-    }
-    rig.load("archived", 1_600_000_000_000, 0..5 * size).await;
-    rig.stack.sweep().await.unwrap();
-    rig.stack.drain_streams().await.unwrap();
-    rig.load("live", now_millis(), 0..5 * size).await;
-    let add = async |n| {
-        rig.register(&format!("d{n}")).await;
-        rig.like(&format!("u{n}"), "star").await;
-    };
-    stream::iter(0..size).for_each_concurrent(8, add).await;
-    let uncompacted = walk(&rig, "/v1/devices/archived/readings").await;
-    // One run merges, and a later one deletes the inputs.
-    while rig.stack.run(Job::Compactor).await.unwrap() > 0 {
-        tokio::time::sleep(Duration::from_secs(3)).await;
-    }
-    let figures = [
-        walk(&rig, "/v1/devices/live/readings").await,
-        uncompacted,
-        walk(&rig, "/v1/devices/archived/readings").await,
-        walk(&rig, "/v1/users/ann/devices").await,
-        walk(&rig, "/v1/users/star/liked-by").await,
-    ];
-    rig.stop().await;
-    figures
-}
-
-pub async fn growth() {
-    let (small, large) = (at_size(2_000).await, at_size(20_000).await);
-    let lists = [
-        "10,000 readings",
-        "10,000 just archived",
-        "10,000 archived and compacted",
-        "2,000 devices",
-        "2,000 admirers",
-    ];
-    for (list, ([time, memory], [later, more])) in lists.into_iter().zip(small.into_iter().zip(large)) {
-        println!(
-            "{list}, then ten times as many: {time:.1} and {later:.1} ms a page ({:.2}), {memory:.0} and {more:.0} MB ({:.2})",
-            later / time,
-            more / memory
-        );
-    }
 }
