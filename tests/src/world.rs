@@ -178,6 +178,8 @@ impl Deref for World {
 
 impl Drop for World {
     fn drop(&mut self) {
+        // A test's seeds share a runtime, on which the stack would go on serving and keep its sockets.
+        tokio::spawn(self.stack.clone().stop());
         if !std::thread::panicking() {
             assert_eq!(
                 *self.tap.denied.lock().unwrap(),

@@ -194,12 +194,7 @@ impl Run {
 
 /// The checker's complaint, if it has one.
 async fn verdict(seed: u64, sabotage: Option<Sabotage>) -> Option<String> {
-    let run = Run::new(seed, sabotage).await;
-    let stack = run.world.stack.clone();
-    let outcome = AssertUnwindSafe(run.play()).catch_unwind().await;
-    // Seeds share a runtime, on which a stack would go on serving and keep its sockets.
-    stack.stop().await;
-    let panic = outcome.err()?;
+    let panic = AssertUnwindSafe(Run::new(seed, sabotage).await.play()).catch_unwind().await.err()?;
     Some(format!("[{seed}] {}", panic.downcast_ref::<String>().map_or("a panic", String::as_str)))
 }
 
