@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use crate::meter::Meter;
-use crate::rig::{Rig, median, now_millis, readings};
+use crate::rig::{Rig, medians, now_millis, readings};
 
 const PARTITION_UNITS: u32 = 50;
 /// Twenty times a partition's capacity, in ten requests a second.
@@ -37,13 +37,6 @@ async fn offer(rig: &Rig, ticks: u32) -> usize {
         rig.post_readings("hot", readings(start, first..first + HOT_BATCH)).await.status
     };
     join_all((0..ticks).map(send)).await.into_iter().filter(|status| *status != 200).count()
-}
-
-/// Each figure's median over some runs.
-async fn medians<const N: usize>(runs: usize, run: impl AsyncFn() -> [f64; N]) -> [f64; N] {
-    let figures: Vec<_> = stream::iter(0..runs).then(|_| run()).collect().await;
-    println!("  runs: {figures:.2?}");
-    std::array::from_fn(|figure| median(figures.iter().map(|run| run[figure])))
 }
 
 /// The readings a second that reach the table in the first ten seconds and in the five after them, and

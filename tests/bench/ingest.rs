@@ -5,7 +5,7 @@ use std::time::Instant;
 use aws_sdk_dynamodb::types::{PutRequest, WriteRequest};
 use futures::{StreamExt, stream};
 
-use crate::rig::{Rig, median, now_millis};
+use crate::rig::{Rig, medians, now_millis};
 
 const READINGS: i64 = 30_000;
 const ROUNDS: usize = 5;
@@ -46,15 +46,15 @@ async fn bare(in_memory: bool, writes: &[WriteRequest], in_flight: usize) -> f64
 
 pub async fn beside_a_bare_loop() {
     for (tables, in_memory) in [("in memory", true), ("in a file", false)] {
-        let (mut ours, mut loops) = (Vec::new(), IN_FLIGHT.map(|_| Vec::new()));
-        for _ in 0..ROUNDS {
-            let (rate, writes) = through_the_api(in_memory).await;
-            ours.push(rate);
-            for (rates, in_flight) in loops.iter_mut().zip(IN_FLIGHT) {
-                rates.push(bare(in_memory, &writes, in_flight).await);
+        let round = async || {
+            let (ours, writes) = through_the_api(in_memory).await;
+            let mut rates = [ours; 1 + IN_FLIGHT.len()];
+            for (rate, in_flight) in rates[1..].iter_mut().zip(IN_FLIGHT) {
+                *rate = bare(in_memory, &writes, in_flight).await;
             }
-        }
-        let (ours, loops) = (median(ours), loops.map(median));
+            rates
+        };
+        let [ours, loops @ ..] = medians(ROUNDS, round).await;
         let best = loops.into_iter().fold(0.0, f64::max);
         println!("  the bare loop with {IN_FLIGHT:?} batches in flight: {loops:.0?}");
         println!(

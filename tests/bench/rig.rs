@@ -112,3 +112,10 @@ pub fn quantile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     quantile(samples, 0.5)
 }
+
+/// Each figure's median over some runs.
+pub async fn medians<const N: usize>(runs: usize, run: impl AsyncFn() -> [f64; N]) -> [f64; N] {
+    let figures: Vec<_> = stream::iter(0..runs).then(|_| run()).collect().await;
+    println!("  runs: {figures:.2?}");
+    std::array::from_fn(|figure| median(figures.iter().map(|run| run[figure])))
+}
