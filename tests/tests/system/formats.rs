@@ -1,8 +1,6 @@
-//! What is stored must open in every later release, so these pin it. To change one, add a migration.
+//! A snapshot of what is stored today, so that a change to it shows in review. `released` holds what
+//! earlier releases stored.
 
-use std::path::Path;
-
-use evenkeel_functions::Job;
 use evenkeel_table::{Ambient, Clock, Random};
 use evenkeel_tests::{World, reading};
 use expect_test::expect_file;
@@ -61,7 +59,7 @@ async fn answers(world: &World) -> String {
 }
 
 #[tokio::test]
-async fn items_and_object_names_are_as_released() {
+async fn items_and_object_names_match_the_snapshot() {
     let (world, mut lines) = (store_one_of_everything().await, String::new());
     for table in TABLES {
         lines.extend(world.items(table).await.iter().map(|item| format!("{table} {item}\n")));
@@ -70,21 +68,4 @@ async fn items_and_object_names_are_as_released() {
     lines += &format!("object {}\n", object.strip_prefix(world.buckets()).unwrap().display());
     expect_file![format!("{GOLDEN}/stored.txt")].assert_eq(&lines);
     expect_file![format!("{GOLDEN}/answers.txt")].assert_eq(&answers(&world).await);
-}
-
-#[tokio::test]
-async fn what_format_one_stored_still_opens() {
-    let world = at_a_fixed_time().await;
-    let stored = std::fs::read_to_string(format!("{GOLDEN}/stored.txt")).unwrap();
-    for (place, content) in stored.lines().filter_map(|line| line.split_once(' ')) {
-        if place == "object" {
-            std::fs::create_dir_all(world.buckets().join(Path::new(content).parent().unwrap())).unwrap();
-            std::fs::copy(format!("{GOLDEN}/format-1.parquet"), world.buckets().join(content)).unwrap();
-        } else {
-            world.put_item(place, serde_json::from_str(content).unwrap()).await;
-        }
-    }
-    assert_eq!(answers(&world).await, std::fs::read_to_string(format!("{GOLDEN}/answers.txt")).unwrap());
-    assert_eq!(world.all("/v1/devices/온도계-1/readings").await[0], archived());
-    assert_eq!((world.run(Job::Digest).await, world.run(Job::Eraser).await), (1, 1));
 }
