@@ -144,3 +144,21 @@ def test_reconcile_and_replay_repair_a_running_stack(tmp_path):
         assert repair("replay") == {"batches": 1, "records": 1, "failed": 0}
         assert len(api.all("/v1/users/a/matches")) == 1
         assert repair("replay")["batches"] == 0
+
+
+def test_the_repair_commands_take_sso_and_credential_process_profiles(tmp_path):
+    (tmp_path / "keys").write_text('{"Version": 1, "AccessKeyId": "local", "SecretAccessKey": "local"}')
+    (tmp_path / "config").write_text(
+        f"[profile process]\ncredential_process = cat {tmp_path}/keys\n"
+        "[profile sso]\nsso_start_url = http://127.0.0.1/start\nsso_region = us-east-1\n"
+        "sso_account_id = 000000000000\nsso_role_name = operator\n"
+    )
+    with dev(tmp_path / "data") as api:
+        connection = api.call("GET", "/_local/connection")
+        env = {name: value for name, value in ENV.items() if "ACCESS_KEY" not in name}
+        env |= {"HOME": str(tmp_path), "AWS_CONFIG_FILE": str(tmp_path / "config")}
+        env |= {"AWS_ENDPOINT_URL": connection["s3_endpoint"]}
+        replay = [EVENKEEL, "replay", "--json", "--settings", json.dumps(connection["variables"])]
+        assert json.loads(run(*replay, env=env | {"AWS_PROFILE": "process"}).stdout)["batches"] == 0
+        # Nobody has signed in, so it gets as far as looking for the token.
+        assert ".aws/sso/cache" in run(*replay, env=env | {"AWS_PROFILE": "sso"}, status=1).stderr
