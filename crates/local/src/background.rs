@@ -18,9 +18,8 @@ impl Stack {
         sweep_every: Option<Duration>,
         schedule_every: Option<Duration>,
     ) -> Result<()> {
-        for table in self.0.pollers.keys() {
-            let table = table.clone();
-            self.repeat("a stream trigger", POLL_PAUSE, move |stack| poll(stack, table.clone()));
+        for trigger in 0..self.0.triggers.len() {
+            self.repeat("a stream trigger", POLL_PAUSE, move |stack| poll(stack, trigger));
         }
         self.repeat("trimming the streams", TRIM_PAUSE, trim);
         if let Some(pause) = sweep_every {
@@ -52,8 +51,8 @@ impl Stack {
     }
 }
 
-async fn poll(stack: Stack, table: String) -> Result<()> {
-    while stack.0.pollers[&table].lock().await.poll(true).await? > 0 {}
+async fn poll(stack: Stack, trigger: usize) -> Result<()> {
+    while stack.0.triggers[trigger].poller.lock().await.poll(true).await? > 0 {}
     Ok(())
 }
 
@@ -61,14 +60,40 @@ async fn trim(stack: Stack) -> Result<()> {
     // A second connection cannot write to tables in memory while the engine does.
     let Some(engine) = stack.0.engine.as_ref().filter(|_| !stack.0.options.in_memory) else { return Ok(()) };
     for table in stack.template().tables.iter().filter(|table| table.stream_specification.is_some()) {
-        match stack.0.pollers.get(&table.name) {
-            Some(poller) => {
-                if let Some(passed) = poller.lock().await.passed() {
-                    engine.trim_stream(&table.name, Some(passed))?;
-                }
-            }
-            None => engine.trim_stream(&table.name, None)?,
+        let mut positions = Vec::new();
+        for trigger in stack.0.triggers.iter().filter(|trigger| trigger.table == table.name) {
+            // A trigger that has passed nothing yet needs every record.
+            positions.push(trigger.poller.lock().await.passed().map_or(Ok(0), str::parse)?);
         }
+        engine.trim_stream(&table.name, positions.into_iter().min())?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_dynamodb::types::AttributeValue;
+
+    use super::*;
+    use crate::Options;
+
+    #[tokio::test]
+    async fn two_triggers_on_one_stream_each_get_every_record_however_it_is_trimmed() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut options = Options::new(folder.path());
+        let shared_stream = options.template.replace("DataTable.StreamArn", "LikeTable.StreamArn");
+        options.template = shared_stream.replace("FilterCriteria:", "UnusedCriteria:");
+        let stack = Stack::start(options).await.unwrap();
+        for user in ["a", "b", "c"] {
+            let put = stack.dynamodb().put_item().table_name("evenkeel-LikeTable");
+            let key = AttributeValue::S(user.into());
+            put.item("pk", key.clone()).item("sk", key).send().await.unwrap();
+        }
+        for trigger in 0..stack.0.triggers.len() {
+            poll(stack.clone(), trigger).await.unwrap();
+            trim(stack.clone()).await.unwrap();
+        }
+        let delivered = stack.triggers().into_iter().map(|trigger| (trigger.function, trigger.delivered));
+        assert_eq!(Vec::from_iter(delivered), [("matcher", 3), ("archiver", 3)]);
+    }
 }

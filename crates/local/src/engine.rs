@@ -44,7 +44,7 @@ impl Engine {
 
     /// Deletes the stream records before `passed`, or those over a day old if nothing consumes them.
     /// The last one always stays, because the next number comes from it.
-    pub fn trim_stream(&self, table: &str, passed: Option<&str>) -> Result<()> {
+    pub fn trim_stream(&self, table: &str, passed: Option<u128>) -> Result<()> {
         const LAST: &str =
             "SELECT MAX(CAST(sequence_number AS INTEGER)) FROM _stream_records WHERE table_name = ?1";
         const BEFORE: &str =
@@ -52,7 +52,7 @@ impl Engine {
         let upkeep = self.upkeep.lock().unwrap_or_else(PoisonError::into_inner);
         match passed {
             Some(passed) => {
-                let stored = i64::try_from(passed.parse::<u128>()?.saturating_sub(SEQUENCE_OFFSET))?;
+                let stored = i64::try_from(passed.saturating_sub(SEQUENCE_OFFSET))?;
                 upkeep.execute(&format!("{BEFORE} ?2"), params![table, stored])?
             }
             // A stored number is never less than the microsecond at which it was given.

@@ -15,6 +15,8 @@ use crate::wire::Layer;
 pub struct Options {
     /// Holds the tables, the stream checkpoints and the buckets.
     pub data_dir: PathBuf,
+    /// The text of `template.yaml`.
+    pub template: String,
     /// 0 picks a free one.
     pub port: u16,
     /// Starts every table's name.
@@ -32,6 +34,8 @@ pub struct Options {
     pub api_instances: usize,
     /// What the functions, TTL and the gate take for the time and for chance.
     pub ambient: Ambient,
+    /// If there are any, function instances take these in turn, in place of the ambient clock.
+    pub instance_clocks: Vec<Clock>,
     /// What a stream record's age is measured by. The DynamoDB server stamps it by its own clock.
     pub stream_clock: Clock,
     /// Each SDK request passes through these, first to last, and then through the gate.
@@ -44,6 +48,7 @@ impl Options {
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         Self {
             data_dir: data_dir.into(),
+            template: crate::template::SOURCE.into(),
             port: 0,
             stack_name: "evenkeel".into(),
             dynamodb_endpoint: None,
@@ -53,6 +58,7 @@ impl Options {
             capacity: None,
             api_instances: 1,
             ambient: Ambient::system(),
+            instance_clocks: Vec::new(),
             stream_clock: Clock::system(),
             layers: Vec::new(),
             extra_routes: None,

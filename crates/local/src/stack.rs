@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, anyhow};
 use axum::Json;
@@ -82,14 +82,21 @@ pub(crate) struct Running {
     settings: Settings,
     layers: Vec<Arc<dyn Layer>>,
     dynamodb: aws_sdk_dynamodb::Client,
-    /// By the name of the table whose stream each one reads.
-    pub pollers: HashMap<String, Mutex<Poller>>,
-    gauges: Vec<(Consumer, Arc<Gauge>)>,
+    pub triggers: Vec<RunningTrigger>,
+    instances_made: AtomicUsize,
     pub engine: Option<Engine>,
     pub stopping: CancellationToken,
     pub tasks: TaskTracker,
     _objects: ObjectStore,
     _lock: File,
+}
+
+pub(crate) struct RunningTrigger {
+    consumer: Consumer,
+    /// The name of the table whose stream it reads. Several triggers may read one.
+    pub table: String,
+    pub poller: Mutex<Poller>,
+    gauge: Arc<Gauge>,
 }
 
 impl Stack {
@@ -102,7 +109,7 @@ impl Stack {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await;
         let listener = listener
             .with_context(|| format!("cannot listen on port {}; choose another with --port", options.port))?;
-        let template = Template::for_stack(&options.stack_name)?;
+        let template = Template::parse(&options.template, &options.stack_name)?;
         let objects = ObjectStore::start(&options.data_dir.join("buckets"), template.buckets.values())?;
         let (engine, dynamodb_endpoint) = dynamodb_server(&options)?;
 
@@ -121,8 +128,8 @@ impl Stack {
             layers: options.layers.iter().cloned().chain(gate.map(|gate| Arc::new(gate) as _)).collect(),
             dynamodb: aws_sdk_dynamodb::Client::new(&sdk_config(&dynamodb_endpoint, RUNTIME, &[])),
             connection: Connection { dynamodb_endpoint, s3_endpoint: objects.endpoint.clone(), variables },
-            pollers: HashMap::new(),
-            gauges: Vec::new(),
+            triggers: Vec::new(),
+            instances_made: AtomicUsize::new(0),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             _objects: objects,
@@ -177,21 +184,21 @@ impl Stack {
 
     pub fn triggers(&self) -> Vec<TriggerStatus> {
         let now = self.0.options.stream_clock.now().as_second();
-        let status = |(consumer, gauge): &(Consumer, Arc<Gauge>)| TriggerStatus {
+        let status = |RunningTrigger { consumer, gauge, .. }: &RunningTrigger| TriggerStatus {
             function: consumer.name(),
             lag_seconds: Some(gauge.oldest.load(Ordering::Relaxed))
                 .filter(|oldest| *oldest > 0)
                 .map_or(0, |oldest| now - oldest),
             delivered: gauge.delivered.load(Ordering::Relaxed),
         };
-        self.0.gauges.iter().map(status).collect()
+        self.0.triggers.iter().map(status).collect()
     }
 
     /// Delivers stream records until none is left, and returns how many it read.
     pub async fn drain_streams(&self) -> Result<usize> {
         let mut total = 0;
-        for poller in self.0.pollers.values() {
-            let mut poller = poller.lock().await;
+        for trigger in &self.0.triggers {
+            let mut poller = trigger.poller.lock().await;
             while let read @ 1.. = poller.poll(false).await? {
                 total += read;
             }
@@ -228,7 +235,11 @@ impl Stack {
 
 impl Running {
     fn instance(&self, function: &'static str) -> Functions {
-        self.connection.instance(self.settings.clone(), function, &self.layers, self.options.ambient.clone())
+        let (mut ambient, clocks) = (self.options.ambient.clone(), &self.options.instance_clocks);
+        if let Some(turn) = self.instances_made.fetch_add(1, Ordering::Relaxed).checked_rem(clocks.len()) {
+            ambient.clock = clocks[turn].clone();
+        }
+        self.connection.instance(self.settings.clone(), function, &self.layers, ambient)
     }
 
     async fn create_tables_and_triggers(&mut self) -> Result<()> {
@@ -258,8 +269,8 @@ impl Running {
             };
             let file = self.options.data_dir.join(format!("checkpoints/{}.json", consumer.name()));
             let poller = Poller::new(client.clone(), stream.clone(), delivery, file)?;
-            self.gauges.push((consumer, poller.gauge.clone()));
-            self.pollers.insert(table, Mutex::new(poller));
+            let gauge = poller.gauge.clone();
+            self.triggers.push(RunningTrigger { consumer, table, poller: Mutex::new(poller), gauge });
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_yaml_ng::Value as Yaml;
 
-const SOURCE: &str = include_str!("../../../template.yaml");
+pub(crate) const SOURCE: &str = include_str!("../../../template.yaml");
 
 #[derive(Debug)]
 pub struct Template {
@@ -86,7 +86,11 @@ pub(crate) struct Route {
 impl Template {
     /// The compiled-in template, with the names that its resources have in this stack.
     pub fn for_stack(stack: &str) -> Result<Self> {
-        let yaml: Yaml = serde_yaml_ng::from_str(SOURCE)?;
+        Self::parse(SOURCE, stack)
+    }
+
+    pub(crate) fn parse(source: &str, stack: &str) -> Result<Self> {
+        let yaml: Yaml = serde_yaml_ng::from_str(source)?;
         let plain = to_json(&yaml, &BTreeMap::new());
         let mut names = BTreeMap::from([("AWS::StackName".to_owned(), stack.to_owned())]);
         for (id, parameter) in entries(&plain["Parameters"]) {
@@ -155,6 +159,9 @@ impl Function {
                         .trim_start_matches("rate(")
                         .trim_end_matches(')');
                     function.schedule = Some(parse_duration(rate)?);
+                }
+                "DynamoDB" if function.trigger.is_some() => {
+                    bail!("a function can read only one stream locally")
                 }
                 "DynamoDB" => function.trigger = Some(Trigger::read(&event["Properties"], names)?),
                 other => bail!("events of type {other} do not run locally"),
