@@ -1,5 +1,7 @@
 //! An embedded S3 server over plain files.
 
+mod metadata;
+
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -9,6 +11,7 @@ use s3s::auth::SimpleAuth;
 use s3s::service::S3ServiceBuilder;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::metadata::MetadataFiles;
 use crate::engine::loopback_listener;
 use crate::wire::DUMMY_CREDENTIAL;
 
@@ -24,7 +27,10 @@ impl ObjectStore {
         }
         let files = s3s_fs::FileSystem::new(root)
             .map_err(|error| anyhow!("cannot open {}: {error:?}", root.display()))?;
+        let metadata = MetadataFiles { root: root.into() };
+        metadata.delete_orphans()?;
         let mut service = S3ServiceBuilder::new(files);
+        service.set_access(metadata);
         service.set_auth(SimpleAuth::from_single(DUMMY_CREDENTIAL, DUMMY_CREDENTIAL));
         let (service, listener) = (service.build(), loopback_listener()?);
         let endpoint = format!("http://{}", listener.local_addr()?);
