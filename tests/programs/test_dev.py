@@ -1,6 +1,7 @@
 """`evenkeel dev` as a process: restarts, kills, refusals, and the commands that repair its data."""
 
 import contextlib
+import gzip
 import http.client
 import itertools
 import json
@@ -26,6 +27,29 @@ def test_the_readme_s_calls_and_the_smoke_script_work_without_a_warning(tmp_path
         assert all(words in output for words in ('"mutual":true', '"with":"bob"', '"stored":1', '"celsius":21.5'))
         assert "the reading reads back" in run(ROOT / "scripts/smoke", api.url).stdout
     assert capfd.readouterr().err == ""
+
+
+def post(api, body, headers):
+    connection = http.client.HTTPConnection(api.url.removeprefix("http://"))
+    connection.request("POST", "/v1/devices/d/readings", body, headers)
+    reply = connection.getresponse()
+    return reply.status, json.load(reply)
+
+
+def test_gzip_sent_as_json_is_stored_with_one_warning(tmp_path, capfd):
+    body = gzip.compress(b'{"readings": [{"time": 1, "values": {"v": 1}}]}')
+    with dev(tmp_path) as api:
+        api.call("PUT", "/v1/users/ann/devices/d")
+        for content_type, warnings in [("application/octet-stream", 0), ("application/json", 1), ("text/plain", 0)]:
+            assert post(api, body, {"Content-Encoding": "gzip", "Content-Type": content_type}) == (200, {"stored": 1})
+            assert capfd.readouterr().err.count("application/octet-stream") == warnings
+
+
+def test_a_body_far_past_the_limit_gets_its_413(tmp_path):
+    with dev(tmp_path) as api:
+        for body in (bytes(200_000_000), itertools.repeat(bytes(1_000_000), 200)):
+            status, problem = post(api, body, {})
+            assert (status, problem["code"]) == (413, "too_large")
 
 
 def test_ctrl_c_stops_it_and_data_and_checkpoints_survive(tmp_path):

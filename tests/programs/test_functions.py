@@ -1,5 +1,7 @@
 """The binaries that `sam build` made, through the Lambda Runtime API."""
 
+import base64
+import gzip
 import json
 
 import boto3
@@ -75,6 +77,18 @@ def test_the_api_trusts_only_claims_and_logs_no_secret(api, tmp_path):
     [metrics] = [line for line in lines if "_aws" in line]
     assert metrics["_aws"]["CloudWatchMetrics"][0]["Metrics"] == [{"Name": "ShardRaises", "Unit": "Count"}]
     assert (metrics["ShardRaises"], metrics["Stack"]) == (1, "evenkeel")
+
+
+def test_gzip_that_the_gateway_passed_as_text_is_refused_with_the_cure(api):
+    api.call("PUT", "/v1/users/ann/devices/zipped")
+    # No reading, so that the tests of the stream functions find the table as they left it.
+    body, event = gzip.compress(b'{"readings": []}'), http_event("POST", "/v1/devices/zipped/readings", ANN)
+    event["headers"]["content-encoding"] = "gzip"
+    with function([built("Api")], api.connection) as lambda_:
+        refusal = lambda_.invoke(event | {"body": body.decode(errors="replace")})
+        assert refusal["statusCode"] == 400 and "application/octet-stream" in refusal["body"]
+        whole = {"body": base64.b64encode(body).decode(), "isBase64Encoded": True}
+        assert lambda_.invoke(event | whole)["statusCode"] == 200
 
 
 def test_the_matcher_takes_a_batch_of_likes(api):

@@ -4,8 +4,9 @@
 //! `Bearer user:<id>` or `Bearer reader:<id>` is that user's or reader's.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use aws_lambda_events::apigw::{
     ApiGatewayRequestAuthorizer, ApiGatewayRequestAuthorizerJwtDescription, ApiGatewayV2httpRequest,
@@ -21,21 +22,25 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use evenkeel_api::{Code, Problem};
 use evenkeel_functions::Functions;
+use futures::{StreamExt, TryStreamExt, future};
 
 use crate::template::Route;
 
 const MAX_PAYLOAD_BYTES: usize = 10 << 20;
+/// How long a client may go on sending a body that was refused.
+const DISCARD_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Gateway {
     routes: Vec<Route>,
     variables: BTreeMap<String, String>,
     instances: Vec<Functions>,
     requests: AtomicUsize,
+    gzip_warning: Once,
 }
 
 impl Gateway {
     pub fn new(routes: Vec<Route>, variables: BTreeMap<String, String>, instances: Vec<Functions>) -> Self {
-        Self { routes, variables, instances, requests: AtomicUsize::new(0) }
+        Self { routes, variables, instances, requests: AtomicUsize::new(0), gzip_warning: Once::new() }
     }
 
     pub fn behind(self, own_routes: Router) -> Router {
@@ -80,8 +85,7 @@ impl Gateway {
 async fn forward(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<Response, Problem> {
     let (parts, payload) = request.into_parts();
     // Read first, so that a client who is still sending gets its refusal and no broken pipe.
-    let payload = body::to_bytes(payload, MAX_PAYLOAD_BYTES).await;
-    let payload = payload.map_err(|_| Problem::new(Code::TooLarge, "body: is over the limit of 4 MB"))?;
+    let payload = read_payload(payload).await?;
     let route = gateway.route(&parts)?;
 
     let mut event = ApiGatewayV2httpRequest::default();
@@ -91,6 +95,14 @@ async fn forward(State(gateway): State<Arc<Gateway>>, request: Request) -> Resul
         let mut token = ApiGatewayRequestAuthorizerJwtDescription::default();
         token.claims = gateway.claims(&parts.headers).ok_or_else(refusal)?;
         event.request_context.authorizer.insert(ApiGatewayRequestAuthorizer::default()).jwt = Some(token);
+    }
+    if is_gzip_sent_as_text(&parts.headers) {
+        gateway.gzip_warning.call_once(|| {
+            tracing::warn!(
+                "a gzip body came as JSON or text. That works here, but AWS's gateway would damage it: \
+                 send gzip with Content-Type: application/octet-stream"
+            );
+        });
     }
     (event.body, event.is_base64_encoded) = match str::from_utf8(&payload) {
         Ok(text) => (Some(text.into()), false),
@@ -111,6 +123,30 @@ async fn forward(State(gateway): State<Arc<Gateway>>, request: Request) -> Resul
     let mut response = body::Body::from(answer.body.unwrap_or_default().to_vec()).into_response();
     (*response.status_mut(), *response.headers_mut()) = (status, answer.headers);
     Ok(response)
+}
+
+async fn read_payload(payload: body::Body) -> Result<Vec<u8>, Problem> {
+    let (mut chunks, mut bytes) = (payload.into_data_stream(), Vec::new());
+    while let Some(chunk) = chunks.next().await {
+        bytes.extend_from_slice(
+            &chunk.map_err(|error| Problem::new(Code::InvalidInput, format!("body: {error}")))?,
+        );
+        if bytes.len() > MAX_PAYLOAD_BYTES {
+            // Many clients read no answer until they have sent everything, so the rest is thrown away.
+            tokio::spawn(tokio::time::timeout(DISCARD_PATIENCE, chunks.try_for_each(|_| future::ok(()))));
+            return Err(Problem::new(Code::TooLarge, "body: is over the limit of 4 MB"));
+        }
+    }
+    Ok(bytes)
+}
+
+/// AWS's gateway goes by the content type, and not by the bytes, when it passes a body on as text.
+fn is_gzip_sent_as_text(headers: &HeaderMap) -> bool {
+    let text =
+        |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_lowercase();
+    let content_type = text(header::CONTENT_TYPE);
+    text(header::CONTENT_ENCODING).contains("gzip")
+        && (content_type.starts_with("text/") || content_type.contains("json"))
 }
 
 fn fits(pattern: &str, path: &str) -> bool {
