@@ -100,7 +100,7 @@ impl Functions {
         let (mut rows, mut unreadable) = (Vec::new(), Vec::new());
         for record in expired() {
             match removed_row(record) {
-                Ok(row) => rows.extend(row),
+                Ok(row) => rows.push(row),
                 Err(cause) => unreadable.push((record, cause)),
             }
         }
@@ -123,11 +123,13 @@ fn is_ttl_removal(record: &EventRecord) -> bool {
     record.event_name == "REMOVE" && by_ttl
 }
 
-fn removed_row(record: &EventRecord) -> Result<Option<Row>, Error> {
+fn removed_row(record: &EventRecord) -> Result<Row, Error> {
     if record.change.old_image.is_empty() {
         return Err(Error::Corrupt("a TTL removal has no old image".into()));
     }
     let row = Row::from_item(record.change.old_image.clone().into())?;
-    row.as_ref().map(Row::reading).transpose()?;
+    // The stream has the item's last copy, and a later release may know its type.
+    let row = row.ok_or_else(|| Error::Corrupt("a TTL removal is of an unknown type".into()))?;
+    row.reading()?;
     Ok(row)
 }

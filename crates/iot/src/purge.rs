@@ -84,10 +84,7 @@ async fn delete_range<E: Stored>(
 ) -> Result<bool> {
     let mut reader = table.reader(query);
     while !reader.is_done() && Instant::now() < deadline {
-        let rows = reader.fetch(ITEMS_PER_READ).await?;
-        let keys: Vec<_> =
-            rows.iter().filter_map(|row| row.entity.as_ref()).map(Stored::primary_key).collect();
-        table.delete_all(keys).await?;
+        reader.delete(ITEMS_PER_READ).await?;
     }
     Ok(reader.is_done())
 }

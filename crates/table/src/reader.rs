@@ -1,5 +1,6 @@
 //! Runs a query one request at a time.
 
+use std::marker::PhantomData;
 use std::ops::Bound;
 
 use aws_sdk_dynamodb::types::AttributeValue;
@@ -7,7 +8,7 @@ use aws_sdk_dynamodb::types::AttributeValue;
 use crate::condition::Placeholders;
 use crate::key::{MAX_PARTITION_BYTES, MAX_SORT_BYTES, key_value};
 use crate::query::{Range, key_of};
-use crate::{Error, Item, Order, Query, Result, Schema, Stored, Table, codec};
+use crate::{Error, Item, Key, Order, Query, Result, Schema, Stored, Table, codec};
 
 /// A query in progress.
 #[derive(Debug)]
@@ -73,6 +74,21 @@ impl<E: Stored> Reader<E> {
     /// Reads up to `limit` more items in one request. Fewer, even none, is not the end: ask
     /// [`Reader::is_done`].
     pub async fn fetch(&mut self, limit: usize) -> Result<Vec<Row<E>>> {
+        self.fetch_items(limit).await?.into_iter().map(|item| self.row(item)).collect()
+    }
+
+    /// Deletes up to `limit` more items of the range, whatever their type or content, and returns how many.
+    pub async fn delete(&mut self, limit: usize) -> Result<usize> {
+        let key = |item: &Item| Key::<E> {
+            partition: codec::text(item, E::Table::PARTITION_KEY).unwrap_or_default().into(),
+            sort: E::Table::SORT_KEY.and_then(|name| codec::text(item, name)).map(Into::into),
+            entity: PhantomData,
+        };
+        let keys: Vec<_> = self.fetch_items(limit).await?.iter().map(key).collect();
+        self.table.delete_all(keys).await
+    }
+
+    async fn fetch_items(&mut self, limit: usize) -> Result<Vec<Item>> {
         if self.done {
             return Ok(Vec::new());
         }
@@ -95,7 +111,10 @@ impl<E: Stored> Reader<E> {
         let reply = database.send(request, |request| request.send()).await?;
         self.start = reply.last_evaluated_key.filter(|key| !key.is_empty());
         self.done = self.start.is_none();
-        reply.items.into_iter().flatten().filter_map(|item| self.row(item).transpose()).collect()
+        let mut items = reply.items.unwrap_or_default();
+        // BETWEEN includes both its ends, also one that the query excludes.
+        items.retain(|item| self.range.contains(self.sort_key(item)));
+        Ok(items)
     }
 
     /// Continues after a row from an earlier run. The partition is always this query's own.
@@ -120,15 +139,14 @@ impl<E: Stored> Reader<E> {
         names.into_iter().flatten().flatten()
     }
 
-    fn row(&self, item: Item) -> Result<Option<Row<E>>> {
+    fn sort_key<'a>(&self, item: &'a Item) -> &'a str {
+        self.range.key_names::<E::Table>().1.and_then(|name| codec::text(item, name)).unwrap_or_default()
+    }
+
+    fn row(&self, item: Item) -> Result<Row<E>> {
         let key = |name| codec::text(&item, name).unwrap_or_default().to_owned();
-        let sort_key = self.range.key_names::<E::Table>().1.map(key).unwrap_or_default();
-        // BETWEEN includes both its ends, also one that the query excludes.
-        if !self.range.contains(&sort_key) {
-            return Ok(None);
-        }
         let tie_breakers = self.tie_breaker_names().map(key).collect();
-        Ok(Some(Row { sort_key, tie_breakers, entity: self.table.decode(item)? }))
+        Ok(Row { sort_key: self.sort_key(&item).into(), tie_breakers, entity: self.table.decode(item)? })
     }
 
     fn key_condition(&self, placeholders: &mut Placeholders) -> Result<String> {

@@ -105,6 +105,18 @@ async fn the_last_pass_takes_what_a_stale_writer_added() {
 }
 
 #[tokio::test]
+async fn the_purger_takes_items_that_it_cannot_read() {
+    let world = in_both_tiers().await;
+    let partition = world.items("DataTable").await[0]["pk"].clone();
+    for kind in ["from a later release", "reading"] {
+        world.put_item("DataTable", json!({"pk": partition, "sk": {"S": kind}, "type": {"S": kind}})).await;
+    }
+    world.delete("/v1/devices/d").await.is(202);
+    world.finish(Job::Purger).await;
+    assert_nothing_is_left(&world).await;
+}
+
+#[tokio::test]
 async fn the_purger_can_die_at_any_step() {
     for dies_at in 0.. {
         let world = in_both_tiers().await;
