@@ -784,7 +784,7 @@ Resources:
         - AllowOrigins: !Split [",", !Ref CorsOrigins]
           AllowMethods: [GET, PUT, POST, DELETE]
           AllowHeaders: [authorization, cache-control, content-encoding, content-type]
-          ExposeHeaders: [retry-after]
+          ExposeHeaders: [evenkeel-ignored, retry-after]
           MaxAge: 3600
         - !Ref AWS::NoValue
 

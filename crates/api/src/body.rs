@@ -12,7 +12,7 @@ use crate::{Code, Problem, Shared};
 
 const MAX_BYTES: usize = 4 << 20;
 /// For every body but a batch of readings.
-const MAX_SMALL_BYTES: usize = 64 << 10;
+pub(crate) const MAX_SMALL_BYTES: usize = 64 << 10;
 
 /// The body with gzip undone. Its content type is not looked at.
 pub(crate) struct Body(pub Bytes);

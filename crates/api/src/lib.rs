@@ -9,6 +9,7 @@ mod openapi;
 mod params;
 mod problem;
 mod routes;
+mod unknown;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,6 +43,7 @@ type Shared = Arc<Applications>;
 pub fn router(dating: Dating, iot: Iot, catalog: Catalog) -> Router {
     let (router, _) = routes::all().split_for_parts();
     router
+        .route_layer(middleware::from_fn(unknown::refuse_or_name))
         .fallback(async || Problem::new(Code::NotFound, "path: no such route"))
         .method_not_allowed_fallback(async |method: http::Method| {
             Problem::new(Code::MethodNotAllowed, format!("method: this route does not take {method}"))

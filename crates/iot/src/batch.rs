@@ -22,6 +22,8 @@ pub struct Batch {
     /// Each with its values as JSON.
     pub(crate) accepted: Vec<(Reading, String)>,
     pub rejected: Vec<Rejection>,
+    /// The names of the body's fields other than `readings`.
+    pub ignored: Vec<String>,
 }
 
 /// Why one reading cannot be stored.
@@ -60,7 +62,8 @@ impl Batch {
             return Err(Error::TooLarge(format!("readings: at most {} in one request", Self::MAX_READINGS)));
         }
 
-        let mut batch = Self::default();
+        let ignored = body.iter().filter(|(name, _)| name != "readings").map(|(name, _)| shortened(name));
+        let mut batch = Self { ignored: ignored.collect(), ..Self::default() };
         for (index, json) in readings.into_iter().enumerate() {
             match reading(json, now) {
                 Ok(accepted) => batch.accepted.push(accepted),

@@ -127,3 +127,45 @@ async fn the_local_server_turns_other_sites_away() {
     }
     world.with("origin", world.stack.url()).get("/healthz").await.is(200);
 }
+
+#[tokio::test]
+async fn what_a_route_of_release_one_ignores_is_named_in_a_header() {
+    let world = with_device().await;
+    let readings = r#"{"readings": [{"time": 1, "values": {"v": 1}}], "partial": true}"#;
+    let many = String::from_iter((100..199).map(|n| format!("{n}{}&", "x".repeat(50))));
+    let first_ten = Vec::from_iter((100..110).map(|n| format!("{n}{}", "x".repeat(37)))).join(", ");
+    for (method, path, body, ignored) in [
+        ("GET", "devices/d/readings?from=1&to=2&order=asc&limit=1&cursor=", "", None),
+        ("GET", "devices/d/readings?form=1&limit=1&Order=desc&form=2", "", Some("Order, form")),
+        ("GET", "devices/d?limit=1&a%0D%0Ab,%EC%98%A8=1", "", Some("a%0D%0Ab%2C%EC%98%A8, limit")),
+        ("HEAD", "devices/d?x", "", Some("x")),
+        ("GET", &format!("devices/d?{many}"), "", Some(&first_ten)),
+        ("POST", "devices/d/readings?dry_run=1&partial=false", readings, Some("dry_run, partial")),
+        ("PUT", "users/a/likes/b", r#"{"colour": "red"}"#, Some("colour")),
+        ("PUT", "users/a/likes/b", "{}", None),
+    ] {
+        let answer = world.send(method, &format!("/v1/{path}"), body.to_owned()).await;
+        let header = answer.headers.get("evenkeel-ignored").map(|value| value.to_str().unwrap());
+        assert_eq!((answer.status, header), (200, ignored), "{method} {path}");
+    }
+    assert_eq!(world.numbers("d", "").await, [1]);
+}
+
+#[tokio::test]
+async fn deleting_a_device_refuses_a_range() {
+    let world = with_device().await;
+    world.store("d", [reading(1, 1)]).await;
+    for (query, body) in [
+        ("from=1&to=2", ""),
+        ("to=2", ""),
+        ("from=&to=", ""),
+        ("x=1&From=1", ""),
+        ("", r#"{"from": 1, "to": 2}"#),
+        ("", "from=1&to=2"),
+    ] {
+        world.send("DELETE", &format!("/v1/devices/d?{query}"), body).await.refuses(400, "whole device");
+    }
+    assert_eq!(world.numbers("d", "").await, [1]);
+    assert_eq!(world.delete("/v1/devices/d?force=1").await.headers["evenkeel-ignored"], "force");
+    world.get("/v1/devices/d").await.is(404);
+}

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use axum::Json;
+use axum::{Extension, Json};
 use evenkeel_iot::{self as iot, Batch, Device, Range, Value};
 use evenkeel_table::{Order, parse_duration};
 use jiff::Timestamp;
@@ -13,6 +13,7 @@ use super::{Answer, App, List, Routes, found, list};
 use crate::access::{KeyedDevice, OwnDevice, RecentOwnDevice};
 use crate::body::Body;
 use crate::params::Params;
+use crate::unknown::IgnoredFields;
 use crate::{Code, Problem, deadline};
 
 const DEFAULT_BUCKET: Duration = Duration::from_secs(3_600);
@@ -133,6 +134,8 @@ impl From<iot::Summary> for Bucket {
     }
 }
 
+type StoreAnswer = Result<(Extension<IgnoredFields>, Json<Stored>), Problem>;
+
 /// Store readings
 #[utoipa::path(post, path = "/v1/devices/{device}/readings", request_body = described::NewReadings,
     params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
@@ -142,7 +145,7 @@ async fn add_readings(
     RecentOwnDevice(device): RecentOwnDevice,
     params: Params,
     body: Body,
-) -> Answer<Stored> {
+) -> StoreAnswer {
     store(app, &device, &params, body).await
 }
 
@@ -150,11 +153,11 @@ async fn add_readings(
 #[utoipa::path(post, path = "/v1/ingest/{device}", request_body = described::NewReadings,
     params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
     responses((status = 200, description = "All are stored", body = Stored)))]
-async fn ingest(app: App, KeyedDevice(device): KeyedDevice, params: Params, body: Body) -> Answer<Stored> {
+async fn ingest(app: App, KeyedDevice(device): KeyedDevice, params: Params, body: Body) -> StoreAnswer {
     store(app, &device, &params, body).await
 }
 
-async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> Answer<Stored> {
+async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> StoreAnswer {
     let partial = params.get("partial", "true or false", |text| text.parse().ok())?.unwrap_or(false);
     let mut batch = Batch::parse(&body, app.iot.now(), partial)?;
     let rejected = batch.rejected.drain(..).map(|bad| Rejected {
@@ -163,7 +166,8 @@ async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> 
         detail: bad.detail,
     });
     let rejected = partial.then_some(rejected.collect());
-    Ok(Json(Stored { stored: app.iot.ingest(device, batch, deadline()).await?, rejected }))
+    let ignored = Extension(IgnoredFields(std::mem::take(&mut batch.ignored)));
+    Ok((ignored, Json(Stored { stored: app.iot.ingest(device, batch, deadline()).await?, rejected })))
 }
 
 /// Readings from both tiers, in order
