@@ -136,6 +136,8 @@ Globals:
 
 Resources:
   # ---- Storage ----
+  # DynamoDB encrypts every table. SSEEnabled would only switch to the AWS-managed KMS key, which a new
+  # account creates on first use, and tables that are made meanwhile can fail to find it.
 
   # Likes and blocks.
   LikeTable:
@@ -144,7 +146,6 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
-      SSESpecification: {SSEEnabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
@@ -166,7 +167,6 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
-      SSESpecification: {SSEEnabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
@@ -196,7 +196,6 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
-      SSESpecification: {SSEEnabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
@@ -212,7 +211,6 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
-      SSESpecification: {SSEEnabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
@@ -238,7 +236,6 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
-      SSESpecification: {SSEEnabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
