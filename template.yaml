@@ -477,8 +477,10 @@ Resources:
             MaximumBatchingWindowInSeconds: 60
             FunctionResponseTypes: [ReportBatchItemFailures]
             BisectBatchOnFunctionError: true
-            MaximumRetryAttempts: 100
-            MaximumRecordAgeInSeconds: 21600
+            # 18 hours, well short of the 24 after which the stream drops a record. The retries are
+            # Lambda's most, so that the age decides.
+            MaximumRetryAttempts: 10000
+            MaximumRecordAgeInSeconds: 64800
             MetricsConfig: {Metrics: [EventCount]}
             DestinationConfig:
               OnFailure: {Type: S3, Destination: !GetAtt SetAsideBucket.Arn}
@@ -941,6 +943,202 @@ Resources:
       Namespace: AWS/Lambda
       MetricName: OnFailureDestinationDeliveredEventCount
       Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref ArchiverFunctionExpiries}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  MatcherSetAsideFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda could not write likes to the set-aside bucket. Check its policy.
+      Namespace: AWS/Lambda
+      MetricName: DestinationDeliveryFailures
+      Dimensions: [{Name: FunctionName, Value: !Ref MatcherFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ArchiverSetAsideFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda could not write expired readings to the set-aside bucket. Check its policy.
+      Namespace: AWS/Lambda
+      MetricName: DestinationDeliveryFailures
+      Dimensions: [{Name: FunctionName, Value: !Ref ArchiverFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  MatcherDroppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda dropped likes. Run evenkeel reconcile.
+      Namespace: AWS/Lambda
+      MetricName: DroppedEventCount
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref MatcherFunctionLikes}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ArchiverDroppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda dropped expired readings. Restore them from a point-in-time backup of the DATA table.
+      Namespace: AWS/Lambda
+      MetricName: DroppedEventCount
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref ArchiverFunctionExpiries}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  # A function that is not called reports no lag. A working trigger reports each poll, even an empty one.
+  MatcherStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The trigger for likes has not read its stream for 15 minutes. Enable it.
+      Namespace: AWS/Lambda
+      MetricName: PolledEventCount
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref MatcherFunctionLikes}]
+      Statistic: SampleCount
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ArchiverStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The trigger for expired readings has not read its stream for 15 minutes. Enable it.
+      Namespace: AWS/Lambda
+      MetricName: PolledEventCount
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref ArchiverFunctionExpiries}]
+      Statistic: SampleCount
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  MatcherFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Calls to the matcher have failed or been refused for 15 minutes.
+      Namespace: AWS/Lambda
+      MetricName: FailedInvokeEventCount
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref MatcherFunctionLikes}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ArchiverFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Calls to the archiver have failed or been refused for 15 minutes.
+      Namespace: AWS/Lambda
+      MetricName: FailedInvokeEventCount
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref ArchiverFunctionExpiries}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  RebalancerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The rebalancer function failed. Its work stays due, and its log has the cause.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref RebalancerFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  CompactorErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The compactor function failed. Its work stays due, and its log has the cause.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref CompactorFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  PurgerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The purger function failed. Its work stays due, and its log has the cause.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref PurgerFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  EraserErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The eraser function failed. Its work stays due, and its log has the cause.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref EraserFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  DigestErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The digest function failed. Its work stays due, and its log has the cause.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref DigestFunction}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1

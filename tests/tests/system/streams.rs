@@ -125,8 +125,36 @@ async fn only_ttl_removals_are_archived_and_all_of_them() {
 }
 
 #[tokio::test]
-async fn bisecting_sets_aside_only_what_fails_and_replay_brings_it_back() {
+async fn a_ttl_removal_of_an_unknown_type_is_set_aside() {
     let world = World::new().await;
+    let expiry = json!({"N": world.now().as_second().to_string()});
+    let item = json!({"pk": {"S": "p"}, "sk": {"S": "s"}, "type": {"S": "later"}, "expires_at": expiry});
+    world.put_item("DataTable", item.clone()).await;
+    world.expire().await;
+    let [batch] = &set_aside(&world)[..] else { panic!("{:?}", set_aside(&world)) };
+    let payload: Value = serde_json::from_str(batch["payload"].as_str().unwrap()).unwrap();
+    assert_eq!(payload["Records"][0]["dynamodb"]["OldImage"], item);
+}
+
+#[tokio::test]
+async fn the_archiver_still_takes_a_record_of_seventeen_hours() {
+    let world = World::with(|options| {
+        options.stream_clock = Clock::from_fn(|| Clock::system().now() + DAY * 17 / 24)
+    })
+    .await;
+    world.register("d").await;
+    world.store("d", [reading(1, 1)]).await;
+    world.expire().await;
+    assert_eq!((world.numbers("d", "").await, set_aside(&world)), (vec![1], vec![]));
+}
+
+#[tokio::test]
+async fn bisecting_sets_aside_only_what_fails_and_replay_brings_it_back() {
+    let world = World::with(|options| {
+        options.template =
+            options.template.replace("MaximumRetryAttempts: 10000", "MaximumRetryAttempts: 20");
+    })
+    .await;
     world.register("d").await;
     world.store("d", (0..6).map(|day| reading(day * 86_400, day))).await;
     world.tap.inject(|call| call.resource.contains("1970-01-03").then_some(Fault::Refused));
@@ -135,7 +163,7 @@ async fn bisecting_sets_aside_only_what_fails_and_replay_brings_it_back() {
     assert_eq!(world.numbers("d", "").await, [0, 1, 3, 4, 5]);
     let [batch] = &set_aside(&world)[..] else { panic!("{:?}", set_aside(&world)) };
     assert_eq!(batch["requestContext"]["condition"], "RetryAttemptsExhausted");
-    assert_eq!(batch["requestContext"]["approximateInvokeCount"], 101);
+    assert_eq!(batch["requestContext"]["approximateInvokeCount"], 21);
 
     assert_eq!((replay_all(&world).await, replay_all(&world).await), (1, 0));
     assert_eq!(world.numbers("d", "").await, [0, 1, 2, 3, 4, 5]);
