@@ -1,10 +1,17 @@
--- The archive as an Athena table. Replace ARCHIVE_BUCKET with the stack's ArchiveBucketName output.
+-- The archive in Athena. Replace ARCHIVE_BUCKET with the stack's ArchiveBucketName output, run the two
+-- statements one at a time, and query the view `readings`.
+
+-- Every row of every object. A reading can be in several objects, so this table holds copies.
+--
+-- `time` is declared as a number, the microseconds since 1970. As a timestamp, Athena would cut it to
+-- the millisecond, and two readings of one millisecond would pass for copies.
 --
 -- Only the date is a partition, so that one query can span devices: Athena reads the registration
--- folders below each date. A reading can be in several objects; see docs/archive.md.
-CREATE EXTERNAL TABLE readings (
+-- folders below each date. It looks at every date of the range that a query does not rule out, so
+-- filter on `date`. It never looks outside the range: for readings from before 1900, move its start.
+CREATE EXTERNAL TABLE archived_rows (
   device string,
-  `time` timestamp,
+  `time` bigint,
   nanos int,
   numbers map<string, double>,
   integers map<string, bigint>,
@@ -18,8 +25,17 @@ TBLPROPERTIES (
   'projection.enabled' = 'true',
   'projection.date.type' = 'date',
   'projection.date.format' = 'yyyy-MM-dd',
-  'projection.date.range' = '2000-01-01,NOW',
+  'projection.date.range' = '1900-01-01,NOW',
   'projection.date.interval' = '1',
   'projection.date.interval.unit' = 'DAYS',
   'storage.location.template' = 's3://ARCHIVE_BUCKET/readings/date=${date}/'
 );
+
+-- Each reading once. `time` is to the millisecond, and `epoch_micros` with `nanos` is the exact instant.
+CREATE OR REPLACE VIEW readings AS
+SELECT DISTINCT
+  device,
+  date_add('millisecond', ("time" - ("time" % 1000 + 1000) % 1000) / 1000, TIMESTAMP '1970-01-01 00:00:00.000') AS "time",
+  "time" AS epoch_micros,
+  nanos, numbers, integers, strings, booleans, "date"
+FROM archived_rows;
