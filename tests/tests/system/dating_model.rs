@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_functions::{Consumer, Job};
 use evenkeel_tests::{DAY, Fault, World};
 use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
@@ -16,7 +16,51 @@ const USERS: [&str; 4] = ["a", "b", "c", "d"];
 
 type Pair = (&'static str, &'static str);
 
-#[derive(Default)]
+/// What the first of a pair does about the second.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Action {
+    Like,
+    Unlike,
+    Dismiss,
+    Unmatch,
+    Block,
+    Unblock,
+}
+
+impl Action {
+    fn random(random: &mut StdRng) -> Self {
+        let weights = [
+            (Self::Like, 50),
+            (Self::Unlike, 4),
+            (Self::Dismiss, 4),
+            (Self::Unmatch, 5),
+            (Self::Block, 5),
+            (Self::Unblock, 12),
+        ];
+        weights.choose_weighted(random, |(_, weight)| *weight).unwrap().0
+    }
+
+    /// Returns the answer's status.
+    async fn send(self, world: &World, (a, b): Pair) -> u16 {
+        let (method, list) = match self {
+            Self::Like => ("PUT", "likes"),
+            Self::Unlike => ("DELETE", "likes"),
+            Self::Dismiss => ("DELETE", "liked-by"),
+            Self::Unmatch => ("DELETE", "matches"),
+            Self::Block => ("PUT", "blocks"),
+            Self::Unblock => ("DELETE", "blocks"),
+        };
+        world.insist(method, &format!("/v1/users/{a}/{list}/{b}"), "").await.status
+    }
+}
+
+fn random_pair(random: &mut StdRng) -> Pair {
+    let mut users = USERS;
+    users.shuffle(random);
+    (users[0], users[1])
+}
+
+#[derive(Clone, Default)]
 pub struct Model {
     today: u32,
     /// The day on which each like expires.
@@ -51,48 +95,72 @@ impl Model {
         self.blocks.retain(|(from, _)| *from != user);
     }
 
-    /// Does one random thing to the system and to the model. Returns whether it was an erasure.
-    pub async fn act(&mut self, world: &World, random: &mut StdRng) -> bool {
-        let mut users = USERS;
-        users.shuffle(random);
-        let (a, b) = (users[0], users[1]);
-        let send =
-            async |method, list: &str| world.insist(method, &format!("/v1/users/{a}/{list}/{b}"), "").await;
-        match random.random_range(0..82) {
-            0..50 => {
-                send("PUT", "likes").await.is(if self.blocks.contains(&(a, b)) { 409 } else { 200 });
+    /// Returns the status that the action must get.
+    fn apply(&mut self, action: Action, (a, b): Pair) -> u16 {
+        match action {
+            Action::Like => {
                 self.like((a, b));
+                return if self.blocks.contains(&(a, b)) { 409 } else { 200 };
             }
-            50..54 => {
-                send("DELETE", "likes").await.is(204);
-                self.unlike((a, b));
-            }
-            54..58 => {
-                send("DELETE", "liked-by").await.is(204);
-                self.unlike((b, a));
-            }
-            58..63 => {
-                send("DELETE", "matches").await.is(204);
-                if self.matches.contains(&(a, b)) {
-                    self.part((a, b));
-                }
-            }
-            63..68 => {
-                send("PUT", "blocks").await.is(204);
+            Action::Unlike => self.unlike((a, b)),
+            Action::Dismiss => self.unlike((b, a)),
+            Action::Unmatch if self.matches.contains(&(a, b)) => self.part((a, b)),
+            Action::Unmatch => {}
+            Action::Block => {
                 self.part((a, b));
                 self.blocks.insert((a, b));
             }
-            68..80 => {
-                send("DELETE", "blocks").await.is(204);
-                self.blocks.remove(&(a, b));
-            }
-            _ => {
-                world.insist("DELETE", &format!("/v1/users/{a}/dating"), "").await.is(202);
-                self.erase(a);
-                return true;
-            }
+            Action::Unblock => drop(self.blocks.remove(&(a, b))),
         }
-        false
+        204
+    }
+
+    /// Does one random thing to the system and to the model. Returns whether it was an erasure.
+    pub async fn act(&mut self, world: &World, random: &mut StdRng) -> bool {
+        let (pair, action) = (random_pair(random), Action::random(random));
+        let erases = random.random_ratio(1, 40);
+        if erases {
+            world.insist("DELETE", &format!("/v1/users/{}/dating", pair.0), "").await.is(202);
+            self.erase(pair.0);
+        } else {
+            assert_eq!(action.send(world, pair).await, self.apply(action, pair), "{action:?} of {pair:?}");
+        }
+        erases
+    }
+
+    /// Two requests about one pair at once. They must leave what some order of the two would. A request
+    /// whose reply was lost is sent again, so either one may also take effect again after the other.
+    pub async fn race(&mut self, world: &World, random: &mut StdRng, seed: u64) {
+        let (a, b) = random_pair(random);
+        let mut racers = [(Action::random(random), (a, b)), (Action::random(random), (b, a))];
+        if random.random_bool(0.3) {
+            racers[1].1 = (a, b);
+        }
+        let statuses = futures::future::join_all(racers.map(|(action, pair)| action.send(world, pair))).await;
+        world.drain().await;
+        let stored = stored_about(world, (a, b)).await;
+
+        let orders: [&[usize]; 4] = [&[0, 1], &[1, 0], &[0, 1, 0], &[1, 0, 1]];
+        let explain = |order: &[usize]| {
+            let (mut model, mut expected) = (self.clone(), [0; 2]);
+            for &racer in order {
+                expected[racer] = model.apply(racers[racer].0, racers[racer].1);
+            }
+            (statuses == expected && model.about((a, b)) == stored).then_some(model)
+        };
+        let (before, explained) = (self.about((a, b)), orders.into_iter().find_map(explain));
+        *self = explained.unwrap_or_else(|| {
+            panic!("seed {seed}: no order of {racers:?} answers {statuses:?} and turns {before:?} into {stored:?}")
+        });
+    }
+
+    fn about(&self, (a, b): Pair) -> Standing {
+        let both = [(a, b), (b, a)];
+        Standing {
+            likes: both.map(|pair| self.likes.contains_key(&pair)),
+            blocks: both.map(|pair| self.blocks.contains(&pair)),
+            matches: self.matches.contains(&(a, b)),
+        }
     }
 
     pub async fn compare(&self, world: &World, seed: u64) {
@@ -108,6 +176,30 @@ impl Model {
         self.today += days;
         self.likes.retain(|_, expiry| *expiry > self.today);
     }
+}
+
+/// How a pair stands, the first user's side first.
+#[derive(Debug, PartialEq)]
+struct Standing {
+    likes: [bool; 2],
+    blocks: [bool; 2],
+    matches: bool,
+}
+
+/// Straight from the tables, because the lists come from indexes, which may lag.
+async fn stored_about(world: &World, (a, b): Pair) -> Standing {
+    let (stances, matches) = (world.items("LikeTable").await, world.items("MatchTable").await);
+    let is_live = |item: &Value| {
+        item["expires_at"]["N"].as_str().is_none_or(|at| at.parse::<i64>().unwrap() > world.now().as_second())
+    };
+    let holds = |kind: &str| {
+        [(a, b), (b, a)].map(|(from, to)| {
+            let is_theirs = |item: &&Value| item["pk"]["S"] == from && item["sk"]["S"] == to;
+            stances.iter().find(is_theirs).is_some_and(|item| item["type"]["S"] == kind && is_live(item))
+        })
+    };
+    let matches = matches.iter().any(|item| item["left"]["S"] == a.min(b) && item["right"]["S"] == a.max(b));
+    Standing { likes: holds("like"), blocks: holds("block"), matches }
 }
 
 async fn listed(world: &World, list: &str, field: &str) -> BTreeSet<Pair> {

@@ -1,15 +1,18 @@
-//! Both applications at once, on three API instances, with every kind of fault on the wire.
+//! Both applications at once, on three API instances whose clocks disagree, with writers that race and
+//! every kind of fault on the wire.
 //!
 //! A seed fixes the actions and the faults; how concurrent requests interleave is left to chance.
 //! `EVENKEEL_FAULT_SEEDS=1000` runs more of them.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use evenkeel_archive::CompactionLimits;
 use evenkeel_functions::{Consumer, Job};
 use evenkeel_local::wire::{Call, Layer, Next, Reply, reply};
+use evenkeel_table::Clock;
 use evenkeel_tests::{DAY, Fault, MINUTE, World};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
@@ -41,6 +44,8 @@ const FAULTS: [Fault; 7] = [
 struct Run {
     seed: u64,
     world: World,
+    /// How many seconds each instance's clock is off.
+    skews: [Arc<AtomicI64>; 3],
     random: StdRng,
     dating: Model,
     series: Vec<Series>,
@@ -49,9 +54,16 @@ struct Run {
     rows: Vec<Value>,
 }
 
+fn off_by(clock: &Clock, seconds: &Arc<AtomicI64>) -> Clock {
+    let (clock, seconds) = (clock.clone(), seconds.clone());
+    Clock::from_fn(move || clock.now() + SignedDuration::from_secs(seconds.load(Ordering::Relaxed)))
+}
+
 impl Run {
     async fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
+        let skews: [Arc<AtomicI64>; 3] = Default::default();
         let world = World::with(|options| {
+            options.instance_clocks = skews.iter().map(|skew| off_by(&options.ambient.clock, skew)).collect();
             (options.api_instances, options.compaction) = (3, CompactionLimits::new(1 << 20, 3));
             options.layers.splice(..0, sabotage.map(|sabotage| Arc::new(sabotage) as _));
         })
@@ -61,6 +73,7 @@ impl Run {
         let mut run = Self {
             seed,
             world,
+            skews,
             random,
             dating: Model::default(),
             series,
@@ -79,15 +92,20 @@ impl Run {
         });
     }
 
-    /// A user, a writer, a reader and one piece of background work, all at once and on a clock that is off.
+    /// One or two users, two writers of one device, a reader and one piece of background work, all at once.
     async fn step(&mut self) {
         let Self { world, random, seed, .. } = self;
-        let (skew, work) = (
-            SignedDuration::from_secs(random.random_range(-SKEW_SECONDS..=SKEW_SECONDS)),
-            random.random_range(0..10),
-        );
-        let (series, [mut user, writer, reader, mut replays]) =
-            (self.series.choose(random).unwrap(), [(); 4].map(|()| random.fork()));
+        let skew = self.skews.choose(random).unwrap();
+        skew.store(random.random_range(-SKEW_SECONDS..=SKEW_SECONDS), Ordering::Relaxed);
+        let (work, users_race) = (random.random_range(0..10), random.random_bool(0.4));
+        let (series, [mut user, writer, rival, reader, mut replays]) =
+            (self.series.choose(random).unwrap(), [(); 5].map(|()| random.fork()));
+        let users = async {
+            if users_race {
+                self.dating.race(world, &mut user, *seed).await;
+            }
+            !users_race && self.dating.act(world, &mut user).await
+        };
         let background = async {
             match work {
                 0..3 => world.expire().await,
@@ -102,14 +120,13 @@ impl Run {
                 _ => drop(tokio::join!(world.stack.run(Job::Rebalancer), world.stack.run(Job::Digest))),
             }
         };
-        world.shift(skew);
         let (erased, ..) = tokio::join!(
-            self.dating.act(world, &mut user),
+            users,
             series.write(world, writer),
+            series.write(world, rival),
             series.check(world, reader, work < 3, *seed),
             background
         );
-        world.shift(-skew);
         self.likes.extend(world.items("LikeTable").await);
         if work == 9 {
             self.rows.extend(world.items("DataTable").await);
@@ -219,6 +236,8 @@ enum Sabotage {
     LostObjects,
     /// A match is written without checking that both likes are live.
     UncheckedMatches,
+    /// A shard record is saved over whatever another writer has just put there.
+    UnlockedSpans,
 }
 
 impl Layer for Sabotage {
@@ -230,6 +249,10 @@ impl Layer for Sabotage {
                 (Self::StaleSpans, "api", Some("GetItem")) if request["Key"]["sk"]["S"] == "shards" => {
                     request["ConsistentRead"] = false.into();
                     next.send(call.with("GetItem", &request)).await
+                }
+                (Self::UnlockedSpans, "api", Some("PutItem")) if request["Item"]["sk"]["S"] == "shards" => {
+                    request.as_object_mut().unwrap().retain(|name, _| name == "TableName" || name == "Item");
+                    next.send(call.with("PutItem", &request)).await
                 }
                 (Self::UncheckedMatches, "matcher", Some("TransactWriteItems")) => {
                     request["TransactItems"].as_array_mut().unwrap().retain(|step| step.get("Put").is_some());
@@ -255,6 +278,7 @@ async fn the_checker_catches_a_broken_invariant() {
         (Sabotage::StaleSpans, "lost"),
         (Sabotage::LostObjects, "lost"),
         (Sabotage::UncheckedMatches, "matches"),
+        (Sabotage::UnlockedSpans, "lost"),
     ];
     futures::future::join_all(cases.map(catch)).await;
 }
