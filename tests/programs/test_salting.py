@@ -191,13 +191,13 @@ def test_lag_that_is_not_there_salts_nothing(rig, tmp_path):
     producer = Producer({"bootstrap.servers": rig.brokers, "transactional.id": "phantom"})
     producer.init_transactions()
 
-    def send_to_each_partition(count):
+    def send(count, partitions):
         producer.begin_transaction()
-        for number in range(3 * count):
-            producer.produce("phantom", b"{}", b"hot", partition=number % 3)
+        for partition in partitions * count:
+            producer.produce("phantom", b"{}", f"hot-{partition}", partition=partition)
         producer.commit_transaction()
 
-    send_to_each_partition(5_000)
+    send(5_000, [0, 1, 2])
     # Retention empties partition 0, a marker ends partition 1, and partition 2 has no commit.
     group = Consumer({"bootstrap.servers": rig.brokers, "group.id": "phantom"})
     group.commit(offsets=[TopicPartition("phantom", 0, 1), TopicPartition("phantom", 1, 5_000)], asynchronous=False)
@@ -206,10 +206,48 @@ def test_lag_that_is_not_there_salts_nothing(rig, tmp_path):
     deletion.result()
     group.close()
     with rig.watching("phantom", tmp_path / "changes") as watcher:
-        eventually(lambda: watcher.metric("partition_lag") == [0, 1])
-        [began] = watcher.metric("measured_timestamp_seconds")
-        eventually(lambda: send_to_each_partition(2) or watcher.metric("measured_timestamp_seconds")[0] > began + 4)
+        # Partitions 0 and 2 each have a heavy key, so only their lack of lag keeps it from being salted.
+        [began] = eventually(lambda: watcher.metric("measured_timestamp_seconds"))
+        eventually(lambda: send(4, [0, 2]) or watcher.metric("measured_timestamp_seconds")[0] > began + 5)
         assert watcher.changes() == []
+        [emptied, marked] = watcher.metric("partition_lag")
+        assert emptied < 1_000 and marked == 1
+
+        send(2_000, [0, 2])
+        assert eventually(lambda: send(4, [0, 2]) or watcher.changes()) == [("hot-0", True)]
+
+
+def test_release_one_s_reassembler_folder_goes_on_where_it_stopped(rig, tmp_path):
+    shutil.copytree(RELEASED / "reassembled", tmp_path, dirs_exist_ok=True)
+    closed = (tmp_path / "totals.jsonl").read_text()
+    read_before = [json.loads(line) for line in (RELEASED / "kafka-records.jsonl").read_text().splitlines()]
+    rig.create("frozen", 3)
+    rig.put_back("frozen", read_before)
+    payloads = sorted((json.loads(record["value"]) for record in read_before), key=lambda payload: payload["time"])
+    counted = [payload for payload in payloads if payload["value"] != "x"]
+    # These fall into the window that release one left open, and into later ones.
+    later = [{"key": "hot", "time": counted[-1]["time"] + 7_000 * n, "value": n} for n in range(20)]
+    rig.produce("frozen", later)
+
+    counts = json.loads(run(*reassemble(rig, "frozen", tmp_path, "--until-end")).stdout)
+    assert counts == {"counted": len(counted + later), "late": 0, "unreadable": 1}
+    written = (tmp_path / "totals.jsonl").read_text()
+    assert closed and written.startswith(closed)
+    assert totals(written.splitlines()) == expected_totals(counted + later)
+    assert (tmp_path / "set-aside.jsonl").read_text() == (RELEASED / "reassembled/set-aside.jsonl").read_text()
+
+
+def test_release_one_s_flags_still_show_and_salt(rig):
+    released = json.loads((RELEASED / "redis-flags.json").read_text())
+    rig.create("flagged", 4)
+    for name, value in released["stored"].items():
+        rig.ask_redis("SET", name, value, "EX", 600)
+    shown = map(json.loads, run(*rig.command("status", "flagged", "--json")).stdout.splitlines())
+    for now, then in zip(shown, released["status"], strict=True):
+        assert now["key"] == then["key"] and then["flag"].items() <= now["flag"].items()
+    rig.produce("flagged", [{"key": key} for key in ("by:hand", "hot", "cold") * 20])
+    salted = {record.key().rsplit(b"_", 1)[0] for record in rig.read("flagged") if record.headers()}
+    assert salted == {b"by:hand", b"hot"}
 
 
 def test_late_and_unreadable_records_are_counted_and_set_aside(rig, tmp_path):
