@@ -9,7 +9,7 @@ import re
 import subprocess
 import time
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from support import BINARIES, DIRECT, ROOT, data_file, eventually, free_port, is_listening, run, running
 
@@ -41,6 +41,27 @@ class Rig:
 
     def produce(self, topic, records, *flags):
         run(*self.command("produce", topic, "--key", "key", *flags), input=lines(records))
+
+    def dump(self, topic):
+        """The topic's records as JSON, in a form that `put_back` gives the same partitions and offsets."""
+        return [
+            {
+                "partition": record.partition(),
+                "key": record.key().decode(),
+                "value": record.value().decode(),
+                "headers": {name: value.decode() for name, value in record.headers() or []},
+            }
+            for record in self.read(topic)
+        ]
+
+    def put_back(self, topic, dumped):
+        producer = Producer({"bootstrap.servers": self.brokers, "enable.idempotence": True})
+        for record in dumped:
+            producer.produce(topic, **record)
+        assert producer.flush(30) == 0
+
+    def ask_redis(self, *words):
+        return run(ROOT / "scripts/servers", "redis-cli", self.redis.split(":")[1], *words).stdout.removesuffix("\n")
 
     def read(self, topic):
         consumer = Consumer({"bootstrap.servers": self.brokers, "group.id": "test", "enable.partition.eof": True})

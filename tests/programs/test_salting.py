@@ -3,6 +3,7 @@
 import collections
 import json
 import re
+import shutil
 import subprocess
 import threading
 import urllib.parse
@@ -13,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from kafka_rig import SALT, Rig, lines, server, ticker_mixes
-from support import ROOT, Api, eventually, free_port, run, running
+from support import RELEASED, ROOT, Api, eventually, free_port, run, running
 
 
 @pytest.fixture(scope="module")

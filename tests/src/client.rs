@@ -116,7 +116,11 @@ impl Client {
     }
 
     pub async fn pages(&self, path: &str) -> Vec<Vec<Value>> {
-        let (mut pages, mut cursor) = (Vec::new(), Value::Null);
+        self.pages_from(path, Value::Null).await
+    }
+
+    pub async fn pages_from(&self, path: &str, mut cursor: Value) -> Vec<Vec<Value>> {
+        let mut pages = Vec::new();
         loop {
             let mut page = self.page(path, &cursor).await;
             pages.push(serde_json::from_value(page["items"].take()).unwrap());

@@ -41,16 +41,36 @@ impl World {
     }
 
     pub async fn with(configure: impl FnOnce(&mut Options)) -> Self {
-        let (folder, skew_millis) = (TempDir::new().unwrap(), Arc::<AtomicI64>::default());
+        let stack_name = format!("test-{:016x}", Random::from_entropy().number());
+        Self::start(TempDir::new().unwrap(), START, stack_name, |options| {
+            (options.dynamodb_endpoint, options.in_memory) = (external_endpoint(), true);
+            configure(options);
+        })
+        .await
+    }
+
+    /// Opens a data folder as `evenkeel dev` would at the time `start`, always on the embedded engine.
+    pub async fn open(folder: TempDir, start: Timestamp) -> Self {
+        Self::start(folder, start, "evenkeel".into(), |options| {
+            options.stream_clock = Clock::from_fn(move || start);
+        })
+        .await
+    }
+
+    async fn start(
+        folder: TempDir,
+        start: Timestamp,
+        stack_name: String,
+        configure: impl FnOnce(&mut Options),
+    ) -> Self {
+        let skew_millis = Arc::<AtomicI64>::default();
         let (began, skew) = (Instant::now(), skew_millis.clone());
         let clock = Clock::from_fn(move || {
-            START + began.elapsed() + SignedDuration::from_millis(skew.load(Ordering::Relaxed))
+            start + began.elapsed() + SignedDuration::from_millis(skew.load(Ordering::Relaxed))
         });
 
         let mut options = Options::new(folder.path());
-        options.stack_name = format!("test-{:016x}", Random::from_entropy().number());
-        options.dynamodb_endpoint = external_endpoint();
-        options.in_memory = true;
+        options.stack_name = stack_name;
         options.ambient = Ambient::new(clock, Random::seeded(1));
         let tap = Arc::new(Tap::new(Template::for_stack(&options.stack_name).unwrap()));
         options.layers.push(tap.clone());

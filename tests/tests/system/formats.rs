@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/golden");
 const TABLES: [&str; 5] = ["CatalogTable", "DataTable", "LikeTable", "MatchTable", "ShardTable"];
 
-async fn at_a_fixed_time() -> World {
+pub async fn at_a_fixed_time() -> World {
     let clock = Clock::from_fn(|| Timestamp::constant(1_767_225_600, 5));
     World::with(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await
 }
 
-fn archived() -> Value {
+pub fn archived() -> Value {
     json!({"time": "2001-02-03T04:05:06.000000007Z", "values": {"big": i64::MAX, "celsius": 21.5, "door": "open", "ok": true}})
 }
 
@@ -38,7 +38,7 @@ async fn store_one_of_everything() -> World {
     world
 }
 
-async fn answers(world: &World) -> String {
+pub async fn answers(world: &World) -> String {
     let paths = [
         "devices/온도계-1",
         "devices/온도계-1/readings",

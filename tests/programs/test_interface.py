@@ -1,0 +1,31 @@
+"""The interface that release one promised, and the template's watch over its functions."""
+
+import json
+
+from cfnlint.decode import cfn_yaml
+from interface import demands, interface
+from support import RELEASED, ROOT
+
+
+def test_release_one_s_routes_fields_flags_and_parameters_all_still_exist():
+    released = set((RELEASED / "interface.txt").read_text().splitlines())
+    today = interface(json.loads((ROOT / "docs/openapi.json").read_text()), ROOT / "template.yaml")
+    assert sorted(released - demands(released) - today) == []
+    new_demands = demands(today) - released
+    assert sorted(line for line in new_demands if f"{line.split(': ')[0]}: exists" in released) == []
+
+
+def test_every_function_that_runs_by_itself_has_its_alarms():
+    resources = cfn_yaml.load(ROOT / "template.yaml")["Resources"]
+    alarms = [it["Properties"] for it in resources.values() if it["Type"] == "AWS::CloudWatch::Alarm"]
+    watched = {(alarm["Dimensions"][0]["Value"]["Ref"], alarm["MetricName"]) for alarm in alarms}
+    needed = set()
+    for name, resource in resources.items():
+        for event_name, event in resource.get("Properties", {}).get("Events", {}).items():
+            if event["Type"] == "Schedule":
+                needed.add((name, "Errors"))
+            else:
+                needed |= {(name, "IteratorAge"), (name, "DestinationDeliveryFailures")}
+                counts = ("Polled", "FailedInvoke", "Dropped", "OnFailureDestinationDelivered")
+                needed |= {(name + event_name, f"{count}EventCount") for count in counts}
+    assert needed and sorted(needed - watched) == []

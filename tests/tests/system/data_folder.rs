@@ -1,0 +1,81 @@
+//! The upkeep of `evenkeel dev`'s data folder.
+
+use std::path::Path;
+
+use evenkeel_functions::Job;
+use evenkeel_local::{Options, Stack};
+use evenkeel_table::Clock;
+use evenkeel_tests::{Client, World, reading};
+use jiff::Timestamp;
+use serde_json::json;
+use tempfile::TempDir;
+
+/// A copy of the folder of a stack whose template had these texts replaced, after `work` was done on it.
+async fn folder_of(replacements: &[(&str, &str)], work: impl AsyncFnOnce(&Client)) -> TempDir {
+    let (folder, copy) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let mut options = Options::new(folder.path());
+    for (today, earlier) in replacements {
+        assert!(options.template.contains(today), "{today}");
+        options.template = options.template.replace(today, earlier);
+    }
+    let stack = Stack::start(options).await.unwrap();
+    work(&Client::new(stack.url())).await;
+    for file in ["tables.sqlite", "tables.sqlite-wal"] {
+        std::fs::copy(folder.path().join(file), copy.path().join(file)).unwrap();
+    }
+    stack.stop().await;
+    copy
+}
+
+fn now() -> Timestamp {
+    Clock::system().now()
+}
+
+#[tokio::test]
+async fn an_older_folder_gets_the_table_indexes_and_stream_that_it_lacks() {
+    let earlier = [
+        ("CatalogTable", "OtherTable"),
+        ("GlobalSecondaryIndexes:", "UnusedIndexes:"),
+        ("StreamSpecification: {StreamViewType: NEW_IMAGE}", ""),
+        ("LikeTable.StreamArn", "MatchTable.StreamArn"),
+    ];
+    let folder = folder_of(&earlier, async |client| {
+        client.register("d").await;
+        client.like("a", "b").await;
+    })
+    .await;
+
+    let world = World::open(folder, now()).await;
+    assert_eq!(world.column("/v1/users/ann/devices", "id").await, ["d"]);
+    assert_eq!(world.column("/v1/users/b/liked-by", "from").await, ["a"]);
+    world.put_json("/v1/catalog/x", json!({"type": "book", "title": "X", "total_pages": 1})).await.is(200);
+    world.like("b", "a").await;
+    world.drain().await;
+    assert_eq!((world.matches("a").await, world.matches("b").await), (vec!["b".into()], vec!["a".into()]));
+}
+
+fn metadata_files(buckets: &Path) -> usize {
+    buckets.read_dir().unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file()).count()
+}
+
+#[tokio::test]
+async fn a_deleted_object_leaves_no_file_behind() {
+    let folder = TempDir::new().unwrap();
+    std::fs::create_dir(folder.path().join("buckets")).unwrap();
+    // What release one left of an object named `gone` in the bucket `archive`.
+    std::fs::write(folder.path().join("buckets/.bucket-YXJjaGl2ZQ.object-Z29uZQ.internal.json"), "{}")
+        .unwrap();
+    let world = World::open(folder, now()).await;
+    assert_eq!(metadata_files(&world.buckets()), 0);
+
+    world.register("d").await;
+    for n in 0..3 {
+        world.store("d", [reading(n, n)]).await;
+        world.expire().await;
+    }
+    world.finish(Job::Compactor).await;
+    assert_eq!((world.objects("archive").len(), metadata_files(&world.buckets())), (1, 2));
+    world.delete("/v1/devices/d").await.is(202);
+    world.finish(Job::Purger).await;
+    assert_eq!(world.objects("").len(), 0);
+}

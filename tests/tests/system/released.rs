@@ -1,0 +1,154 @@
+//! What release one stored must open in every later release. Its files, in `released/format-1`, never change.
+
+use std::fs::{File, read_to_string};
+use std::path::Path;
+
+use evenkeel_functions::Job;
+use evenkeel_tests::{DAY, MINUTE, World, reading};
+use flate2::read::GzDecoder;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::formats::{answers, archived, at_a_fixed_time};
+
+const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released/format-1");
+
+#[tokio::test]
+async fn format_one_s_items_and_object_still_open() {
+    let world = at_a_fixed_time().await;
+    let stored = read_to_string(format!("{FORMAT_1}/stored.txt")).unwrap();
+    for (place, content) in stored.lines().filter_map(|line| line.split_once(' ')) {
+        if place == "object" {
+            std::fs::create_dir_all(world.buckets().join(Path::new(content).parent().unwrap())).unwrap();
+            std::fs::copy(format!("{FORMAT_1}/object.parquet"), world.buckets().join(content)).unwrap();
+        } else {
+            world.put_item(place, serde_json::from_str(content).unwrap()).await;
+        }
+    }
+    let (now, then) = (answers(&world).await, read_to_string(format!("{FORMAT_1}/answers.txt")).unwrap());
+    assert_eq!(now.lines().count(), then.lines().count());
+    for lines in now.lines().zip(then.lines()) {
+        let [now, then] = <[&str; 2]>::from(lines).map(|line| line.split_once(' ').unwrap());
+        let [answer, released] = [now.1, then.1].map(|text| serde_json::from_str(text).unwrap());
+        assert_holds(&answer, &released, then.0);
+    }
+    assert_eq!(world.all("/v1/devices/온도계-1/readings").await[0], archived());
+    assert_eq!((world.run(Job::Digest).await, world.run(Job::Eraser).await), (1, 1));
+}
+
+/// What release one answered, just before its data folder was packed.
+#[derive(Deserialize)]
+struct Recorded {
+    time: Timestamp,
+    device_key: String,
+    answers: Vec<RecordedAnswer>,
+}
+
+#[derive(Deserialize)]
+struct RecordedAnswer {
+    path: String,
+    /// For a list, where to start. `json` is then all of its items from there on.
+    cursor: Option<String>,
+    status: u16,
+    json: Value,
+}
+
+async fn open_data_folder() -> (World, Recorded) {
+    let folder = TempDir::new().unwrap();
+    let packed = File::open(format!("{FORMAT_1}/data-folder.tar.gz")).unwrap();
+    tar::Archive::new(GzDecoder::new(packed)).unpack(&folder).unwrap();
+    let recorded = read_to_string(format!("{FORMAT_1}/data-folder.json")).unwrap();
+    let recorded: Recorded = serde_json::from_str(&recorded).unwrap();
+    (World::open(folder, recorded.time).await, recorded)
+}
+
+impl Recorded {
+    /// Asks again for each path that is `wanted`.
+    async fn check(&self, world: &World, wanted: impl Fn(&str) -> bool) {
+        let mut checked = 0;
+        for RecordedAnswer { path, cursor, status, json } in self.answers.iter().filter(|it| wanted(&it.path))
+        {
+            let answer = match cursor {
+                Some(cursor) => world.pages_from(path, cursor.as_str().into()).await.concat().into(),
+                None => world.get(path).await.is(*status),
+            };
+            assert_holds(&answer, json, &format!("{path} from {cursor:?}"));
+            checked += 1;
+        }
+        assert!(checked > 10, "{checked}");
+    }
+}
+
+/// A later release may add fields, and nothing else.
+#[track_caller]
+fn assert_holds(answer: &Value, released: &Value, place: &str) {
+    match (answer, released) {
+        (Value::Array(now), Value::Array(then)) => {
+            assert_eq!(now.len(), then.len(), "{place}");
+            now.iter().zip(then).for_each(|(now, then)| assert_holds(now, then, place));
+        }
+        (Value::Object(_), Value::Object(then)) if !place.ends_with(".values") => {
+            then.iter()
+                .for_each(|(name, then)| assert_holds(&answer[name], then, &format!("{place}.{name}")));
+        }
+        _ => assert_eq!(answer, released, "{place}"),
+    }
+}
+
+async fn count(world: &World, table: &str, kind: &str) -> usize {
+    world.items(table).await.iter().filter(|item| item["type"]["S"] == kind).count()
+}
+
+async fn run_every_job(world: &World) {
+    for _ in 0..4 {
+        world.advance(11 * MINUTE);
+        world.expire().await;
+        for &job in Job::ALL {
+            world.run(job).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn release_one_s_data_folder_gives_the_same_answers_before_and_after_the_jobs() {
+    let (world, recorded) = open_data_folder().await;
+    for kind in ["step", "day", "heat", "change", "erasure"] {
+        assert!(count(&world, "ShardTable", kind).await > 0, "the folder has no {kind}");
+    }
+    recorded.check(&world, |_| true).await;
+
+    let objects = world.objects("archive/readings").len();
+    run_every_job(&world).await;
+    recorded.check(&world, |path| !path.ends_with("/shards")).await;
+    assert_eq!(count(&world, "ShardTable", "step").await + count(&world, "ShardTable", "erasure").await, 0);
+    assert!(world.objects("archive/readings").len() < objects);
+    assert_eq!(world.get("/v1/devices/hot/shards").await.is(200)["count"], 1);
+    assert_eq!(world.objects("archive/matches").len(), 1);
+    world.put("/v1/users/bob/devices/deleted").await.is(201);
+
+    world.advance(100 * DAY);
+    run_every_job(&world).await;
+    assert_eq!(world.items("DataTable").await, [(); 0].map(|()| Value::Null));
+    let outlives_the_likes = |path: &str| !path.contains("/like") && !path.ends_with("/shards");
+    recorded.check(&world, |path| outlives_the_likes(path) && !path.ends_with("/deleted")).await;
+    assert_eq!(world.objects("setaside").len(), 0);
+}
+
+#[tokio::test]
+async fn release_one_s_data_folder_takes_new_writes() {
+    let (world, recorded) = open_data_folder().await;
+    let path = "/v1/devices/온도계-1/readings?limit=1000";
+    let mut readings = world.all(path).await;
+    readings.push(reading(world.now() + MINUTE, "new"));
+    let resend = json!({"readings": readings}).to_string();
+    world.bearing(&recorded.device_key).send("POST", "/v1/ingest/온도계-1", resend).await.is(200);
+    assert_eq!(world.all(path).await, readings);
+
+    world.like("ann", "fan-3").await;
+    world.like("eve", "ann").await;
+    world.drain().await;
+    assert_eq!(world.matches("fan-3").await, ["ann"]);
+    world.get("/v1/users/eve/likes/ann").await.is(404);
+}
