@@ -1,12 +1,11 @@
 //! Merges a day's small objects, one step of bounded size at a time.
 
+use evenkeel_series::{leading_u64, sort_and_drop_copies};
 use futures::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
 
 use crate::name::Origin;
 use crate::object::Opened;
-use crate::reading::sort_and_drop_copies;
-use crate::values::leading_u64;
 use crate::{Archive, Object, Result};
 
 const CONCURRENT_GETS: usize = 8;

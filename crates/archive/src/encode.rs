@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use evenkeel_series::{EXACT_AS_DOUBLE, runs};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
 use parquet::errors::{ParquetError, Result};
@@ -11,8 +12,6 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnPath;
 
-use crate::reading::runs;
-use crate::values::EXACT_AS_DOUBLE;
 use crate::{Reading, Value};
 
 pub(crate) const FORMAT: (&str, &str) = ("evenkeel.format", "1");

@@ -12,16 +12,11 @@ mod error;
 mod name;
 mod object;
 mod read;
-mod reading;
 mod store;
-mod values;
-mod window;
 
 pub use bucket::Bucket;
 pub use compact::CompactionLimits;
 pub use error::{Error, Result};
+pub use evenkeel_series::{Position, Reading, Selection, Value, Values, Window, utc_day};
 pub use name::{Day, Object};
-pub use reading::{Position, Reading, utc_day};
 pub use store::Archive;
-pub use values::{Value, Values};
-pub use window::{Selection, Window};

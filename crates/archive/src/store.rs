@@ -1,11 +1,10 @@
 //! Writes, lists and deletes a day's objects.
 
+use evenkeel_series::{leading_u64, runs, sort_and_drop_copies};
 use sha2::{Digest, Sha256};
 
 use crate::encode::encode;
 use crate::name::Origin;
-use crate::reading::{runs, sort_and_drop_copies};
-use crate::values::leading_u64;
 use crate::{Bucket, Day, Error, Object, Reading, Result, utc_day};
 
 /// Keeps every archived object well within one compaction step.

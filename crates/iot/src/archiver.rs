@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_archive::{Reading, utc_day};
+use evenkeel_series::{Reading, utc_day};
 use evenkeel_table::Id;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;

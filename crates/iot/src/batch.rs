@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use evenkeel_archive::{Reading, Value, Values};
+use evenkeel_series::{Reading, Value, Values};
 use jiff::{SignedDuration, Timestamp};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! JSON numbers read from their text, because a detour through `f64` would round them unseen.
 
-use evenkeel_archive::Value;
+use evenkeel_series::Value;
 
 /// `digits × 10^exponent`, with no zeros at either end of the digits. Zero has no digits.
 #[derive(Debug, PartialEq, Eq)]

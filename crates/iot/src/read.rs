@@ -1,6 +1,6 @@
 //! One read over both tiers: DynamoDB, then the archived days, then S3, as rows move that way.
 
-use evenkeel_archive::{Position, Reading, Selection, Window};
+use evenkeel_series::{Position, Reading, Selection, Window};
 use evenkeel_shard::Shard;
 use evenkeel_table::{CursorScope, Order, Page, PageRequest, Query};
 use jiff::Timestamp;

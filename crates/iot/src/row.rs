@@ -1,6 +1,6 @@
 //! A reading as an item of the DATA table.
 
-use evenkeel_archive::{Position, Reading};
+use evenkeel_series::{Position, Reading};
 use evenkeel_shard::{Shard, Sharded};
 use evenkeel_table::{Entity, Error, Expiry, Id, Schema};
 use jiff::Timestamp;

@@ -1,10 +1,9 @@
 //! Count, minimum, maximum and mean of each numeric field, in buckets aligned to the epoch.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evenkeel_archive::{Position, Reading, Value};
+use evenkeel_series::{Aggregate, Position, Reading};
 use evenkeel_table::{CursorScope, Order, Page, PageRequest};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,8 +18,6 @@ const STRETCH_READINGS: usize = 10_000;
 const LONGEST_BUCKET: Duration = Duration::from_secs(366 * 86_400);
 /// The most that a field's figures add to its name, as JSON.
 const FIELD_BYTES: usize = 130;
-/// Sums are kept scaled by a power of two, which is exact, so that they cannot overflow.
-const SUM_SCALE: f64 = (1_u64 << 40) as f64;
 
 /// One whole bucket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,63 +25,20 @@ const SUM_SCALE: f64 = (1_u64 << 40) as f64;
 pub struct Summary {
     /// The bucket's start.
     pub time: Timestamp,
-    pub fields: BTreeMap<String, FieldSummary>,
+    pub fields: BTreeMap<String, Aggregate>,
     #[serde(skip)]
     bytes: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FieldSummary(u64, Value, Value, f64);
-
-impl FieldSummary {
-    pub fn count(&self) -> u64 {
-        self.0
-    }
-
-    pub fn min(&self) -> &Value {
-        &self.1
-    }
-
-    pub fn max(&self) -> &Value {
-        &self.2
-    }
-
-    pub fn mean(&self) -> f64 {
-        let [min, max] = [self.min(), self.max()].map(|value| value.as_number().unwrap_or_default());
-        (self.3 / self.0 as f64 * SUM_SCALE).max(min).min(max)
-    }
-
-    fn add(&mut self, value: &Value, number: f64) {
-        let Self(count, min, max, scaled_sum) = self;
-        *count = count.saturating_add(1);
-        *scaled_sum += number / SUM_SCALE;
-        if compare(value, min) == Some(Ordering::Less) {
-            *min = value.clone();
-        }
-        if compare(value, max) == Some(Ordering::Greater) {
-            *max = value.clone();
-        }
-    }
-}
-
-fn compare(a: &Value, b: &Value) -> Option<Ordering> {
-    match (a, b) {
-        (Value::Integer(a), Value::Integer(b)) => Some(a.cmp(b)),
-        _ => a.as_number().partial_cmp(&b.as_number()),
-    }
 }
 
 impl Summary {
     fn add(&mut self, reading: &Reading) -> Result<()> {
         for (name, value) in reading.values().iter() {
-            let Some(number) = value.as_number() else { continue };
             if let Some(field) = self.fields.get_mut(name) {
-                field.add(value, number);
-                continue;
+                field.add(value);
+            } else if let Some(field) = Aggregate::of(value) {
+                self.bytes += json_cost(&name) + FIELD_BYTES;
+                self.fields.insert(name.into(), field);
             }
-            self.bytes += json_cost(&name) + FIELD_BYTES;
-            self.fields
-                .insert(name.into(), FieldSummary(1, value.clone(), value.clone(), number / SUM_SCALE));
         }
         if self.bytes < PAGE_BYTES / 2 { Ok(()) } else { Err(self.too_wide()) }
     }

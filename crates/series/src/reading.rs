@@ -60,7 +60,7 @@ pub fn utc_day(time: Timestamp) -> Date {
 }
 
 /// Cuts readings into runs that each weigh `limit`, or one reading more.
-pub(crate) fn runs(readings: &[Reading], limit: usize) -> impl Iterator<Item = &[Reading]> {
+pub fn runs(readings: &[Reading], limit: usize) -> impl Iterator<Item = &[Reading]> {
     let mut weight = 0;
     readings.split_inclusive(move |reading| {
         weight += reading.weight();
@@ -70,7 +70,7 @@ pub(crate) fn runs(readings: &[Reading], limit: usize) -> impl Iterator<Item = &
     })
 }
 
-pub(crate) fn sort_and_drop_copies(readings: &mut Vec<Reading>) {
+pub fn sort_and_drop_copies(readings: &mut Vec<Reading>) {
     readings.sort_unstable_by_key(Reading::position);
     readings.dedup_by_key(|reading| reading.position);
 }

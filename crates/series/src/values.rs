@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 /// Every integer up to this size is exact as a double.
-pub(crate) const EXACT_AS_DOUBLE: u64 = 1 << 53;
+pub const EXACT_AS_DOUBLE: u64 = 1 << 53;
 
 /// One measured value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +74,8 @@ impl Values {
     }
 }
 
-pub(crate) fn leading_u64(hash: &[u8]) -> u64 {
+/// The first eight bytes of a hash, as a number.
+pub fn leading_u64(hash: &[u8]) -> u64 {
     hash.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 

@@ -1,79 +1,11 @@
-//! The range that a read asks for, and the readings that it keeps.
+//! The readings that a read keeps.
 
 use std::collections::BTreeMap;
-use std::ops::{Bound, Range, RangeBounds, RangeInclusive};
+use std::ops::Range;
 
 use jiff::Timestamp;
-use jiff::civil::Date;
 
-use crate::{Position, Reading, utc_day};
-
-/// A range of positions, and the direction to read it in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
-    low: Bound<Position>,
-    high: Bound<Position>,
-    descending: bool,
-}
-
-impl Window {
-    /// From `from`, inclusive, to `to`, exclusive.
-    pub fn new(from: Option<Timestamp>, to: Option<Timestamp>, descending: bool) -> Self {
-        let low = from.map_or(Bound::Unbounded, |time| Bound::Included(Position::first_at(time)));
-        let high = to.map_or(Bound::Unbounded, |time| Bound::Excluded(Position::first_at(time)));
-        Self { low, high, descending }
-    }
-
-    /// What is left once everything up to `position` has been read.
-    #[must_use]
-    pub fn after(self, position: Position) -> Self {
-        match self.descending {
-            false if self.is_above_low(position) => Self { low: Bound::Excluded(position), ..self },
-            true if self.is_below_high(position) => Self { high: Bound::Excluded(position), ..self },
-            _ => self,
-        }
-    }
-
-    fn through(self, position: Position) -> Self {
-        match self.descending {
-            false => Self { high: Bound::Included(position), ..self },
-            true => Self { low: Bound::Included(position), ..self },
-        }
-    }
-
-    pub fn is_descending(&self) -> bool {
-        self.descending
-    }
-
-    /// The UTC days that it touches.
-    pub fn days(&self) -> RangeInclusive<Date> {
-        let time = |bound| match bound {
-            Bound::Included(Position { time, .. }) | Bound::Excluded(Position { time, .. }) => Some(time),
-            Bound::Unbounded => None,
-        };
-        let (low, mut high) = (time(self.low), time(self.high));
-        if let Bound::Excluded(Position { time, digest: 0 }) = self.high {
-            high = time.checked_sub(jiff::SignedDuration::from_nanos(1)).ok().or(high);
-        }
-        low.map_or(Date::MIN, utc_day)..=high.map_or(Date::MAX, utc_day)
-    }
-
-    pub fn contains(&self, position: Position) -> bool {
-        self.touches(position, position)
-    }
-
-    pub(crate) fn touches(&self, first: Position, last: Position) -> bool {
-        self.is_above_low(last) && self.is_below_high(first)
-    }
-
-    fn is_above_low(&self, position: Position) -> bool {
-        (self.low, Bound::Unbounded).contains(&position)
-    }
-
-    fn is_below_high(&self, position: Position) -> bool {
-        (Bound::Unbounded, self.high).contains(&position)
-    }
-}
+use crate::{Position, Reading, Window};
 
 /// The first readings of a window, each once, however many sources offer them and in whatever order.
 /// It holds no more than its limits, and its window shrinks as it fills.
@@ -117,14 +49,14 @@ impl Selection {
     }
 
     /// Which of some sorted, distinct readings it could keep, judged by their times alone.
-    pub(crate) fn useful(&self, times: &[Timestamp]) -> Range<usize> {
+    pub fn useful(&self, times: &[Timestamp]) -> Range<usize> {
         let start = times.partition_point(|time| !self.window.is_above_low(Position::last_at(*time)));
         let end = times.partition_point(|time| self.window.is_below_high(Position::first_at(*time)));
         if start >= end {
             return 0..0;
         }
         // The nearest instant's readings may lie before a cursor, so they do not count towards the limit.
-        if self.window.descending {
+        if self.window.is_descending() {
             let nearest = times.partition_point(|time| *time < times[end - 1]);
             start.max(nearest.saturating_sub(self.max_count))..end
         } else {
@@ -141,8 +73,11 @@ impl Selection {
         self.readings.insert(reading.position(), reading);
         while self.readings.len() >= self.max_count || self.weight >= self.max_weight {
             let count = self.readings.len();
-            let furthest =
-                if self.window.descending { self.readings.first_entry() } else { self.readings.last_entry() };
+            let furthest = if self.window.is_descending() {
+                self.readings.first_entry()
+            } else {
+                self.readings.last_entry()
+            };
             let Some(furthest) = furthest else { return };
             (self.end, self.window) = (Some(*furthest.key()), self.window.through(*furthest.key()));
             let without = self.weight - furthest.get().weight();
@@ -157,7 +92,7 @@ impl Selection {
     /// The readings, in the window's direction.
     pub fn finish(self) -> Vec<Reading> {
         let readings = self.readings.into_values();
-        if self.window.descending { readings.rev().collect() } else { readings.collect() }
+        if self.window.is_descending() { readings.rev().collect() } else { readings.collect() }
     }
 }
 

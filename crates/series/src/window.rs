@@ -1,0 +1,76 @@
+//! The range that a read asks for.
+
+use std::ops::{Bound, RangeBounds, RangeInclusive};
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use crate::{Position, utc_day};
+
+/// A range of positions, and the direction to read it in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    low: Bound<Position>,
+    high: Bound<Position>,
+    descending: bool,
+}
+
+impl Window {
+    /// From `from`, inclusive, to `to`, exclusive.
+    pub fn new(from: Option<Timestamp>, to: Option<Timestamp>, descending: bool) -> Self {
+        let low = from.map_or(Bound::Unbounded, |time| Bound::Included(Position::first_at(time)));
+        let high = to.map_or(Bound::Unbounded, |time| Bound::Excluded(Position::first_at(time)));
+        Self { low, high, descending }
+    }
+
+    /// What is left once everything up to `position` has been read.
+    #[must_use]
+    pub fn after(self, position: Position) -> Self {
+        match self.descending {
+            false if self.is_above_low(position) => Self { low: Bound::Excluded(position), ..self },
+            true if self.is_below_high(position) => Self { high: Bound::Excluded(position), ..self },
+            _ => self,
+        }
+    }
+
+    pub(crate) fn through(self, position: Position) -> Self {
+        match self.descending {
+            false => Self { high: Bound::Included(position), ..self },
+            true => Self { low: Bound::Included(position), ..self },
+        }
+    }
+
+    pub fn is_descending(&self) -> bool {
+        self.descending
+    }
+
+    /// The UTC days that it touches.
+    pub fn days(&self) -> RangeInclusive<Date> {
+        let time = |bound| match bound {
+            Bound::Included(Position { time, .. }) | Bound::Excluded(Position { time, .. }) => Some(time),
+            Bound::Unbounded => None,
+        };
+        let (low, mut high) = (time(self.low), time(self.high));
+        if let Bound::Excluded(Position { time, digest: 0 }) = self.high {
+            high = time.checked_sub(jiff::SignedDuration::from_nanos(1)).ok().or(high);
+        }
+        low.map_or(Date::MIN, utc_day)..=high.map_or(Date::MAX, utc_day)
+    }
+
+    pub fn contains(&self, position: Position) -> bool {
+        self.touches(position, position)
+    }
+
+    /// Whether any position from `first` to `last` is in it.
+    pub fn touches(&self, first: Position, last: Position) -> bool {
+        self.is_above_low(last) && self.is_below_high(first)
+    }
+
+    pub(crate) fn is_above_low(&self, position: Position) -> bool {
+        (self.low, Bound::Unbounded).contains(&position)
+    }
+
+    pub(crate) fn is_below_high(&self, position: Position) -> bool {
+        (Bound::Unbounded, self.high).contains(&position)
+    }
+}
