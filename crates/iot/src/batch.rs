@@ -1,16 +1,13 @@
-//! Checks a request's readings, and brings them into the form that is stored.
+//! The readings of one request, and the rules that each must meet, whatever format it came in.
 
-use std::borrow::Cow;
-use std::fmt;
+mod json;
 
-use evenkeel_series::{Reading, Value, Values};
+use evenkeel_series::{Reading, Value};
 use jiff::{SignedDuration, Timestamp};
-use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde::Serialize;
 
-use crate::decimal::number;
-use crate::{Error, Result, parse_instant};
+use crate::instant::EARLIEST;
+use crate::{Error, Result};
 
 const FURTHEST_AHEAD: SignedDuration = SignedDuration::from_hours(24);
 /// How much of a client's own text an error repeats.
@@ -19,8 +16,7 @@ const QUOTED_CHARS: usize = 100;
 /// The readings of one request.
 #[derive(Debug, Default)]
 pub struct Batch {
-    /// Each with its values as JSON.
-    pub(crate) accepted: Vec<(Reading, String)>,
+    pub(crate) accepted: Vec<Reading>,
     pub rejected: Vec<Rejection>,
     /// The names of the body's fields other than `readings`.
     pub ignored: Vec<String>,
@@ -48,26 +44,26 @@ impl Batch {
     /// Of a reading's values, as JSON without spaces.
     pub const MAX_READING_BYTES: usize = 16 * 1024;
 
-    /// Reads `{"readings": [...]}`. A bad reading fails the batch, unless it is `partial`.
-    pub fn parse(json: &[u8], now: Timestamp, partial: bool) -> Result<Self> {
-        let invalid = |problem: &str| Error::Invalid(format!("body: {}", shortened(problem)));
-        let Members(body) = serde_json::from_slice(json).map_err(|error| invalid(&error.to_string()))?;
-        let mut lists = body.iter().filter(|(name, _)| name == "readings");
-        let (Some((_, list)), None) = (lists.next(), lists.next()) else {
-            return Err(invalid("needs one field named readings"));
-        };
-        let Elements(readings) = serde_json::from_str(list.get())
-            .map_err(|_| Error::Invalid("readings: must be an array".into()))?;
+    /// Checks the readings. A bad one fails the batch, unless it is `partial`.
+    pub fn new(readings: Vec<Reading>, now: Timestamp, partial: bool) -> Result<Self> {
+        Self::checked(readings.into_iter().map(Ok), now, partial)
+    }
+
+    /// As [`Batch::new`], where a parser has already refused some of the readings.
+    fn checked(
+        readings: impl ExactSizeIterator<Item = Result<Reading, Refusal>>,
+        now: Timestamp,
+        partial: bool,
+    ) -> Result<Self> {
         if readings.len() > Self::MAX_READINGS {
             return Err(Error::TooLarge(format!("readings: at most {} in one request", Self::MAX_READINGS)));
         }
-
-        let ignored = body.iter().filter(|(name, _)| name != "readings").map(|(name, _)| shortened(name));
-        let mut batch = Self { ignored: ignored.collect(), ..Self::default() };
-        for (index, json) in readings.into_iter().enumerate() {
-            match reading(json, now) {
-                Ok(accepted) => batch.accepted.push(accepted),
-                Err((fault, problem)) => {
+        let latest = now.checked_add(FURTHEST_AHEAD).unwrap_or(Timestamp::MAX);
+        let mut batch = Self { accepted: Vec::with_capacity(readings.len()), ..Self::default() };
+        for (index, reading) in readings.enumerate() {
+            match reading.and_then(|reading| check(&reading, latest).map(|()| reading)) {
+                Ok(reading) => batch.accepted.push(reading),
+                Err(Refusal { fault, problem }) => {
                     let rejection = Rejection { index, fault, detail: format!("readings[{index}]{problem}") };
                     if !partial {
                         return Err(Error::Rejected(rejection));
@@ -80,119 +76,82 @@ impl Batch {
     }
 }
 
-/// An error is the path below the reading, then the cause.
-fn reading(json: &RawValue, now: Timestamp) -> Result<(Reading, String), (Fault, String)> {
-    let invalid = |problem: String| (Fault::Invalid, problem);
-    let (mut time, mut fields) = (None, None);
-    for (name, json) in members(json).map_err(invalid)? {
-        match &*name {
-            "time" => time = Some(instant(json, now).map_err(|cause| invalid(format!(".time: {cause}")))?),
-            "values" => fields = Some(values(json).map_err(|problem| invalid(format!(".values{problem}")))?),
-            _ => return Err(invalid(format!(".{}: a reading has only time and values", shortened(&name)))),
+struct Refusal {
+    fault: Fault,
+    /// The path below the reading, and then the cause.
+    problem: String,
+}
+
+impl<Problem: Into<String>> From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Self { fault: Fault::Invalid, problem: problem.into() }
+    }
+}
+
+fn check(reading: &Reading, latest: Timestamp) -> Result<(), Refusal> {
+    if reading.time() > latest {
+        return Err(".time: is more than a day in the future".into());
+    }
+    if reading.time() < EARLIEST {
+        return Err(".time: is outside the years 1 to 9999".into());
+    }
+    let (values, mut previous) = (reading.values(), None);
+    for (name, value) in values.iter() {
+        if previous.replace(name) == Some(name) {
+            return Err(format!(".values.{}: is given twice", shortened(name)).into());
+        }
+        if matches!(value, Value::Float(float) if !float.is_finite()) {
+            return Err(format!(".values.{}: must be a finite number", shortened(name)).into());
         }
     }
-    let time = time.ok_or_else(|| invalid(".time: is missing".into()))?;
-    let values = fields.ok_or_else(|| invalid(".values: is missing".into()))?;
-    let text = serde_json::to_string(&values).map_err(|error| invalid(format!(".values: {error}")))?;
-    if text.len() > Batch::MAX_READING_BYTES {
-        let problem =
-            format!(".values: is {} bytes, and the limit is {}", text.len(), Batch::MAX_READING_BYTES);
-        return Err((Fault::TooLarge, problem));
+    if previous.is_none() {
+        return Err(".values: needs at least one value".into());
     }
-    Ok((Reading::new(time, values), text))
-}
-
-fn instant(json: &RawValue, now: Timestamp) -> Result<Timestamp, &'static str> {
-    let text = json.get().starts_with('"').then(|| serde_json::from_str::<String>(json.get()).ok()).flatten();
-    let time = parse_instant(text.as_deref().unwrap_or(json.get()))?;
-    if time.duration_since(now) > FURTHEST_AHEAD { Err("is more than a day in the future") } else { Ok(time) }
-}
-
-fn values(json: &RawValue) -> Result<Values, String> {
-    let fields = members(json)?.into_iter().filter(|(_, json)| json.get() != "null").map(|(name, json)| {
-        let value = match json.get() {
-            "true" => Ok(Value::Boolean(true)),
-            "false" => Ok(Value::Boolean(false)),
-            text if text.starts_with('"') => {
-                serde_json::from_str(text).map(Value::Text).map_err(|_| "is not valid Unicode")
-            }
-            text if text.starts_with(['[', '{']) => Err("must be a number, a string or a boolean"),
-            text => number(text).ok_or("cannot be kept as a 64-bit integer or float"),
-        };
-        let value = value.map_err(|cause| format!(".{}: {cause}", shortened(&name)))?;
-        Ok((name, value))
-    });
-    let values: Values = fields.collect::<Result<_, String>>()?;
-    if values.iter().len() == 0 { Err(": needs at least one value".into()) } else { Ok(values) }
-}
-
-fn members(json: &RawValue) -> Result<Vec<(Cow<'_, str>, &RawValue)>, String> {
-    let Members(mut members) =
-        serde_json::from_str(json.get()).map_err(|_| ": must be an object, with names in valid Unicode")?;
-    members.sort_by(|a, b| a.0.cmp(&b.0));
-    match members.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        Some(twice) => Err(format!(".{}: is given twice", shortened(&twice[0].0))),
-        None => Ok(members),
+    if values.json_bound() > Batch::MAX_READING_BYTES {
+        let bytes = serde_json::to_vec(values).map_err(|error| format!(".values: {error}"))?.len();
+        if bytes > Batch::MAX_READING_BYTES {
+            let problem = format!(".values: is {bytes} bytes, and the limit is {}", Batch::MAX_READING_BYTES);
+            return Err(Refusal { fault: Fault::TooLarge, problem });
+        }
     }
+    Ok(())
 }
 
 fn shortened(text: &str) -> String {
     text.chars().take(QUOTED_CHARS).collect()
 }
 
-/// An object's members, unread, and with any that share a name.
-#[derive(Default)]
-struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-#[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Name(name), json)) = map.next_entry()? {
-            self.0.push((name, json));
-        }
-        Ok(self)
-    }
-}
-
-/// An array's elements, unread, up to one past the limit.
-#[derive(Default)]
-struct Elements<'a>(Vec<&'a RawValue>);
-
-impl<'de> Deserialize<'de> for Elements<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Elements<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<Self, A::Error> {
-        while let Some(json) = elements.next_element()? {
-            self.0.push(json);
-            if self.0.len() > Batch::MAX_READINGS {
-                while elements.next_element::<IgnoredAny>()?.is_some() {}
-                break;
-            }
-        }
-        Ok(self)
+    #[test]
+    fn typed_readings_meet_the_same_rules_as_parsed_ones() {
+        let now = Timestamp::UNIX_EPOCH;
+        let reading = |time, fields: &[(&str, Value)]| Reading::new(time, fields.iter().cloned().collect());
+        let one = ("v", Value::Integer(1));
+        let readings = vec![
+            reading(now + FURTHEST_AHEAD, std::slice::from_ref(&one)),
+            reading(now + FURTHEST_AHEAD * 2, std::slice::from_ref(&one)),
+            reading(Timestamp::MIN, std::slice::from_ref(&one)),
+            reading(now, &[]),
+            reading(now, &[one.clone(), one]),
+            reading(now, &[("v", Value::Float(f64::NAN))]),
+            reading(now, &[("v", Value::Text("\0".repeat(3_000)))]),
+        ];
+        assert!(
+            matches!(Batch::new(readings.clone(), now, false), Err(Error::Rejected(bad)) if bad.index == 1)
+        );
+        let batch = Batch::new(readings, now, true).unwrap();
+        let details = [
+            "readings[1].time: is more than a day in the future",
+            "readings[2].time: is outside the years 1 to 9999",
+            "readings[3].values: needs at least one value",
+            "readings[4].values.v: is given twice",
+            "readings[5].values.v: must be a finite number",
+            "readings[6].values: is 18008 bytes, and the limit is 16384",
+        ];
+        assert_eq!(Vec::from_iter(batch.rejected.iter().map(|bad| &bad.detail)), details);
+        assert_eq!(batch.accepted.len(), 1);
     }
 }

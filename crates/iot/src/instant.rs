@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::decimal::Decimal;
 
 /// The year 1. Earlier times would not sort as text.
-const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
+pub(crate) const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
 /// RFC 3339 with an offset, or an epoch number: seconds under 5e9, milliseconds under 5e12,
 /// microseconds under 5e15, else nanoseconds. The error says what is wrong with it.
