@@ -1,6 +1,6 @@
 //! Merges a day's small objects, one step of bounded size at a time.
 
-use evenkeel_series::{leading_u64, sort_and_drop_copies};
+use evenkeel_series::{Selection, Window, leading_u64};
 use futures::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
 
@@ -54,13 +54,15 @@ impl Archive {
         let opens: Vec<_> = inputs.iter().map(|input| Opened::whole(&self.bucket, input)).collect();
         let mut opened = stream::iter(opens).buffer_unordered(CONCURRENT_GETS);
         let mut readings = Vec::new();
-        while let Some(mut object) = opened.try_next().await? {
+        while let Some(object) = opened.try_next().await? {
             for group in object.row_groups() {
-                readings.extend(object.readings(&self.bucket, group, |times| 0..times.len()).await?);
+                readings.extend(object.readings(group, |times| 0..times.len())?);
             }
         }
-        sort_and_drop_copies(&mut readings);
+        // Every source is in hand, so the merge has no frontier to wait for.
+        let mut merged = Selection::new(Window::new(None, None, false), usize::MAX, usize::MAX);
+        merged.offer_all(readings);
         let names = inputs.iter().fold(Sha256::new(), |hash, input| hash.chain_update(input.name()));
-        self.put(device, day, &readings, Origin::Compacted(leading_u64(&names.finalize()))).await
+        self.put(device, day, &merged.finish(), Origin::Compacted(leading_u64(&names.finalize()))).await
     }
 }

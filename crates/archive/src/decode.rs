@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::buf::Reader;
 use bytes::{Buf, Bytes};
+use evenkeel_series::Names;
 use jiff::Timestamp;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{BoolType, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
@@ -15,9 +16,9 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 
 use crate::bucket::Slice;
-use crate::{Position, Reading, Value};
+use crate::{Position, Reading, Value, Values};
 
-type Fields = Vec<(Box<str>, Value)>;
+type Fields = Vec<(Arc<str>, Value)>;
 
 /// The earliest and latest positions that the row group can hold.
 pub(crate) fn range(group: &RowGroupMetaData) -> Result<(Position, Position)> {
@@ -46,7 +47,7 @@ pub(crate) fn readings(
     picked.map::<ByteArrayType>("strings", &mut rows, |text| Ok(Value::Text(text.as_utf8()?.into())))?;
     picked.map::<BoolType>("booleans", &mut rows, |flag| Ok(Value::Boolean(flag)))?;
     let rows = times[picked.rows].iter().zip(rows);
-    Ok(rows.map(|(time, fields)| Reading::new(*time, fields.into_iter().collect())).collect())
+    Ok(rows.map(|(time, fields)| Reading::new(*time, Values::sharing_names(fields))).collect())
 }
 
 /// A run of a row group's rows.
@@ -90,13 +91,13 @@ impl Source<'_> {
         }
         let mut entries =
             keys.values.iter().zip(self.column::<T>(&format!("{name}.key_value.value"))?.values);
-        let mut rows_begun = 0_usize;
+        let (mut rows_begun, mut names) = (0_usize, Names::default());
         for (defined, repeated) in keys.defined.iter().zip(&keys.repeated) {
             rows_begun += usize::from(*repeated == 0);
             if *defined == 1 {
                 let row = rows_begun.checked_sub(1).and_then(|number| rows.get_mut(number));
                 let (row, (key, entry)) = row.zip(entries.next()).ok_or_else(|| damaged("a map is short"))?;
-                row.push((key.as_utf8()?.into(), value(entry)?));
+                row.push((names.share(key.as_utf8()?), value(entry)?));
             }
         }
         Ok(())

@@ -69,14 +69,12 @@ impl Opened {
         Ok(())
     }
 
-    /// The rows of `group` that `pick` chooses by their times.
-    pub async fn readings(
-        &mut self,
-        bucket: &Bucket,
+    /// The rows of `group` that `pick` chooses by their times. Its bytes must be in hand.
+    pub fn readings(
+        &self,
         group: usize,
         pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
     ) -> Result<Vec<Reading>> {
-        self.fetch(bucket, group).await?;
         decode::readings(self.footer.row_group(group), self.in_hand.clone(), pick)
             .map_err(|error| unreadable(&self.key, error))
     }

@@ -1,69 +1,74 @@
-//! Reads a range of one day, opening only the objects and row groups that can still matter.
+//! Reads a range of one day. Each object is a source of the merge, and hands over a row group a turn.
 
-use std::cmp::Reverse;
+use std::collections::VecDeque;
 
+use evenkeel_series::{Merge, Position};
 use futures::future::try_join_all;
 
 use crate::object::Opened;
 use crate::{Archive, Day, Object, Result, Selection, Window};
 
-const CONCURRENT_OPENS: usize = 16;
+enum Source {
+    /// With its size.
+    Listed(Object, i64),
+    Open(Box<OpenObject>),
+}
+
+struct OpenObject {
+    opened: Opened,
+    /// The row groups still to read, nearest first, each with the position where a reader meets it.
+    groups: VecDeque<(usize, Position)>,
+}
 
 impl Archive {
     /// Offers the day's readings to `selection`. After [`Gone`](crate::Error::Gone), call it again.
     pub async fn select(&self, day: Day, selection: &mut Selection) -> Result<()> {
-        let descending = selection.window().is_descending();
-        let mut objects = self.list_with_sizes(day).await?;
-        if descending {
-            objects.sort_by_key(|(object, _)| Reverse(object.last));
+        let mut merge = Merge::new(selection);
+        for (object, size) in self.list_with_sizes(day).await? {
+            merge.add_spanning(Source::Listed(object, size), object.first, object.last);
         }
-        let mut objects = objects.into_iter().peekable();
         loop {
-            let window = selection.window();
-            let wanted = |(object, _): &(Object, i64)| window.touches(object.first, object.last);
-            let Some(nearest) = objects.find(wanted) else { return Ok(()) };
-            // Objects that overlap the nearest one are likely to be needed too, so they open together.
-            let overlaps =
-                |(other, _): &(Object, i64)| other.first <= nearest.0.last && nearest.0.first <= other.last;
-            let others =
-                std::iter::from_fn(|| objects.next_if(overlaps)).filter(wanted).take(CONCURRENT_OPENS - 1);
-            let wave: Vec<_> = [nearest].into_iter().chain(others).collect();
-            let opens: Vec<_> = wave.iter().map(|(object, size)| self.open(object, *size, window)).collect();
-            for (mut opened, groups) in try_join_all(opens).await? {
-                for group in groups {
-                    self.select_from(&mut opened, group, selection).await?;
+            let (turns, window) = (merge.next_turns(), merge.selection().window());
+            if turns.is_empty() {
+                return Ok(());
+            }
+            let fetches: Vec<_> =
+                turns.into_iter().map(|turn| self.fetch_next_group(turn.source, window)).collect();
+            for mut object in try_join_all(fetches).await? {
+                if let Some((group, _)) = object.groups.pop_front() {
+                    let selection = merge.selection();
+                    let readings = object.opened.readings(group, |times| selection.useful(times))?;
+                    selection.offer_all(readings);
+                }
+                if let Some(&(_, frontier)) = object.groups.front() {
+                    // As a new source, so that its next row group is fetched only once it is the nearest.
+                    merge.add(Source::Open(object), frontier);
                 }
             }
         }
     }
 
-    /// Returns the row groups that `window` touches, nearest first. That one is fetched here, so that
-    /// overlapping objects do not wait for each other.
-    async fn open(&self, object: &Object, size: i64, window: Window) -> Result<(Opened, Vec<usize>)> {
-        let mut opened = Opened::tail(&self.bucket, object, size).await?;
+    async fn fetch_next_group(&self, source: Source, window: Window) -> Result<Box<OpenObject>> {
+        let mut object = match source {
+            Source::Listed(object, size) => Box::new(self.open(&object, size, window).await?),
+            Source::Open(object) => object,
+        };
+        if let Some(&(group, _)) = object.groups.front() {
+            object.opened.fetch(&self.bucket, group).await?;
+        }
+        Ok(object)
+    }
+
+    async fn open(&self, object: &Object, size: i64, window: Window) -> Result<OpenObject> {
+        let opened = Opened::tail(&self.bucket, object, size).await?;
         let mut groups = Vec::new();
         for group in opened.row_groups() {
             let (first, last) = opened.range(group)?;
-            groups.extend(window.touches(first, last).then_some(group));
+            groups.extend(window.touches(first, last).then(|| (group, window.near_end(first, last))));
         }
         if window.is_descending() {
             groups.reverse();
         }
-        if let Some(nearest) = groups.first() {
-            opened.fetch(&self.bucket, *nearest).await?;
-        }
-        Ok((opened, groups))
-    }
-
-    async fn select_from(&self, opened: &mut Opened, group: usize, selection: &mut Selection) -> Result<()> {
-        let (first, last) = opened.range(group)?;
-        if selection.window().touches(first, last) {
-            let mut readings = opened.readings(&self.bucket, group, |times| selection.useful(times)).await?;
-            if selection.window().is_descending() {
-                readings.reverse();
-            }
-            readings.into_iter().for_each(|reading| selection.offer(reading));
-        }
-        Ok(())
+        Ok(OpenObject { opened, groups: groups.into() })
     }
 }

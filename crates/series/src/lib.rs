@@ -1,15 +1,21 @@
 //! Readings, and what is done with them apart from any store. It knows neither DynamoDB nor S3.
 //!
 //! - A reading is its instant and its values. Its [`Position`] orders it, and tells copies apart.
+//! - A [`Merge`] of any sources gives a range's readings in order, each once.
+//! - A [`Pack`] holds some readings of one day in a few bytes each, and damage to it is an error.
 
 mod aggregate;
+mod merge;
+mod pack;
 mod reading;
 mod selection;
 mod values;
 mod window;
 
 pub use aggregate::Aggregate;
-pub use reading::{Position, Reading, runs, sort_and_drop_copies, utc_day};
+pub use merge::{Merge, Pace, Turn};
+pub use pack::{Class, Damaged, Pack};
+pub use reading::{Position, Reading, day_ends, runs, sort_and_drop_copies, utc_day};
 pub use selection::Selection;
-pub use values::{EXACT_AS_DOUBLE, Value, Values, leading_u64};
+pub use values::{EXACT_AS_DOUBLE, Names, Value, Values, leading_u64};
 pub use window::Window;

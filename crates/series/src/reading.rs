@@ -1,7 +1,10 @@
 //! A reading, and its place in a device's order.
 
+use std::cmp::Ordering;
+use std::sync::OnceLock;
+
 use jiff::Timestamp;
-use jiff::civil::Date;
+use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
@@ -25,23 +28,43 @@ impl Position {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Reading {
-    position: Position,
+    time: Timestamp,
     values: Values,
+    /// It costs a hash, and matters only between readings of one instant, so most never need it.
+    digest: OnceLock<u64>,
+}
+
+impl PartialEq for Reading {
+    fn eq(&self, other: &Self) -> bool {
+        self.time == other.time && self.values == other.values
+    }
 }
 
 impl Reading {
     pub fn new(time: Timestamp, values: Values) -> Self {
-        Self { position: Position { time, digest: values.digest() }, values }
+        Self { time, values, digest: OnceLock::new() }
     }
 
     pub fn position(&self) -> Position {
-        self.position
+        Position { time: self.time, digest: *self.digest.get_or_init(|| self.values.digest()) }
+    }
+
+    /// Compares their positions. `Equal` means that one is a copy of the other.
+    pub(crate) fn compare(&self, other: &Self) -> Ordering {
+        self.time.cmp(&other.time).then_with(|| match self.values == other.values {
+            true => Ordering::Equal,
+            false => self.position().cmp(&other.position()),
+        })
+    }
+
+    pub(crate) fn compare_to(&self, position: Position) -> Ordering {
+        self.time.cmp(&position.time).then_with(|| self.position().cmp(&position))
     }
 
     pub fn time(&self) -> Timestamp {
-        self.position.time
+        self.time
     }
 
     pub fn values(&self) -> &Values {
@@ -59,6 +82,14 @@ pub fn utc_day(time: Timestamp) -> Date {
     Offset::UTC.to_datetime(time).date()
 }
 
+/// The first and the last position of a UTC day.
+pub fn day_ends(day: Date) -> (Position, Position) {
+    // The calendar runs a little further than timestamps do, at both ends.
+    let beyond = if day.year() < 0 { Timestamp::MIN } else { Timestamp::MAX };
+    let at = |time| Offset::UTC.to_timestamp(day.to_datetime(time)).unwrap_or(beyond);
+    (Position::first_at(at(Time::MIN)), Position::last_at(at(Time::MAX)))
+}
+
 /// Cuts readings into runs that each weigh `limit`, or one reading more.
 pub fn runs(readings: &[Reading], limit: usize) -> impl Iterator<Item = &[Reading]> {
     let mut weight = 0;
@@ -71,6 +102,6 @@ pub fn runs(readings: &[Reading], limit: usize) -> impl Iterator<Item = &[Readin
 }
 
 pub fn sort_and_drop_copies(readings: &mut Vec<Reading>) {
-    readings.sort_unstable_by_key(Reading::position);
-    readings.dedup_by_key(|reading| reading.position);
+    readings.sort_by(Reading::compare);
+    readings.dedup_by(|a, b| a.compare(b).is_eq());
 }

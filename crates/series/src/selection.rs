@@ -1,6 +1,5 @@
 //! The readings that a read keeps.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -15,7 +14,8 @@ pub struct Selection {
     max_count: usize,
     max_weight: usize,
     weight: usize,
-    readings: BTreeMap<Position, Reading>,
+    /// In the window's direction.
+    readings: Vec<Reading>,
     end: Option<Position>,
 }
 
@@ -23,7 +23,7 @@ impl Selection {
     /// It is full at `max_count` readings, or once they [weigh](Reading::weight) `max_weight`.
     pub fn new(window: Window, max_count: usize, max_weight: usize) -> Self {
         let max_count = max_count.max(1);
-        Self { window, max_count, max_weight, weight: 0, readings: BTreeMap::new(), end: None }
+        Self { window, max_count, max_weight, weight: 0, readings: Vec::new(), end: None }
     }
 
     /// Where a reading must lie to be of any use now.
@@ -39,8 +39,8 @@ impl Selection {
     /// Gives up on whatever lies beyond `position`, which must be within the window.
     pub fn stop_at(&mut self, position: Position) {
         (self.end, self.window) = (Some(position), self.window.through(position));
-        self.readings.retain(|position, _| self.window.contains(*position));
-        self.weight = self.readings.values().map(Reading::weight).sum();
+        self.readings.retain(|reading| self.window.holds(reading));
+        self.weight = self.readings.iter().map(Reading::weight).sum();
     }
 
     /// How many more readings it takes before its count is reached.
@@ -48,7 +48,7 @@ impl Selection {
         self.max_count - self.readings.len()
     }
 
-    /// Which of some sorted, distinct readings it could keep, judged by their times alone.
+    /// Which of some ascending, distinct readings it could keep, judged by their times alone.
     pub fn useful(&self, times: &[Timestamp]) -> Range<usize> {
         let start = times.partition_point(|time| !self.window.is_above_low(Position::last_at(*time)));
         let end = times.partition_point(|time| self.window.is_below_high(Position::first_at(*time)));
@@ -65,34 +65,53 @@ impl Selection {
         }
     }
 
+    pub(crate) fn max_count(&self) -> usize {
+        self.max_count
+    }
+
+    /// How many of its readings a reader meets up to `position`.
+    pub(crate) fn held_before(&self, position: Position) -> usize {
+        let is_before = |reading: &Reading| self.window.direct(reading.compare_to(position)).is_le();
+        self.readings.partition_point(is_before)
+    }
+
     pub fn offer(&mut self, reading: Reading) {
-        if !self.window.contains(reading.position()) || self.readings.contains_key(&reading.position()) {
-            return;
+        self.offer_all(vec![reading]);
+    }
+
+    /// They may come in any order. It is quickest when they come as a few sorted runs.
+    pub fn offer_all(&mut self, mut offered: Vec<Reading>) {
+        let window = self.window;
+        let order = |a: &Reading, b: &Reading| window.direct(a.compare(b));
+        offered.retain(|reading| window.holds(reading));
+        let Some(nearest) = offered.iter().min_by(|a, b| order(a, b)) else { return };
+
+        // What is held from before the nearest new reading stays as it is.
+        let overlap = self.readings.partition_point(|held| order(held, nearest).is_lt());
+        self.weight -= self.readings[overlap..].iter().map(Reading::weight).sum::<usize>();
+        offered.extend(self.readings.drain(overlap..));
+        offered.sort_by(order);
+        offered.dedup_by(|a, b| a.compare(b).is_eq());
+
+        let mut count = overlap;
+        let last_kept = offered.iter().position(|reading| {
+            (count, self.weight) = (count + 1, self.weight.saturating_add(reading.weight()));
+            count >= self.max_count || self.weight >= self.max_weight
+        });
+        if let Some(last) = last_kept {
+            offered.truncate(last + 1);
+            (self.end, self.window) =
+                (Some(offered[last].position()), window.through(offered[last].position()));
         }
-        self.weight += reading.weight();
-        self.readings.insert(reading.position(), reading);
-        while self.readings.len() >= self.max_count || self.weight >= self.max_weight {
-            let count = self.readings.len();
-            let furthest = if self.window.is_descending() {
-                self.readings.first_entry()
-            } else {
-                self.readings.last_entry()
-            };
-            let Some(furthest) = furthest else { return };
-            (self.end, self.window) = (Some(*furthest.key()), self.window.through(*furthest.key()));
-            let without = self.weight - furthest.get().weight();
-            if count <= self.max_count && (without < self.max_weight || count == 1) {
-                return;
-            }
-            furthest.remove();
-            self.weight = without;
+        match self.readings.is_empty() {
+            true => self.readings = offered,
+            false => self.readings.append(&mut offered),
         }
     }
 
     /// The readings, in the window's direction.
     pub fn finish(self) -> Vec<Reading> {
-        let readings = self.readings.into_values();
-        if self.window.is_descending() { readings.rev().collect() } else { readings.collect() }
+        self.readings
     }
 }
 

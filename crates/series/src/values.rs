@@ -1,5 +1,8 @@
 //! A reading's values, in the one form that equal values share.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
@@ -27,22 +30,43 @@ impl Value {
     }
 
     /// `21.0` is `21`. A larger float stays one, as its digits would change if written out in full.
-    fn normalised(self) -> Self {
-        match self {
-            Self::Float(float) if float.fract() == 0.0 && float.abs() <= EXACT_AS_DOUBLE as f64 => {
-                Self::Integer(float as i64)
-            }
-            other => other,
+    fn normalise(&mut self) {
+        if let Self::Float(float) = *self
+            && float.abs() <= EXACT_AS_DOUBLE as f64
+            && float as i64 as f64 == float
+        {
+            *self = Self::Integer(float as i64);
         }
+    }
+
+    pub(crate) fn text_bytes(&self) -> usize {
+        if let Self::Text(text) = self { text.len() } else { 0 }
     }
 }
 
 /// Named values, sorted by name. Collect them from pairs with distinct names.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "std::collections::BTreeMap<String, Value>")]
-pub struct Values(Box<[(Box<str>, Value)]>);
+pub struct Values(Box<[(Arc<str>, Value)]>);
 
 impl Values {
+    /// As collecting them, but many readings can share the text of their names.
+    pub fn sharing_names(mut fields: Vec<(Arc<str>, Value)>) -> Self {
+        fields.iter_mut().for_each(|(_, value)| value.normalise());
+        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        Self(fields.into())
+    }
+
+    /// No fewer bytes than they take as JSON. It is much quicker than writing them out.
+    pub fn json_bound(&self) -> usize {
+        const LONGEST_ESCAPE: usize = r"\u0000".len();
+        const LONGEST_NUMBER: usize = r#""":-1.2345678901234567e-308,"#.len();
+        let field = |(name, value): (&str, &Value)| {
+            LONGEST_NUMBER + LONGEST_ESCAPE * (name.len() + value.text_bytes())
+        };
+        "{}".len() + self.iter().map(field).sum::<usize>()
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (&**name, value))
     }
@@ -74,6 +98,20 @@ impl Values {
     }
 }
 
+/// One copy of each field name, for [`Values::sharing_names`].
+#[derive(Debug, Default)]
+pub struct Names(BTreeSet<Arc<str>>);
+
+impl Names {
+    pub fn share(&mut self, name: &str) -> Arc<str> {
+        self.0.get(name).cloned().unwrap_or_else(|| {
+            let name = Arc::<str>::from(name);
+            self.0.insert(name.clone());
+            name
+        })
+    }
+}
+
 /// The first eight bytes of a hash, as a number.
 pub fn leading_u64(hash: &[u8]) -> u64 {
     hash.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))
@@ -81,10 +119,7 @@ pub fn leading_u64(hash: &[u8]) -> u64 {
 
 impl<Name: Into<Box<str>>> FromIterator<(Name, Value)> for Values {
     fn from_iter<I: IntoIterator<Item = (Name, Value)>>(fields: I) -> Self {
-        let mut fields: Box<[_]> =
-            fields.into_iter().map(|(name, value)| (name.into(), value.normalised())).collect();
-        fields.sort_by(|a, b| a.0.cmp(&b.0));
-        Self(fields)
+        Self::sharing_names(fields.into_iter().map(|(name, value)| (name.into().into(), value)).collect())
     }
 }
 

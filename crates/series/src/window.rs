@@ -1,11 +1,12 @@
 //! The range that a read asks for.
 
+use std::cmp::Ordering;
 use std::ops::{Bound, RangeBounds, RangeInclusive};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::{Position, utc_day};
+use crate::{Position, Reading, utc_day};
 
 /// A range of positions, and the direction to read it in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,8 +45,13 @@ impl Window {
         self.descending
     }
 
-    /// The UTC days that it touches.
-    pub fn days(&self) -> RangeInclusive<Date> {
+    /// Compares as a reader of this window meets them: `Less` comes first.
+    pub(crate) fn direct(&self, ascending: Ordering) -> Ordering {
+        if self.descending { ascending.reverse() } else { ascending }
+    }
+
+    /// The earliest and the latest instant that it can hold, where it has such an end.
+    pub fn times(&self) -> (Option<Timestamp>, Option<Timestamp>) {
         let time = |bound| match bound {
             Bound::Included(Position { time, .. }) | Bound::Excluded(Position { time, .. }) => Some(time),
             Bound::Unbounded => None,
@@ -54,11 +60,37 @@ impl Window {
         if let Bound::Excluded(Position { time, digest: 0 }) = self.high {
             high = time.checked_sub(jiff::SignedDuration::from_nanos(1)).ok().or(high);
         }
+        (low, high)
+    }
+
+    /// Where a reader first meets something that lies from `first` to `last`.
+    pub fn near_end(&self, first: Position, last: Position) -> Position {
+        if self.descending { last } else { first }
+    }
+
+    /// The UTC days that it touches.
+    pub fn days(&self) -> RangeInclusive<Date> {
+        let (low, high) = self.times();
         low.map_or(Date::MIN, utc_day)..=high.map_or(Date::MAX, utc_day)
     }
 
     pub fn contains(&self, position: Position) -> bool {
         self.touches(position, position)
+    }
+
+    /// As [`Window::contains`], but it works out the digest only for a reading at one of the ends.
+    pub(crate) fn holds(&self, reading: &Reading) -> bool {
+        let is_inside = |bound, inwards| match bound {
+            Bound::Included(end) => reading.compare_to(end) != Ordering::reverse(inwards),
+            Bound::Excluded(end) => reading.compare_to(end) == inwards,
+            Bound::Unbounded => true,
+        };
+        is_inside(self.low, Ordering::Greater) && is_inside(self.high, Ordering::Less)
+    }
+
+    /// Whether a reader has left the window on coming to `position`.
+    pub(crate) fn ends_before(&self, position: Position) -> bool {
+        !if self.descending { self.is_above_low(position) } else { self.is_below_high(position) }
     }
 
     /// Whether any position from `first` to `last` is in it.
