@@ -1,0 +1,52 @@
+//! Packs overlap in time, so a reader must look back as far as a pack can reach. With one bound for
+//! all, a device that was quiet and is now hot would pay the quiet bound at the hot rate. So packs are
+//! kept apart by how far they reach.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Position, Window, day_ends, utc_day};
+
+/// About 17 ms. Each further class reaches four times as far, and the thirteenth a whole day.
+const SHORTEST_REACH_NANOS: i64 = 1 << 24;
+const LAST_CLASS: u8 = 13;
+
+/// How far a pack can reach from its first time to its last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Class(u8);
+
+impl Class {
+    /// Packs of one reading. In order of their keys, they are in order of position.
+    pub const LONE: Self = Self(0);
+
+    pub(super) fn reaching(reach: SignedDuration) -> Self {
+        (1..LAST_CLASS).map(Self).find(|class| class.reach() >= reach).unwrap_or(Self(LAST_CLASS))
+    }
+
+    pub fn from_number(number: u8) -> Option<Self> {
+        (number <= LAST_CLASS).then_some(Self(number))
+    }
+
+    pub fn number(self) -> u8 {
+        self.0
+    }
+
+    fn reach(self) -> SignedDuration {
+        SignedDuration::from_nanos(self.0.checked_sub(1).map_or(0, |step| SHORTEST_REACH_NANOS << (2 * step)))
+    }
+
+    /// The earliest first time of a pack that can hold a reading at `time` or later.
+    pub fn look_back(self, time: Timestamp) -> Timestamp {
+        time.checked_sub(self.reach()).unwrap_or(Timestamp::MIN).max(day_ends(utc_day(time)).0.time)
+    }
+
+    /// The frontier of a source of this class that is read in order of first time, and has just handed
+    /// over a pack that begins at `first`.
+    pub fn frontier_after(self, first: Position, window: Window) -> Position {
+        if self == Self::LONE || !window.is_descending() {
+            return first;
+        }
+        // A pack that is still unread begins no later, but may reach as far as the class allows.
+        let furthest = first.time.checked_add(self.reach()).unwrap_or(Timestamp::MAX);
+        Position::last_at(furthest).min(day_ends(utc_day(first.time)).1)
+    }
+}

@@ -1,0 +1,48 @@
+//! Cuts a request's readings into packs. The same readings always give the same packs.
+
+use super::{MAX_BODY_BYTES, MAX_VALUES, Pack, encode};
+use crate::{Reading, day_ends, sort_and_drop_copies, utc_day};
+
+/// With its keys, an item then stays within 8 KB, which is 8 write units.
+const MAX_BYTES: usize = 7_900;
+
+impl Pack {
+    /// Packs the readings, each once. A pack has at most about 8 KB, unless it holds one reading.
+    ///
+    /// # Panics
+    /// If one reading has over 16,384 values or 256 KB, or a float that is not finite.
+    pub fn all(mut readings: Vec<Reading>) -> Vec<Self> {
+        sort_and_drop_copies(&mut readings);
+        let (mut packs, mut rest) = (Vec::new(), &readings[..]);
+        // Only encoding shows how many readings fit, so each pack starts from what the last one showed.
+        let mut guess = Self::MAX_READINGS;
+        while !rest.is_empty() {
+            let count = within_limits(&rest[..guess.min(rest.len())]);
+            let (pack, body_bytes) = encode::pack(&rest[..count]);
+            let fullness =
+                (pack.bytes.len() as f64 / MAX_BYTES as f64).max(body_bytes as f64 / MAX_BODY_BYTES as f64);
+            // A little short of the limit, so that the next try is likely to fit.
+            guess = ((count as f64 / fullness * 0.97) as usize).clamp(1, Self::MAX_READINGS);
+            if fullness <= 1.0 || count == 1 {
+                assert!(body_bytes <= MAX_BODY_BYTES, "a reading is too large to pack");
+                packs.push(pack);
+                rest = &rest[count..];
+            }
+        }
+        packs
+    }
+}
+
+/// How many of the first readings are of one day, and few and small enough to be worth encoding together.
+fn within_limits(readings: &[Reading]) -> usize {
+    let midnight = day_ends(utc_day(readings[0].time())).1.time;
+    let (mut values, mut text_bytes) = (0, 0);
+    let fits = |reading: &&Reading| {
+        values += reading.values().iter().len();
+        text_bytes += reading.values().iter().map(|(_, value)| value.text_bytes()).sum::<usize>();
+        reading.time() <= midnight && values <= MAX_VALUES && text_bytes <= MAX_BODY_BYTES
+    };
+    let count = readings.iter().take_while(fits).count();
+    assert!(count > 0, "a reading is too large to pack");
+    count
+}

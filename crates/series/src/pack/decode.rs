@@ -1,0 +1,153 @@
+//! Reads the layout that the parent module draws, and trusts none of it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    BOOLEAN, Damaged, FLOAT, MAX_BODY_BYTES, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT, power_of_ten,
+    unscale,
+};
+use crate::{Reading, Value, Values};
+
+type Result<T> = std::result::Result<T, Damaged>;
+
+const SHORT: Damaged = Damaged("it ends too soon");
+
+pub(super) fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
+    let stated = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten();
+    let size =
+        stated.filter(|size| *size <= MAX_BODY_BYTES as u64).ok_or(Damaged("its size is out of range"))?;
+    zstd::bulk::decompress(frame, size as usize).map_err(|_| Damaged("it does not decompress"))
+}
+
+pub(super) fn readings(
+    pack: &Pack,
+    body: &[u8],
+    choose: impl FnOnce(&[Timestamp]) -> Range<usize>,
+) -> Result<Vec<Reading>> {
+    let mut input = Input(body);
+    let times = input.times(pack)?;
+    let picked = choose(&times);
+    if picked.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let (mut columns, mut values) = (Vec::<Column>::new(), 0);
+    while !input.0.is_empty() {
+        let column = input.column(pack.count, &picked)?;
+        values += column.total;
+        if column.total == 0
+            || values > MAX_VALUES
+            || columns.last().is_some_and(|last| last.name > column.name)
+        {
+            return Err(Damaged("its columns are empty, too long or out of order"));
+        }
+        columns.push(column);
+    }
+
+    let mut widths = vec![0; picked.len()];
+    columns.iter().flat_map(|column| &column.picked).for_each(|(row, _)| widths[*row] += 1);
+    let mut rows: Vec<Vec<(Arc<str>, Value)>> = widths.into_iter().map(Vec::with_capacity).collect();
+    for column in columns {
+        let name = Arc::<str>::from(column.name);
+        for (row, value) in column.picked {
+            if rows[row].last().is_some_and(|(last, _)| *last == name) {
+                return Err(Damaged("a reading has one name twice"));
+            }
+            rows[row].push((name.clone(), value));
+        }
+    }
+    let rows = times[picked].iter().zip(rows);
+    Ok(rows.map(|(time, fields)| Reading::new(*time, Values::sharing_names(fields))).collect())
+}
+
+struct Column<'a> {
+    name: &'a str,
+    /// How many of the pack's readings have a value in it.
+    total: usize,
+    /// The picked readings' values, each with its reading's place among them.
+    picked: Vec<(usize, Value)>,
+}
+
+/// The bytes that are still to be read.
+pub(super) struct Input<'a>(pub &'a [u8]);
+
+impl<'a> Input<'a> {
+    fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+        self.0.split_off(..length).ok_or(SHORT)
+    }
+
+    pub fn byte(&mut self) -> Result<u8> {
+        self.0.split_off_first().copied().ok_or(SHORT)
+    }
+
+    pub fn unsigned(&mut self) -> Result<u64> {
+        leb128::read::unsigned(&mut self.0).map_err(|_| SHORT)
+    }
+
+    pub fn length(&mut self) -> Result<usize> {
+        self.unsigned()?.try_into().map_err(|_| SHORT)
+    }
+
+    /// Applies the next change to `number`.
+    fn change(&mut self, number: &mut i64) -> Result<i64> {
+        *number = number.wrapping_add(leb128::read::signed(&mut self.0).map_err(|_| SHORT)?);
+        Ok(*number)
+    }
+
+    fn text(&mut self) -> Result<&'a str> {
+        let length = self.length()?;
+        str::from_utf8(self.take(length)?).map_err(|_| Damaged("its text is not UTF-8"))
+    }
+
+    fn times(&mut self, pack: &Pack) -> Result<Vec<Timestamp>> {
+        const BAD: Damaged = Damaged("its times are out of order or range");
+        let (mut times, mut time, mut gap) = (Vec::with_capacity(pack.count), pack.first, 0);
+        times.push(time);
+        if pack.count > 1 {
+            let unit = power_of_ten(Some(self.byte()?).filter(|unit| *unit <= MOST_DECIMALS).ok_or(BAD)?);
+            for _ in 1..pack.count {
+                let nanos =
+                    self.change(&mut gap)?.checked_mul(unit).filter(|nanos| *nanos >= 0).ok_or(BAD)?;
+                time = time.checked_add(SignedDuration::from_nanos(nanos)).map_err(|_| BAD)?;
+                times.push(time);
+            }
+        }
+        if time == pack.last { Ok(times) } else { Err(BAD) }
+    }
+
+    fn column(&mut self, count: usize, picked: &Range<usize>) -> Result<Column<'a>> {
+        let (name, kind) = (self.text()?, self.byte()?);
+        let bitmap = (kind >= SPARSE).then(|| self.take(count.div_ceil(8))).transpose()?;
+        let rows = || (0..count).filter(|row| bitmap.is_none_or(|bits| bits[row / 8] >> (row % 8) & 1 == 1));
+        let (kind, total) = (kind % SPARSE, rows().count());
+        let floats = self.take(if kind == FLOAT { 8 * total } else { 0 })?;
+
+        let (mut column, mut digits) =
+            (Column { name, total, picked: Vec::with_capacity(total.min(picked.len())) }, 0);
+        for (number, row) in rows().enumerate() {
+            let is_picked = picked.contains(&row);
+            let value = match kind {
+                0 => Value::Integer(self.change(&mut digits)?),
+                1..=MOST_DECIMALS => Value::Float(unscale(self.change(&mut digits)?, kind)),
+                FLOAT => {
+                    let float = f64::from_be_bytes(std::array::from_fn(|byte| floats[byte * total + number]));
+                    Value::Float(
+                        Some(float)
+                            .filter(|float| float.is_finite())
+                            .ok_or(Damaged("a float is not finite"))?,
+                    )
+                }
+                TEXT => Value::Text(self.text().map(|text| if is_picked { text } else { "" })?.into()),
+                BOOLEAN => Value::Boolean(self.byte()? != 0),
+                _ => return Err(Damaged("a column's kind is unknown")),
+            };
+            if is_picked {
+                column.picked.push((row - picked.start, value));
+            }
+        }
+        Ok(column)
+    }
+}

@@ -1,0 +1,141 @@
+//! Writes the layout that the parent module draws.
+
+use std::collections::BTreeMap;
+
+use super::{
+    BOOLEAN, COMPRESSED, FLOAT, MOST_DECIMALS, PLAIN, Pack, SPARSE, TEXT, hash_of, power_of_ten, unscale,
+};
+use crate::{EXACT_AS_DOUBLE, Reading, Value};
+
+/// A shorter body gains less than zstd's own frame takes.
+const WORTH_COMPRESSING: usize = 48;
+const ZSTD_LEVEL: i32 = 1;
+
+/// One name's values, each with the number of its reading.
+type Cells<'a> = Vec<(usize, &'a Value)>;
+
+/// Packs some ascending, distinct readings of one day. Also returns the plain body's size.
+pub(super) fn pack(readings: &[Reading]) -> (Pack, usize) {
+    let (first, last, count) = (readings[0].time(), readings[readings.len() - 1].time(), readings.len());
+    let body = body(readings);
+    let compressed = (body.len() >= WORTH_COMPRESSING).then(|| zstd::bulk::compress(&body, ZSTD_LEVEL).ok());
+    let compressed = compressed.flatten().filter(|compressed| compressed.len() < body.len());
+
+    let mut out = Output(vec![if compressed.is_some() { COMPRESSED } else { PLAIN }]);
+    out.unsigned(count as u64);
+    if count > 1 {
+        out.unsigned(last.duration_since(first).as_nanos() as u64);
+    }
+    let (body_start, mut bytes) = (out.0.len(), out.0);
+    bytes.extend_from_slice(compressed.as_ref().unwrap_or(&body));
+    let hash = if count == 1 { readings[0].position().digest } else { hash_of(first, &bytes) };
+    (Pack { first, last, count, hash, bytes, body_start }, body.len())
+}
+
+fn body(readings: &[Reading]) -> Vec<u8> {
+    let mut out = Output(Vec::with_capacity(8 * readings.len()));
+    if readings.len() > 1 {
+        out.times(readings);
+    }
+    let mut fields = BTreeMap::<&str, Cells>::new();
+    for (row, reading) in readings.iter().enumerate() {
+        reading.values().iter().for_each(|(name, value)| fields.entry(name).or_default().push((row, value)));
+    }
+    for (name, cells) in fields {
+        let decimals = decimals_for(&cells);
+        let mut columns = BTreeMap::<u8, Cells>::new();
+        cells.into_iter().for_each(|cell| columns.entry(kind_of(cell.1, decimals)).or_default().push(cell));
+        columns.iter().for_each(|(kind, cells)| out.column(name, *kind, cells, readings.len()));
+    }
+    out.0
+}
+
+/// The decimals that the field's floats need, apart from those that need too many.
+fn decimals_for(cells: &Cells) -> u8 {
+    cells.iter().fold(0, |decimals, (_, value)| match value {
+        Value::Float(_) => {
+            (decimals..=MOST_DECIMALS).find(|more| digits(value, *more).is_some()).unwrap_or(decimals)
+        }
+        _ => decimals,
+    })
+}
+
+fn kind_of(value: &Value, decimals: u8) -> u8 {
+    match value {
+        Value::Text(_) => TEXT,
+        Value::Boolean(_) => BOOLEAN,
+        number if digits(number, decimals).is_some() => decimals,
+        Value::Integer(_) => 0,
+        Value::Float(_) => FLOAT,
+    }
+}
+
+/// The number times 10^decimals, if exactly this number can be had back from it.
+fn digits(value: &Value, decimals: u8) -> Option<i64> {
+    let is_exact = |digits: &i64| digits.unsigned_abs() <= EXACT_AS_DOUBLE;
+    match *value {
+        Value::Integer(integer) if decimals == 0 => Some(integer),
+        Value::Integer(integer) => integer.checked_mul(power_of_ten(decimals)).filter(is_exact),
+        Value::Float(float) if decimals > 0 => {
+            let nearest = (float * power_of_ten(decimals) as f64 + 0.5_f64.copysign(float)) as i64;
+            Some(nearest).filter(|digits| is_exact(digits) && unscale(*digits, decimals) == float)
+        }
+        _ => None,
+    }
+}
+
+struct Output(Vec<u8>);
+
+impl Output {
+    // Writing to a `Vec` cannot fail.
+    fn unsigned(&mut self, number: u64) {
+        let _ = leb128::write::unsigned(&mut self.0, number);
+    }
+
+    fn changes(&mut self, numbers: impl Iterator<Item = i64>) {
+        let mut previous = 0_i64;
+        for number in numbers {
+            let _ = leb128::write::signed(&mut self.0, number.wrapping_sub(previous));
+            previous = number;
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        self.unsigned(text.len() as u64);
+        self.0.extend_from_slice(text.as_bytes());
+    }
+
+    fn times(&mut self, readings: &[Reading]) {
+        let gap = |pair: &[Reading]| pair[1].time().duration_since(pair[0].time()).as_nanos() as i64;
+        let gaps: Vec<_> = readings.windows(2).map(gap).collect();
+        let divides_all = |unit: &u8| gaps.iter().all(|gap| gap % power_of_ten(*unit) == 0);
+        let unit = (0..=MOST_DECIMALS).rev().find(divides_all).unwrap_or(0);
+        self.0.push(unit);
+        self.changes(gaps.iter().map(|gap| gap / power_of_ten(unit)));
+    }
+
+    fn column(&mut self, name: &str, kind: u8, cells: &Cells, count: usize) {
+        self.text(name);
+        if cells.len() == count {
+            self.0.push(kind);
+        } else {
+            let mut bitmap = vec![0; count.div_ceil(8)];
+            cells.iter().for_each(|(row, _)| bitmap[row / 8] |= 1 << (row % 8));
+            self.0.push(kind + SPARSE);
+            self.0.extend(bitmap);
+        }
+        let values = || cells.iter().map(|(_, value)| *value);
+        match kind {
+            FLOAT => {
+                let floats: Vec<_> = values().filter_map(Value::as_number).collect();
+                assert!(floats.iter().all(|float| float.is_finite()), "a float to pack is not finite");
+                (0..8).for_each(|byte| self.0.extend(floats.iter().map(|float| float.to_be_bytes()[byte])));
+            }
+            TEXT | BOOLEAN => values().for_each(|value| match value {
+                Value::Text(text) => self.text(text),
+                flag => self.0.push(u8::from(*flag == Value::Boolean(true))),
+            }),
+            decimals => self.changes(values().filter_map(|value| digits(value, decimals))),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Packs: several readings of one UTC day as one short run of bytes.
+//!
+//! A pack is its first time, its hash and these bytes. A store keeps the first two in its key.
+//!
+//! ```text
+//! pack    = format: 1 byte | count | [reach] | body        format 1: the body is plain
+//!                                                          format 2: it is one zstd frame
+//! body    = [times] | column ...                           [] is left out when the count is 1
+//! times   = unit: 1 byte | signed ...                      one for each reading but the first
+//! column  = name length | name | kind: 1 byte | [bitmap] | value ...
+//!
+//! kind    value
+//! 0 to 9  signed      the change in (number × 10^kind) since the value before, from 0
+//! 10      8 bytes     a float, big-endian: all first bytes, then all second bytes, and so on
+//! 11      length | UTF-8
+//! 12      1 byte      false is 0, and true is 1
+//! ```
+//!
+//! Numbers without a size are LEB128. The reach is the nanoseconds from the first time to the last.
+//! Each of the times is the change in the gap between readings, in units of 10^unit nanoseconds.
+//!
+//! Columns are in order of name, and a name has one for each kind that it needs. Where some readings
+//! have no value in a column, its kind has 128 added, and a bitmap has a bit for each reading, lowest first.
+//!
+//! The hash is the first 8 bytes of SHA-256 over the first time, as 16 bytes of nanoseconds, and the
+//! pack's bytes. A pack of one reading has that reading's digest instead, so its key is its position.
+
+mod class;
+mod cut;
+mod decode;
+mod encode;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use jiff::{SignedDuration, Timestamp};
+use sha2::{Digest, Sha256};
+
+pub use self::class::Class;
+use crate::{Position, Reading, leading_u64, utc_day};
+
+const PLAIN: u8 = 1;
+const COMPRESSED: u8 = 2;
+
+const MOST_DECIMALS: u8 = 9;
+const FLOAT: u8 = 10;
+const TEXT: u8 = 11;
+const BOOLEAN: u8 = 12;
+const SPARSE: u8 = 128;
+
+/// With [`Pack::MAX_READINGS`], these two bound what decoding allocates, whatever the bytes say.
+const MAX_BODY_BYTES: usize = 256 << 10;
+const MAX_VALUES: usize = 16_384;
+
+/// A pack's bytes are not what was written, or a later release wrote them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a pack is unreadable: {0}")]
+pub struct Damaged(&'static str);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pack {
+    first: Timestamp,
+    last: Timestamp,
+    count: usize,
+    hash: u64,
+    bytes: Vec<u8>,
+    body_start: usize,
+}
+
+impl Pack {
+    /// More would save next to nothing, and make a small page decode more.
+    pub const MAX_READINGS: usize = 1_024;
+
+    /// Reads the head of stored bytes. The readings are decoded only when asked for.
+    pub fn open(first: Timestamp, hash: u64, bytes: Vec<u8>) -> Result<Self, Damaged> {
+        let mut input = decode::Input(&bytes);
+        if ![PLAIN, COMPRESSED].contains(&input.byte()?) {
+            return Err(Damaged("its format is unknown"));
+        }
+        let count = input.length()?;
+        if !(1..=Self::MAX_READINGS).contains(&count) {
+            return Err(Damaged("its count is out of range"));
+        }
+        if count > 1 && hash != hash_of(first, &bytes) {
+            return Err(Damaged("its bytes do not match its hash"));
+        }
+        let reach = if count > 1 { input.unsigned()?.try_into().ok() } else { Some(0) };
+        let last = reach.and_then(|reach| first.checked_add(SignedDuration::from_nanos(reach)).ok());
+        let last =
+            last.filter(|last| utc_day(*last) == utc_day(first)).ok_or(Damaged("it crosses midnight"))?;
+        Ok(Self { first, last, count, hash, body_start: bytes.len() - input.0.len(), bytes })
+    }
+
+    /// The time of its earliest reading.
+    pub fn first(&self) -> Timestamp {
+        self.first
+    }
+
+    pub fn last(&self) -> Timestamp {
+        self.last
+    }
+
+    /// The earliest and the latest position that it can hold.
+    pub fn range(&self) -> (Position, Position) {
+        match self.count {
+            1 => [Position { time: self.first, digest: self.hash }; 2].into(),
+            _ => (Position::first_at(self.first), Position::last_at(self.last)),
+        }
+    }
+
+    /// How many readings it holds.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn hash(&self) -> u64 {
+        self.hash
+    }
+
+    pub fn class(&self) -> Class {
+        if self.count == 1 { Class::LONE } else { Class::reaching(self.last.duration_since(self.first)) }
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// All of its readings, in order.
+    pub fn readings(&self) -> Result<Vec<Reading>, Damaged> {
+        self.pick(|times| 0..times.len())
+    }
+
+    /// The readings that `choose` picks by their times. The others cost far less than decoding them.
+    pub fn pick(&self, choose: impl FnOnce(&[Timestamp]) -> Range<usize>) -> Result<Vec<Reading>, Damaged> {
+        let (stored, inflated) = (&self.bytes[self.body_start..], self.bytes[0] == COMPRESSED);
+        let inflated = inflated.then(|| decode::inflate(stored)).transpose()?;
+        let readings = decode::readings(self, inflated.as_deref().unwrap_or(stored), choose)?;
+        match &readings[..] {
+            [lone] if self.count == 1 && lone.position().digest != self.hash => {
+                Err(Damaged("its reading does not match its hash"))
+            }
+            _ => Ok(readings),
+        }
+    }
+}
+
+fn hash_of(first: Timestamp, bytes: &[u8]) -> u64 {
+    leading_u64(
+        &Sha256::new().chain_update(first.as_nanosecond().to_be_bytes()).chain_update(bytes).finalize(),
+    )
+}
+
+/// The float that these digits stand for. Both parts are exact, so every machine gets the same one.
+fn unscale(digits: i64, decimals: u8) -> f64 {
+    digits as f64 / power_of_ten(decimals) as f64
+}
+
+fn power_of_ten(exponent: u8) -> i64 {
+    10_i64.pow(exponent.into())
+}
