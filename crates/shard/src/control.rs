@@ -101,14 +101,14 @@ impl Shards {
     /// Reads the count afresh, as it may have risen already, and asks whether the key's own heat
     /// explains a throttle.
     async fn look(&self, key: &str, now: Timestamp) -> Result<bool> {
-        let record = self.read(key).await?;
+        let record = &self.read(key).await?.record;
         if record.mode == Mode::Fixed {
             return Ok(false);
         }
         let counter = HeatCounter::key(self.family.name, key, self.window_of(now), record.count);
         let heat = self.table.once().get(counter).await?.map(|counter| counter.heat());
         let decision = heat.and_then(|heat| self.policy.on_throttle(record.width(), &heat, since_epoch(now)));
-        self.raise(&record, decision).await?;
+        self.raise(record, decision).await?;
         Ok(decision.is_some())
     }
 

@@ -1,7 +1,8 @@
 //! Writes that spread over a hot key's shards, and reads that merge them again.
 //!
 //! A key's shard record holds its count, the number of shards that writers use now, and each shard's
-//! span, the first and last day of the rows in it. Shard 0 needs no span.
+//! span, the first and last day of the rows in it. Shard 0 needs no span. A family
+//! [with classes](Family::with_classes) records extents in place of spans, under the same rules.
 //!
 //! - A writer widens a shard's span before it puts a row outside it, and readers read the spans
 //!   consistently. So a stale cache, a skewed clock or a lowered count cannot hide a row.
@@ -14,6 +15,7 @@ mod read;
 mod records;
 mod review;
 mod shards;
+mod sources;
 mod work;
 mod write;
 
@@ -21,5 +23,6 @@ pub use evenkeel_skew::{Policy, Reason};
 pub use merge::Merge;
 pub use records::{Change, HeatCounter, Mode, Shard, ShardTable};
 pub use shards::{Family, ShardState, Shards};
+pub use sources::Source;
 pub use work::{DUE, DUE_LANES, due_lane, work_through};
 pub use write::Sharded;

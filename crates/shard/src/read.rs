@@ -1,14 +1,20 @@
 //! Chooses the shards that a read must ask.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use evenkeel_table::{Order, Page, PageRequest, Query, Result, Stored, Table};
 use jiff::civil::Date;
 
 use crate::merge::{Lane, resumed};
-use crate::{Merge, Shard, Shards};
+use crate::{Merge, Shard, Shards, Source};
 
 impl Shards {
+    /// The partitions that may hold rows of these days, each with the days on which it may.
+    pub async fn sources(&self, key: &str, days: RangeInclusive<Date>) -> Result<Vec<Source>> {
+        Ok(self.read(key).await?.sources_on(&days))
+    }
+
     /// Merges the shards that may hold rows of these days. `query` gives one shard's rows.
     ///
     /// A shard is not asked until the merge reaches its span. For that, sort keys must start with
@@ -20,14 +26,15 @@ impl Shards {
         days: RangeInclusive<Date>,
         query: impl Fn(Shard) -> Query<E>,
     ) -> Result<Merge<E>> {
-        let record = self.read(key).await?;
-        let spans = record.spans.iter().filter(|(_, span)| span.overlaps(&days));
-        let others = spans.map(|(shard, span)| {
-            let query = query(*shard);
+        let mut sources = self.sources(key, days.clone()).await?;
+        sources.retain(|source| source.class == 0 && source.shard != 0);
+        let others = sources.chunk_by(|a, b| a.shard == b.shard).map(|of_shard| {
+            let (first, last) = (*of_shard[0].days.start(), *of_shard[of_shard.len() - 1].days.end());
+            let query = query(of_shard[0].shard);
             let (order, lane) = (query.direction(), Lane::new(table, query));
             match order {
-                Order::Ascending if span.0 > *days.start() => lane.starting_on(span.0),
-                Order::Descending if span.1 < *days.end() => lane.starting_on(span.1),
+                Order::Ascending if first > *days.start() => lane.starting_on(first),
+                Order::Descending if last < *days.end() => lane.starting_on(last),
                 _ => lane,
             }
         });
@@ -55,6 +62,7 @@ impl Shards {
 
     /// Every shard that may hold a row.
     pub async fn in_use(&self, key: &str) -> Result<Vec<Shard>> {
-        Ok([0].into_iter().chain(self.read(key).await?.spans.keys().copied()).collect())
+        let sources = self.sources(key, Date::MIN..=Date::MAX).await?;
+        Ok(BTreeSet::from_iter(sources.iter().map(|source| source.shard)).into_iter().collect())
     }
 }

@@ -1,7 +1,6 @@
 //! The items that control one sharded key. They share its item collection in the SHARD table.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use evenkeel_skew::{Heat, Reason, Width};
@@ -11,6 +10,8 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
+use crate::Source;
+use crate::sources::SourceRecord;
 use crate::work::{DUE, due_lane};
 
 /// A shard's number, from 0.
@@ -97,8 +98,8 @@ impl ShardRecord {
         self.mode == Mode::Auto && self.count > 1
     }
 
-    pub fn schedule_review(&mut self, hold: Duration) {
-        let next_probe = self.retired().next().map(|_| self.probe_at);
+    pub fn schedule_review(&mut self, hold: Duration, may_have_retired: bool) {
+        let next_probe = may_have_retired.then_some(self.probe_at);
         self.review_at = if self.can_be_lowered() { Some(later(self.changed_at, hold)) } else { next_probe };
     }
 
@@ -108,8 +109,8 @@ impl ShardRecord {
 }
 
 impl Span {
-    pub fn overlaps(self, days: &RangeInclusive<Date>) -> bool {
-        self.0 <= *days.end() && *days.start() <= self.1
+    pub fn source(self, shard: Shard) -> Source {
+        Source { shard, class: 0, days: self.0..=self.1 }
     }
 }
 
@@ -171,6 +172,7 @@ pub struct Change {
 #[derive(Entity)]
 pub(crate) enum Control {
     Record(ShardRecord),
+    Sources(SourceRecord),
     Heat(HeatCounter),
     Change(Change),
 }

@@ -1,12 +1,13 @@
-//! The scheduled half of the control loop: lower quiet keys' counts, and drop empty shards' spans.
+//! The scheduled half of the control loop: lower quiet keys' counts, and forget shards that are empty.
 
 use std::time::Duration;
 
-use evenkeel_table::Result;
+use evenkeel_table::{Result, Transaction};
 use tokio::time::Instant;
 
 use crate::records::{ShardRecord, from_epoch, later, since_epoch};
-use crate::{Mode, Shard, Shards, work_through};
+use crate::sources::{Layout, SourceRecord};
+use crate::{Mode, Shard, Shards, Source, work_through};
 
 const CONCURRENT_REVIEWS: usize = 8;
 const PROBE_SPACING: Duration = Duration::from_secs(86_400);
@@ -18,6 +19,18 @@ impl Shards {
         &self,
         deadline: Instant,
         is_empty: impl Fn(String, Shard) -> Probe,
+    ) -> Result<usize>
+    where
+        Probe: Future<Output = Result<bool>>,
+    {
+        self.review_sources(deadline, |key, source| is_empty(key, source.shard)).await
+    }
+
+    /// As [`Shards::review`], but `is_empty` is asked about one class of a shard, on some days.
+    pub async fn review_sources<Probe>(
+        &self,
+        deadline: Instant,
+        is_empty: impl Fn(String, Source) -> Probe,
     ) -> Result<usize>
     where
         Probe: Future<Output = Result<bool>>,
@@ -34,31 +47,57 @@ impl Shards {
         .await
     }
 
-    async fn review_one<Probe>(&self, key: &str, is_empty: impl Fn(String, Shard) -> Probe) -> Result<()>
+    async fn review_one<Probe>(&self, key: &str, is_empty: impl Fn(String, Source) -> Probe) -> Result<()>
     where
         Probe: Future<Output = Result<bool>>,
     {
-        let (record, now) = (self.read(key).await?, self.table.now());
+        let (layout, now) = (self.read(key).await?, self.table.now());
+        let record = &layout.record;
         if record.can_be_lowered() {
             let counters = self.heat(key, from_epoch(self.policy.review_from(since_epoch(now)))).await?;
             let history: Vec<_> = counters.iter().map(|counter| counter.heat()).collect();
             if let Some(lower) = self.policy.on_review(record.width(), &history, since_epoch(now)) {
                 return self
-                    .change(&self.table, &record, lower.count, Mode::Auto, lower.reason, Some(lower.rate))
+                    .change(&self.table, record, lower.count, Mode::Auto, lower.reason, Some(lower.rate))
                     .await;
             }
         }
 
-        let mut reviewed = ShardRecord::clone(&record);
-        if record.probe_at <= now && record.retired().next().is_some() {
-            for shard in record.retired().collect::<Vec<_>>() {
-                if is_empty(key.to_owned(), shard).await? {
-                    reviewed.spans.remove(&shard);
-                }
-            }
-            reviewed.probe_at = later(now, PROBE_SPACING);
+        let mut reviewed = Layout { record: record.clone(), sources: layout.sources.clone() };
+        if record.probe_at <= now && layout.has_retired() {
+            reviewed = without_empty_shards(&layout, |source| is_empty(key.to_owned(), source)).await?;
+            reviewed.record.probe_at = later(now, PROBE_SPACING);
         }
-        reviewed.schedule_review(self.policy.hold());
-        if reviewed == *record { Ok(()) } else { self.save(&self.table, reviewed, None).await }
+        reviewed.record.schedule_review(self.policy.hold(), reviewed.has_retired());
+        if reviewed.sources != layout.sources {
+            // Both at once, so that it fails if the count has risen and writers are back on those shards.
+            let (record, sources) =
+                (self.table.save(&mut reviewed.record), self.table.save(&mut reviewed.sources));
+            let saved = Transaction::new().with("record", record).with("sources", sources).await;
+            self.forget(key);
+            return saved;
+        }
+        if reviewed.record == *record { Ok(()) } else { self.save(&self.table, reviewed.record, None).await }
     }
+}
+
+/// The layout without the retired shards that hold nothing.
+async fn without_empty_shards<Probe>(layout: &Layout, is_empty: impl Fn(Source) -> Probe) -> Result<Layout>
+where
+    Probe: Future<Output = Result<bool>>,
+{
+    let mut record = layout.record.clone();
+    for (&shard, span) in layout.record.spans.range(record.count..) {
+        if is_empty(span.source(shard)).await? {
+            record.spans.remove(&shard);
+        }
+    }
+    let mut sources = SourceRecord { extents: Vec::new(), ..layout.sources.clone() };
+    for mut extent in layout.sources.extents.iter().copied() {
+        while extent.shards > record.count && is_empty(extent.source(extent.shards - 1)).await? {
+            extent.shards -= 1;
+        }
+        sources.add(extent);
+    }
+    Ok(Layout { record, sources })
 }

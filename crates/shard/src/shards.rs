@@ -8,6 +8,7 @@ use evenkeel_table::{Cache, Error, Expiry, Result, Stored, Table, Throttle, Tran
 use jiff::Timestamp;
 
 use crate::records::{Control, ShardRecord, later};
+use crate::sources::{Layout, SourceRecord};
 use crate::{Change, HeatCounter, Mode, ShardTable};
 
 const CACHED_KEYS: u64 = 10_000;
@@ -24,17 +25,25 @@ pub struct Family {
     pub(crate) name: &'static str,
     /// The throttle that more shards can cure.
     pub(crate) own_throttle: Throttle,
+    pub(crate) has_classes: bool,
 }
 
 impl Family {
     /// The shard is part of the table's partition key.
     pub const fn of_table_keys(name: &'static str) -> Self {
-        Self { name, own_throttle: Throttle::TableKeyRange }
+        Self { name, own_throttle: Throttle::TableKeyRange, has_classes: false }
     }
 
     /// The shard is part of an index's partition key.
     pub const fn of_index_keys(name: &'static str) -> Self {
-        Self { name, own_throttle: Throttle::IndexKeyRange }
+        Self { name, own_throttle: Throttle::IndexKeyRange, has_classes: false }
+    }
+
+    /// Each shard has a partition for each [class](crate::Sharded::class) of row. Read such a key
+    /// through [`Shards::sources`], and review it with [`Shards::review_sources`].
+    #[must_use]
+    pub const fn with_classes(self) -> Self {
+        Self { has_classes: true, ..self }
     }
 }
 
@@ -53,17 +62,17 @@ pub struct Shards {
     pub(crate) table: Table<ShardTable>,
     pub(crate) family: Family,
     pub(crate) policy: Policy,
-    records: Cache<String, Arc<ShardRecord>>,
+    layouts: Cache<String, Arc<Layout>>,
     pub(crate) meters: Cache<String, Arc<Mutex<Meter>>>,
 }
 
 impl Shards {
     pub fn new(table: Table<ShardTable>, family: Family, policy: Policy) -> Self {
         let clock = &table.ambient().clock;
-        let weight = |record: &Arc<ShardRecord>| 1 + record.spans.len() as u32 / 16;
-        let records = Cache::new(CACHED_KEYS, weight, Policy::CACHE_LIFETIME, clock.clone());
+        let weight = |it: &Arc<Layout>| 1 + (it.record.spans.len() + it.sources.extents.len()) as u32 / 16;
+        let layouts = Cache::new(CACHED_KEYS, weight, Policy::CACHE_LIFETIME, clock.clone());
         let meters = Cache::new(CACHED_KEYS, |_| 1, METER_LIFETIME, clock.clone());
-        Self { table, family, policy, records, meters }
+        Self { table, family, policy, layouts, meters }
     }
 
     pub fn policy(&self) -> &Policy {
@@ -72,8 +81,8 @@ impl Shards {
 
     pub async fn state(&self, key: &str) -> Result<ShardState> {
         let changes = self.table.first(Change::query(self.family.name, key).descending(), RECENT_CHANGES);
-        let (record, changes) = futures::try_join!(self.read(key), changes)?;
-        Ok(ShardState { count: record.count, mode: record.mode, changes })
+        let (layout, changes) = futures::try_join!(self.read(key), changes)?;
+        Ok(ShardState { count: layout.record.count, mode: layout.record.mode, changes })
     }
 
     /// The key's heat counters from `since` on, oldest first.
@@ -89,12 +98,12 @@ impl Shards {
         }
         let mut backoff = self.table.backoff();
         loop {
-            let record = self.read(key).await?;
+            let record = &self.read(key).await?.record;
             let count = count.unwrap_or(record.count);
             if (record.count, record.mode) == (count, mode) {
                 return Ok(());
             }
-            match self.change(&self.table, &record, count, mode, Reason::Manual, None).await {
+            match self.change(&self.table, record, count, mode, Reason::Manual, None).await {
                 Err(error) if error.is_condition_failed() => backoff.pause_or(Error::Contended).await?,
                 outcome => return outcome,
             }
@@ -114,23 +123,40 @@ impl Shards {
         Ok(())
     }
 
-    fn forget(&self, key: &str) {
-        self.records.forget(&key.to_owned());
+    pub(crate) fn forget(&self, key: &str) {
+        self.layouts.forget(&key.to_owned());
     }
 
-    /// The record as it is now.
-    pub(crate) async fn read(&self, key: &str) -> Result<Arc<ShardRecord>> {
-        let read_at = self.table.now();
-        let stored = self.table.get(ShardRecord::key(self.family.name, key)).await?;
-        Ok(self.remember(stored.unwrap_or_else(|| ShardRecord::initial(self.family.name, key)), read_at))
+    /// The key's records as they are now.
+    pub(crate) async fn read(&self, key: &str) -> Result<Arc<Layout>> {
+        let (read_at, family) = (self.table.now(), self.family.name);
+        let mut layout = self.layout_of(ShardRecord::initial(family, key));
+        if self.family.has_classes {
+            // The two items are neighbours, so one query gets both for the price of one.
+            let both = ShardRecord::query(family, key).collection().since("shards").through("sources");
+            for item in self.table.all(both).await? {
+                match item {
+                    Control::Record(record) => layout.record = record,
+                    Control::Sources(sources) => layout.sources = sources,
+                    _ => {}
+                }
+            }
+        } else if let Some(record) = self.table.get(ShardRecord::key(family, key)).await? {
+            layout.record = record;
+        }
+        Ok(self.remember(layout, read_at))
     }
 
-    /// The record as it was at most [`Policy::CACHE_LIFETIME`] ago. Good for writers only.
-    pub(crate) async fn cached(&self, key: &str) -> Result<Arc<ShardRecord>> {
-        match self.records.get(&key.to_owned()) {
-            Some(record) => Ok(record),
+    /// The records as they were at most [`Policy::CACHE_LIFETIME`] ago. Good for writers only.
+    pub(crate) async fn cached(&self, key: &str) -> Result<Arc<Layout>> {
+        match self.layouts.get(&key.to_owned()) {
+            Some(layout) => Ok(layout),
             None => self.read(key).await,
         }
+    }
+
+    pub(crate) fn layout_of(&self, record: ShardRecord) -> Layout {
+        Layout { sources: SourceRecord::empty(self.family.name, &record.key), record }
     }
 
     /// Writes a new count or mode with its history item, if the record is still as it was read.
@@ -146,7 +172,9 @@ impl Shards {
         let now = table.now();
         let probe_at = later(now, SPAN_GRACE);
         let mut changed = ShardRecord { count, mode, changed_at: now, probe_at, ..record.clone() };
-        changed.schedule_review(self.policy.hold());
+        // A writer may yet register an extent of the old count, so only a later review can tell.
+        let may_have_retired = self.family.has_classes || changed.retired().next().is_some();
+        changed.schedule_review(self.policy.hold(), may_have_retired);
         let change = Change {
             family: record.family.clone(),
             key: record.key.clone(),
@@ -174,7 +202,7 @@ impl Shards {
         Ok(())
     }
 
-    /// Saves under the version lock. Win or lose, the cache then holds what is stored.
+    /// Saves under the version lock. Win or lose, the cache then holds nothing outdated.
     pub(crate) async fn save(
         &self,
         table: &Table<ShardTable>,
@@ -186,19 +214,19 @@ impl Shards {
             Some(change) => Transaction::new().with("record", write).with("history", table.put(change)).await,
             None => write.await,
         };
-        match &outcome {
-            Ok(()) => drop(self.remember(record, now)),
-            Err(error) => match error.found()? {
-                Some(stored) => drop(self.remember(stored, now)),
-                None => self.forget(&record.key),
-            },
+        let key = record.key.clone();
+        let stored = outcome.as_ref().map_or_else(Error::found, |()| Ok(Some(record)))?;
+        // A new count must never be cached beside extents from before it, which a review may have narrowed.
+        match stored.filter(|_| !self.family.has_classes) {
+            Some(record) => drop(self.remember(self.layout_of(record), now)),
+            None => self.forget(&key),
         }
         outcome
     }
 
-    fn remember(&self, record: ShardRecord, read_at: Timestamp) -> Arc<ShardRecord> {
-        let record = Arc::new(record);
-        self.records.insert(record.key.clone(), record.clone(), read_at);
-        record
+    fn remember(&self, layout: Layout, read_at: Timestamp) -> Arc<Layout> {
+        let layout = Arc::new(layout);
+        self.layouts.insert(layout.record.key.clone(), layout.clone(), read_at);
+        layout
     }
 }

@@ -1,6 +1,6 @@
 //! Places rows on shards, registers them in the spans, and moves those that are throttled.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_table::{BATCH_SIZE, Backoff, Entity, Error, Result, Table, Throttle, Write, write_units};
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use crate::control::Round;
 use crate::records::{ShardRecord, day_of};
+use crate::sources::{Extent, Layout};
 use crate::{Shard, Shards};
 
 const CONCURRENT_BATCHES: usize = 8;
@@ -24,6 +25,11 @@ pub trait Sharded: Entity {
 
     /// The time that its sort key starts with.
     fn time(&self) -> Timestamp;
+
+    /// Which of its shard's partitions it goes to, in a family [with classes](crate::Family::with_classes).
+    fn class(&self) -> u8 {
+        0
+    }
 }
 
 struct Pending<E> {
@@ -71,7 +77,7 @@ impl Shards {
         // The count that last throttled, and how many rows are worth offering until it changes.
         let mut pace = None;
         while !pending.is_empty() {
-            let record = self.place(key, &mut pending, &mut backoff).await?;
+            let record = &self.place(key, &mut pending, &mut backoff).await?.record;
             pace = pace.filter(|(count, _)| *count == record.count);
             let offered = pace.map_or(pending.len(), |(_, rows)| pending.len().min(rows));
             let held_back = pending.split_off(offered);
@@ -103,7 +109,7 @@ impl Shards {
                     left.push(row);
                 }
             }
-            self.observe(&record, &round, &mut uncounted).await;
+            self.observe(record, &round, &mut uncounted).await;
             needs_reason = round.cause == Some(Throttle::Unexplained);
             let (taken, all_taken) = (offered - left.len(), left.is_empty());
             pace = match round.cause {
@@ -133,17 +139,17 @@ impl Shards {
         let (units, mut uncounted) = (pending[0].units, pending[0].units);
         let mut backoff = Backoff::until(deadline, table.ambient().random.clone());
         loop {
-            let record = self.place(key, &mut pending, &mut backoff).await?;
+            let record = &self.place(key, &mut pending, &mut backoff).await?.record;
             match write(&table.once(), &pending[0].row).await {
                 Ok(()) => {
-                    self.observe(&record, &Round { accepted: units, ..Round::default() }, &mut uncounted)
+                    self.observe(record, &Round { accepted: units, ..Round::default() }, &mut uncounted)
                         .await;
                     let [stored] = pending;
                     return Ok(stored.row);
                 }
                 Err(Error::Throttled(cause)) => {
                     let round = Round { accepted: 0, throttled: units, cause: Some(cause) };
-                    self.observe(&record, &round, &mut uncounted).await;
+                    self.observe(record, &round, &mut uncounted).await;
                     pending[0].seat += 1;
                     backoff.pause_or(Error::Throttled(cause)).await?;
                 }
@@ -153,37 +159,61 @@ impl Shards {
         }
     }
 
-    /// Gives each row a shard whose span covers it, and returns the record that says so.
+    /// Gives each row a shard where readers will look for it, and returns the records that say so.
     async fn place<E: Sharded>(
         &self,
         key: &str,
         rows: &mut [Pending<E>],
         backoff: &mut Backoff,
-    ) -> Result<Arc<ShardRecord>> {
+    ) -> Result<Arc<Layout>> {
         loop {
-            let record = self.cached(key).await?;
+            let layout = self.cached(key).await?;
             for row in rows.iter_mut() {
-                row.shard = (row.seat % u64::from(record.count.max(1))) as Shard;
+                row.shard = (row.seat % u64::from(layout.record.count.max(1))) as Shard;
                 row.row.set_shard(row.shard);
             }
-            if rows.iter().all(|row| record.covers(row.shard, row.day)) {
-                return Ok(record);
-            }
-
-            let mut widened = ShardRecord::clone(&record);
-            rows.iter().for_each(|row| widened.widen(row.shard, row.day));
-            // Every shard is about to get rows of today, so one write registers them all.
-            let today = day_of(self.table.now());
-            if rows.iter().any(|row| row.day == today) {
-                (0..record.count).for_each(|shard| widened.widen(shard, today));
-            }
-            match self.save(&self.table.once(), widened.clone(), None).await {
-                Ok(()) => return Ok(Arc::new(ShardRecord { version: widened.version + 1, ..widened })),
+            let registered = match self.family.has_classes {
+                true => self.add_extents(layout, rows).await,
+                false => self.widen_spans(layout, rows).await,
+            };
+            match registered {
                 Err(error) if error.is_condition_failed() => backoff.pause_or(Error::Contended).await?,
                 Err(error) if error.is_transient() => backoff.pause_or(error).await?,
-                Err(error) => return Err(error),
+                outcome => return outcome,
             }
         }
+    }
+
+    async fn add_extents<E: Sharded>(&self, layout: Arc<Layout>, rows: &[Pending<E>]) -> Result<Arc<Layout>> {
+        let is_new = |row: &&Pending<E>| !layout.sources.covers(row.shard, row.row.class(), row.day);
+        let new: BTreeSet<_> = rows.iter().filter(is_new).map(|row| (row.row.class(), row.day)).collect();
+        if new.is_empty() {
+            return Ok(layout);
+        }
+        let mut sources = layout.sources.clone();
+        // Any shard may get the next row, so one write registers them all.
+        for (class, day) in new {
+            sources.add(Extent { class, first: day, last: day, shards: layout.record.count.max(1) });
+        }
+        let saved = self.table.once().save(&mut sources).await;
+        self.forget(&sources.key);
+        saved.map(|()| layout)
+    }
+
+    async fn widen_spans<E: Sharded>(&self, layout: Arc<Layout>, rows: &[Pending<E>]) -> Result<Arc<Layout>> {
+        let record = &layout.record;
+        if rows.iter().all(|row| record.covers(row.shard, row.day)) {
+            return Ok(layout);
+        }
+        let mut widened = record.clone();
+        rows.iter().for_each(|row| widened.widen(row.shard, row.day));
+        // Every shard is about to get rows of today, so one write registers them all.
+        let today = day_of(self.table.now());
+        if rows.iter().any(|row| row.day == today) {
+            (0..record.count).for_each(|shard| widened.widen(shard, today));
+        }
+        self.save(&self.table.once(), widened.clone(), None).await?;
+        Ok(Arc::new(self.layout_of(ShardRecord { version: widened.version + 1, ..widened })))
     }
 }
 

@@ -1,0 +1,207 @@
+//! Which shards and classes of a key may hold rows, day by day.
+//!
+//! A span has one range of days for each shard, so two bursts make every day between them wide. Extents
+//! keep bursts apart. They are an item of their own, because release one's code would erase a new
+//! attribute of the shard record.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use evenkeel_table::Entity;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use crate::records::ShardRecord;
+use crate::{Shard, ShardTable};
+
+/// This keeps the item under 2 KB, however old the key is.
+const MOST_EXTENTS: usize = 48;
+
+/// One partition of a key, and days on which it may hold rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Source {
+    pub shard: Shard,
+    /// See [`Sharded::class`](crate::Sharded::class).
+    pub class: u8,
+    pub days: RangeInclusive<Date>,
+}
+
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = ShardTable, name = "sources", partition(family, key), sort("sources"))]
+pub(crate) struct SourceRecord {
+    pub family: String,
+    pub key: String,
+    pub extents: Vec<Extent>,
+    #[entity(version)]
+    pub version: u64,
+}
+
+/// From the first day to the last, this many shards may hold rows of this class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(u8, Date, Date, u16)", into = "(u8, Date, Date, u16)")]
+pub(crate) struct Extent {
+    pub class: u8,
+    pub first: Date,
+    pub last: Date,
+    pub shards: u16,
+}
+
+impl From<(u8, Date, Date, u16)> for Extent {
+    fn from((class, first, last, shards): (u8, Date, Date, u16)) -> Self {
+        Self { class, first, last, shards }
+    }
+}
+
+impl From<Extent> for (u8, Date, Date, u16) {
+    fn from(Extent { class, first, last, shards }: Extent) -> Self {
+        (class, first, last, shards)
+    }
+}
+
+impl Extent {
+    pub fn source(self, shard: Shard) -> Source {
+        Source { shard, class: self.class, days: self.first..=self.last }
+    }
+
+    fn joined(self, other: Self) -> Self {
+        let (first, last) = (self.first.min(other.first), self.last.max(other.last));
+        Self { first, last, shards: self.shards.max(other.shards), ..self }
+    }
+
+    /// The days of shards that joining would add, which readers would then ask in vain.
+    fn waste_of_joining(self, other: Self) -> Option<i64> {
+        let size =
+            |it: Self| (it.last.duration_since(it.first).as_hours() / 24 + 1).max(0) * i64::from(it.shards);
+        let (first, last) = (self.first.max(other.first), self.last.min(other.last));
+        let shared = Self { first, last, shards: self.shards.min(other.shards), ..self };
+        (self.class == other.class)
+            .then(|| size(self.joined(other)) + size(shared) - size(self) - size(other))
+    }
+}
+
+impl SourceRecord {
+    pub fn empty(family: &str, key: &str) -> Self {
+        Self { family: family.into(), key: key.into(), extents: Vec::new(), version: 0 }
+    }
+
+    /// Shard 0 of class 0 is always read, so it needs no extent.
+    pub fn covers(&self, shard: Shard, class: u8, day: Date) -> bool {
+        let covers =
+            |it: &Extent| it.class == class && shard < it.shards && (it.first..=it.last).contains(&day);
+        (shard, class) == (0, 0) || self.extents.iter().any(covers)
+    }
+
+    /// Whatever was covered stays so.
+    pub fn add(&mut self, mut new: Extent) {
+        if (new.class, new.shards) == (0, 1) {
+            return;
+        }
+        while let Some(free) = self.extents.iter().position(|old| old.waste_of_joining(new) == Some(0)) {
+            new = new.joined(self.extents.remove(free));
+        }
+        self.extents.insert(self.extents.partition_point(|old| *old < new), new);
+        if self.extents.len() > MOST_EXTENTS {
+            let waste = |(at, pair): (usize, &[Extent])| Some((pair[0].waste_of_joining(pair[1])?, at));
+            if let Some((_, at)) = self.extents.windows(2).enumerate().filter_map(waste).min() {
+                let next = self.extents.remove(at + 1);
+                self.extents[at] = self.extents[at].joined(next);
+            }
+        }
+    }
+}
+
+/// A key's two records, as one read gave them.
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub record: ShardRecord,
+    pub sources: SourceRecord,
+}
+
+impl Layout {
+    /// Every source that may hold rows of these days, cut to them. One partition's never overlap.
+    pub fn sources_on(&self, days: &RangeInclusive<Date>) -> Vec<Source> {
+        let always = Source { shard: 0, class: 0, days: days.clone() };
+        let spans = self.record.spans.iter().map(|(shard, span)| span.source(*shard));
+        let extents = self.sources.extents.iter().flat_map(|it| (0..it.shards).map(|shard| it.source(shard)));
+        let mut by_start = BTreeMap::new();
+        for Source { shard, class, days: own } in [always].into_iter().chain(spans).chain(extents) {
+            let (first, last) = (*own.start().max(days.start()), *own.end().min(days.end()));
+            if first <= last {
+                let known = by_start.entry((shard, class, first)).or_insert(last);
+                *known = last.max(*known);
+            }
+        }
+
+        let mut sources = Vec::<Source>::new();
+        for ((shard, class, first), last) in by_start {
+            let continues = |it: &&mut Source| {
+                (it.shard, it.class) == (shard, class)
+                    && it.days.end().tomorrow().ok().is_none_or(|next| first <= next)
+            };
+            match sources.last_mut().filter(continues) {
+                Some(source) => source.days = *source.days.start()..=last.max(*source.days.end()),
+                None => sources.push(Source { shard, class, days: first..=last }),
+            }
+        }
+        sources
+    }
+
+    /// Whether a shard that writers no longer use may still hold rows.
+    pub fn has_retired(&self) -> bool {
+        let is_wider = |extent: &Extent| extent.shards > self.record.count;
+        self.record.retired().next().is_some() || self.sources.extents.iter().any(is_wider)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use evenkeel_table::{Stored, item_size};
+    use jiff::ToSpan;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn day(number: i32) -> Date {
+        jiff::civil::date(2026, 1, 1) + number.days()
+    }
+
+    fn layout(writes: &[(u8, i32, u16)]) -> Layout {
+        let mut sources = SourceRecord::empty("device", &"d".repeat(128));
+        for &(class, number, shards) in writes {
+            sources.add(Extent { class, first: day(number), last: day(number), shards });
+        }
+        Layout { record: ShardRecord::initial("device", "d"), sources }
+    }
+
+    #[test]
+    fn years_of_steady_writing_and_some_bursts_stay_apart() {
+        let steady = (0..2_000).map(|number| (8, number, 1));
+        let bursts = (0..30).flat_map(|burst| [4, 16, 64].map(|shards| (2, burst * 60, shards)));
+        let layout = layout(&Vec::from_iter(steady.chain(bursts)));
+        assert_eq!(layout.sources.extents.len(), 31);
+        assert_eq!([30, 60].map(|number| layout.sources_on(&(day(number)..=day(number))).len()), [2, 66]);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::with_cases(40) })]
+
+        #[test]
+        fn whatever_was_registered_is_read_once_and_the_record_stays_small(
+            writes in prop::collection::vec((0..4_u8, 0..150, 1..9_u16), 0..200),
+            (from, to) in (0..80, 60..150),
+        ) {
+            let layout = layout(&writes);
+            prop_assert!(item_size(&layout.sources.to_item().unwrap()) < 2_048);
+            let sources = layout.sources_on(&(day(from)..=day(to)));
+            for (class, number, shards) in writes {
+                for shard in 0..shards {
+                    prop_assert!(layout.sources.covers(shard, class, day(number)));
+                    let holds = |it: &&Source| (it.shard, it.class) == (shard, class) && it.days.contains(&day(number));
+                    prop_assert_eq!(sources.iter().filter(holds).count(), usize::from((from..=to).contains(&number)));
+                }
+            }
+        }
+    }
+}
