@@ -133,6 +133,8 @@ Globals:
         BACKEND_ONLY: !Ref BackendOnly
         # Leases and delayed deletes rely on this being longer than every function's Timeout.
         GRACE_PERIOD: 10m
+        # Release one's archiver drops a pack, so none may expire while an upgrade could still have one running.
+        MIN_PACK_LIFETIME: 1h
 
 Resources:
   # ---- Storage ----
@@ -340,6 +342,8 @@ Resources:
 
   ApiFunction:
     Type: AWS::Serverless::Function
+    # An upgrade reaches the functions that must understand its items before the one that writes them.
+    DependsOn: [ArchiverFunction, RebalancerFunction, CompactorFunction, PurgerFunction]
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: api}

@@ -1,5 +1,7 @@
 //! An HTTP client that reads like the contract.
 
+use evenkeel_table::Random;
+use futures::{StreamExt, stream};
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
@@ -37,6 +39,12 @@ impl Answer {
 
 pub fn reading(time: impl serde::Serialize, value: impl serde::Serialize) -> Value {
     json!({"time": time, "values": {"v": value}})
+}
+
+/// A reading with some 900 bytes that do not compress, so that even in a pack it costs about a write unit.
+pub fn heavy_reading(time: impl serde::Serialize, number: i64) -> Value {
+    let noise = Random::seeded(number.unsigned_abs()).bytes::<900>();
+    json!({"time": time, "values": {"v": number, "noise": hex::encode(noise)}})
 }
 
 impl Client {
@@ -166,6 +174,13 @@ impl Client {
 
     pub async fn store(&self, device: &str, readings: impl IntoIterator<Item = Value>) -> u64 {
         self.post_readings(device, readings).await.is(200)["stored"].as_u64().unwrap()
+    }
+
+    /// Sends each reading in a request of its own, so that each is an item.
+    pub async fn store_alone(&self, device: &str, readings: impl IntoIterator<Item = Value>) {
+        stream::iter(readings)
+            .for_each_concurrent(8, async |reading| _ = self.store(device, [reading]).await)
+            .await;
     }
 
     /// The `v` of each reading that a query finds.

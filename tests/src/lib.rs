@@ -8,6 +8,6 @@ mod roles;
 mod tap;
 mod world;
 
-pub use client::{Answer, Client, reading};
+pub use client::{Answer, Client, heavy_reading, reading};
 pub use tap::{Fault, Seen, Tap};
 pub use world::{DAY, MINUTE, World, external_endpoint};

@@ -46,6 +46,7 @@ impl Settings {
         dating.cache_lifetime = duration("CACHE_LIFETIME", dating.cache_lifetime)?;
         dating.grace = duration("GRACE_PERIOD", dating.grace)?;
         iot.retention = duration("READING_RETENTION", iot.retention)?;
+        iot.min_pack_lifetime = duration("MIN_PACK_LIFETIME", iot.min_pack_lifetime)?;
         iot.grace = duration("GRACE_PERIOD", iot.grace)?;
 
         let identity = IdentityRules {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use aws_lambda_events::dynamodb::{Event, EventRecord};
 use aws_lambda_events::streams::{DynamoDbBatchItemFailure, DynamoDbEventResponse};
 use evenkeel_dating::Like;
-use evenkeel_iot::Row;
+use evenkeel_iot::DataItem;
 use evenkeel_table::{Error, Stored};
 use futures::{StreamExt, stream};
 
@@ -97,14 +97,14 @@ impl Functions {
 
     async fn archive_expired<'a>(&self, records: &'a [EventRecord]) -> Result<Leftovers<'a>> {
         let expired = || records.iter().filter(|record| is_ttl_removal(record));
-        let (mut rows, mut unreadable) = (Vec::new(), Vec::new());
+        let (mut items, mut unreadable) = (Vec::new(), Vec::new());
         for record in expired() {
-            match removed_row(record) {
-                Ok(row) => rows.push(row),
+            match removed_item(record) {
+                Ok(item) => items.push(item),
                 Err(cause) => unreadable.push((record, cause)),
             }
         }
-        match self.iot.archive_rows(rows).await {
+        match self.iot.archive_items(items).await {
             Ok(()) => Ok(Leftovers { unreadable, retry_from: None }),
             Err(error) if error.is_transient() => {
                 Ok(Leftovers { unreadable: Vec::new(), retry_from: expired().next().zip(Some(error.into())) })
@@ -123,13 +123,13 @@ fn is_ttl_removal(record: &EventRecord) -> bool {
     record.event_name == "REMOVE" && by_ttl
 }
 
-fn removed_row(record: &EventRecord) -> Result<Row, Error> {
+fn removed_item(record: &EventRecord) -> Result<DataItem, Error> {
     if record.change.old_image.is_empty() {
         return Err(Error::Corrupt("a TTL removal has no old image".into()));
     }
-    let row = Row::from_item(record.change.old_image.clone().into())?;
+    let item = DataItem::from_item(record.change.old_image.clone().into())?;
     // The stream has the item's last copy, and a later release may know its type.
-    let row = row.ok_or_else(|| Error::Corrupt("a TTL removal is of an unknown type".into()))?;
-    row.reading()?;
-    Ok(row)
+    let item = item.ok_or_else(|| Error::Corrupt("a TTL removal is of an unknown type".into()))?;
+    item.readings()?;
+    Ok(item)
 }

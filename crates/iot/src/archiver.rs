@@ -9,23 +9,39 @@ use jiff::civil::Date;
 
 use crate::day::ArchivedDay;
 use crate::tag::Tag;
-use crate::{Device, Iot, Result, Row};
+use crate::{DataItem, Device, Iot, Result, Row};
 
 const CONCURRENT_DEVICES: usize = 16;
 const CONCURRENT_DAYS: usize = 4;
+/// A stream batch of packs can decode to far more than a function's memory. So a day is written in
+/// objects of at most the first weight, and only one day at a time holds more than the second.
+const OBJECT_WEIGHT: usize = 8 << 20;
+const LIGHT_WEIGHT: usize = 512 << 10;
+
+type HeavyTurn = tokio::sync::Mutex<()>;
 
 impl Iot {
-    /// Returns once every row is in S3, or was dropped because its device is deleted. Safe to
-    /// repeat, with the same rows or others among them.
+    /// As [`Iot::archive_items`], for rows alone.
     pub async fn archive_rows(&self, rows: Vec<Row>) -> Result<()> {
-        let mut devices = BTreeMap::<(Id, Tag), BTreeMap<Date, Vec<Reading>>>::new();
-        for row in rows {
-            let reading = row.reading()?;
-            let days = devices.entry((row.device, row.registration)).or_default();
-            days.entry(utc_day(row.time)).or_default().push(reading);
+        self.archive_items(rows.into_iter().map(DataItem::Row).collect()).await
+    }
+
+    /// Returns once every reading is in S3, or was dropped because its device is deleted. Safe to
+    /// repeat, with the same items or others among them.
+    pub async fn archive_items(&self, items: Vec<DataItem>) -> Result<()> {
+        let mut devices = BTreeMap::<(Id, Tag), BTreeMap<Date, Vec<DataItem>>>::new();
+        for item in items {
+            let (id, registration, first) = item.origin();
+            devices
+                .entry((id.clone(), registration))
+                .or_default()
+                .entry(utc_day(first))
+                .or_default()
+                .push(item);
         }
+        let turn = HeavyTurn::default();
         let jobs: Vec<_> =
-            devices.into_iter().map(|((id, tag), days)| self.archive_device(id, tag, days)).collect();
+            devices.into_iter().map(|((id, tag), days)| self.archive_device(id, tag, days, &turn)).collect();
         stream::iter(jobs).buffer_unordered(CONCURRENT_DEVICES).try_collect().await
     }
 
@@ -33,23 +49,49 @@ impl Iot {
         &self,
         id: Id,
         registration: Tag,
-        days: BTreeMap<Date, Vec<Reading>>,
+        days: BTreeMap<Date, Vec<DataItem>>,
+        turn: &HeavyTurn,
     ) -> Result<()> {
         let metrics = &self.control.ambient().metrics;
-        let count = days.values().map(Vec::len).sum();
+        let count = days.values().flatten().map(|item| Ok(item.content()?.count())).sum::<Result<_>>()?;
         if !self.is_registered(&id, registration).await? {
             metrics.count("ReadingsDropped", count);
             return Ok(());
         }
         let id = &id;
-        let archive_day = |(date, readings)| async move {
+        let archive_day = |(date, items)| async move {
             self.mark_day(id, registration, date).await?;
-            Result::<()>::Ok(self.archive.write(id.as_str(), registration.0, readings).await?)
+            self.write_objects(id, registration, items, turn).await
         };
         let jobs: Vec<_> = days.into_iter().map(archive_day).collect();
         stream::iter(jobs).buffer_unordered(CONCURRENT_DAYS).try_collect::<()>().await?;
         metrics.count("ReadingsArchived", count);
         Ok(())
+    }
+
+    async fn write_objects(
+        &self,
+        id: &Id,
+        registration: Tag,
+        mut items: Vec<DataItem>,
+        turn: &HeavyTurn,
+    ) -> Result<()> {
+        items.sort_by_key(|item| item.origin().2);
+        let (mut readings, mut weight, mut held_turn) = (Vec::new(), 0, None);
+        for item in items {
+            if weight > LIGHT_WEIGHT && held_turn.is_none() {
+                held_turn = Some(turn.lock().await);
+            }
+            let more = item.readings()?;
+            let more_weight: usize = more.iter().map(Reading::weight).sum();
+            if weight + more_weight > OBJECT_WEIGHT {
+                self.archive.write(id.as_str(), registration.0, std::mem::take(&mut readings)).await?;
+                weight = 0;
+            }
+            readings.extend(more);
+            weight += more_weight;
+        }
+        Ok(self.archive.write(id.as_str(), registration.0, readings).await?)
     }
 
     async fn is_registered(&self, id: &Id, registration: Tag) -> Result<bool> {

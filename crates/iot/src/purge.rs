@@ -5,12 +5,15 @@
 
 use evenkeel_shard::work_through;
 use evenkeel_table::{Query, Stored, Table};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::civil::Date;
 use tokio::time::Instant;
 
 use crate::day::{ArchivedDay, Step};
-use crate::{Device, Iot, Result, Row};
+use crate::{DataItem, Device, Iot, Result};
 
 const CONCURRENT_DEVICES: usize = 4;
+const CONCURRENT_PARTITIONS: usize = 4;
 const ITEMS_PER_READ: usize = 1_000;
 
 impl Iot {
@@ -48,11 +51,14 @@ impl Iot {
 
     /// Returns whether it reached the end in time.
     async fn purge_readings(&self, device: &Device, is_last_pass: bool, deadline: Instant) -> Result<bool> {
-        for shard in self.shards.in_use(device.id.as_str()).await? {
-            if !delete_range(&self.data, Row::query(&device.id, device.registration, shard), deadline).await?
-            {
-                return Ok(false);
-            }
+        let mut sources = self.shards.sources(device.id.as_str(), Date::MIN..=Date::MAX).await?;
+        sources.dedup_by_key(|source| (source.shard, source.class));
+        let empty = |source| delete_range(&self.data, DataItem::in_partition(device, source), deadline);
+        let deletions: Vec<_> = sources.iter().map(empty).collect();
+        let finished: Vec<_> =
+            stream::iter(deletions).buffer_unordered(CONCURRENT_PARTITIONS).try_collect().await?;
+        if finished.contains(&false) {
+            return Ok(false);
         }
         for day in self.control.all(ArchivedDay::query(&device.id).within(device.registration)).await? {
             if Instant::now() >= deadline {

@@ -1,15 +1,12 @@
 //! One read over both tiers: DynamoDB, then the archived days, then S3, as rows move that way.
 
-use evenkeel_series::{Position, Reading, Selection, Window};
-use evenkeel_shard::Shard;
-use evenkeel_table::{CursorScope, Order, Page, PageRequest, Query};
+use evenkeel_series::{Position, Reading, Selection, Window, day_ends};
+use evenkeel_table::{CursorScope, Order, Page, PageRequest};
 use jiff::Timestamp;
-use jiff::civil::{Date, Time};
-use jiff::tz::Offset;
+use jiff::civil::Date;
 
 use crate::day::ArchivedDay;
-use crate::tag::Tag;
-use crate::{Device, Error, Iot, Result, Row};
+use crate::{Device, Error, Iot, Result};
 
 /// A page's readings take at most this much JSON, which leaves room for the envelope in 4 MB.
 pub(crate) const PAGE_BYTES: usize = 3_990_000;
@@ -41,22 +38,6 @@ impl Range {
         let order = if self.order == Order::Ascending { "asc" } else { "desc" };
         CursorScope::new(&[&view, &device.id, &device.registration, &from, &to, &order])
     }
-
-    fn query(&self, device: &Device, shard: Shard, after: Option<Position>) -> Query<Row> {
-        let mut query = Row::query(&device.id, device.registration, shard).order(self.order);
-        if let Some(from) = self.from {
-            query = query.since(from);
-        }
-        if let Some(to) = self.to {
-            query = query.before(to);
-        }
-        let last = after
-            .map(|after| Row::key(&device.id, device.registration, shard, after.time, Tag(after.digest)));
-        match last.as_ref().and_then(|key| key.sort()) {
-            Some(sort_key) => query.after_key(sort_key),
-            None => query,
-        }
-    }
 }
 
 /// Every reading of a range, from a position up to `end`, or to the range's own end if that is `None`.
@@ -73,13 +54,7 @@ impl Iot {
         // One more than the limit, so that a last page has no cursor.
         let stretch = self.stretch(device, range, scope.open(page)?, page.limit.saturating_add(1)).await?;
         let Stretch { readings: mut items, mut end } = stretch;
-        let mut bytes = 0;
-        let fits = |reading: &&Reading| {
-            bytes +=
-                json_cost(reading.values()) + r#"{"time":"0000-00-00T00:00:00.000000000Z","values":},"#.len();
-            bytes <= PAGE_BYTES
-        };
-        let fitting = items.iter().take(page.limit).take_while(fits).count();
+        let fitting = fitting(&items[..items.len().min(page.limit)]);
         if fitting < items.len() {
             items.truncate(fitting);
             end = items.last().map(Reading::position);
@@ -108,14 +83,7 @@ impl Iot {
         let window = Window::new(range.from, range.to, range.order == Order::Descending);
         let window = after.map_or(window, |after| window.after(after));
         let mut selection = Selection::new(window, count, MAX_WEIGHT);
-
-        let query = |shard| range.query(device, shard, after);
-        let mut rows = self.shards.merge(&self.data, device.id.as_str(), window.days(), query).await?;
-        while selection.end().is_none() && !rows.is_done() {
-            for row in rows.take(selection.room()).await?.into_iter().filter_map(|row| row.entity) {
-                selection.offer(row.reading()?);
-            }
-        }
+        self.select_stored(device, after, &mut selection).await?;
         self.select_archived(device, range.order, &mut selection).await?;
         Ok(Stretch { end: selection.end(), readings: selection.finish() })
     }
@@ -131,7 +99,8 @@ impl Iot {
                 break;
             }
             if number == MAX_DAYS {
-                selection.stop_at(far_edge(days[number - 1].date, order));
+                let (first, last) = day_ends(days[number - 1].date);
+                selection.stop_at(selection.window().near_end(last, first));
                 break;
             }
             let mut backoff = self.control.backoff();
@@ -147,12 +116,21 @@ impl Iot {
     }
 }
 
-/// The last position of a day that a reader in this direction meets.
-fn far_edge(date: Date, order: Order) -> Position {
-    let at = |time| Offset::UTC.to_timestamp(date.to_datetime(time)).unwrap_or(Timestamp::MAX);
-    match order {
-        Order::Ascending => Position::last_at(at(Time::MAX)),
-        Order::Descending => Position::first_at(at(Time::MIN)),
+/// How many of these readings fit in one page.
+fn fitting(readings: &[Reading]) -> usize {
+    const ENVELOPE: usize = r#"{"time":"0000-00-00T00:00:00.000000000Z","values":},"#.len();
+    let by = |cost: fn(&Reading) -> usize| {
+        let mut bytes = 0;
+        let fits = |reading: &&Reading| {
+            bytes += ENVELOPE + cost(reading);
+            bytes <= PAGE_BYTES
+        };
+        readings.iter().take_while(fits).count()
+    };
+    // Measuring means writing each reading out, so it is done only where the page might be too large.
+    match by(|reading| reading.values().json_bound()) {
+        all if all == readings.len() => all,
+        _ => by(|reading| json_cost(reading.values())),
     }
 }
 

@@ -1,4 +1,4 @@
-//! A reading as an item of the DATA table.
+//! One reading as an item of the DATA table, as release one wrote them. They are still read.
 
 use evenkeel_series::{Position, Reading};
 use evenkeel_shard::{Shard, Sharded};

@@ -8,9 +8,10 @@ use evenkeel_table::{Cache, Id, Table};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::{DataTable, Device, Result, Row};
+use crate::partition::items_of;
+use crate::{DataTable, Device, Result};
 
-const DEVICES: Family = Family::of_table_keys("device");
+const DEVICES: Family = Family::of_table_keys("device").with_classes();
 const CACHED_DEVICES: u64 = 20_000;
 
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +19,8 @@ const CACHED_DEVICES: u64 = 20_000;
 pub struct Settings {
     /// How long a reading stays in DynamoDB.
     pub retention: Duration,
+    /// No pack expires sooner than this after it arrives, however old its readings are.
+    pub min_pack_lifetime: Duration,
     /// Longer than any request or function runs. Whatever they might still rely on is kept this long.
     pub grace: Duration,
     pub policy: Policy,
@@ -28,6 +31,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             retention: Duration::from_secs(90 * 86_400),
+            min_pack_lifetime: Duration::ZERO,
             grace: Duration::from_secs(600),
             policy: Policy::default(),
             compaction: CompactionLimits::default(),
@@ -70,14 +74,14 @@ impl Iot {
 
     /// Lowers quiet devices' counts, and returns how many devices it looked at.
     pub async fn review_shards(&self, deadline: Instant) -> Result<usize> {
-        let is_empty = |key: String, shard| async move {
+        let is_empty = |key: String, source| async move {
             let Ok(id) = key.parse::<Id>() else { return Ok(false) };
             match self.control.get(Device::key(&id)).await? {
-                Some(device) => self.data.is_empty(Row::query(&id, device.registration, shard)).await,
+                Some(device) => self.data.is_empty(items_of(&device, &source)).await,
                 None => Ok(true),
             }
         };
-        Ok(self.shards.review(deadline, is_empty).await?)
+        Ok(self.shards.review_sources(deadline, is_empty).await?)
     }
 
     pub fn now(&self) -> Timestamp {

@@ -53,7 +53,8 @@ impl Options {
             stack_name: "evenkeel".into(),
             dynamodb_endpoint: None,
             in_memory: false,
-            variables: BTreeMap::new(),
+            // That wait is for functions of an earlier release, and none of them runs here.
+            variables: [("MIN_PACK_LIFETIME".into(), "0s".into())].into(),
             compaction: CompactionLimits::default(),
             capacity: None,
             api_instances: 1,

@@ -20,7 +20,7 @@ pub async fn fill_archive(world: &World, readings: Vec<Reading>) {
 
 /// Stores readings `numbers`, and takes them out of DynamoDB as TTL would, giving their stream records.
 pub async fn expired_records(world: &World, numbers: impl Iterator<Item = i64>, spacing: i64) -> Vec<Value> {
-    world.store("d", numbers.map(|n| reading(n * spacing, n))).await;
+    world.store_alone("d", numbers.map(|n| reading(n * spacing, n))).await;
     let rows = world.items("DataTable").await;
     for row in &rows {
         world.delete_item("DataTable", row).await;

@@ -67,7 +67,7 @@ async fn a_bad_parameter_is_refused_by_name() {
     let world = with_device().await;
     for query in [
         "limit=0",
-        "limit=1001",
+        "limit=10001",
         "limit=ten",
         "limit=1&limit=2",
         "order=up",

@@ -28,6 +28,8 @@ use crate::streams::{deliver, ttl_removal};
 
 const STEPS: usize = 40;
 const FAULT_RATE: f64 = 0.12;
+/// How often a writer dies after it has registered its packs, and before it has written them all.
+const DEATH_RATE: f64 = 0.08;
 const STALE_RATE: f64 = 0.5;
 const SKEW_SECONDS: i64 = 20;
 const GRACE: Duration = Duration::from_secs(11 * 60);
@@ -86,9 +88,16 @@ impl Run {
 
     fn inject(&mut self) {
         let mut random = self.random.fork();
-        self.world.tap.inject(move |_| match random.random_bool(FAULT_RATE) {
-            true => FAULTS.choose(&mut random).cloned(),
-            false => random.random_bool(STALE_RATE).then_some(Fault::Stale),
+        self.world.tap.inject(move |call| {
+            let writes_packs =
+                call.function == "api" && call.resource == "DataTable" && call.operation != "Query";
+            if writes_packs && random.random_bool(DEATH_RATE) {
+                Some(Fault::Refused)
+            } else if random.random_bool(FAULT_RATE) {
+                FAULTS.choose(&mut random).cloned()
+            } else {
+                random.random_bool(STALE_RATE).then_some(Fault::Stale)
+            }
         });
     }
 
@@ -230,14 +239,14 @@ async fn the_invariants_hold_under_every_fault() {
 /// Breaks one of the design's rules, as a bug would.
 #[derive(Clone, Copy, Debug)]
 enum Sabotage {
-    /// Readers take spans from an eventually consistent read.
-    StaleSpans,
+    /// Readers take the sources from an eventually consistent read.
+    StaleSources,
     /// A stream record is acknowledged before its reading is in S3.
     LostObjects,
     /// A match is written without checking that both likes are live.
     UncheckedMatches,
-    /// A shard record is saved over whatever another writer has just put there.
-    UnlockedSpans,
+    /// The record of sources is saved over whatever another writer has just put there.
+    UnlockedSources,
 }
 
 impl Layer for Sabotage {
@@ -246,11 +255,13 @@ impl Layer for Sabotage {
             let mut request = call.json();
             match (self, call.function, call.operation()) {
                 (Self::LostObjects, "archiver", None) => reply(200, ""),
-                (Self::StaleSpans, "api", Some("GetItem")) if request["Key"]["sk"]["S"] == "shards" => {
+                (Self::StaleSources, "api", Some("Query")) if request.to_string().contains(r#""shards""#) => {
                     request["ConsistentRead"] = false.into();
-                    next.send(call.with("GetItem", &request)).await
+                    next.send(call.with("Query", &request)).await
                 }
-                (Self::UnlockedSpans, "api", Some("PutItem")) if request["Item"]["sk"]["S"] == "shards" => {
+                (Self::UnlockedSources, "api", Some("PutItem"))
+                    if request["Item"]["sk"]["S"] == "sources" =>
+                {
                     request.as_object_mut().unwrap().retain(|name, _| name == "TableName" || name == "Item");
                     next.send(call.with("PutItem", &request)).await
                 }
@@ -275,10 +286,10 @@ async fn the_checker_catches_a_broken_invariant() {
         panic!("{sabotage:?} went unnoticed");
     };
     let cases = [
-        (Sabotage::StaleSpans, "lost"),
+        (Sabotage::StaleSources, "lost"),
         (Sabotage::LostObjects, "lost"),
         (Sabotage::UncheckedMatches, "matches"),
-        (Sabotage::UnlockedSpans, "lost"),
+        (Sabotage::UnlockedSources, "lost"),
     ];
     futures::future::join_all(cases.map(catch)).await;
 }

@@ -26,6 +26,7 @@ async fn store_one_of_everything() -> World {
     world.expire().await;
     world.set_shards("온도계-1", 2).await;
     world.store("온도계-1", (0..4).map(|n| reading(1_767_225_600 + n, n))).await;
+    world.store("온도계-1", [reading(1_767_225_610, 10)]).await;
     world.delete("/v1/users/gone/dating").await.is(202);
     world.like("ann", "bob").await;
     world.like("bob", "ann").await;

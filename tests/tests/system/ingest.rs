@@ -19,6 +19,11 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+/// No pack crosses midnight, so each of these is an item.
+pub fn one_a_day(count: i64) -> impl Iterator<Item = Value> {
+    (0..count).map(|n| reading(n * 86_400, n))
+}
+
 fn batch_of(reading: &str) -> String {
     format!(r#"{{"readings": [{{"time": 1, "values": {{"ok": 1}}}}, {reading}]}}"#)
 }
@@ -51,7 +56,7 @@ async fn unprocessed_items_are_sent_again() {
     world.tap.inject(move |call| {
         (call.operation == "BatchWriteItem" && batches.next() < Some(4)).then_some(Fault::Unprocessed(10))
     });
-    assert_eq!(world.store("d", (0..100).map(|n| reading(n, n))).await, 100);
+    assert_eq!(world.store("d", one_a_day(100)).await, 100);
     assert_eq!(world.numbers("d", "").await, Vec::from_iter(0..100));
 }
 
@@ -63,11 +68,11 @@ async fn items_that_stay_unprocessed_give_503_and_a_resend_completes_it() {
         ("PutItem", "DataTable") => Some(Fault::Throttled("TableWriteAccountLimitExceeded")),
         _ => None,
     });
-    let answer = world.post_readings("d", (0..100).map(|n| reading(n, n))).await;
+    let answer = world.post_readings("d", one_a_day(100)).await;
     assert_eq!(answer.headers["retry-after"], "1");
     answer.refuses(503, "again");
     world.tap.heal();
-    assert_eq!(world.store("d", (0..100).map(|n| reading(n, n))).await, 100);
+    assert_eq!(world.store("d", one_a_day(100)).await, 100);
     assert_eq!(world.numbers("d", "").await, Vec::from_iter(0..100));
 }
 
@@ -78,7 +83,7 @@ async fn a_throttled_request_retries_a_few_rows_and_not_all_of_them() {
     world.tap.inject(move |call| {
         is_data_write(call).then_some(Fault::Throttled("TableWriteAccountLimitExceeded"))
     });
-    world.post_readings("d", (0..1_000).map(|n| reading(n, n))).await.refuses(503, "again");
+    world.post_readings("d", one_a_day(1_000)).await.refuses(503, "again");
     // Forty batches at first, and then one for each pause.
     let batches = world.tap.take().into_iter().filter(is_data_write).count();
     assert!((41..100).contains(&batches), "{batches}");
@@ -111,7 +116,7 @@ async fn key_parts_never_collide() {
     for (device, first) in [("d1", 0), ("d10", 100), ("D1", 200)] {
         world.register(device).await;
         world.set_shards(device, if first == 0 { 12 } else { 1 }).await;
-        world.store(device, (first..first + 60).map(|n| reading(n, n))).await;
+        world.store(device, (first..first + 60).map(|n| reading(n * 40_000, n))).await;
     }
     for (device, first) in [("d1", 0), ("d10", 100), ("D1", 200)] {
         assert_eq!(world.numbers(device, "").await, Vec::from_iter(first..first + 60));

@@ -15,6 +15,7 @@ mod fault_run;
 mod formats;
 mod ingest;
 mod modelling;
+mod packs;
 mod paging;
 mod released;
 mod series_model;

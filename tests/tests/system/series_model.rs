@@ -7,7 +7,7 @@ use evenkeel_tests::{World, reading};
 use jiff::Timestamp;
 use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::seq::IteratorRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 use serde_json::{Value, json};
 
 const DAY_MILLIS: i64 = 86_400_000;
@@ -30,25 +30,32 @@ impl Series {
         Self { device, sent: RefCell::default(), acknowledged: RefCell::default() }
     }
 
-    /// Sends new readings and some resends, after sometimes changing the shard count.
+    /// Sends new readings and a run of earlier ones, cut anywhere, after sometimes changing the shard count.
     pub async fn write(&self, world: &World, mut random: StdRng) {
         if random.random_bool(0.2) {
             let settings = json!({"count": random.random_range(1..6), "mode": "auto"}).to_string();
             world.insist("PUT", &format!("/v1/devices/{}/shards", self.device), &settings).await.is(200);
         }
         let start = if random.random() { LONG_AGO } else { world.now().as_millisecond() - 3 * DAY_MILLIS };
-        let mut points: Vec<_> = self.sent.borrow().iter().copied().sample(&mut random, 2);
+        let (skipped, resent) =
+            (random.random_range(0..=self.sent.borrow().len()), random.random_range(0..6));
+        let mut points: Vec<_> = self.sent.borrow().iter().skip(skipped).take(resent).copied().collect();
+        // Writers start from the same few instants, so their packs overlap, in several classes.
+        let start = start / DAY_MILLIS * DAY_MILLIS - 10;
+        let step = *[0, 1, 1_000, DAY_MILLIS / 8].choose(&mut random).unwrap();
         for _ in 0..random.random_range(1..12) {
-            points.push((start + random.random_range(0..24) * DAY_MILLIS / 8, random.random_range(0..1_000)));
+            points.push((start + random.random_range(0..24) * step, random.random_range(0..1_000)));
         }
         self.sent.borrow_mut().extend(&points);
         let body =
             json!({"readings": Value::from_iter(points.iter().map(|(time, value)| reading(time, value)))});
-        world
-            .insist("POST", &format!("/v1/devices/{}/readings", self.device), &body.to_string())
-            .await
-            .is(200);
-        self.acknowledged.borrow_mut().extend(points);
+        let answer =
+            world.insist("POST", &format!("/v1/devices/{}/readings", self.device), &body.to_string()).await;
+        // A writer that died promised nothing, and may have stored some.
+        if answer.status != 500 {
+            answer.is(200);
+            self.acknowledged.borrow_mut().extend(points);
+        }
     }
 
     /// Reads a random range. While readings are `moving` through the stream, expired ones may be missed.

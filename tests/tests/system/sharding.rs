@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use evenkeel_functions::Job;
 use evenkeel_local::Capacity;
-use evenkeel_tests::{DAY, MINUTE, Seen, World, reading};
+use evenkeel_tests::{DAY, MINUTE, Seen, World, heavy_reading, reading};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use crate::ingest::with_device;
@@ -16,10 +17,10 @@ async fn gated(capacity: Capacity) -> World {
     World::with(|options| (options.capacity, options.api_instances) = (Some(capacity), 3)).await
 }
 
-/// Sends readings as fast as they are taken, and again after each 503.
+/// Sends readings of a write unit each as fast as they are taken, and again after each 503.
 async fn flood(world: &World, device: &str, start: Timestamp, numbers: Range<i64>) {
     let send = async |first: i64| {
-        let batch = || (first..first + 25).map(|n| reading(start.as_millisecond() + n, n));
+        let batch = || (first..first + 25).map(|n| heavy_reading(start.as_millisecond() + n, n));
         while world.post_readings(device, batch()).await.status != 200 {}
     };
     stream::iter(numbers.step_by(25)).for_each_concurrent(8, send).await;
@@ -29,7 +30,7 @@ async fn shards(world: &World, path: &str) -> Value {
     world.get(&format!("/v1/{path}/shards")).await.is(200)
 }
 
-fn data_queries(world: &World) -> Vec<Seen> {
+pub fn data_queries(world: &World) -> Vec<Seen> {
     world
         .tap
         .take()
@@ -144,7 +145,7 @@ async fn a_read_asks_only_the_shards_of_its_days_and_fetches_little_more_than_it
     let (today, ms) = (world.now(), world.now().as_millisecond());
     world.store("d", [reading(today - 2 * DAY, -1)]).await;
     world.set_shards("d", 32).await;
-    world.store("d", (0..4_000).map(|n| reading(ms + n, n))).await;
+    world.store_alone("d", (0..4_000).map(|n| reading(ms + n, n))).await;
     world.set_shards("d", 1).await;
     world.advance(2 * DAY);
     world.store("d", [reading(world.now(), 4_000)]).await;
@@ -164,18 +165,66 @@ async fn a_read_asks_only_the_shards_of_its_days_and_fetches_little_more_than_it
 }
 
 #[tokio::test]
-async fn a_span_is_dropped_only_once_its_shard_is_empty() {
+async fn a_shard_is_forgotten_only_once_it_is_empty() {
     let world = with_device().await;
     world.set_shards("d", 4).await;
-    world.store("d", (0..40).map(|n| reading(world.now(), n))).await;
+    let now = world.now();
+    // Lone readings on some day, and packs on the next, which alone keep their shards in use.
+    world.store_alone("d", (0..40).map(|n| reading(now - DAY, n))).await;
+    for pack in 1..=20 {
+        world.store("d", (0..2).map(|n| reading(now, 40 + 2 * (pack - 1) + n))).await;
+    }
     world.set_shards("d", 1).await;
-    for (wait, queries) in [(DAY, 4), (90 * DAY, 1)] {
+    for (wait, partitions) in [(DAY, 8), (88 * DAY + MINUTE, 5), (2 * DAY, 2)] {
         world.advance(wait);
         world.expire().await;
         world.run(Job::Rebalancer).await;
-        world.tap.take();
-        assert_eq!((world.numbers("d", "limit=1000").await.len(), data_queries(&world).len()), (40, queries));
+        let sources = world.stack.instance("test").iot().shards().sources("d", Date::MIN..=Date::MAX).await;
+        assert_eq!((world.numbers("d", "limit=1000").await.len(), sources.unwrap().len()), (80, partitions));
     }
+}
+
+#[tokio::test]
+async fn a_quiet_day_between_two_bursts_is_read_from_one_shard() {
+    let world = with_device().await;
+    let first = world.now();
+    for (day, count) in [(0, 64), (30, 1), (60, 64)] {
+        world.set_shards("d", count).await;
+        for request in 0..6 {
+            let numbers = (0..request % 2 + 1_u32).map(|n| 100 * day + 2 * request + n);
+            world.store("d", numbers.map(|n| reading(first - 60 * DAY + day * DAY, n))).await;
+        }
+    }
+    world.tap.take();
+    let found = world.numbers("d", &format!("from={}&to={}", first - 31 * DAY, first - 29 * DAY)).await;
+    let queries = data_queries(&world).len();
+    assert!(found.len() == 9 && queries <= 5, "{queries} queries for {found:?}");
+    assert_eq!(world.numbers("d", "").await.len(), 27);
+}
+
+#[tokio::test]
+async fn a_review_forgets_no_shard_that_writers_have_gone_back_to() {
+    let world = with_device().await;
+    world.set_shards("d", 4).await;
+    world.store("d", [reading(0, 0), reading(1, 1)]).await;
+    world.set_shards("d", 1).await;
+    world.expire().await;
+    world.advance(DAY);
+    // The review finds the shards empty. Before it saves that, the count rises and they fill again.
+    let (shards, refill) =
+        (world.stack.instance("test").iot().shards().clone(), tokio::sync::OnceCell::new());
+    let was_empty = async |_, _| {
+        let fill = async || {
+            world.set_shards("d", 4).await;
+            for n in 1..10 {
+                world.store("d", [reading(2 * n, 2 * n), reading(2 * n + 1, 2 * n + 1)]).await;
+            }
+        };
+        refill.get_or_init(fill).await;
+        Ok(true)
+    };
+    assert_eq!(shards.review_sources(tokio::time::Instant::now() + MINUTE, was_empty).await.unwrap(), 1);
+    assert_eq!(world.numbers("d", "").await, Vec::from_iter(0..20));
 }
 
 #[tokio::test]
@@ -186,7 +235,7 @@ async fn a_stale_writer_with_a_skewed_clock_hides_no_row() {
     world.store("d", (0..20).map(|n| reading(n, n))).await;
     // The other instance lowers the count. This one goes on with eight, and with days not yet in any span.
     world.set_shards("d", 1).await;
-    world.store("d", (20..40).map(|n| reading(n * 86_400, n))).await;
+    world.store("d", (20..40).map(|n| reading(n / 2 * 172_800 + n % 2, n))).await;
     world.shift(-jiff::SignedDuration::from_hours(30));
     world.store("d", (40..60).map(|n| reading(n * 86_400, n))).await;
     assert_eq!(world.numbers("d", "").await, Vec::from_iter(0..60));

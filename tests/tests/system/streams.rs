@@ -40,7 +40,7 @@ fn set_aside(world: &World) -> Vec<Value> {
         .collect()
 }
 
-async fn replay_all(world: &World) -> usize {
+pub async fn replay_all(world: &World) -> usize {
     let (functions, mut records) = (world.stack.instance("replay"), 0);
     for key in functions.set_aside_batches().await.unwrap() {
         records += functions.replay(&key).await.unwrap().records;
@@ -111,7 +111,7 @@ async fn a_passing_failure_is_reported_from_its_first_record() {
 async fn only_ttl_removals_are_archived_and_all_of_them() {
     let world = World::new().await;
     world.register("d").await;
-    world.store("d", (0..5).map(|n| reading(n, n))).await;
+    world.store_alone("d", (0..5).map(|n| reading(n, n))).await;
     let rows = world.items("DataTable").await;
     world.delete_item("DataTable", &rows[2]).await;
     world.expire().await;

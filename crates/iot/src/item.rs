@@ -1,0 +1,157 @@
+//! The items of the DATA table: packs, and the rows that release one wrote.
+
+use std::fmt::Write;
+
+use bytes::Bytes;
+use evenkeel_series::{Class, Pack, Reading};
+use evenkeel_shard::{Shard, Sharded, Source};
+use evenkeel_table::{Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query};
+use jiff::Timestamp;
+
+use crate::tag::Tag;
+use crate::{DataTable, Device, Row};
+
+/// An item that holds readings.
+#[derive(Clone, Debug, Entity)]
+#[non_exhaustive]
+pub enum DataItem {
+    Row(Row),
+    Pack(PackItem),
+}
+
+/// A pack's key starts as a row's does, with a time and then a hash. For a pack of one reading that is
+/// its position, so such packs and rows share a partition, and one query reads both in order.
+#[derive(Clone, Debug, Entity)]
+#[entity(table = DataTable, name = "pack", partition(device, registration, place), sort(first, hash, generation))]
+pub struct PackItem {
+    device: Id,
+    registration: Tag,
+    place: Place,
+    first: Timestamp,
+    hash: Tag,
+    generation: Generation,
+    data: Bytes,
+    /// An expired pack is only moving to the archive.
+    #[entity(expiry = "show")]
+    expires_at: Expiry,
+}
+
+/// A shard and a class as one key part: `00003-08`, or `00003` for packs of one reading.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    shard: Shard,
+    class: u8,
+}
+
+/// Always 0. It ends the key so that a reading sent after a deletion can get a key of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Generation(u32);
+
+/// What an item holds, before any pack is decoded.
+pub(crate) enum Content {
+    Reading(Reading),
+    Pack(Pack),
+}
+
+impl Content {
+    pub fn count(&self) -> usize {
+        if let Self::Pack(pack) = self { pack.count() } else { 1 }
+    }
+}
+
+impl DataItem {
+    /// Every item of a source's partition, whatever its days.
+    pub(crate) fn in_partition(device: &Device, source: &Source) -> Query<Self> {
+        let place = Place { shard: source.shard, class: source.class };
+        PackItem::query(&device.id, device.registration, place).collection()
+    }
+
+    /// Its readings, in order. It fails for an item that is damaged.
+    pub fn readings(&self) -> Result<Vec<Reading>, Error> {
+        match self.content()? {
+            Content::Reading(reading) => Ok(vec![reading]),
+            Content::Pack(pack) => pack.readings().map_err(|damage| self.damaged(damage)),
+        }
+    }
+
+    pub(crate) fn content(&self) -> Result<Content, Error> {
+        match self {
+            Self::Row(row) => row.reading().map(Content::Reading),
+            Self::Pack(item) => match Pack::open(item.first, item.hash.0, item.data.to_vec()) {
+                Ok(pack) if pack.class().number() == item.place.class => Ok(Content::Pack(pack)),
+                Ok(_) => Err(self.damaged("a pack is in the partition of another class")),
+                Err(damage) => Err(self.damaged(damage)),
+            },
+        }
+    }
+
+    pub(crate) fn damaged(&self, problem: impl std::fmt::Display) -> Error {
+        Error::Corrupt(format!("{:?}: {problem}", evenkeel_table::Stored::primary_key(self)))
+    }
+
+    /// Its device and registration, and the time of its first reading.
+    pub(crate) fn origin(&self) -> (&Id, Tag, Timestamp) {
+        match self {
+            Self::Row(row) => (&row.device, row.registration, row.time),
+            Self::Pack(pack) => (&pack.device, pack.registration, pack.first),
+        }
+    }
+}
+
+impl PackItem {
+    pub(crate) fn new(device: &Device, pack: Pack, expires_at: Expiry) -> Self {
+        Self {
+            device: device.id.clone(),
+            registration: device.registration,
+            place: Place { shard: 0, class: pack.class().number() },
+            first: pack.first(),
+            hash: Tag(pack.hash()),
+            generation: Generation(0),
+            data: pack.into_bytes().into(),
+            expires_at,
+        }
+    }
+}
+
+impl Sharded for PackItem {
+    fn set_shard(&mut self, shard: Shard) {
+        self.place.shard = shard;
+    }
+
+    fn time(&self) -> Timestamp {
+        self.first
+    }
+
+    fn class(&self) -> u8 {
+        self.place.class
+    }
+}
+
+impl KeyPart for Place {
+    fn write_part(&self, out: &mut String) {
+        self.shard.write_part(out);
+        if self.class != Class::LONE.number() {
+            let _ = write!(out, "-{:02}", self.class);
+        }
+    }
+}
+
+impl FromKeyPart for Place {
+    fn from_part(text: &str) -> Option<Self> {
+        let (shard, class) = text.split_once('-').unwrap_or((text, "0"));
+        Some(Self { shard: shard.parse().ok()?, class: class.parse().ok()? })
+    }
+}
+
+/// Not padded: nothing is read in order of it, and every byte is billed.
+impl KeyPart for Generation {
+    fn write_part(&self, out: &mut String) {
+        let _ = write!(out, "{}", self.0);
+    }
+}
+
+impl FromKeyPart for Generation {
+    fn from_part(text: &str) -> Option<Self> {
+        text.parse().ok().map(Self)
+    }
+}

@@ -1,0 +1,188 @@
+//! A device's partitions of the DATA table, as sources of the merge.
+
+use evenkeel_series::{Class, Merge, Pace, Pack, Position, Selection, Turn, Window, day_ends};
+use evenkeel_shard::Source;
+use evenkeel_table::{Error, KeyPart, Order, Query, Reader};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use crate::item::Content;
+use crate::tag::Tag;
+use crate::{DataItem, Device, Iot, Result};
+
+const CONCURRENT_QUERIES: usize = 64;
+/// With no more sources than this in a round, a spare pack costs less than one more round would.
+const FEW_SOURCES: usize = 8;
+
+/// One source, as far as it has been read.
+struct Partition {
+    reader: Reader<DataItem>,
+    class: Class,
+    frontier: Position,
+    /// The first time of its first item.
+    began: Option<Timestamp>,
+    fetches: usize,
+    items: usize,
+    pace: Pace,
+}
+
+/// What is known of a read's sources before any is fetched.
+#[derive(Clone, Copy)]
+struct Outlook {
+    sources: usize,
+    has_packs: bool,
+    room: usize,
+}
+
+impl Iot {
+    /// Offers `selection` what DynamoDB holds of its window. `after` is the cursor that the window starts from.
+    pub(crate) async fn select_stored(
+        &self,
+        device: &Device,
+        after: Option<Position>,
+        selection: &mut Selection,
+    ) -> Result<()> {
+        let window = selection.window();
+        let sources = self.shards.sources(device.id.as_str(), window.days()).await?;
+        let has_packs = sources.iter().any(|source| source.class != Class::LONE.number());
+        let outlook = Outlook { sources: sources.len(), has_packs, room: selection.room() };
+        let mut merge = Merge::new(selection);
+        for source in &sources {
+            let class = Class::from_number(source.class);
+            let class = class
+                .ok_or_else(|| Error::Corrupt(format!("packs have an unknown class, {}", source.class)))?;
+            let frontier = window.near_end(day_ends(*source.days.start()).0, day_ends(*source.days.end()).1);
+            let reader = self.data.reader(items_for(device, source, class, window, after));
+            merge.add(Box::new(Partition::new(reader, class, frontier)), frontier);
+        }
+
+        loop {
+            let turns = merge.next_turns();
+            let fellows = turns.len();
+            if fellows == 0 {
+                return Ok(());
+            }
+            let fetch = |Turn { source: mut partition, wanted, .. }: Turn<Box<Partition>>| async move {
+                let limit = partition.limit(wanted, fellows, outlook);
+                partition.fetch(limit, window).await.map(|fetched| (partition, fetched))
+            };
+            let fetches: Vec<_> = turns.into_iter().map(fetch).collect();
+            let replies: Vec<_> =
+                stream::iter(fetches).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
+            let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
+            offer(fetched.into_iter().flatten(), merge.selection())?;
+            for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
+                let (frontier, pace) = (partition.frontier, partition.pace);
+                merge.resume(partition, frontier, pace);
+            }
+        }
+    }
+}
+
+/// Every item of a source, by its days alone.
+pub(crate) fn items_of(device: &Device, source: &Source) -> Query<DataItem> {
+    let (first, last) = (*source.days.start(), *source.days.end());
+    let query = DataItem::in_partition(device, source);
+    // A time before the year 1 would not sort as text.
+    let query = if first.year() > 0 { query.since(day_ends(first).0.time) } else { query };
+    if last < Date::MAX { query.through(day_ends(last).1.time) } else { query }
+}
+
+/// The items of a source that can hold a reading of the window, in its direction.
+fn items_for(
+    device: &Device,
+    source: &Source,
+    class: Class,
+    window: Window,
+    after: Option<Position>,
+) -> Query<DataItem> {
+    let order = if window.is_descending() { Order::Descending } else { Order::Ascending };
+    let (mut query, (earliest, latest)) = (items_of(device, source).order(order), window.times());
+    if let Some(earliest) = earliest {
+        query = query.since(class.look_back(earliest));
+    }
+    if let Some(latest) = latest {
+        query = query.through(latest);
+    }
+    // Lone readings are in order of position, so a page can start in the middle of an instant.
+    let Some(after) = after.filter(|_| class == Class::LONE) else { return query };
+    let mut key = String::new();
+    after.time.write_part(&mut key);
+    key.push('#');
+    Tag(after.digest).write_part(&mut key);
+    // The cursor's own reading has this key, or this with `#` and a generation. `$` sorts after `#`.
+    query.after_key(&if order == Order::Ascending { key + "$" } else { key })
+}
+
+impl Partition {
+    fn new(reader: Reader<DataItem>, class: Class, frontier: Position) -> Self {
+        Self { reader, class, frontier, began: None, fetches: 0, items: 0, pace: Pace::default() }
+    }
+
+    /// How many items to ask for, when `wanted` readings are, and `fellows` sources are being fetched.
+    fn limit(&self, wanted: usize, fellows: usize, outlook: Outlook) -> usize {
+        // It shows how dense the source is, and is also where a reader of packs learns that it can stop.
+        let spare = usize::from(outlook.has_packs && fellows <= FEW_SOURCES);
+        if self.fetches == 0 {
+            let share = if outlook.sources == 1 {
+                wanted
+            } else {
+                wanted.min(outlook.room / 3 * 2 / outlook.sources)
+            };
+            // Any pack may be full, and one source's packs may then fill the page.
+            return if outlook.has_packs { share.div_ceil(Pack::MAX_READINGS) } else { share }.max(1) + spare;
+        }
+        let expected = wanted.saturating_mul(self.items.max(1)).div_ceil(self.pace.readings.max(1)) + spare;
+        // Copies and overlapping packs can make fetch after fetch bring little, so the fetches then grow.
+        let patience = if self.class == Class::LONE { 8 } else { 3 };
+        if self.fetches > patience { expected.max(self.items / 2).max(self.fetches) } else { expected }
+    }
+
+    async fn fetch(&mut self, limit: usize, window: Window) -> Result<Vec<(DataItem, Content)>> {
+        self.fetches += 1;
+        let mut fetched = Vec::new();
+        for item in self.reader.fetch(limit).await?.into_iter().filter_map(|row| row.entity) {
+            let content = item.content()?;
+            let first = match &content {
+                Content::Reading(reading) => reading.position(),
+                Content::Pack(pack) => pack.range().0,
+            };
+            let seconds =
+                first.time.duration_since(*self.began.get_or_insert(first.time)).as_secs_f64().abs();
+            self.pace.rate = if seconds > 0.0 { self.pace.readings as f64 / seconds } else { 0.0 };
+            (self.items, self.pace.readings) = (self.items + 1, self.pace.readings + content.count());
+            self.frontier = self.class.frontier_after(first, window);
+            fetched.push((item, content));
+        }
+        Ok(fetched)
+    }
+}
+
+/// Decodes the nearest packs first, and of each only the readings that can still be kept.
+fn offer(fetched: impl Iterator<Item = (DataItem, Content)>, selection: &mut Selection) -> Result<()> {
+    let (mut lone, mut packs) = (Vec::new(), Vec::new());
+    for (item, content) in fetched {
+        match content {
+            Content::Reading(reading) => lone.push(reading),
+            Content::Pack(pack) if pack.count() == 1 => {
+                lone.extend(pack.readings().map_err(|damage| item.damaged(damage))?)
+            }
+            Content::Pack(pack) => packs.push((item, pack)),
+        }
+    }
+    selection.offer_all(lone);
+    match selection.window().is_descending() {
+        true => packs.sort_by_key(|(_, pack)| std::cmp::Reverse(pack.last())),
+        false => packs.sort_by_key(|(_, pack)| pack.first()),
+    }
+    for (item, pack) in packs {
+        let (first, last) = pack.range();
+        if selection.window().touches(first, last) {
+            let readings =
+                pack.pick(|times| selection.useful(times)).map_err(|damage| item.damaged(damage))?;
+            selection.offer_all(readings);
+        }
+    }
+    Ok(())
+}
