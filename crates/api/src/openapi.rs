@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use crate::params::{DEFAULT_LIMIT, MAX_LIMIT};
+use crate::params::{DEFAULT_LIMIT, MAX_LIMIT, MAX_READINGS_LIMIT};
 use crate::problem::CONTENT_TYPE;
 use crate::{Problem, routes};
 
@@ -69,7 +69,8 @@ fn complete(path: &str, operation: &mut Value) {
     parameters.extend(own.filter(|parameter| parameter["in"] != "path").cloned());
     let answer = &operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"];
     if answer.as_str().is_some_and(|schema| schema.contains("/List_")) {
-        let limit = json!({"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT});
+        let most = if path.ends_with("/readings") { MAX_READINGS_LIMIT } else { MAX_LIMIT };
+        let limit = json!({"type": "integer", "minimum": 1, "maximum": most, "default": DEFAULT_LIMIT});
         parameters.push(json!({"name": "limit", "in": "query", "schema": limit}));
         let description = "The `next` of the page before";
         parameters.push(json!({"name": "cursor", "in": "query", "description": description, "schema": {"type": "string"}}));

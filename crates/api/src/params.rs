@@ -10,6 +10,7 @@ use crate::{Problem, Shared};
 
 pub(crate) const DEFAULT_LIMIT: usize = 100;
 pub(crate) const MAX_LIMIT: usize = 1_000;
+pub(crate) const MAX_READINGS_LIMIT: usize = 10_000;
 
 pub(crate) async fn path_id(parts: &mut Parts, name: &str) -> Result<Id, Problem> {
     let params = RawPathParams::from_request_parts(parts, &()).await;
@@ -75,8 +76,12 @@ impl Params {
     }
 
     pub fn page(&self) -> Result<PageRequest, Problem> {
-        let in_range = |text: &str| text.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
-        let limit = self.get("limit", "a whole number from 1 to 1000", in_range)?;
+        self.page_of_at_most(MAX_LIMIT)
+    }
+
+    pub fn page_of_at_most(&self, most: usize) -> Result<PageRequest, Problem> {
+        let in_range = |text: &str| text.parse().ok().filter(|limit| (1..=most).contains(limit));
+        let limit = self.get("limit", &format!("a whole number from 1 to {most}"), in_range)?;
         Ok(PageRequest::new(limit.unwrap_or(DEFAULT_LIMIT), self.text("cursor")?.map(Into::into)))
     }
 

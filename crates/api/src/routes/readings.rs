@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::{Answer, App, List, Routes, found, list};
 use crate::access::{KeyedDevice, OwnDevice, RecentOwnDevice};
 use crate::body::Body;
-use crate::params::Params;
+use crate::params::{MAX_READINGS_LIMIT, Params};
 use crate::unknown::IgnoredFields;
 use crate::{Code, Problem, deadline};
 
@@ -185,7 +185,7 @@ async fn readings(app: App, OwnDevice(device): OwnDevice, params: Params) -> Ans
         _ => None,
     })?;
     let range = Range { order: order.unwrap_or_default(), ..range(&params)? };
-    list(app.iot.readings(&device, range, &params.page()?).await?, Reading::from)
+    list(app.iot.readings(&device, range, &params.page_of_at_most(MAX_READINGS_LIMIT)?).await?, Reading::from)
 }
 
 /// The newest reading, from either tier
