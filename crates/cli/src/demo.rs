@@ -38,7 +38,8 @@ impl Demo {
         (options.port, options.in_memory) = (self.port, true);
         options.extra_routes = Some(Arc::new(console::routes));
         options.capacity = Some(Capacity::of_partition(PARTITION_UNITS));
-        for (variable, value) in [("SHARD_HOLD", "6s"), ("GRACE_PERIOD", "3s"), ("READING_RETENTION", "1d")] {
+        for (variable, value) in [("SHARD_HOLD", "6s"), ("GRACE_PERIOD", "3s"), ("READING_RETENTION", "12h")]
+        {
             options.set(variable, value);
         }
         let stack = Stack::start(options).await?;
@@ -69,17 +70,13 @@ impl Story {
         let history = self.add_sensors().await?;
         self.drive_a_device_hot().await?;
 
-        let delivered = async || {
-            Ok(self
-                .stack
-                .triggers()
-                .iter()
-                .find(|it| it.function == "archiver" && it.delivered > 0)
-                .map(|it| it.delivered))
+        let has_moved = async || {
+            let triggers = self.stack.triggers();
+            Ok(triggers.iter().any(|it| it.function == "archiver" && it.delivered > 0).then_some(()))
         };
-        let moved = wait_for("the archive", delivered).await?;
+        wait_for("the archive", has_moved).await?;
         println!(
-            "archive   {moved} readings over a day old expired to S3. One query returns {} of the boiler's {history}.",
+            "archive   The oldest readings expired to S3. One query returns {} of the boiler's {history}.",
             self.count("boiler").await?
         );
         Ok(())
@@ -112,7 +109,7 @@ impl Story {
 
     async fn drive_a_device_hot(&self) -> Result<()> {
         println!(
-            "load      turbine sends {HOT_RATE} readings a second to a simulated partition that takes {PARTITION_UNITS}."
+            "load      turbine sends {HOT_RATE} readings of 1 KB a second to a simulated partition that takes {PARTITION_UNITS} KB."
         );
         self.api.put(&["users", "ann", "devices", "turbine"]).await?;
         let (began, started_at) = (tokio::time::Instant::now(), self.now());
@@ -121,7 +118,7 @@ impl Story {
             let reading = |n: u32| {
                 (
                     started_at + SECOND * n / HOT_RATE,
-                    json!({"rpm": (3_000.0 + 80.0 * (f64::from(n) / 400.0).sin()).round()}),
+                    json!({"rpm": (3_000.0 + 80.0 * (f64::from(n) / 400.0).sin()).round(), "vibration": self.noise()}),
                 )
             };
             self.store("turbine", (tenth * HOT_RATE / 10..(tenth + 1) * HOT_RATE / 10).map(reading)).await
@@ -169,6 +166,11 @@ impl Story {
         };
         self.api.list(self.api.url(&["devices", device, "readings"])?, tally).await?;
         Ok(count)
+    }
+
+    /// A trace that does not compress. Small readings pack so well that 500 a second would throttle nothing.
+    fn noise(&self) -> String {
+        hex::encode(self.stack.ambient().random.bytes::<900>())
     }
 
     fn now(&self) -> Timestamp {

@@ -9,7 +9,9 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use evenkeel_functions::Functions;
+use evenkeel_iot::{DataItem, Reading};
 use evenkeel_local::Stack;
+use evenkeel_table::{Item, Stored};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -62,7 +64,7 @@ async fn items(local: State<Arc<Local>>, Path(id): Path<String>, Query(wanted): 
                 .map_or("(none)", String::as_str)
                 .to_owned();
             if shown.len() < MOST_SHOWN && wanted.r#type.as_ref().is_none_or(|wanted| *wanted == kind) {
-                shown.push(serde_dynamo::from_item(item)?);
+                shown.push(as_json(item)?);
             }
             *counts.entry(kind).or_default() += 1;
             scanned += 1;
@@ -70,6 +72,29 @@ async fn items(local: State<Arc<Local>>, Path(id): Path<String>, Query(wanted): 
         Ok(json!({"counts": counts, "items": shown, "complete": scanned < MOST_SCANNED}))
     };
     view(scan.await)
+}
+
+/// Bytes are shown by their length, and a pack also by what it holds.
+fn as_json(mut item: Item) -> anyhow::Result<Value> {
+    let stored =
+        DataItem::from_item(item.clone()).ok().flatten().filter(|item| matches!(item, DataItem::Pack(_)));
+    let sizes: Vec<_> = item
+        .iter()
+        .filter_map(|(name, value)| Some((name.clone(), value.as_b().ok()?.as_ref().len())))
+        .collect();
+    item.retain(|_, value| !value.is_b());
+    let mut json: Value = serde_dynamo::from_item(item)?;
+    sizes.into_iter().for_each(|(name, bytes)| json[name] = format!("{bytes} bytes").into());
+    match stored.map(|pack| pack.readings()) {
+        Some(Ok(readings)) => {
+            json["readings"] = readings.len().into();
+            json["first_values"] = json!(readings.first().map(Reading::values));
+            json["last_time"] = json!(readings.last().map(Reading::time));
+        }
+        Some(Err(damage)) => json["readings"] = damage.to_string().into(),
+        None => {}
+    }
+    Ok(json)
 }
 
 async fn streams(local: State<Arc<Local>>) -> View {
