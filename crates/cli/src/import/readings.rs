@@ -15,8 +15,9 @@ use super::{CONCURRENT_REQUESTS, progress};
 use crate::client::{Client, Target};
 use crate::failure::{bad_line, status_of};
 
-/// Small enough to pass in one request's time while a device still has one shard.
-const BATCH_READINGS: usize = 500;
+/// These keep a request to some 500 write units, which pass in its time while a device still has one
+/// shard. Readings pack to less than their JSON, but each day's are an item of their own.
+const BATCH_DAYS: usize = 500;
 const BATCH_BYTES: usize = 512 << 10;
 
 /// Load a device's readings from CSV or JSON Lines
@@ -109,10 +110,11 @@ pub(super) fn check(reader: &Reader) -> Result<(u64, u64)> {
 fn batches(reader: &Reader) -> Result<impl Iterator<Item = Result<(u64, String)>>> {
     let mut readings = reader.lines()?.filter_map(|line| line.map(|(_, reading)| reading).transpose());
     let mut next_batch = move || {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        while batch.len() < BATCH_READINGS && bytes < BATCH_BYTES {
+        let (mut batch, mut bytes, mut days) = (Vec::<String>::new(), 0, 0);
+        while batch.len() < Batch::MAX_READINGS && bytes < BATCH_BYTES && days < BATCH_DAYS {
             let Some(reading) = readings.next().transpose()? else { break };
             bytes += reading.len();
+            days += usize::from(batch.last().is_none_or(|last| day_of(last) != day_of(&reading)));
             batch.push(reading);
         }
         anyhow::Ok(
@@ -121,4 +123,9 @@ fn batches(reader: &Reader) -> Result<impl Iterator<Item = Result<(u64, String)>
         )
     };
     Ok(std::iter::from_fn(move || next_batch().transpose()))
+}
+
+/// The start of a reading's JSON, up to the end of its date.
+fn day_of(reading: &str) -> Option<&str> {
+    reading.get(..r#"{"time":"0000-00-00"#.len())
 }
