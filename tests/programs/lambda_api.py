@@ -1,5 +1,6 @@
 """The Lambda Runtime API, for one function's process."""
 
+import base64
 import contextlib
 import json
 import queue
@@ -15,7 +16,7 @@ class RuntimeApi(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        event = json.dumps(self.server.events.get()).encode()
+        event = json.dumps(self.server.events.get(), default=lambda binary: base64.b64encode(binary).decode()).encode()
         self.send_response(200)
         self.send_header("Lambda-Runtime-Aws-Request-Id", "request-1")
         self.send_header("Lambda-Runtime-Deadline-Ms", str(int(time.time() * 1000) + 60_000))
@@ -92,3 +93,18 @@ def http_event(method, path, claims=None, body=None, token="secret-token"):
         "requestContext": context | ({"authorizer": {"jwt": {"claims": claims, "scopes": None}}} if claims else {}),
         "isBase64Encoded": False,
     } | ({} if body is None else {"body": json.dumps(body)})
+
+
+def stream_event(name, side, images, **more):
+    def record(number, image):
+        change = {
+            "ApproximateCreationDateTime": 1767225600,
+            "Keys": {key: image[key] for key in ("pk", "sk")},
+            side: image,
+            "SequenceNumber": f"{number:021}",
+            "SizeBytes": 100,
+        }
+        source = {"eventSource": "aws:dynamodb", "eventVersion": "1.1", "awsRegion": "us-east-1"}
+        return {"eventID": f"{number:032x}", "eventName": name, "dynamodb": change} | source | more
+
+    return {"Records": [record(number, image) for number, image in enumerate(images, 1)]}

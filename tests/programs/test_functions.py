@@ -6,7 +6,7 @@ import json
 
 import boto3
 import pytest
-from lambda_api import function, http_event
+from lambda_api import function, http_event, stream_event
 from support import EVENKEEL, ROOT, dev, eventually
 
 JOBS = ["Rebalancer", "Compactor", "Purger", "Eraser", "Digest"]
@@ -29,21 +29,6 @@ def api(tmp_path_factory):
 
 def scan(api, table):
     return api.dynamodb.scan(TableName=api.tables[table])["Items"]
-
-
-def stream_event(name, side, images, **more):
-    def record(number, image):
-        change = {
-            "ApproximateCreationDateTime": 1767225600,
-            "Keys": {key: image[key] for key in ("pk", "sk")},
-            side: image,
-            "SequenceNumber": f"{number:021}",
-            "SizeBytes": 100,
-        }
-        source = {"eventSource": "aws:dynamodb", "eventVersion": "1.1", "awsRegion": "us-east-1"}
-        return {"eventID": f"{number:032x}", "eventName": name, "dynamodb": change} | source | more
-
-    return {"Records": [record(number, image) for number, image in enumerate(images, 1)]}
 
 
 def test_no_function_holds_an_emulator_or_the_local_identity_rules():
