@@ -1,15 +1,17 @@
 //! Capacity units as the engine reports them, and what DynamoDB would charge for them.
 
-use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Instant;
 
 use evenkeel_functions::Job;
-use evenkeel_table::PageRequest;
+use evenkeel_table::{Ambient, Clock, PageRequest, Random, item_size};
 use futures::future::join_all;
+use jiff::Timestamp;
+use serde_json::json;
 
 use crate::meter::{Meter, Usage};
-use crate::rig::{Rig, now_millis};
+use crate::rig::{Rig, data_file, real_values};
 
 /// Dollars for a million units, on demand in us-east-1.
 const WRITE_PRICE: f64 = 0.625;
@@ -18,33 +20,65 @@ const READ_PRICE: f64 = 0.125;
 fn report(what: &str, usage: Usage, count: usize) {
     let [writes, reads] = [usage.write_units, usage.read_units].map(|units| units / count as f64);
     let dollars = writes * WRITE_PRICE + reads * READ_PRICE;
-    println!("{what}: {writes:.3} write units, {reads:.3} read units, ${dollars:.2} a million");
+    println!("{what}: {writes:.4} write units, {reads:.3} read units, ${dollars:.3} a million");
 }
 
 fn trust_graph() -> Vec<(String, String)> {
-    let folder = std::env::var("EVENKEEL_DATA").expect("EVENKEEL_DATA must name the data folder");
-    let reader =
-        csv::ReaderBuilder::new().has_headers(false).from_path(Path::new(&folder).join("trust_graph.csv"));
+    let reader = csv::ReaderBuilder::new().has_headers(false).from_path(data_file("trust_graph.csv"));
     let ratings = reader.unwrap().into_deserialize::<(String, String, i32)>().map(Result::unwrap);
     ratings.filter(|(.., rating)| *rating > 0).map(|(from, to, _)| (from, to)).collect()
 }
 
-pub async fn units_and_cost() {
-    let meter = Arc::<Meter>::default();
-    let rig = Rig::with(|options| options.layers.push(meter.clone())).await;
+/// A device's day, on a clock that follows its readings, so that caches lapse as they really would.
+async fn a_day_of_readings(seconds_apart: i64, per_request: usize) {
+    const DAY: i64 = 86_400;
+    /// Not a midnight, so that a request crosses one.
+    const START: i64 = 1_780_272_007;
+    let (meter, now) = (Arc::<Meter>::default(), Arc::new(AtomicI64::new(START)));
+    let rig = Rig::with(|options| {
+        let now = now.clone();
+        let clock = Clock::from_fn(move || Timestamp::from_second(now.load(Ordering::Relaxed)).unwrap());
+        options.ambient = Ambient::new(clock, Random::from_entropy());
+        options.layers.push(meter.clone());
+    })
+    .await;
     rig.register("d").await;
     meter.take("api");
-    rig.load("d", now_millis(), 0..50_000).await;
-    report("a reading of a hot device, 100 to a request", meter.take("api"), 50_000);
-    for number in 0..500 {
-        rig.register(&format!("d{number}")).await;
+    let readings: Vec<_> = (START..START + DAY).step_by(seconds_apart as usize).zip(real_values()).collect();
+    for request in readings.chunks(per_request) {
+        now.store(request[request.len() - 1].0, Ordering::Relaxed);
+        rig.store("d", request.iter().map(|(time, value)| json!({"time": time, "values": {"value": value}})))
+            .await;
     }
-    meter.take("api");
-    for number in 0..500 {
-        rig.load(&format!("d{number}"), now_millis(), 0..1).await;
-    }
-    report("a reading of a quiet device, sent alone", meter.take("api"), 500);
 
+    let usage = meter.take("api");
+    report(&format!("a reading every {seconds_apart} s, {per_request} to a request"), usage, readings.len());
+    // DynamoDB bills 100 bytes for each item on top of its size.
+    let billed: usize = rig.data_items().await.iter().map(|item| 100 + item_size(item)).sum();
+    let as_row = |(_, value): &(i64, f64)| {
+        let keys = "pk d#0123456789abcdef#00000 sk 2026-06-01T00:00:00.000000000Z#0123456789abcdef";
+        100 + format!("{keys} type reading values {} expires_at 123456", json!({"value": value}))
+            .replace(' ', "")
+            .len()
+    };
+    println!(
+        "  {:.1} billed bytes a reading, where a row took {:.1}; the day's bookkeeping: {:.0} write units",
+        billed as f64 / readings.len() as f64,
+        readings.iter().map(as_row).sum::<usize>() as f64 / readings.len() as f64,
+        usage.write_units - usage.data_write_units,
+    );
+    rig.stop().await;
+}
+
+pub async fn of_readings() {
+    for (seconds_apart, per_request) in [(1, 1_000), (1, 100), (1, 15), (60, 15), (60, 1)] {
+        a_day_of_readings(seconds_apart, per_request).await;
+    }
+}
+
+pub async fn of_likes() {
+    let meter = Arc::<Meter>::default();
+    let rig = Rig::with(|options| options.layers.push(meter.clone())).await;
     let likes = trust_graph();
     // The stream keeps up, a second's likes at a time.
     let mut peak = 0.0_f64;

@@ -1,16 +1,20 @@
 //! Hot devices through the capacity gate, so every figure here is simulated.
+//!
+//! Small readings pack too well to throttle anything, so the hot device sends ones of a write unit each.
 
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_local::Capacity;
+use evenkeel_tests::heavy_reading;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use crate::meter::Meter;
-use crate::rig::{Rig, medians, now_millis, readings};
+use crate::rig::{Rig, medians, now_millis, readings, real_values};
 
 const PARTITION_UNITS: u32 = 50;
 /// Twenty times a partition's capacity, in ten requests a second.
@@ -34,44 +38,44 @@ async fn offer(rig: &Rig, ticks: u32) -> usize {
     let send = async |tick: u32| {
         sleep_until(began + TICK * tick).await;
         let first = i64::from(tick) * HOT_BATCH;
-        rig.post_readings("hot", readings(start, first..first + HOT_BATCH)).await.status
+        rig.post_readings("hot", (first..first + HOT_BATCH).map(|n| heavy_reading(start + n, n))).await.status
     };
     join_all((0..ticks).map(send)).await.into_iter().filter(|status| *status != 200).count()
 }
 
-/// The readings a second that reach the table in the first ten seconds and in the five after them, and
-/// the writes that were throttled.
+/// The write units a second that reach the table in the first ten seconds and in the five after them, and
+/// the units that were throttled.
 async fn accepted(fixed: bool) -> [f64; 3] {
-    let meter = Arc::default();
+    let meter = Arc::<Meter>::default();
     let rig = gated(&meter).await;
     rig.register("hot").await;
     if fixed {
         rig.set_shards("hot", 1).await;
     }
     let began = Instant::now();
-    let stored_at = async |second| {
+    let usage_until = async |second| {
         sleep_until(began + Duration::from_secs(second)).await;
-        let count = rig.stack.dynamodb().scan().table_name(rig.table("DataTable")).select("COUNT".into());
-        let pages = count.into_paginator().send().try_collect().await.unwrap();
-        pages.iter().map(|page| f64::from(page.count)).sum::<f64>()
+        meter.take("api")
     };
-    let (_, early, late) = tokio::join!(offer(&rig, 150), stored_at(10), stored_at(15));
+    let (_, early, late) = tokio::join!(offer(&rig, 150), usage_until(10), usage_until(15));
     rig.stop().await;
-    [early / 10.0, (late - early) / 5.0, meter.take("api").items_throttled]
+    let throttled = early.throttled_units + late.throttled_units;
+    assert!(throttled > 0.0, "nothing was throttled");
+    [early.data_write_units / 10.0, late.data_write_units / 5.0, throttled]
 }
 
 pub async fn step() {
     let (ours, fixed) = (medians(RUNS, || accepted(false)).await, accepted(true).await);
     for (when, (ours, fixed)) in ["0 to 10 s", "10 to 15 s"].into_iter().zip(ours.into_iter().zip(fixed)) {
         println!(
-            "{when}: {ours:.0} readings a second, {:.1} times the {fixed:.0} of one fixed shard",
+            "{when}: {ours:.0} write units a second, {:.1} times the {fixed:.0} of one fixed shard",
             ours / fixed
         );
     }
-    println!("{:.0} throttled writes, against {:.0}", ours[2], fixed[2]);
+    println!("{:.0} throttled units, against {:.0}", ours[2], fixed[2]);
 }
 
-/// Per 100 readings, the throttled writes and the readings refused for good; and the queries for a page.
+/// Per 100 hot readings, the throttled write units and the readings refused for good; and the queries for a page.
 async fn fleet_with(count: Option<u16>, seconds: u32) -> [f64; 3] {
     let meter = Arc::default();
     let rig = gated(&meter).await;
@@ -92,8 +96,8 @@ async fn fleet_with(count: Option<u16>, seconds: u32) -> [f64; 3] {
     let ticks = seconds * 10;
     let (refused, ()) =
         tokio::join!(offer(&rig, ticks), stream::iter(0..ticks).for_each_concurrent(None, cold));
-    let (throttled, offered) =
-        (meter.take("api").items_throttled, f64::from(ticks) * (HOT_BATCH + 10) as f64);
+    let (throttled, offered) = (meter.take("api").throttled_units, f64::from(ticks) * HOT_BATCH as f64);
+    assert!(throttled > 0.0 || count == Some(32), "nothing was throttled");
     for device in &devices {
         rig.get(&format!("/v1/devices/{device}/readings?order=desc")).await.is(200);
     }
@@ -108,8 +112,38 @@ pub async fn fleet() {
     {
         let [throttled, refused, queries] = medians(runs, || fleet_with(count, seconds)).await;
         println!(
-            "{:8} for {seconds:3} s: {throttled:7.2} throttled writes per 100 readings, {refused:4.1}% answered 503, {queries:4.1} queries a read",
+            "{:8} for {seconds:3} s: {throttled:7.2} throttled units per 100 readings, {refused:4.1}% answered 503, {queries:4.1} queries a read",
             count.map_or("auto".into(), |count| format!("fixed {count}")),
         );
+    }
+}
+
+/// The real values a second that one shard takes, when clients send as fast as they are answered.
+pub async fn one_shard() {
+    const SECONDS: u64 = 20;
+    for per_request in [1, 15, 100, 1_000] {
+        let meter = Arc::default();
+        let rig = gated(&meter).await;
+        rig.register("d").await;
+        rig.set_shards("d", 1).await;
+        let (end, stored) = (Instant::now() + Duration::from_secs(SECONDS), Cell::new(0));
+        let source = RefCell::new((now_millis() - 3_600_000..).zip(real_values()));
+        let client = async |_| {
+            while Instant::now() < end {
+                let reading = |(time, value)| json!({"time": time, "values": {"value": value}});
+                let batch: Vec<_> = source.borrow_mut().by_ref().take(per_request).map(reading).collect();
+                let is_stored = rig.post_readings("d", batch).await.status == 200 && Instant::now() < end;
+                stored.set(stored.get() + if is_stored { per_request } else { 0 });
+            }
+        };
+        join_all((0..4).map(client)).await;
+        assert!(meter.take("api").throttled_units > 0.0, "nothing was throttled");
+        // The gate starts with one second's units in hand.
+        let rate = stored.get() as f64 / (SECONDS + 1) as f64;
+        println!(
+            "{per_request:5} to a request: {rate:.0} readings a second at {PARTITION_UNITS} units, so {:.0} at 1,000",
+            rate * 1_000.0 / f64::from(PARTITION_UNITS)
+        );
+        rig.stop().await;
     }
 }

@@ -63,7 +63,7 @@ pub async fn beside_node() {
                 lambda.request("POST", &format!("/v1/devices/{name}/readings"), Some(body)).await;
             }
             batches[side].push(millis(lambda.cpu() - before) / BATCHES_PER_ROUND as f64);
-            // Both write what evenkeel reads, so the writes are the same.
+            // Node writes a row for each reading, which evenkeel reads too.
             assert_eq!(
                 rig.all(&format!("/v1/devices/{name}/readings?limit=1000")).await.len() as i64,
                 BATCHES_PER_ROUND * 100

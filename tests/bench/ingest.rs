@@ -1,44 +1,41 @@
-//! Batched ingest through the HTTP API, beside the SDK writing the same items with nothing between.
+//! Batched ingest through the HTTP API, beside the SDK writing the same packs with nothing between.
 
 use std::time::Instant;
 
-use aws_sdk_dynamodb::types::{PutRequest, WriteRequest};
+use evenkeel_table::Item;
 use futures::{StreamExt, stream};
 
 use crate::rig::{Rig, medians, now_millis};
 
-const READINGS: i64 = 30_000;
+const READINGS: i64 = 300_000;
 const ROUNDS: usize = 5;
-/// The limit is the bare loop at the best of these. The API's eight requests make 32.
+/// The limit is the bare loop at the best of these. The API has eight, of one pack each.
 const IN_FLIGHT: [usize; 3] = [2, 8, 32];
 
 /// Readings a second through the API, and the writes that it made.
-async fn through_the_api(in_memory: bool) -> (f64, Vec<WriteRequest>) {
+async fn through_the_api(in_memory: bool) -> (f64, Vec<Item>) {
     let rig = Rig::with(|options| options.in_memory = in_memory).await;
     rig.register("d").await;
     let began = Instant::now();
     rig.load("d", now_millis(), 0..READINGS).await;
     let rate = READINGS as f64 / began.elapsed().as_secs_f64();
-    let scan = rig.stack.dynamodb().scan().table_name(rig.table("DataTable")).into_paginator().items().send();
-    let mut items = scan.try_collect().await.unwrap();
-    items.sort_by_key(|item| item["sk"].as_s().unwrap().clone());
-    assert_eq!(items.len() as i64, READINGS);
+    let items = rig.data_items().await;
+    assert_eq!(items.len() as i64, READINGS / 100);
     rig.stop().await;
-    let put = |item| PutRequest::builder().set_item(Some(item)).build().unwrap();
-    (rate, items.into_iter().map(|item| WriteRequest::builder().put_request(put(item)).build()).collect())
+    (rate, items)
 }
 
 /// Readings a second by the bare loop, into a new stack.
-async fn bare(in_memory: bool, writes: &[WriteRequest], in_flight: usize) -> f64 {
+async fn bare(in_memory: bool, writes: &[Item], in_flight: usize) -> f64 {
     let rig = Rig::with(|options| options.in_memory = in_memory).await;
-    let send = async |batch: &[WriteRequest]| {
+    let send = async |item: &Item| {
         let request =
-            rig.stack.dynamodb().batch_write_item().request_items(rig.table("DataTable"), batch.to_vec());
+            rig.stack.dynamodb().put_item().table_name(rig.table("DataTable")).set_item(Some(item.clone()));
         // A task each, so that the loop has every core, as the API has.
         tokio::spawn(request.send()).await.unwrap().unwrap();
     };
     let began = Instant::now();
-    stream::iter(writes.chunks(25)).for_each_concurrent(in_flight, send).await;
+    stream::iter(writes).for_each_concurrent(in_flight, send).await;
     let rate = READINGS as f64 / began.elapsed().as_secs_f64();
     rig.stop().await;
     rate
@@ -56,7 +53,7 @@ pub async fn beside_a_bare_loop() {
         };
         let [ours, loops @ ..] = medians(ROUNDS, round).await;
         let best = loops.into_iter().fold(0.0, f64::max);
-        println!("  the bare loop with {IN_FLIGHT:?} batches in flight: {loops:.0?}");
+        println!("  the bare loop with {IN_FLIGHT:?} puts in flight: {loops:.0?}");
         println!(
             "tables {tables}: {ours:.0} readings a second, {:.0}% of the bare loop's {best:.0}",
             100.0 * ours / best

@@ -8,6 +8,7 @@ mod import;
 mod ingest;
 mod lambda;
 mod meter;
+mod peers;
 mod reads;
 mod rig;
 
@@ -15,17 +16,21 @@ use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 10] = [
+const BENCHMARKS: [(&str, Benchmark); 14] = [
+    ("peers", || Box::pin(peers::beside_time_series_databases())),
     ("ingest", || Box::pin(ingest::beside_a_bare_loop())),
     ("handlers", || Box::pin(handlers::beside_node())),
     ("merge", || Box::pin(reads::beside_entity_manager())),
+    ("pages", || Box::pin(reads::after_changes_of_load())),
+    ("shard", || Box::pin(gate::one_shard())),
     ("step", || Box::pin(gate::step())),
     ("fleet", || Box::pin(gate::fleet())),
     ("match", || Box::pin(reads::match_delay())),
     ("growth", || Box::pin(growth::at_ten_times_the_size())),
     ("compactor", || Box::pin(handlers::compactor_memory())),
     ("import", || Box::pin(import::memory())),
-    ("capacity", || Box::pin(capacity::units_and_cost())),
+    ("packs", || Box::pin(capacity::of_readings())),
+    ("capacity", || Box::pin(capacity::of_likes())),
 ];
 
 #[tokio::main]

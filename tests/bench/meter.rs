@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use evenkeel_local::wire::{Call, Layer, Next, Reply, reply};
+use evenkeel_table::write_units;
 use futures::future::BoxFuture;
+use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,9 +15,10 @@ pub struct Usage {
     pub read_units: f64,
     pub write_units: f64,
     /// The rest is of the DATA table alone.
+    pub data_write_units: f64,
+    pub throttled_units: f64,
     pub queries: f64,
     pub items_read: f64,
-    pub items_throttled: f64,
 }
 
 #[derive(Default)]
@@ -58,18 +61,25 @@ impl Usage {
         }
 
         let is_data = |table: &str| table.ends_with("DataTable");
-        let data_items = |batch: &Value| -> f64 {
+        let batch_units = |batch: &Value| -> f64 {
             let tables = batch.as_object().into_iter().flatten().filter(|(table, _)| is_data(table));
-            tables.map(|(_, writes)| writes.as_array().unwrap().len() as f64).sum()
+            let writes = tables.flat_map(|(_, writes)| writes.as_array().unwrap());
+            writes.map(|write| units_of(&write["PutRequest"]["Item"])).sum()
         };
         let on_data = request["TableName"].as_str().is_some_and(is_data);
         if operation == "Query" && on_data {
             self.queries += 1.0;
             self.items_read += answer["ScannedCount"].as_f64().unwrap();
         }
-        self.items_throttled += match error.ends_with("ThroughputExceededException") {
-            true => f64::from(on_data) + data_items(&request["RequestItems"]),
-            false => data_items(&answer["UnprocessedItems"]),
-        };
+        let offered =
+            batch_units(&request["RequestItems"]) + if on_data { units_of(&request["Item"]) } else { 0.0 };
+        let is_throttled = error.ends_with("ThroughputExceededException");
+        let throttled = if is_throttled { offered } else { batch_units(&answer["UnprocessedItems"]) };
+        self.throttled_units += throttled;
+        self.data_write_units += offered - throttled;
     }
+}
+
+fn units_of(item: &Value) -> f64 {
+    serde_dynamo::Item::deserialize(item).map_or(0.0, |item| write_units(&item.into()).into())
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Child;
 
 use evenkeel_local::{Connection, Options, Stack};
-use evenkeel_table::{Clock, Random};
+use evenkeel_table::{Clock, Item, Random};
 use evenkeel_tests::Client;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -36,6 +36,11 @@ impl Rig {
 
     pub fn table(&self, logical_id: &str) -> &str {
         &self.stack.template().tables.iter().find(|table| table.logical_id == logical_id).unwrap().name
+    }
+
+    pub async fn data_items(&self) -> Vec<Item> {
+        let scan = self.stack.dynamodb().scan().table_name(self.table("DataTable"));
+        scan.into_paginator().items().send().try_collect().await.unwrap()
     }
 
     /// The environment of a program that is to use this stack's storage.
@@ -85,6 +90,16 @@ pub fn readings(start_millis: i64, numbers: Range<i64>) -> impl Iterator<Item = 
         let values = json!({"celsius": (n % 4_000) as f64 / 100.0, "humidity": n % 100, "door": "closed"});
         json!({"time": start_millis + n, "values": values})
     })
+}
+
+pub fn data_file(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var("EVENKEEL_DATA").expect("EVENKEEL_DATA must name the data folder")).join(name)
+}
+
+/// The machine temperatures of the public data set, over and over.
+pub fn real_values() -> impl Iterator<Item = f64> + Clone {
+    let rows = csv::Reader::from_path(data_file("machine_temperature.csv")).unwrap().into_deserialize();
+    Vec::from_iter(rows.map(|row: csv::Result<(String, f64)>| row.unwrap().1)).into_iter().cycle()
 }
 
 pub fn now_millis() -> i64 {
