@@ -138,9 +138,8 @@ async fn machine_temperatures_cross_four_shards_and_the_stream_and_read_back_equ
     };
 
     assert_equal().await;
-    let partitions: BTreeSet<_> =
-        world.items("DataTable").await.iter().map(|item| item["pk"].to_string()).collect();
-    assert_eq!(partitions.len(), 4);
+    let shard = |item: &Value| item["pk"]["S"].as_str().unwrap().rsplit('#').next().unwrap()[..5].to_owned();
+    assert_eq!(BTreeSet::from_iter(world.items("DataTable").await.iter().map(shard)).len(), 4);
     world.expire().await;
     assert_eq!(world.items("DataTable").await.len(), 0);
     assert_equal().await;
