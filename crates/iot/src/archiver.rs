@@ -8,20 +8,22 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
 
 use crate::day::ArchivedDay;
+use crate::item::Content;
 use crate::tag::Tag;
 use crate::{DataItem, Device, Iot, Result, Row};
 
 const CONCURRENT_DEVICES: usize = 16;
 const CONCURRENT_DAYS: usize = 4;
 /// A stream batch of packs can decode to far more than a function's memory. So a day is written in
-/// objects of at most the first weight, and only one day at a time holds more than the second.
+/// objects of at most the first weight, and only one day at a time goes on decoding past the second.
 const OBJECT_WEIGHT: usize = 8 << 20;
 const LIGHT_WEIGHT: usize = 512 << 10;
 
 type HeavyTurn = tokio::sync::Mutex<()>;
 
 impl Iot {
-    /// As [`Iot::archive_items`], for rows alone.
+    /// As [`Iot::archive_items`], for release one's rows alone.
+    #[deprecated = "readings are now stored in packs, which `Row` passes over: use `DataItem` and `archive_items`"]
     pub async fn archive_rows(&self, rows: Vec<Row>) -> Result<()> {
         self.archive_items(rows.into_iter().map(DataItem::Row).collect()).await
     }
@@ -29,15 +31,10 @@ impl Iot {
     /// Returns once every reading is in S3, or was dropped because its device is deleted. Safe to
     /// repeat, with the same items or others among them.
     pub async fn archive_items(&self, items: Vec<DataItem>) -> Result<()> {
-        let mut devices = BTreeMap::<(Id, Tag), BTreeMap<Date, Vec<DataItem>>>::new();
+        let mut devices = BTreeMap::<(Id, Tag), BTreeMap<Date, Vec<Content>>>::new();
         for item in items {
-            let (id, registration, first) = item.origin();
-            devices
-                .entry((id.clone(), registration))
-                .or_default()
-                .entry(utc_day(first))
-                .or_default()
-                .push(item);
+            let (days, content) = (devices.entry(item.device()).or_default(), item.into_content()?);
+            days.entry(utc_day(content.range.0.time)).or_default().push(content);
         }
         let turn = HeavyTurn::default();
         let jobs: Vec<_> =
@@ -49,11 +46,11 @@ impl Iot {
         &self,
         id: Id,
         registration: Tag,
-        days: BTreeMap<Date, Vec<DataItem>>,
+        days: BTreeMap<Date, Vec<Content>>,
         turn: &HeavyTurn,
     ) -> Result<()> {
         let metrics = &self.control.ambient().metrics;
-        let count = days.values().flatten().map(|item| Ok(item.content()?.count())).sum::<Result<_>>()?;
+        let count = days.values().flatten().map(Content::count).sum();
         if !self.is_registered(&id, registration).await? {
             metrics.count("ReadingsDropped", count);
             return Ok(());
@@ -73,16 +70,16 @@ impl Iot {
         &self,
         id: &Id,
         registration: Tag,
-        mut items: Vec<DataItem>,
+        mut items: Vec<Content>,
         turn: &HeavyTurn,
     ) -> Result<()> {
-        items.sort_by_key(|item| item.origin().2);
+        items.sort_by_key(|item| item.range);
         let (mut readings, mut weight, mut held_turn) = (Vec::new(), 0, None);
         for item in items {
             if weight > LIGHT_WEIGHT && held_turn.is_none() {
                 held_turn = Some(turn.lock().await);
             }
-            let more = item.readings()?;
+            let more = item.pick(|times| 0..times.len())?;
             let more_weight: usize = more.iter().map(Reading::weight).sum();
             if weight + more_weight > OBJECT_WEIGHT {
                 self.archive.write(id.as_str(), registration.0, std::mem::take(&mut readings)).await?;

@@ -1,11 +1,12 @@
 //! The items of the DATA table: packs, and the rows that release one wrote.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
+use std::ops::Range;
 
 use bytes::Bytes;
-use evenkeel_series::{Class, Pack, Reading};
+use evenkeel_series::{Class, Pack, Position, Reading};
 use evenkeel_shard::{Shard, Sharded, Source};
-use evenkeel_table::{Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query};
+use evenkeel_table::{Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query, Stored};
 use jiff::Timestamp;
 
 use crate::tag::Tag;
@@ -47,15 +48,25 @@ pub struct Place {
 #[derive(Clone, Copy, Debug)]
 pub struct Generation(u32);
 
-/// What an item holds, before any pack is decoded.
-pub(crate) enum Content {
-    Reading(Reading),
-    Pack(Pack),
+/// What an item holds. Nothing is decoded until it is asked for, as readings take far more memory.
+pub(crate) struct Content {
+    item: DataItem,
+    pack: Option<Pack>,
+    /// The earliest and the latest position that it can hold.
+    pub range: (Position, Position),
 }
 
 impl Content {
     pub fn count(&self) -> usize {
-        if let Self::Pack(pack) = self { pack.count() } else { 1 }
+        self.pack.as_ref().map_or(1, Pack::count)
+    }
+
+    /// Its readings. Of a pack's, only those that `choose` picks by their times.
+    pub fn pick(&self, choose: impl FnOnce(&[Timestamp]) -> Range<usize>) -> Result<Vec<Reading>, Error> {
+        match &self.pack {
+            Some(pack) => pack.pick(choose).map_err(|damage| self.item.damaged(damage)),
+            None => self.item.readings(),
+        }
     }
 }
 
@@ -68,32 +79,36 @@ impl DataItem {
 
     /// Its readings, in order. It fails for an item that is damaged.
     pub fn readings(&self) -> Result<Vec<Reading>, Error> {
-        match self.content()? {
-            Content::Reading(reading) => Ok(vec![reading]),
-            Content::Pack(pack) => pack.readings().map_err(|damage| self.damaged(damage)),
+        match self {
+            Self::Row(row) => Ok(vec![row.reading()?]),
+            Self::Pack(item) => self.open(item)?.readings().map_err(|damage| self.damaged(damage)),
         }
     }
 
-    pub(crate) fn content(&self) -> Result<Content, Error> {
-        match self {
-            Self::Row(row) => row.reading().map(Content::Reading),
-            Self::Pack(item) => match Pack::open(item.first, item.hash.0, item.data.to_vec()) {
-                Ok(pack) if pack.class().number() == item.place.class => Ok(Content::Pack(pack)),
-                Ok(_) => Err(self.damaged("a pack is in the partition of another class")),
-                Err(damage) => Err(self.damaged(damage)),
-            },
+    pub(crate) fn into_content(self) -> Result<Content, Error> {
+        let (range, pack) = match &self {
+            Self::Row(row) => ([Position { time: row.time, digest: row.digest.0 }; 2].into(), None),
+            Self::Pack(item) => self.open(item).map(|pack| (pack.range(), Some(pack)))?,
+        };
+        Ok(Content { item: self, pack, range })
+    }
+
+    fn open(&self, item: &PackItem) -> Result<Pack, Error> {
+        match Pack::open(item.first, item.hash.0, item.data.to_vec()) {
+            Ok(pack) if pack.class().number() == item.place.class => Ok(pack),
+            Ok(_) => Err(self.damaged("a pack is in the partition of another class")),
+            Err(damage) => Err(self.damaged(damage)),
         }
     }
 
-    pub(crate) fn damaged(&self, problem: impl std::fmt::Display) -> Error {
-        Error::Corrupt(format!("{:?}: {problem}", evenkeel_table::Stored::primary_key(self)))
+    fn damaged(&self, problem: impl Display) -> Error {
+        Error::Corrupt(format!("{:?}: {problem}", self.primary_key()))
     }
 
-    /// Its device and registration, and the time of its first reading.
-    pub(crate) fn origin(&self) -> (&Id, Tag, Timestamp) {
+    pub(crate) fn device(&self) -> (Id, Tag) {
         match self {
-            Self::Row(row) => (&row.device, row.registration, row.time),
-            Self::Pack(pack) => (&pack.device, pack.registration, pack.first),
+            Self::Row(row) => (row.device.clone(), row.registration),
+            Self::Pack(pack) => (pack.device.clone(), pack.registration),
         }
     }
 }

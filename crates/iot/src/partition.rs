@@ -1,5 +1,7 @@
 //! A device's partitions of the DATA table, as sources of the merge.
 
+use std::cmp::Reverse;
+
 use evenkeel_series::{Class, Merge, Pace, Pack, Position, Selection, Turn, Window, day_ends};
 use evenkeel_shard::Source;
 use evenkeel_table::{Error, KeyPart, Order, Query, Reader};
@@ -12,6 +14,8 @@ use crate::tag::Tag;
 use crate::{DataItem, Device, Iot, Result};
 
 const CONCURRENT_QUERIES: usize = 64;
+/// An offer can cost a pass over what is selected, and until it is made its readings take memory.
+const READINGS_PER_OFFER: usize = 64;
 /// With no more sources than this in a round, a spare pack costs less than one more round would.
 const FEW_SOURCES: usize = 8;
 
@@ -71,7 +75,7 @@ impl Iot {
             let replies: Vec<_> =
                 stream::iter(fetches).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
             let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
-            offer(fetched.into_iter().flatten(), merge.selection())?;
+            offer(fetched.into_iter().flatten().collect(), merge.selection())?;
             for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
                 let (frontier, pace) = (partition.frontier, partition.pace);
                 merge.resume(partition, frontier, pace);
@@ -122,67 +126,58 @@ impl Partition {
 
     /// How many items to ask for, when `wanted` readings are, and `fellows` sources are being fetched.
     fn limit(&self, wanted: usize, fellows: usize, outlook: Outlook) -> usize {
-        // It shows how dense the source is, and is also where a reader of packs learns that it can stop.
-        let spare = usize::from(outlook.has_packs && fellows <= FEW_SOURCES);
         if self.fetches == 0 {
             let share = if outlook.sources == 1 {
                 wanted
             } else {
                 wanted.min(outlook.room / 3 * 2 / outlook.sources)
             };
-            // Any pack may be full, and one source's packs may then fill the page.
-            return if outlook.has_packs { share.div_ceil(Pack::MAX_READINGS) } else { share }.max(1) + spare;
+            if !outlook.has_packs {
+                return share.max(1);
+            }
+            // Any pack may be full. A second one shows how dense the source is.
+            return share.div_ceil(Pack::MAX_READINGS).max(1) + usize::from(fellows <= FEW_SOURCES);
         }
+        // Only the pack after the last one that is needed shows that the reader can stop.
+        let spare = usize::from(self.class != Class::LONE && fellows == 1);
         let expected = wanted.saturating_mul(self.items.max(1)).div_ceil(self.pace.readings.max(1)) + spare;
         // Copies and overlapping packs can make fetch after fetch bring little, so the fetches then grow.
         let patience = if self.class == Class::LONE { 8 } else { 3 };
         if self.fetches > patience { expected.max(self.items / 2).max(self.fetches) } else { expected }
     }
 
-    async fn fetch(&mut self, limit: usize, window: Window) -> Result<Vec<(DataItem, Content)>> {
+    async fn fetch(&mut self, limit: usize, window: Window) -> Result<Vec<Content>> {
         self.fetches += 1;
         let mut fetched = Vec::new();
         for item in self.reader.fetch(limit).await?.into_iter().filter_map(|row| row.entity) {
-            let content = item.content()?;
-            let first = match &content {
-                Content::Reading(reading) => reading.position(),
-                Content::Pack(pack) => pack.range().0,
-            };
+            let content = item.into_content()?;
+            let first = content.range.0;
             let seconds =
                 first.time.duration_since(*self.began.get_or_insert(first.time)).as_secs_f64().abs();
             self.pace.rate = if seconds > 0.0 { self.pace.readings as f64 / seconds } else { 0.0 };
             (self.items, self.pace.readings) = (self.items + 1, self.pace.readings + content.count());
             self.frontier = self.class.frontier_after(first, window);
-            fetched.push((item, content));
+            fetched.push(content);
         }
         Ok(fetched)
     }
 }
 
-/// Decodes the nearest packs first, and of each only the readings that can still be kept.
-fn offer(fetched: impl Iterator<Item = (DataItem, Content)>, selection: &mut Selection) -> Result<()> {
-    let (mut lone, mut packs) = (Vec::new(), Vec::new());
-    for (item, content) in fetched {
-        match content {
-            Content::Reading(reading) => lone.push(reading),
-            Content::Pack(pack) if pack.count() == 1 => {
-                lone.extend(pack.readings().map_err(|damage| item.damaged(damage))?)
-            }
-            Content::Pack(pack) => packs.push((item, pack)),
-        }
-    }
-    selection.offer_all(lone);
+/// Decodes the nearest items first, and of each only the readings that can still be kept.
+fn offer(mut fetched: Vec<Content>, selection: &mut Selection) -> Result<()> {
     match selection.window().is_descending() {
-        true => packs.sort_by_key(|(_, pack)| std::cmp::Reverse(pack.last())),
-        false => packs.sort_by_key(|(_, pack)| pack.first()),
+        true => fetched.sort_by_key(|content| Reverse(content.range.1)),
+        false => fetched.sort_by_key(|content| content.range.0),
     }
-    for (item, pack) in packs {
-        let (first, last) = pack.range();
-        if selection.window().touches(first, last) {
-            let readings =
-                pack.pick(|times| selection.useful(times)).map_err(|damage| item.damaged(damage))?;
-            selection.offer_all(readings);
+    let mut decoded = Vec::new();
+    for content in fetched {
+        if selection.window().touches(content.range.0, content.range.1) {
+            decoded.append(&mut content.pick(|times| selection.useful(times))?);
+        }
+        if decoded.len() >= READINGS_PER_OFFER {
+            selection.offer_all(std::mem::take(&mut decoded));
         }
     }
+    selection.offer_all(decoded);
     Ok(())
 }

@@ -81,9 +81,9 @@ impl<'a, S> Merge<'a, S> {
 
     /// The sources to fetch next, side by side and nearest first. None means that the selection is final.
     pub fn next_turns(&mut self) -> Vec<Turn<S>> {
-        let (window, end) = (self.selection.window(), self.selection.end());
+        let (window, last_kept) = (self.selection.window(), self.selection.last_kept());
         // At the position of the last reading that is kept, a source can only have a copy of it.
-        self.waiting.retain(|it| !window.ends_before(it.frontier) && Some(it.frontier) != end);
+        self.waiting.retain(|it| !window.ends_before(it.frontier) && Some(it.frontier) != last_kept);
         self.waiting.sort_by(|a, b| window.direct(a.frontier.cmp(&b.frontier)));
 
         let rooms = self.rooms();
@@ -203,6 +203,14 @@ mod tests {
         let sources = [0..50, 100..150, 200..250].map(|seconds| seconds.map(|n| reading((n, n))).collect());
         let mut selection = Selection::new(Window::new(None, None, false), 60, usize::MAX);
         assert_eq!(merge(&mut selection, &sources, |wanted| wanted), [50, 10, 0]);
+    }
+
+    #[test]
+    fn a_source_that_begins_where_the_selection_was_stopped_is_still_read() {
+        let mut selection = Selection::new(Window::new(None, None, false), 9, usize::MAX);
+        selection.stop_at(reading((5, 0)).position());
+        merge(&mut selection, &[vec![reading((5, 0)), reading((6, 0))]], |wanted| wanted);
+        assert_eq!(selection.finish(), [reading((5, 0))]);
     }
 
     proptest! {

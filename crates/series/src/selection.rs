@@ -65,6 +65,10 @@ impl Selection {
         }
     }
 
+    pub(crate) fn last_kept(&self) -> Option<Position> {
+        self.end.filter(|end| self.readings.last().is_some_and(|last| last.position() == *end))
+    }
+
     pub(crate) fn max_count(&self) -> usize {
         self.max_count
     }
