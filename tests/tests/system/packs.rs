@@ -117,9 +117,11 @@ async fn a_page_from_a_device_that_was_quiet_and_then_hot_fetches_at_most_three_
 }
 
 #[tokio::test]
-async fn a_stuck_clock_s_lone_readings_are_paged_without_reading_the_whole_instant() {
+async fn a_stuck_clock_s_readings_are_paged_without_reading_the_whole_instant() {
     let world = with_device().await;
-    world.store_alone("d", spaced(MIDNIGHT, 0, 0..200)).await;
+    for half in [0..100, 100..200] {
+        assert_eq!(world.store("d", spaced(MIDNIGHT, 0, half)).await, 100);
+    }
     for order in ["asc", "desc"] {
         world.tap.take();
         let found = world.numbers("d", &format!("limit=20&order={order}")).await;

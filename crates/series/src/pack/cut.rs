@@ -5,6 +5,8 @@ use crate::{Reading, day_ends, sort_and_drop_copies, utc_day};
 
 /// With its keys, an item then stays within 8 KB, which is 8 write units.
 const MAX_BYTES: usize = 7_900;
+/// How many times as far a pack may reach as it would if its readings were evenly spaced.
+const MOST_STRETCH: i128 = 1_024;
 
 impl Pack {
     /// Packs the readings, each once. A pack has at most about 8 KB, unless it holds one reading.
@@ -17,7 +19,7 @@ impl Pack {
         // Only encoding shows how many readings fit, so each pack starts from what the last one showed.
         let mut guess = Self::MAX_READINGS;
         while !rest.is_empty() {
-            let count = within_limits(&rest[..guess.min(rest.len())]);
+            let count = before_outliers(&rest[..within_limits(&rest[..guess.min(rest.len())])]);
             let (pack, body_bytes) = encode::pack(&rest[..count]);
             let fullness =
                 (pack.bytes.len() as f64 / MAX_BYTES as f64).max(body_bytes as f64 / MAX_BODY_BYTES as f64);
@@ -45,4 +47,20 @@ fn within_limits(readings: &[Reading]) -> usize {
     let count = readings.iter().take_while(fits).count();
     assert!(count > 0, "a reading is too large to pack");
     count
+}
+
+/// How many of the first readings to keep together. One stale reading in each request of a hot device
+/// would otherwise make all its packs reach for hours, and every page would have to fetch them all.
+fn before_outliers(mut readings: &[Reading]) -> usize {
+    loop {
+        let gap = |pair: &[Reading]| pair[1].time().duration_since(pair[0].time()).as_nanos();
+        let mut gaps: Vec<_> = readings.windows(2).map(gap).zip(1..).filter(|(gap, _)| *gap > 0).collect();
+        let (reach, middle) = (gaps.iter().map(|(gap, _)| gap).sum::<i128>(), gaps.len() / 2);
+        let Some(&(_, after_widest)) = gaps.iter().max() else { return readings.len() };
+        let usual = gaps.select_nth_unstable(middle).1.0;
+        if reach <= MOST_STRETCH * usual * readings.len() as i128 {
+            return readings.len();
+        }
+        readings = &readings[..after_widest];
+    }
 }

@@ -63,6 +63,17 @@ fn classes_reach_four_times_as_far_each() {
 }
 
 #[test]
+fn a_stale_reading_does_not_stretch_a_dense_pack() {
+    let counts = |millis: &[i64]| {
+        let readings = millis.iter().map(|at| reading(at * 1_000_000, [("v", Value::Integer(1))]));
+        Vec::from_iter(Pack::all(readings.collect()).iter().map(Pack::count))
+    };
+    let dense = Vec::from_iter(0..100);
+    assert_eq!(counts(&[&[-7_200_000, -3_600_000], &dense[..], &[3_000_000]].concat()), [2, 100, 1]);
+    assert_eq!(counts(&[&[-60_000], &dense[..]].concat()), [101]);
+}
+
+#[test]
 fn very_wide_or_long_readings_are_cut_to_what_a_decoder_takes() {
     let wide = |n: i64| reading(n, (0..1_500).map(|field| (format!("{field:x}"), Value::Boolean(true))));
     let long = |n: i64| reading(n, [("text", Value::Text("x".repeat(16_000)))]);
