@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use evenkeel_table::{Result, Transaction};
+use futures::future::OptionFuture;
 use tokio::time::Instant;
 
 use crate::records::{ShardRecord, from_epoch, later, since_epoch};
@@ -11,6 +12,8 @@ use crate::{Mode, Shard, Shards, Source, work_through};
 
 const CONCURRENT_REVIEWS: usize = 8;
 const PROBE_SPACING: Duration = Duration::from_secs(86_400);
+/// One review forgets at most this many sources of a key, so that it ends in time to save that.
+const MOST_FORGOTTEN: usize = 500;
 
 impl Shards {
     /// Reviews the keys that are due, and returns how many. Run it about once a minute; two runs at
@@ -23,7 +26,12 @@ impl Shards {
     where
         Probe: Future<Output = Result<bool>>,
     {
-        self.review_sources(deadline, |key, source| is_empty(key, source.shard)).await
+        // An answer about a shard says nothing of its other classes.
+        let probe = |key, source: Source| {
+            let answer = (source.class == 0).then(|| is_empty(key, source.shard));
+            async { OptionFuture::from(answer).await.unwrap_or(Ok(false)) }
+        };
+        self.review_sources(deadline, probe).await
     }
 
     /// As [`Shards::review`], but `is_empty` is asked about one class of a shard, on some days.
@@ -65,8 +73,12 @@ impl Shards {
 
         let mut reviewed = Layout { record: record.clone(), sources: layout.sources.clone() };
         if record.probe_at <= now && layout.has_retired() {
-            reviewed = without_empty_shards(&layout, |source| is_empty(key.to_owned(), source)).await?;
-            reviewed.record.probe_at = later(now, PROBE_SPACING);
+            let forgotten;
+            (reviewed, forgotten) =
+                without_empty_shards(&layout, |source| is_empty(key.to_owned(), source)).await?;
+            if forgotten < MOST_FORGOTTEN {
+                reviewed.record.probe_at = later(now, PROBE_SPACING);
+            }
         }
         reviewed.record.schedule_review(self.policy.hold(), reviewed.has_retired());
         if reviewed.sources != layout.sources {
@@ -81,23 +93,30 @@ impl Shards {
     }
 }
 
-/// The layout without the retired shards that hold nothing.
-async fn without_empty_shards<Probe>(layout: &Layout, is_empty: impl Fn(Source) -> Probe) -> Result<Layout>
+/// The layout without the retired shards that hold nothing, and how many sources that is.
+async fn without_empty_shards<Probe>(
+    layout: &Layout,
+    is_empty: impl Fn(Source) -> Probe,
+) -> Result<(Layout, usize)>
 where
     Probe: Future<Output = Result<bool>>,
 {
-    let mut record = layout.record.clone();
+    let (mut record, mut forgotten) = (layout.record.clone(), 0);
     for (&shard, span) in layout.record.spans.range(record.count..) {
         if is_empty(span.source(shard)).await? {
             record.spans.remove(&shard);
+            forgotten += 1;
         }
     }
     let mut sources = SourceRecord { extents: Vec::new(), ..layout.sources.clone() };
     for mut extent in layout.sources.extents.iter().copied() {
-        while extent.shards > record.count && is_empty(extent.source(extent.shards - 1)).await? {
-            extent.shards -= 1;
+        while extent.shards > record.count
+            && forgotten < MOST_FORGOTTEN
+            && is_empty(extent.source(extent.shards - 1)).await?
+        {
+            (extent.shards, forgotten) = (extent.shards - 1, forgotten + 1);
         }
         sources.add(extent);
     }
-    Ok(Layout { record, sources })
+    Ok((Layout { record, sources }, forgotten))
 }

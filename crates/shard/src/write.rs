@@ -1,4 +1,4 @@
-//! Places rows on shards, registers them in the spans, and moves those that are throttled.
+//! Places rows on shards, registers where they are, and moves those that are throttled.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -159,7 +159,7 @@ impl Shards {
         }
     }
 
-    /// Gives each row a shard where readers will look for it, and returns the records that say so.
+    /// Gives each row a shard where readers will look for it, and returns the records whose count it used.
     async fn place<E: Sharded>(
         &self,
         key: &str,

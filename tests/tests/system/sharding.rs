@@ -203,6 +203,25 @@ async fn a_quiet_day_between_two_bursts_is_read_from_one_shard() {
 }
 
 #[tokio::test]
+async fn a_review_forgets_very_many_shards_in_steps_and_only_classes_that_it_asked_about() {
+    let world = with_device().await;
+    world.set_shards("d", 64).await;
+    world.store("d", (0..20).map(|n| reading(n / 2 * 864_000 + n % 2, n))).await;
+    world.set_shards("d", 1).await;
+    let (shards, deadline) =
+        (world.stack.instance("test").iot().shards().clone(), tokio::time::Instant::now() + DAY);
+    let sources = async || shards.sources("d", Date::MIN..=Date::MAX).await.unwrap().len();
+    world.advance(DAY);
+    shards.review(deadline, async |_, _| Ok(true)).await.unwrap();
+    assert_eq!(sources().await, 641);
+    world.advance(2 * DAY);
+    for left in [141, 11] {
+        shards.review_sources(deadline, async |_, _| Ok(true)).await.unwrap();
+        assert_eq!(sources().await, left);
+    }
+}
+
+#[tokio::test]
 async fn a_review_forgets_no_shard_that_writers_have_gone_back_to() {
     let world = with_device().await;
     world.set_shards("d", 4).await;
