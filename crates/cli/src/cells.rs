@@ -3,6 +3,8 @@
 //! Text that would read as anything else, or run as a spreadsheet formula, is exported behind an
 //! apostrophe. Import takes the apostrophe off exactly such text.
 
+use std::borrow::Cow;
+
 use clap::ValueEnum;
 
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
@@ -37,7 +39,8 @@ impl<'a> Cell<'a> {
 
     fn unguarded(raw: &'a str) -> Self {
         let text = raw.trim();
-        let plain: String = text.chars().map(half_width).collect();
+        let plain: Cow<str> =
+            if text.is_ascii() { text.into() } else { text.chars().map(half_width).collect() };
         match (number(&plain, '.', ','), number(&plain, ',', '.')) {
             (None, None) if text.is_empty() => Self::Empty,
             (None, None) if text.eq_ignore_ascii_case("true") => Self::Boolean(true),
@@ -76,17 +79,21 @@ fn number(text: &str, decimal: char, grouping: char) -> Option<String> {
     let (mantissa, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
     let (whole, fraction) = mantissa.split_once(decimal).unwrap_or((mantissa, ""));
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let groups: Vec<_> = whole.split(|c| c == grouping || GROUP_MARKS.contains(&c)).collect();
-    let is_grouped_well = groups.len() == 1
-        || ((1..=3).contains(&groups[0].len()) && groups[1..].iter().all(|group| group.len() == 3));
-    let whole = groups.concat();
+    let whole = if is_digits(whole) { whole.into() } else { Cow::from(ungrouped(whole, grouping)?) };
     // A leading zero marks a code, such as 007.
     let is_code = whole.len() > 1 && whole.starts_with('0');
     let has_digits = is_digits(&whole) && is_digits(fraction) && whole.len() + fraction.len() > 0;
     let is_exponent = exponent.is_empty() || exponent[1..].parse::<i32>().is_ok();
     let (zero, point) = (if whole.is_empty() { "0" } else { "" }, if fraction.is_empty() { "" } else { "." });
-    (is_grouped_well && has_digits && is_exponent && !is_code)
-        .then(|| format!("{sign}{zero}{whole}{point}{fraction}{exponent}"))
+    (has_digits && is_exponent && !is_code).then(|| [sign, zero, &whole, point, fraction, exponent].concat())
+}
+
+/// `1,234,567` without its marks, if they are in the right places.
+fn ungrouped(whole: &str, grouping: char) -> Option<String> {
+    let groups = whole.split(|c| c == grouping || GROUP_MARKS.contains(&c));
+    let fits =
+        |(number, group): (usize, &str)| group.len() == 3 || (number == 0 && (1..3).contains(&group.len()));
+    groups.clone().enumerate().all(fits).then(|| groups.collect())
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Finds a readings file's separator, header and time column.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use clap::Args;
 
@@ -89,8 +91,11 @@ impl Columns {
         Ok(Self { separator, header, time, fields })
     }
 
-    pub fn time_of(&self, row: &Row) -> String {
-        self.time.iter().map(|column| row.cell(*column).trim()).collect::<Vec<_>>().join(" ")
+    pub fn time_of<'a>(&self, row: &'a Row) -> Cow<'a, str> {
+        match self.time[..] {
+            [column] => row.cell(column).trim().into(),
+            _ => self.time.iter().map(|column| row.cell(*column).trim()).collect::<Vec<_>>().join(" ").into(),
+        }
     }
 
     /// The first cell that has no header. An unnamed first column is taken for row numbers.

@@ -9,7 +9,7 @@ use evenkeel_table::{Clock, Id};
 use futures::{TryStreamExt, stream};
 use serde_json::json;
 
-use super::rows::{Reader, Spelling};
+use super::rows::{Line, Reader, Spelling};
 use super::source::Input;
 use super::{CONCURRENT_REQUESTS, progress};
 use crate::client::{Client, Target};
@@ -19,6 +19,7 @@ use crate::failure::{bad_line, status_of};
 /// shard. Readings pack to less than their JSON, but each day's are an item of their own.
 const BATCH_DAYS: usize = 500;
 const BATCH_BYTES: usize = 512 << 10;
+const LINES_PER_CHUNK: usize = 128;
 
 /// Load a device's readings from CSV or JSON Lines
 #[derive(Args)]
@@ -93,13 +94,28 @@ impl Readings {
 
 /// Holds every line to the API's own rules. Returns how many have a reading, and how many have none.
 pub(super) fn check(reader: &Reader) -> Result<(u64, u64)> {
+    // Reading the lines and checking them take about as long, so each gets a thread.
+    let (sender, chunks) = std::sync::mpsc::sync_channel(2);
+    let mut lines = reader.lines()?;
+    std::thread::scope(|scope| {
+        let checker = scope.spawn(|| check_lines(chunks.into_iter().flatten()));
+        while let chunk = Vec::from_iter(lines.by_ref().take(LINES_PER_CHUNK))
+            && !chunk.is_empty()
+            && sender.send(chunk).is_ok()
+        {}
+        drop(sender);
+        checker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn check_lines(lines: impl Iterator<Item = Result<Line>>) -> Result<(u64, u64)> {
     let (now, mut readings, mut empty) = (Clock::system().now(), 0, 0);
-    for line in reader.lines()? {
+    for line in lines {
         let (number, Some(reading)) = line? else {
             empty += 1;
             continue;
         };
-        let parsed = Batch::parse(format!(r#"{{"readings":[{reading}]}}"#).as_bytes(), now, false);
+        let parsed = Batch::parse([r#"{"readings":["#, &reading, "]}"].concat().as_bytes(), now, false);
         parsed.map_err(|error| bad_line(number, error.to_string().trim_start_matches("readings[0].")))?;
         readings += 1;
     }

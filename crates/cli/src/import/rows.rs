@@ -1,6 +1,7 @@
 //! Turns a CSV or JSON Lines file into the API's readings.
 
 use std::collections::BTreeMap;
+use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
@@ -35,6 +36,8 @@ pub struct Reader<'a> {
     times: Times,
     decimal: Option<Decimal>,
     kinds: Vec<Kinds>,
+    /// Each field's name, quoted and escaped.
+    json_names: Vec<String>,
 }
 
 /// The first line on which a column holds a number, and text.
@@ -79,7 +82,9 @@ impl<'a> Reader<'a> {
         let mut times = spelling.times.clone();
         times.date_order = times.date_order.or(orders.first().copied());
         let decimal = spelling.decimal.or(marks.first().copied().filter(|_| marks.len() == 1));
-        Ok(Self { source, spelling, columns, times, decimal, kinds })
+        let fields = columns.iter().flat_map(|columns| &columns.fields);
+        let json_names = fields.map(|(_, name)| json!(name).to_string()).collect();
+        Ok(Self { source, spelling, columns, times, decimal, kinds, json_names })
     }
 
     /// What the user should know about how the columns were read.
@@ -119,8 +124,9 @@ impl<'a> Reader<'a> {
                 "{cell:?} is in a column with no name; name it, or put quotes around numbers with commas"
             ));
         }
-        let mut values = Vec::new();
-        for ((column, name), kinds) in columns.fields.iter().zip(&self.kinds) {
+        let (mut reading, mut joint) = (String::with_capacity(128), "");
+        let _ = write!(reading, r#"{{"time":"{time}","values":{{"#);
+        for (((column, _), kinds), name) in columns.fields.iter().zip(&self.kinds).zip(&self.json_names) {
             let value = match Cell::read(row.cell(*column)) {
                 Cell::Empty => continue,
                 Cell::Gap(_) if kinds.text.is_none() => continue,
@@ -130,9 +136,9 @@ impl<'a> Reader<'a> {
                     self.number(point, comma, row.cell(*column), columns.separator)?
                 }
             };
-            values.push(format!("{}:{value}", json!(name)));
+            reading.extend([std::mem::replace(&mut joint, ","), name, ":", &value]);
         }
-        Ok((!values.is_empty()).then(|| format!(r#"{{"time":"{time}","values":{{{}}}}}"#, values.join(","))))
+        Ok((!joint.is_empty()).then(|| reading + "}}"))
     }
 
     fn number(

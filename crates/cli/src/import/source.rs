@@ -131,7 +131,7 @@ impl Source {
             .flexible(true)
             .from_reader(ByLine { text, line: 0, ended_with: b'\n', row: Extent::default() });
         let mut next_row = move || {
-            let mut cells = csv::ByteRecord::new();
+            let mut cells = csv::ByteRecord::with_capacity(256, 16);
             let found = reader.read_byte_record(&mut cells)?;
             let Extent { line, is_unending, .. } = reader.get_ref().row;
             match is_unending {

@@ -1,5 +1,6 @@
 //! Times as people and spreadsheets write them.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use clap::{Args, ValueEnum};
@@ -70,13 +71,18 @@ fn zone(name: &str) -> Result<TimeZone, jiff::Error> {
     jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name)
 }
 
+/// It copies the text only if it must, as this runs several times for each row.
+fn replaced<'a>(text: &'a str, marks: &[char], with: &str) -> Cow<'a, str> {
+    if text.contains(marks) { text.replace(marks, with).into() } else { text.into() }
+}
+
 impl Times {
     /// The error says what is wrong with the text, and which flag settles it.
     pub fn read(&self, text: &str) -> Result<Timestamp, String> {
-        let text = text.trim().replace(['\u{a0}', '\u{202f}'], " ");
+        let text = replaced(text.trim(), &['\u{a0}', '\u{202f}'], " ");
         let time = match self.time_format.as_deref() {
             None => self.recognise(&text),
-            Some("epoch") => parse_instant(&text.replace(',', ".")).map_err(Into::into),
+            Some("epoch") => parse_instant(&replaced(&text, &[','], ".")).map_err(Into::into),
             Some("excel") => self.day_count(&text),
             Some(pattern) => self.by_pattern(pattern, &text),
         };
@@ -101,7 +107,7 @@ impl Times {
     }
 
     fn recognise(&self, text: &str) -> Result<Timestamp, String> {
-        if let Ok(number) = text.replace(',', ".").parse::<f64>() {
+        if let Ok(number) = replaced(text, &[','], ".").parse::<f64>() {
             return self.number(text, number);
         }
         if let Ok(time) = text.parse() {
@@ -126,7 +132,7 @@ impl Times {
             None if number < LEAST_EPOCH => {
                 Err("could be several things; give --time-format epoch or --time-format excel".into())
             }
-            None => parse_instant(&text.replace(',', ".")).map_err(Into::into),
+            None => parse_instant(&replaced(text, &[','], ".")).map_err(Into::into),
         }
     }
 
