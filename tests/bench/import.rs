@@ -28,7 +28,7 @@ pub async fn memory() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         assert!(importer.wait().unwrap().success());
-        println!("{rows} rows: {:.0?}, peak memory {peak:.0} MB", began.elapsed());
+        println!("{rows} rows: {:.1?}, peak memory {peak:.0} MB", began.elapsed());
         rig.stop().await;
     }
 }

@@ -40,13 +40,13 @@ async function series(hashKey, pageKey, pageSize) {
     TableName,
     KeyConditionExpression: "pk = :pk",
     ExpressionAttributeValues: { ":pk": pk },
-    ExclusiveStartKey: pageKey && { pk, sk: pageKey.rangeKey.slice("id#".length).replace("_", "#") },
+    ExclusiveStartKey: pageKey && { pk, sk: pageKey.rangeKey.slice("id#".length).replaceAll("_", "#") },
     Limit: pageSize,
   });
   [read, queries] = [read + Items.length, queries + 1];
   if (!LastEvaluatedKey) finished.add(hashKey);
   // Its own keys keep `#` for themselves.
-  const items = Items.map(({ sk }) => ({ id: sk.replace("#", "_") }));
+  const items = Items.map(({ sk }) => ({ id: sk.replaceAll("#", "_") }));
   const last = LastEvaluatedKey && { hashKey, rangeKey: `id#${items.at(-1)?.id}` };
   return { count: items.length, items, pageKey: last };
 }
