@@ -31,9 +31,10 @@ def api(tmp_path_factory):
                 "import", "readings", data_file(f"{sensor}.csv"), "--device", sensor, "--owner", "ann", "--json"
             )
             assert json.loads(done.stdout)["imported"] == count
-        eventually(
-            lambda: started.call("GET", "/_local/streams")["triggers"][1]["delivered"] == sum(SENSORS.values()), 600
-        )
+        eventually(lambda: not started.call("GET", "/_local/tables/DataTable")["counts"], 600)
+        # What TTL has taken shows again once the archiver has written it.
+        for sensor, count in SENSORS.items():
+            eventually(lambda path=f"/v1/devices/{sensor}/readings", count=count: len(started.all(path)) == count, 300)
         # The compactor is done when no day is due.
         eventually(lambda: not started.call("GET", "/_local/tables/ShardTable")["counts"].get("step"), 300)
         yield started
@@ -139,7 +140,7 @@ class Reluctant(BaseHTTPRequestHandler):
 
 
 def test_an_import_retries_429_and_503_and_sends_each_reading_once(tmp_path):
-    (tmp_path / "rows.csv").write_text("time,v\n" + "".join(f"{1_600_000_000 + n},{n}\n" for n in range(3_000)))
+    (tmp_path / "rows.csv").write_text("time,v\n" + "".join(f"{1_600_000_000 + n},{n}\n" for n in range(17_000)))
     with ThreadingHTTPServer(("127.0.0.1", 0), Reluctant) as server:
         server.refusals, server.times = iter([429, 503, 503, 429]), []
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -154,4 +155,4 @@ def test_an_import_retries_429_and_503_and_sends_each_reading_once(tmp_path):
             f"http://127.0.0.1:{server.server_port}",
         )
         server.shutdown()
-    assert len(server.times) == len(set(server.times)) == 3_000
+    assert len(server.times) == len(set(server.times)) == 17_000
