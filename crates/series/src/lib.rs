@@ -3,12 +3,15 @@
 //! - A reading is its instant and its values. Its [`Position`] orders it, and tells copies apart.
 //! - A [`Merge`] of any sources gives a range's readings in order, each once.
 //! - A [`Pack`] holds some readings of one day in a few bytes each, and damage to it is an error.
+//! - A [`Rollup`] holds the [`Figures`] of each quarter hour, which add up to those of any longer time.
 
 mod aggregate;
 mod merge;
 mod pack;
 mod reading;
+mod rollup;
 mod selection;
+mod sum;
 mod values;
 mod window;
 
@@ -16,6 +19,7 @@ pub use aggregate::Aggregate;
 pub use merge::{Merge, Pace, Turn};
 pub use pack::{Class, Damaged, Pack};
 pub use reading::{Position, Reading, day_ends, runs, sort_and_drop_copies, utc_day};
+pub use rollup::{DamagedFigures, Figures, Rollup, bucket_of};
 pub use selection::Selection;
 pub use values::{EXACT_AS_DOUBLE, Names, Value, Values, leading_u64};
 pub use window::Window;

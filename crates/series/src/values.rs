@@ -21,6 +21,7 @@ pub enum Value {
 }
 
 impl Value {
+    #[inline]
     pub fn as_number(&self) -> Option<f64> {
         match *self {
             Self::Integer(integer) => Some(integer as f64),
