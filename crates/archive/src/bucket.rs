@@ -81,6 +81,13 @@ impl Bucket {
         Ok(found)
     }
 
+    /// Up to 1,000 keys that start with `prefix`, in order.
+    pub(crate) async fn list_after(&self, prefix: &str, after: Option<String>) -> Result<Vec<String>> {
+        let request = self.client.list_objects_v2().bucket(&*self.name).prefix(prefix).set_start_after(after);
+        let page = Box::pin(request.send()).await.map_err(Error::from_sdk)?;
+        Ok(page.contents.into_iter().flatten().filter_map(|object| object.key).collect())
+    }
+
     /// A key that holds nothing is no error.
     pub async fn delete(&self, keys: &[String]) -> Result<()> {
         for keys in keys.chunks(KEYS_PER_DELETE) {

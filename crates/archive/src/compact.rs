@@ -1,12 +1,10 @@
 //! Merges a day's small objects, one step of bounded size at a time.
 
-use evenkeel_series::{Selection, Window, leading_u64};
+use evenkeel_series::sort_and_drop_copies;
 use futures::{StreamExt, TryStreamExt, stream};
-use sha2::{Digest, Sha256};
 
-use crate::name::Origin;
 use crate::object::Opened;
-use crate::{Archive, Object, Result};
+use crate::{Archive, Lineage, Listed, Object, ObjectWriter, Result};
 
 const CONCURRENT_GETS: usize = 8;
 
@@ -27,6 +25,11 @@ impl CompactionLimits {
     /// `weight` is in [`Reading::weight`](crate::Reading::weight)'s bytes.
     pub fn new(weight: usize, objects: usize) -> Self {
         Self { weight, objects: objects.max(2) }
+    }
+
+    /// The most that a step's readings weigh, and so the size that merged objects come to.
+    pub fn weight(&self) -> usize {
+        self.weight
     }
 
     /// The objects to merge next, out of a day's listing, if any.
@@ -51,7 +54,9 @@ impl Archive {
     /// The inputs stay. Delete them only when no reader can still be using a listing from before.
     pub async fn compact(&self, device: &str, inputs: &[Object]) -> Result<()> {
         let Some(day) = inputs.first().map(|input| input.day) else { return Ok(()) };
-        let opens: Vec<_> = inputs.iter().map(|input| Opened::whole(&self.bucket, input)).collect();
+        let open =
+            |&object| Opened::whole(&self.bucket, Listed { object, size: 0, readings: None, rollup: None });
+        let opens: Vec<_> = inputs.iter().map(open).collect();
         let mut opened = stream::iter(opens).buffer_unordered(CONCURRENT_GETS);
         let mut readings = Vec::new();
         while let Some(object) = opened.try_next().await? {
@@ -59,10 +64,10 @@ impl Archive {
                 readings.extend(object.readings(group, |times| 0..times.len())?);
             }
         }
-        // Every source is in hand, so the merge has no frontier to wait for.
-        let mut merged = Selection::new(Window::new(None, None, false), usize::MAX, usize::MAX);
-        merged.offer_all(readings);
-        let names = inputs.iter().fold(Sha256::new(), |hash, input| hash.chain_update(input.name()));
-        self.put(device, day, &merged.finish(), Origin::Compacted(leading_u64(&names.finalize()))).await
+        sort_and_drop_copies(&mut readings);
+        let mut writer = ObjectWriter::new(device, day)?;
+        writer.add(&readings)?;
+        let lineage = Lineage { replaces: inputs.iter().map(Object::name).collect(), ..Lineage::default() };
+        self.put(writer, &lineage, None).await.map(drop)
     }
 }

@@ -50,6 +50,12 @@ pub(crate) fn readings(
     Ok(rows.map(|(time, fields)| Reading::new(*time, Values::sharing_names(fields))).collect())
 }
 
+/// The device of its first row.
+pub(crate) fn device(group: &RowGroupMetaData, slice: Slice) -> Result<String> {
+    let first = Source { group, slice: Arc::new(slice), rows: 0..1 }.column::<ByteArrayType>("device")?;
+    Ok(first.values.first().ok_or_else(|| damaged("a row group is empty"))?.as_utf8()?.into())
+}
+
 /// A run of a row group's rows.
 struct Source<'a> {
     group: &'a RowGroupMetaData,
@@ -146,7 +152,7 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::encode::encode;
+    use crate::encode;
 
     fn value() -> impl Strategy<Value = Value> {
         prop_oneof![
@@ -168,7 +174,9 @@ mod tests {
             let rows = rows.into_iter().zip(0..);
             let written: Vec<_> =
                 rows.map(|(values, n)| Reading::new(time(n, 7).unwrap(), values.into_iter().collect())).collect();
-            let bytes = Bytes::from(encode("d", &written).unwrap());
+            let mut file = encode::begin().unwrap();
+            encode::row_group(&mut file, "d", &written).unwrap();
+            let bytes = Bytes::from(file.into_inner().unwrap());
             let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes).unwrap();
             let [a, b] = ends.map(|end| end.index(written.len() + 1));
             let run = a.min(b)..a.max(b);

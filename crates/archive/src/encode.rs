@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evenkeel_series::{EXACT_AS_DOUBLE, runs};
+use evenkeel_series::EXACT_AS_DOUBLE;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
 use parquet::errors::{ParquetError, Result};
@@ -12,9 +12,8 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnPath;
 
+use crate::footer::FORMAT;
 use crate::{Reading, Value};
-
-pub(crate) const FORMAT: (&str, &str) = ("evenkeel.format", "1");
 
 /// Athena reads no timestamp finer than microseconds, so the rest has a column of its own.
 const SCHEMA: &str = "message reading {
@@ -29,39 +28,38 @@ const SCHEMA: &str = "message reading {
     required group booleans (MAP) { repeated group key_value { required binary key (STRING); required boolean value; } }
 }";
 
-/// A row group is the least that a read fetches and decodes.
-const ROW_GROUP_WEIGHT: usize = 1 << 20;
-
+pub(crate) type File = SerializedFileWriter<Vec<u8>>;
 type RowGroup<'a> = SerializedRowGroupWriter<'a, Vec<u8>>;
 
-/// The readings must be in order.
-pub(crate) fn encode(device: &str, readings: &[Reading]) -> Result<Vec<u8>> {
-    let mut file =
-        SerializedFileWriter::new(Vec::new(), Arc::new(parse_message_type(SCHEMA)?), properties()?)?;
-    let device = ByteArray::from(device);
-    for readings in runs(readings, ROW_GROUP_WEIGHT) {
-        let mut group = file.next_row_group()?;
-        let nanos = || readings.iter().map(|reading| reading.time().as_nanosecond());
-        let micros: Vec<_> = nanos().map(|nanos| nanos.div_euclid(1_000) as i64).collect();
-        let rest: Vec<_> = nanos().map(|nanos| nanos.rem_euclid(1_000) as i32).collect();
-        column::<ByteArrayType>(&mut group, &vec![device.clone(); readings.len()], None)?;
-        column::<Int64Type>(&mut group, &micros, None)?;
-        column::<Int32Type>(&mut group, &rest, None)?;
-        map::<DoubleType>(&mut group, readings, |value| {
-            value.as_number().filter(|_| large_integer(value).is_none())
-        })?;
-        map::<Int64Type>(&mut group, readings, large_integer)?;
-        map::<ByteArrayType>(&mut group, readings, |value| match value {
-            Value::Text(text) => Some(text.as_str().into()),
-            _ => None,
-        })?;
-        map::<BoolType>(&mut group, readings, |value| match value {
-            Value::Boolean(flag) => Some(*flag),
-            _ => None,
-        })?;
-        group.close()?;
-    }
-    file.into_inner()
+pub(crate) fn begin() -> Result<File> {
+    File::new(Vec::new(), Arc::new(parse_message_type(SCHEMA)?), properties()?)
+}
+
+/// Appends the readings, which must be in order, and returns the row group's bytes.
+pub(crate) fn row_group<'a>(file: &'a mut File, device: &str, readings: &[Reading]) -> Result<&'a [u8]> {
+    let start = file.bytes_written();
+    let mut group = file.next_row_group()?;
+    let nanos = || readings.iter().map(|reading| reading.time().as_nanosecond());
+    let micros: Vec<_> = nanos().map(|nanos| nanos.div_euclid(1_000) as i64).collect();
+    let rest: Vec<_> = nanos().map(|nanos| nanos.rem_euclid(1_000) as i32).collect();
+    column::<ByteArrayType>(&mut group, &vec![ByteArray::from(device); readings.len()], None)?;
+    column::<Int64Type>(&mut group, &micros, None)?;
+    column::<Int32Type>(&mut group, &rest, None)?;
+    map::<DoubleType>(&mut group, readings, |value| {
+        value.as_number().filter(|_| large_integer(value).is_none())
+    })?;
+    map::<Int64Type>(&mut group, readings, large_integer)?;
+    map::<ByteArrayType>(&mut group, readings, |value| match value {
+        Value::Text(text) => Some(text.as_str().into()),
+        _ => None,
+    })?;
+    map::<BoolType>(&mut group, readings, |value| match value {
+        Value::Boolean(flag) => Some(*flag),
+        _ => None,
+    })?;
+    group.close()?;
+    file.flush()?;
+    Ok(&file.inner()[start..])
 }
 
 fn large_integer(value: &Value) -> Option<i64> {

@@ -18,7 +18,7 @@ pub enum Error {
     /// A refusal that no retry will change, such as a missing bucket or permission.
     #[error("S3 refused the request")]
     Refused(#[source] Source),
-    /// An object is damaged, or in a format that this release does not know.
+    /// An object is damaged, or missing though its day lists it, or in a format that this release does not know.
     #[error("an archive object is unreadable: {0}")]
     Corrupt(String),
 }
@@ -29,6 +29,11 @@ impl Error {
         matches!(self, Self::Gone | Self::Unavailable(_))
     }
 
+    /// Whether an object is damaged or missing. The message then names it.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Corrupt(_))
+    }
+
     pub(crate) fn from_sdk<E>(error: SdkError<E>) -> Self
     where
         E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
@@ -36,6 +41,7 @@ impl Error {
         let refused = error.raw_response().is_some_and(|reply| reply.status().is_client_error());
         match error.code() {
             Some("NoSuchKey") => Self::Gone,
+            Some("InvalidRange") => Self::corrupt("it is shorter than it was"),
             Some("RequestTimeout" | "OperationAborted") => Self::Unavailable(error.into()),
             _ if refused => Self::Refused(error.into()),
             _ => Self::Unavailable(error.into()),

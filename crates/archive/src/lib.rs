@@ -2,6 +2,8 @@
 //!
 //! - An object holds one registration's readings of one UTC day, in order, and names their range.
 //! - A reading may be in several objects. Reads and compaction keep one copy.
+//! - An object's name is a checksum of its footer, and the footer has one for each row group. So damage
+//!   is an error, never a wrong value. Release one's objects have no checksums.
 //! - No user text becomes part of a path.
 
 mod bucket;
@@ -9,14 +11,23 @@ mod compact;
 mod decode;
 mod encode;
 mod error;
+mod footer;
+mod inspect;
+mod listed;
 mod name;
 mod object;
 mod read;
 mod store;
+mod writer;
 
 pub use bucket::Bucket;
 pub use compact::CompactionLimits;
 pub use error::{Error, Result};
 pub use evenkeel_series::{Position, Reading, Selection, Value, Values, Window, utc_day};
+pub use footer::Lineage;
+pub use inspect::Inspection;
+pub use listed::Listed;
 pub use name::{Day, Object};
+pub use read::DayReader;
 pub use store::Archive;
+pub use writer::ObjectWriter;

@@ -5,14 +5,15 @@
 //! ```
 //!
 //! `first` and `last` are positions: `HHMMSS`, nine digits of nanoseconds, and a 16-hex digest.
-//! The origin is `a` when the id is a hash of the readings, and `c` when it is a hash of the names
-//! that were compacted. So a repeat writes the same object again, and no input has its output's name.
+//! The origin is `c` for an object that replaces others, and `a` for any other. The id is a hash of the
+//! footer. In release one it was a hash of the readings' positions for `a`, and of the inputs' names for `c`.
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
 
-use crate::{Position, Reading};
+use crate::Position;
 
+pub(crate) const ROOT: &str = "readings/";
 const TIME_FORMAT: &str = "%H%M%S%9f";
 const TIME_DIGITS: usize = 15;
 
@@ -25,7 +26,14 @@ pub struct Day {
 
 impl Day {
     pub(crate) fn folder(self) -> String {
-        format!("readings/date={}/registration={:016x}/", self.date, self.registration)
+        format!("{ROOT}date={}/registration={:016x}/", self.date, self.registration)
+    }
+
+    /// The day whose folder a key is in.
+    pub(crate) fn of_key(key: &str) -> Option<Self> {
+        let (date, rest) = key.strip_prefix(ROOT)?.strip_prefix("date=")?.split_once("/registration=")?;
+        let registration = u64::from_str_radix(rest.split_once('/')?.0, 16).ok()?;
+        Some(Self { registration, date: date.parse().ok()? }).filter(|day| key.starts_with(&day.folder()))
     }
 }
 
@@ -42,21 +50,17 @@ pub struct Object {
     pub(crate) first: Position,
     pub(crate) last: Position,
     weight_kib: u32,
-    origin: Origin,
+    pub(crate) origin: Origin,
 }
 
 impl Object {
-    /// `None` for no readings. They must be in order.
-    pub(crate) fn holding(day: Day, readings: &[Reading], origin: Origin) -> Option<Self> {
-        let weight_kib =
-            readings.iter().map(Reading::weight).sum::<usize>().div_ceil(1024).try_into().ok()?;
-        Some(Self {
-            day,
-            first: readings.first()?.position(),
-            last: readings.last()?.position(),
-            weight_kib,
-            origin,
-        })
+    pub(crate) fn new(day: Day, (first, last): (Position, Position), weight: usize, origin: Origin) -> Self {
+        Self { day, first, last, weight_kib: weight.div_ceil(1024).try_into().unwrap_or(u32::MAX), origin }
+    }
+
+    /// The positions of its first and last reading.
+    pub fn range(&self) -> (Position, Position) {
+        (self.first, self.last)
     }
 
     /// `None` for a name that the archive did not give.
@@ -96,11 +100,13 @@ impl Object {
         )
     }
 
-    pub(crate) fn key(&self) -> String {
+    /// Its key in the bucket.
+    pub fn key(&self) -> String {
         self.day.folder() + &self.name()
     }
 
-    pub(crate) fn weight(&self) -> usize {
+    /// What its readings [weigh](crate::Reading::weight), rounded up.
+    pub fn weight(&self) -> usize {
         self.weight_kib as usize * 1024
     }
 }

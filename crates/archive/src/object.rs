@@ -1,51 +1,69 @@
-//! An opened object: its footer, and its row groups on demand.
+//! An opened object: its footer, and its row groups on demand, each checked before it is decoded.
 
+use std::fmt::Display;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::reader::Length;
+use parquet::file::reader::{ChunkReader, Length};
 
 use crate::bucket::Slice;
-use crate::encode::FORMAT;
-use crate::{Bucket, Error, Object, Position, Reading, Result, decode};
+use crate::footer::{self, CHECKSUMS, FORMAT, LINEAGE};
+use crate::name::Origin;
+use crate::{Bucket, Error, Lineage, Listed, Position, Reading, Result, decode};
 
 /// One request for this much of the end brings the footer, and all of a small object.
-const TAIL_BYTES: usize = 64 * 1024;
+const TAIL_BYTES: u64 = 64 * 1024;
 
 pub(crate) struct Opened {
-    key: String,
+    listed: Listed,
     in_hand: Slice,
     footer: ParquetMetaData,
+    /// One for each row group. `None` for an object of release one.
+    checksums: Option<Vec<u32>>,
 }
 
 impl Opened {
     /// For a read of some row groups.
-    pub async fn tail(bucket: &Bucket, object: &Object, size: i64) -> Result<Self> {
-        Self::open(bucket, object, (size > TAIL_BYTES as i64).then_some(TAIL_BYTES)).await
+    pub async fn tail(bucket: &Bucket, listed: Listed) -> Result<Self> {
+        let last = |length: u64| (length < listed.size).then(|| listed.size - length..listed.size);
+        let mut tail = get(bucket, &listed, last(TAIL_BYTES)).await?;
+        if let Some(length) =
+            footer::length(&tail.bytes).filter(|it| *it > tail.bytes.len() && tail.offset > 0)
+        {
+            tail = get(bucket, &listed, last(length as u64)).await?;
+        }
+        Self::from_tail(listed, tail)
     }
 
     /// For a read of every row group.
-    pub async fn whole(bucket: &Bucket, object: &Object) -> Result<Self> {
-        Self::open(bucket, object, None).await
+    pub async fn whole(bucket: &Bucket, listed: Listed) -> Result<Self> {
+        Self::from_tail(listed, get(bucket, &listed, None).await?)
     }
 
-    async fn open(bucket: &Bucket, object: &Object, mut length: Option<usize>) -> Result<Self> {
-        let key = object.key();
-        let (tail, footer) = loop {
-            let tail = bucket.get_range(&key, length.map(|length| format!("bytes=-{length}"))).await?;
-            let mut reader = ParquetMetaDataReader::new();
-            match reader.try_parse_sized(&tail.bytes, tail.len()).and_then(|()| reader.finish()) {
-                Err(ParquetError::NeedMoreData(needed)) if tail.offset > 0 => length = Some(needed),
-                footer => break (tail, footer.map_err(|error| unreadable(&key, error))?),
-            }
-        };
-        let mut metadata = footer.file_metadata().key_value_metadata().into_iter().flatten();
-        match metadata.find(|entry| entry.key == FORMAT.0).and_then(|entry| entry.value.as_deref()) {
-            Some(format) if format == FORMAT.1 => Ok(Self { key, in_hand: tail, footer }),
-            format => Err(unreadable(&key, format!("its format is {}", format.unwrap_or("not stated")))),
+    pub fn from_tail(listed: Listed, tail: Slice) -> Result<Self> {
+        let (Origin::Archived(id) | Origin::Compacted(id)) = listed.object.origin;
+        let is_intact = footer::checksum(&tail.bytes) == Some(id);
+        let mismatch = || unreadable(&listed, "its footer does not match its checksum");
+        if listed.readings.is_some() && !is_intact {
+            return Err(mismatch());
         }
+        let footer = guarded(&listed, || {
+            let mut reader = ParquetMetaDataReader::new();
+            reader.try_parse_sized(&tail.bytes, tail.len()).and_then(|()| reader.finish())
+        })?;
+        let format = footer::entry(&footer, FORMAT.0).unwrap_or("not stated");
+        if format != FORMAT.1 {
+            return Err(unreadable(&listed, format!("its format is {format}")));
+        }
+        let checksums = footer::entry(&footer, CHECKSUMS).map(serde_json::from_str).transpose();
+        let checksums = checksums.map_err(|error| unreadable(&listed, error))?;
+        if !is_intact && (checksums.is_some() || footer::entry(&footer, LINEAGE).is_some()) {
+            return Err(mismatch());
+        }
+        Ok(Self { listed, in_hand: tail, footer, checksums })
     }
 
     /// The numbers of its row groups, which are in order of time.
@@ -53,18 +71,25 @@ impl Opened {
         0..self.footer.num_row_groups()
     }
 
+    pub fn count(&self) -> u64 {
+        self.footer.file_metadata().num_rows().unsigned_abs()
+    }
+
+    /// `None` for an object of release one.
+    pub fn lineage(&self) -> Result<Option<Lineage>> {
+        let lineage = footer::entry(&self.footer, LINEAGE).map(serde_json::from_str).transpose();
+        lineage.map_err(|error| unreadable(&self.listed, error))
+    }
+
     pub fn range(&self, group: usize) -> Result<(Position, Position)> {
-        decode::range(self.footer.row_group(group)).map_err(|error| unreadable(&self.key, error))
+        guarded(&self.listed, || decode::range(self.footer.row_group(group)))
     }
 
     /// Gets the row group's bytes in place of those in hand, unless it is among them.
     pub async fn fetch(&mut self, bucket: &Bucket, group: usize) -> Result<()> {
-        let chunks = || self.footer.row_group(group).columns().iter().map(|chunk| chunk.byte_range());
-        let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
-        let end = chunks().map(|(start, length)| start + length).max().unwrap_or(0);
-        if start < self.in_hand.offset || end > self.in_hand.len() {
-            let range = format!("bytes={start}-{}", end.saturating_sub(1));
-            self.in_hand = bucket.get_range(&self.key, Some(range)).await?;
+        let bytes = self.bytes_of(group)?;
+        if bytes.start < self.in_hand.offset || bytes.end > self.in_hand.len() {
+            self.in_hand = get(bucket, &self.listed, Some(bytes)).await?;
         }
         Ok(())
     }
@@ -75,11 +100,88 @@ impl Opened {
         group: usize,
         pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
     ) -> Result<Vec<Reading>> {
-        decode::readings(self.footer.row_group(group), self.in_hand.clone(), pick)
-            .map_err(|error| unreadable(&self.key, error))
+        let slice = self.checked(group)?;
+        guarded(&self.listed, || decode::readings(self.footer.row_group(group), slice, pick))
+    }
+
+    /// The device that `group` names. Its bytes must be in hand.
+    pub fn device(&self, group: usize) -> Result<String> {
+        let slice = self.checked(group)?;
+        guarded(&self.listed, || decode::device(self.footer.row_group(group), slice))
+    }
+
+    fn checked(&self, group: usize) -> Result<Slice> {
+        let Range { start, end } = self.bytes_of(group)?;
+        let bytes = guarded(&self.listed, || self.in_hand.get_bytes(start, usize::try_from(end - start)?))?;
+        match self.checksums.as_ref().is_none_or(|all| all.get(group) == Some(&crc32fast::hash(&bytes))) {
+            true => Ok(Slice { offset: start, bytes }),
+            false => Err(unreadable(&self.listed, format!("row group {group} does not match its checksum"))),
+        }
+    }
+
+    fn bytes_of(&self, group: usize) -> Result<Range<u64>> {
+        guarded(&self.listed, || {
+            let chunks = || self.footer.row_group(group).columns().iter().map(|chunk| chunk.byte_range());
+            let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
+            Ok(start..chunks().map(|(start, length)| start.saturating_add(length)).max().unwrap_or(0))
+        })
     }
 }
 
-fn unreadable(key: &str, problem: impl std::fmt::Display) -> Error {
-    Error::Corrupt(format!("{key}: {problem}"))
+/// Some or all of an object's bytes. A day's list vouches for its objects, so one that is missing is damage.
+pub(crate) async fn get(bucket: &Bucket, listed: &Listed, bytes: Option<Range<u64>>) -> Result<Slice> {
+    let range = bytes.map(|bytes| format!("bytes={}-{}", bytes.start, bytes.end.saturating_sub(1)));
+    bucket.get_range(&listed.object.key(), range).await.map_err(|error| match error {
+        Error::Gone if listed.readings.is_some() => unreadable(listed, "it is missing"),
+        Error::Corrupt(problem) => unreadable(listed, problem),
+        error => error,
+    })
+}
+
+/// The Parquet library panics on some damage, which can reach it in an object without checksums.
+fn guarded<T>(listed: &Listed, parse: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+    let outcome =
+        catch_unwind(AssertUnwindSafe(parse)).map_err(|_| unreadable(listed, "it is not Parquet"))?;
+    outcome.map_err(|error| unreadable(listed, error))
+}
+
+pub(crate) fn unreadable(listed: &Listed, problem: impl Display) -> Error {
+    Error::Corrupt(format!("{}: {problem}", listed.object.key()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Day, ObjectWriter, Value};
+
+    #[test]
+    fn no_flipped_bit_and_no_cut_gives_other_readings() {
+        let reading = |n: i64| {
+            let values = [("v", Value::Float(n as f64 / 7.0)), ("door", Value::Text(n.to_string()))];
+            Reading::new(Timestamp::from_second(n).unwrap(), values.into_iter().collect())
+        };
+        let written = Vec::from_iter((0..20).map(reading));
+        let mut writer =
+            ObjectWriter::new("d", Day { registration: 1, date: jiff::civil::date(1970, 1, 1) }).unwrap();
+        written.chunks(10).for_each(|group| writer.add(group).unwrap());
+        let (listed, bytes) = writer.finish(&Lineage::new(1), None).unwrap().unwrap();
+        let read = |listed, bytes: Vec<u8>| {
+            let opened = Opened::from_tail(listed, Slice { offset: 0, bytes: bytes.into() })?;
+            let groups = opened.row_groups().map(|group| opened.readings(group, |times| 0..times.len()));
+            groups.collect::<Result<Vec<_>>>().map(|groups| groups.concat())
+        };
+        assert_eq!(read(listed, bytes.clone()).unwrap(), written);
+
+        // Nothing reads the four letters that start a Parquet file.
+        for at in 4..bytes.len() {
+            let mut flipped = bytes.clone();
+            flipped[at] ^= 1 << (at % 8);
+            for damaged in [flipped, bytes[..at].to_vec()] {
+                for listed in [listed, Listed { readings: None, ..listed }] {
+                    let error = read(listed, damaged.clone()).expect_err(&format!("byte {at}"));
+                    assert!(error.to_string().contains(&listed.object.key()), "{error}");
+                }
+            }
+        }
+    }
 }

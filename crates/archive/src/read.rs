@@ -2,30 +2,98 @@
 
 use std::collections::VecDeque;
 
-use evenkeel_series::{Merge, Position};
+use evenkeel_series::{Merge, Position, Rollup};
 use futures::future::try_join_all;
 
-use crate::object::Opened;
-use crate::{Archive, Day, Object, Result, Selection, Window};
+use crate::object::{Opened, get, unreadable};
+use crate::{Archive, Day, Listed, Result, Selection, Window};
 
 enum Source {
-    /// With its size.
-    Listed(Object, i64),
+    Closed(Listed),
     Open(Box<OpenObject>),
 }
 
 struct OpenObject {
+    listed: Listed,
     opened: Opened,
     /// The row groups still to read, nearest first, each with the position where a reader meets it.
     groups: VecDeque<(usize, Position)>,
 }
 
+/// Some objects of one day, with the nearest already fetched. Opening days side by side hides S3's delay.
+pub struct DayReader<'a> {
+    archive: &'a Archive,
+    sources: Vec<Source>,
+}
+
 impl Archive {
-    /// Offers the day's readings to `selection`. After [`Gone`](crate::Error::Gone), call it again.
+    /// Lists the day's folder, and offers its readings to `selection`. After [`Gone`](crate::Error::Gone),
+    /// call it again.
     pub async fn select(&self, day: Day, selection: &mut Selection) -> Result<()> {
+        let objects = self.list_folder(day).await?;
+        self.open_day(objects, selection.window()).await?.select(selection).await
+    }
+
+    /// Begins to read `window` from these objects.
+    pub async fn open_day(&self, mut objects: Vec<Listed>, window: Window) -> Result<DayReader<'_>> {
+        objects.retain(|it| window.touches(it.object.first, it.object.last));
+        objects.sort_by_key(|it| window.near_end(it.object.first, it.object.last));
+        let nearest = if window.is_descending() { objects.len().checked_sub(1) } else { Some(0) };
+        let mut sources = Vec::with_capacity(objects.len());
+        for (number, listed) in objects.into_iter().enumerate() {
+            sources.push(match Some(number) == nearest {
+                true => Source::Open(self.fetch_next_group(Source::Closed(listed), window).await?),
+                false => Source::Closed(listed),
+            });
+        }
+        Ok(DayReader { archive: self, sources })
+    }
+
+    /// The rollup that the object holds, if it has one.
+    pub async fn rollup(&self, listed: &Listed) -> Result<Option<Rollup>> {
+        let Some(section) = listed.rollup else { return Ok(None) };
+        let slice = get(&self.bucket, listed, Some(section.offset..section.offset + section.length)).await?;
+        if crc32fast::hash(&slice.bytes) != section.checksum {
+            return Err(unreadable(listed, "its rollup does not match its checksum"));
+        }
+        Rollup::from_bytes(&slice.bytes).map(Some).map_err(|damage| unreadable(listed, damage))
+    }
+
+    async fn fetch_next_group(&self, source: Source, window: Window) -> Result<Box<OpenObject>> {
+        let mut object = match source {
+            Source::Closed(listed) => Box::new(self.open(listed, window).await?),
+            Source::Open(object) => object,
+        };
+        if let Some(&(group, _)) = object.groups.front() {
+            object.opened.fetch(&self.bucket, group).await?;
+        }
+        Ok(object)
+    }
+
+    async fn open(&self, listed: Listed, window: Window) -> Result<OpenObject> {
+        let opened = Opened::tail(&self.bucket, listed).await?;
+        let mut groups = Vec::new();
+        for group in opened.row_groups() {
+            let (first, last) = opened.range(group)?;
+            groups.extend(window.touches(first, last).then(|| (group, window.near_end(first, last))));
+        }
+        if window.is_descending() {
+            groups.reverse();
+        }
+        Ok(OpenObject { listed, opened, groups: groups.into() })
+    }
+}
+
+impl DayReader<'_> {
+    /// Offers the objects' readings to `selection`, whose window must lie within the one that was opened.
+    pub async fn select(self, selection: &mut Selection) -> Result<()> {
         let mut merge = Merge::new(selection);
-        for (object, size) in self.list_with_sizes(day).await? {
-            merge.add_spanning(Source::Listed(object, size), object.first, object.last);
+        for source in self.sources {
+            let object = match &source {
+                Source::Closed(listed) => listed.object,
+                Source::Open(open) => open.listed.object,
+            };
+            merge.add_spanning(source, object.first, object.last);
         }
         loop {
             let (turns, window) = (merge.next_turns(), merge.selection().window());
@@ -33,7 +101,7 @@ impl Archive {
                 return Ok(());
             }
             let fetches: Vec<_> =
-                turns.into_iter().map(|turn| self.fetch_next_group(turn.source, window)).collect();
+                turns.into_iter().map(|turn| self.archive.fetch_next_group(turn.source, window)).collect();
             for mut object in try_join_all(fetches).await? {
                 if let Some((group, _)) = object.groups.pop_front() {
                     let selection = merge.selection();
@@ -46,29 +114,5 @@ impl Archive {
                 }
             }
         }
-    }
-
-    async fn fetch_next_group(&self, source: Source, window: Window) -> Result<Box<OpenObject>> {
-        let mut object = match source {
-            Source::Listed(object, size) => Box::new(self.open(&object, size, window).await?),
-            Source::Open(object) => object,
-        };
-        if let Some(&(group, _)) = object.groups.front() {
-            object.opened.fetch(&self.bucket, group).await?;
-        }
-        Ok(object)
-    }
-
-    async fn open(&self, object: &Object, size: i64, window: Window) -> Result<OpenObject> {
-        let opened = Opened::tail(&self.bucket, object, size).await?;
-        let mut groups = Vec::new();
-        for group in opened.row_groups() {
-            let (first, last) = opened.range(group)?;
-            groups.extend(window.touches(first, last).then(|| (group, window.near_end(first, last))));
-        }
-        if window.is_descending() {
-            groups.reverse();
-        }
-        Ok(OpenObject { opened, groups: groups.into() })
     }
 }

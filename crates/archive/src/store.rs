@@ -1,14 +1,9 @@
 //! Writes, lists and deletes a day's objects.
 
-use evenkeel_series::{leading_u64, runs, sort_and_drop_copies};
-use sha2::{Digest, Sha256};
+use evenkeel_series::{runs, sort_and_drop_copies};
 
-use crate::encode::encode;
-use crate::name::Origin;
-use crate::{Bucket, Day, Error, Object, Reading, Result, utc_day};
-
-/// Keeps every archived object well within one compaction step.
-const MAX_ARCHIVED_WEIGHT: usize = 8 << 20;
+use crate::name::ROOT;
+use crate::{Bucket, Day, Lineage, Listed, Object, ObjectWriter, Reading, Result, utc_day};
 
 /// The readings in one bucket. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -17,6 +12,9 @@ pub struct Archive {
 }
 
 impl Archive {
+    /// The most that readings should weigh in an object that is still to be compacted. It is well within one step.
+    pub const SMALL_OBJECT_WEIGHT: usize = 8 << 20;
+
     pub fn new(bucket: Bucket) -> Self {
         Self { bucket }
     }
@@ -25,41 +23,45 @@ impl Archive {
     pub async fn write(&self, device: &str, registration: u64, mut readings: Vec<Reading>) -> Result<()> {
         sort_and_drop_copies(&mut readings);
         let days = readings.chunk_by(|a, b| utc_day(a.time()) == utc_day(b.time()));
-        for readings in days.flat_map(|day| runs(day, MAX_ARCHIVED_WEIGHT)).collect::<Vec<_>>() {
-            let mut hash = Sha256::new();
-            for position in readings.iter().map(Reading::position) {
-                hash.update(position.time.as_nanosecond().to_be_bytes());
-                hash.update(position.digest.to_be_bytes());
-            }
-            let day = Day { registration, date: utc_day(readings[0].time()) };
-            self.put(device, day, readings, Origin::Archived(leading_u64(&hash.finalize()))).await?;
+        for readings in days.flat_map(|day| runs(day, Self::SMALL_OBJECT_WEIGHT)).collect::<Vec<_>>() {
+            let mut writer =
+                ObjectWriter::new(device, Day { registration, date: utc_day(readings[0].time()) })?;
+            writer.add(readings)?;
+            self.put(writer, &Lineage::default(), None).await?;
         }
         Ok(())
     }
 
-    pub(crate) async fn put(
-        &self,
-        device: &str,
-        day: Day,
-        readings: &[Reading],
-        origin: Origin,
-    ) -> Result<()> {
-        let Some(object) = Object::holding(day, readings, origin) else { return Ok(()) };
-        let bytes = encode(device, readings).map_err(Error::corrupt)?;
-        self.bucket.put(&object.key(), "application/vnd.apache.parquet", bytes).await
-    }
-
     /// The day's objects, by their first reading. Other files in its folder are passed over.
     pub async fn list(&self, day: Day) -> Result<Vec<Object>> {
-        Ok(self.list_with_sizes(day).await?.into_iter().map(|(object, _)| object).collect())
+        Ok(self.list_folder(day).await?.iter().map(Listed::object).collect())
     }
 
-    pub(crate) async fn list_with_sizes(&self, day: Day) -> Result<Vec<(Object, i64)>> {
+    /// As [`Archive::list`], in the form that reads take.
+    pub async fn list_folder(&self, day: Day) -> Result<Vec<Listed>> {
         let folder = day.folder();
-        let parse = |key: String, size| Some((Object::parse(day, key.strip_prefix(&folder)?)?, size));
+        let parse = |key: String, size: i64| {
+            let object = Object::parse(day, key.strip_prefix(&folder)?)?;
+            Some(Listed { object, size: size.unsigned_abs(), readings: None, rollup: None })
+        };
         let mut objects = self.bucket.list_with(&folder, Some("/"), parse).await?;
         objects.sort();
         Ok(objects)
+    }
+
+    /// The next few days that have a folder in the bucket, in the order of their keys. None means the end.
+    pub async fn days_after(&self, day: Option<Day>) -> Result<Vec<Day>> {
+        // '0' follows '/', so this is past all of the day's folder.
+        let mut after = day.map(|day| day.folder().trim_end_matches('/').to_owned() + "0");
+        loop {
+            let mut keys = self.bucket.list_after(ROOT, after).await?;
+            let mut days = Vec::from_iter(keys.iter().filter_map(|key| Day::of_key(key)));
+            days.dedup();
+            after = keys.pop();
+            if !days.is_empty() || after.is_none() {
+                return Ok(days);
+            }
+        }
     }
 
     pub async fn delete(&self, objects: &[Object]) -> Result<()> {

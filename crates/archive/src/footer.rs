@@ -1,0 +1,50 @@
+//! What evenkeel keeps in an object's Parquet footer, and the footer's own checksum.
+
+use evenkeel_series::leading_u64;
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::ParquetMetaData;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub(crate) const FORMAT: (&str, &str) = ("evenkeel.format", "1");
+/// A JSON list with the CRC-32 of each row group's bytes.
+pub(crate) const CHECKSUMS: &str = "evenkeel.checksums";
+/// A [`Lineage`] as JSON.
+pub(crate) const LINEAGE: &str = "evenkeel.lineage";
+
+/// Where an object comes from. With it, a day's list can be rebuilt from the bucket alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Lineage {
+    /// Any number. It changes the name, so a random one keeps an object from taking the name of an equal
+    /// one that is about to be deleted.
+    pub nonce: u64,
+    /// The names of objects whose readings are all in this one and its `parts`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<String>,
+    /// The names of the objects that were written before it, in the same merge.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
+}
+
+impl Lineage {
+    pub fn new(nonce: u64) -> Self {
+        Self { nonce, ..Self::default() }
+    }
+}
+
+pub(crate) fn entry<'a>(footer: &'a ParquetMetaData, key: &str) -> Option<&'a str> {
+    footer.file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.as_deref()
+}
+
+/// How many of an object's last bytes are its footer, as they themselves say.
+pub(crate) fn length(tail: &[u8]) -> Option<usize> {
+    let &[a, b, c, d, b'P', b'A', b'R', b'1'] = tail.last_chunk::<FOOTER_SIZE>()? else { return None };
+    usize::try_from(u32::from_le_bytes([a, b, c, d])).ok()?.checked_add(FOOTER_SIZE)
+}
+
+/// The id in an object's name. `None` unless `tail` holds a whole footer.
+pub(crate) fn checksum(tail: &[u8]) -> Option<u64> {
+    Some(leading_u64(&Sha256::digest(&tail[tail.len().checked_sub(length(tail)?)?..])))
+}

@@ -1,0 +1,66 @@
+//! What an object says of itself, and whether all of it is sound.
+
+use evenkeel_series::leading_u64;
+use sha2::{Digest, Sha256};
+
+use crate::name::Origin;
+use crate::object::{Opened, unreadable};
+use crate::{Archive, Lineage, Listed, Object, Reading, Result};
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// Fit for its day's list, if it has a lineage.
+    pub listed: Listed,
+    /// `None` for an object of release one.
+    pub lineage: Option<Lineage>,
+}
+
+impl Archive {
+    /// Reads the object's footer.
+    pub async fn inspect(&self, listed: Listed) -> Result<Inspection> {
+        let opened = Opened::tail(&self.bucket, listed).await?;
+        let lineage = opened.lineage()?;
+        Ok(Inspection {
+            listed: Listed { readings: lineage.as_ref().map(|_| opened.count()), ..listed },
+            lineage,
+        })
+    }
+
+    /// The id of the device whose readings it holds.
+    pub async fn device_of(&self, listed: Listed) -> Result<String> {
+        let mut opened = Opened::tail(&self.bucket, listed).await?;
+        opened.fetch(&self.bucket, 0).await?;
+        opened.device(0)
+    }
+
+    /// Reads all of the object, and fails if any of it is damaged.
+    ///
+    /// Release one's objects have only their names to be held against. The name of one that its archiver
+    /// wrote covers every value. The name of a compacted one covers only its first and last reading and its weight.
+    pub async fn verify(&self, listed: Listed) -> Result<()> {
+        let opened = Opened::whole(&self.bucket, listed).await?;
+        let hashes_positions =
+            opened.lineage()?.is_none() && matches!(listed.object.origin, Origin::Archived(_));
+        let (mut first, mut last, mut weight, mut hash) = (None, None, 0, Sha256::new());
+        for group in opened.row_groups() {
+            let readings = opened.readings(group, |times| 0..times.len())?;
+            first = first.or_else(|| readings.first().map(Reading::position));
+            last = readings.last().map(Reading::position);
+            weight += readings.iter().map(Reading::weight).sum::<usize>();
+            for position in readings.iter().filter(|_| hashes_positions).map(Reading::position) {
+                hash.update(position.time.as_nanosecond().to_be_bytes());
+                hash.update(position.digest.to_be_bytes());
+            }
+        }
+        let origin = if hashes_positions {
+            Origin::Archived(leading_u64(&hash.finalize()))
+        } else {
+            listed.object.origin
+        };
+        match first.zip(last).map(|range| Object::new(listed.object.day, range, weight, origin)) {
+            Some(found) if found == listed.object => Ok(()),
+            _ => Err(unreadable(&listed, "its readings do not match its name")),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Builds one object a row group at a time, so that only its compressed bytes stay in memory.
+
+use evenkeel_series::{Rollup, runs};
+use parquet::file::metadata::KeyValue;
+
+use crate::footer::{CHECKSUMS, LINEAGE};
+use crate::listed::Section;
+use crate::name::Origin;
+use crate::{Archive, Day, Error, Lineage, Listed, Object, Position, Reading, Result, encode, footer};
+
+/// A row group is the least that a read fetches and decodes.
+const ROW_GROUP_WEIGHT: usize = 1 << 20;
+
+/// An object in the making. [`Archive::put`] stores it.
+#[derive(Debug)]
+pub struct ObjectWriter {
+    device: String,
+    day: Day,
+    file: encode::File,
+    checksums: Vec<u32>,
+    range: Option<(Position, Position)>,
+    weight: usize,
+    readings: u64,
+}
+
+impl ObjectWriter {
+    pub fn new(device: &str, day: Day) -> Result<Self> {
+        let file = encode::begin().map_err(Error::corrupt)?;
+        Ok(Self {
+            device: device.into(),
+            day,
+            file,
+            checksums: Vec::new(),
+            range: None,
+            weight: 0,
+            readings: 0,
+        })
+    }
+
+    /// The readings must be of its day, in order, distinct, and later than those that it has.
+    pub fn add(&mut self, readings: &[Reading]) -> Result<()> {
+        for group in runs(readings, ROW_GROUP_WEIGHT) {
+            let bytes = encode::row_group(&mut self.file, &self.device, group).map_err(Error::corrupt)?;
+            self.checksums.push(crc32fast::hash(bytes));
+        }
+        if let Some((first, last)) = readings.first().zip(readings.last()) {
+            self.range =
+                Some((self.range.map_or_else(|| first.position(), |range| range.0), last.position()));
+        }
+        self.weight += readings.iter().map(Reading::weight).sum::<usize>();
+        self.readings += readings.len() as u64;
+        Ok(())
+    }
+
+    /// The [weight](Reading::weight) of its readings.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// Its bytes so far.
+    pub fn size(&self) -> usize {
+        self.file.bytes_written()
+    }
+
+    pub(crate) fn finish(
+        mut self,
+        lineage: &Lineage,
+        rollup: Option<&Rollup>,
+    ) -> parquet::errors::Result<Option<(Listed, Vec<u8>)>> {
+        let Some(range) = self.range else { return Ok(None) };
+        let mut section = None;
+        // Parquet readers follow the footer's offsets, so they never look between the rows and the footer.
+        if let Some(bytes) = rollup.map(Rollup::to_bytes) {
+            let (offset, length) = (self.size() as u64, bytes.len() as u64);
+            section = Some(Section { offset, length, checksum: crc32fast::hash(&bytes) });
+            self.file.write_all(&bytes)?;
+        }
+        for (key, json) in
+            [(CHECKSUMS, serde_json::json!(self.checksums)), (LINEAGE, serde_json::json!(lineage))]
+        {
+            self.file.append_key_value_metadata(KeyValue::new(key.into(), json.to_string()));
+        }
+        let bytes = self.file.into_inner()?;
+        let id = footer::checksum(&bytes).expect("a finished file ends in its footer");
+        let origin = if lineage.replaces.is_empty() { Origin::Archived(id) } else { Origin::Compacted(id) };
+        let object = Object::new(self.day, range, self.weight, origin);
+        Ok(Some((
+            Listed { object, size: bytes.len() as u64, readings: Some(self.readings), rollup: section },
+            bytes,
+        )))
+    }
+}
+
+impl Archive {
+    /// Stores the object, with a rollup inside it if one is given. `None` if it has no readings.
+    pub async fn put(
+        &self,
+        writer: ObjectWriter,
+        lineage: &Lineage,
+        rollup: Option<&Rollup>,
+    ) -> Result<Option<Listed>> {
+        let Some((listed, bytes)) = writer.finish(lineage, rollup).map_err(Error::corrupt)? else {
+            return Ok(None);
+        };
+        self.bucket.put(&listed.object.key(), "application/vnd.apache.parquet", bytes).await?;
+        Ok(Some(listed))
+    }
+}
