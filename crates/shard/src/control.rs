@@ -101,7 +101,7 @@ impl Shards {
     /// Reads the count afresh, as it may have risen already, and asks whether the key's own heat
     /// explains a throttle.
     async fn look(&self, key: &str, now: Timestamp) -> Result<bool> {
-        let record = &self.read(key).await?.record;
+        let record = &self.layout(key).await?.record;
         if record.mode == Mode::Fixed {
             return Ok(false);
         }

@@ -23,6 +23,6 @@ pub use evenkeel_skew::{Policy, Reason};
 pub use merge::Merge;
 pub use records::{Change, HeatCounter, Mode, Shard, ShardTable};
 pub use shards::{Family, ShardState, Shards};
-pub use sources::Source;
+pub use sources::{Layout, Source};
 pub use work::{DUE, DUE_LANES, due_lane, work_through};
 pub use write::Sharded;

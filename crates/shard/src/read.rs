@@ -12,7 +12,7 @@ use crate::{Merge, Shard, Shards, Source};
 impl Shards {
     /// The partitions that may hold rows of these days, each with the days on which it may.
     pub async fn sources(&self, key: &str, days: RangeInclusive<Date>) -> Result<Vec<Source>> {
-        Ok(self.read(key).await?.sources_on(&days))
+        Ok(self.layout(key).await?.sources_on(&days))
     }
 
     /// Merges the shards that may hold rows of these days. `query` gives one shard's rows.

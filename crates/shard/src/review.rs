@@ -59,7 +59,7 @@ impl Shards {
     where
         Probe: Future<Output = Result<bool>>,
     {
-        let (layout, now) = (self.read(key).await?, self.table.now());
+        let (layout, now) = (self.layout(key).await?, self.table.now());
         let record = &layout.record;
         if record.can_be_lowered() {
             let counters = self.heat(key, from_epoch(self.policy.review_from(since_epoch(now)))).await?;
@@ -71,7 +71,7 @@ impl Shards {
             }
         }
 
-        let mut reviewed = Layout { record: record.clone(), sources: layout.sources.clone() };
+        let mut reviewed = Layout::clone(&layout);
         if record.probe_at <= now && layout.has_retired() {
             let forgotten;
             (reviewed, forgotten) =
@@ -118,5 +118,5 @@ where
         }
         sources.add(extent);
     }
-    Ok((Layout { record, sources }, forgotten))
+    Ok((Layout { record, sources, neighbours: Vec::new() }, forgotten))
 }

@@ -81,7 +81,7 @@ impl Shards {
 
     pub async fn state(&self, key: &str) -> Result<ShardState> {
         let changes = self.table.first(Change::query(self.family.name, key).descending(), RECENT_CHANGES);
-        let (layout, changes) = futures::try_join!(self.read(key), changes)?;
+        let (layout, changes) = futures::try_join!(self.layout(key), changes)?;
         Ok(ShardState { count: layout.record.count, mode: layout.record.mode, changes })
     }
 
@@ -98,7 +98,7 @@ impl Shards {
         }
         let mut backoff = self.table.backoff();
         loop {
-            let record = &self.read(key).await?.record;
+            let record = &self.layout(key).await?.record;
             let count = count.unwrap_or(record.count);
             if (record.count, record.mode) == (count, mode) {
                 return Ok(());
@@ -123,22 +123,24 @@ impl Shards {
         Ok(())
     }
 
-    pub(crate) fn forget(&self, key: &str) {
+    /// Drops this process's copy of the key's records, after a change to one of their [neighbours](Layout::neighbours).
+    pub fn forget(&self, key: &str) {
         self.layouts.forget(&key.to_owned());
     }
 
     /// The key's records as they are now.
-    pub(crate) async fn read(&self, key: &str) -> Result<Arc<Layout>> {
+    pub async fn layout(&self, key: &str) -> Result<Arc<Layout>> {
         let (read_at, family) = (self.table.now(), self.family.name);
         let mut layout = self.layout_of(ShardRecord::initial(family, key));
         if self.family.has_classes {
-            // The two items are neighbours, so one query gets both for the price of one.
-            let both = ShardRecord::query(family, key).collection().since("shards").through("sources");
-            for item in self.table.all(both).await? {
-                match item {
-                    Control::Record(record) => layout.record = record,
-                    Control::Sources(sources) => layout.sources = sources,
-                    _ => {}
+            // The items lie side by side, so one query gets them all for the price of one.
+            let all =
+                ShardRecord::query(family, key).collection::<Control>().since("shards").through("sources");
+            for item in self.table.items(all).await? {
+                match Control::from_item(item.clone())? {
+                    Some(Control::Record(record)) => layout.record = record,
+                    Some(Control::Sources(sources)) => layout.sources = sources,
+                    _ => layout.neighbours.push(item),
                 }
             }
         } else if let Some(record) = self.table.get(ShardRecord::key(family, key)).await? {
@@ -148,15 +150,15 @@ impl Shards {
     }
 
     /// The records as they were at most [`Policy::CACHE_LIFETIME`] ago. Good for writers only.
-    pub(crate) async fn cached(&self, key: &str) -> Result<Arc<Layout>> {
+    pub async fn recent_layout(&self, key: &str) -> Result<Arc<Layout>> {
         match self.layouts.get(&key.to_owned()) {
             Some(layout) => Ok(layout),
-            None => self.read(key).await,
+            None => self.layout(key).await,
         }
     }
 
     pub(crate) fn layout_of(&self, record: ShardRecord) -> Layout {
-        Layout { sources: SourceRecord::empty(self.family.name, &record.key), record }
+        Layout { sources: SourceRecord::empty(self.family.name, &record.key), record, neighbours: Vec::new() }
     }
 
     /// Writes a new count or mode with its history item, if the record is still as it was read.

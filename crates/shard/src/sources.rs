@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use evenkeel_table::Entity;
+use evenkeel_table::{Entity, Item, Result, Stored};
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
@@ -111,14 +111,21 @@ impl SourceRecord {
     }
 }
 
-/// A key's two records, as one read gave them.
-#[derive(Debug)]
-pub(crate) struct Layout {
-    pub record: ShardRecord,
-    pub sources: SourceRecord,
+/// A key's records, as one read gave them.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub(crate) record: ShardRecord,
+    pub(crate) sources: SourceRecord,
+    pub(crate) neighbours: Vec<Item>,
 }
 
 impl Layout {
+    /// The application's own items of this type, whose sort keys start with `sources#`. They come with the
+    /// key's records at no extra cost, as long as all of them together stay under 4 KB.
+    pub fn neighbours<E: Stored<Table = ShardTable>>(&self) -> Result<Vec<E>> {
+        self.neighbours.iter().filter_map(|item| E::from_item(item.clone()).transpose()).collect()
+    }
+
     /// Every source that may hold rows of these days, cut to them. One partition's never overlap.
     pub fn sources_on(&self, days: &RangeInclusive<Date>) -> Vec<Source> {
         let always = Source { shard: 0, class: 0, days: days.clone() };
@@ -148,7 +155,7 @@ impl Layout {
     }
 
     /// Whether a shard that writers no longer use may still hold rows.
-    pub fn has_retired(&self) -> bool {
+    pub(crate) fn has_retired(&self) -> bool {
         let is_wider = |extent: &Extent| extent.shards > self.record.count;
         self.record.retired().next().is_some() || self.sources.extents.iter().any(is_wider)
     }
@@ -156,7 +163,7 @@ impl Layout {
 
 #[cfg(test)]
 mod tests {
-    use evenkeel_table::{Stored, item_size};
+    use evenkeel_table::item_size;
     use jiff::ToSpan;
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
@@ -172,7 +179,7 @@ mod tests {
         for &(class, number, shards) in writes {
             sources.add(Extent { class, first: day(number), last: day(number), shards });
         }
-        Layout { record: ShardRecord::initial("device", "d"), sources }
+        Layout { record: ShardRecord::initial("device", "d"), sources, neighbours: Vec::new() }
     }
 
     #[test]

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::control::Round;
 use crate::records::{ShardRecord, day_of};
-use crate::sources::{Extent, Layout};
+use crate::sources::{Extent, Layout, SourceRecord};
 use crate::{Shard, Shards};
 
 const CONCURRENT_BATCHES: usize = 8;
@@ -159,6 +159,19 @@ impl Shards {
         }
     }
 
+    /// Makes readers look at these shards, classes and days, for rows whose records were lost.
+    pub async fn register(&self, key: &str, places: &[(Shard, u8, Date)]) -> Result<()> {
+        let add = |stored: Option<SourceRecord>| {
+            let mut sources = stored.unwrap_or_else(|| SourceRecord::empty(self.family.name, key));
+            let before = sources.clone();
+            for &(shard, class, day) in places.iter().filter(|it| !before.covers(it.0, it.1, it.2)) {
+                sources.add(Extent { class, first: day, last: day, shards: shard.saturating_add(1) });
+            }
+            (sources != before).then_some(sources)
+        };
+        self.table.modify(SourceRecord::key(self.family.name, key), add).await.map(drop)
+    }
+
     /// Gives each row a shard where readers will look for it, and returns the records whose count it used.
     async fn place<E: Sharded>(
         &self,
@@ -167,7 +180,7 @@ impl Shards {
         backoff: &mut Backoff,
     ) -> Result<Arc<Layout>> {
         loop {
-            let layout = self.cached(key).await?;
+            let layout = self.recent_layout(key).await?;
             for row in rows.iter_mut() {
                 row.shard = (row.seat % u64::from(layout.record.count.max(1))) as Shard;
                 row.row.set_shard(row.shard);

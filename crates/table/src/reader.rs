@@ -41,6 +41,15 @@ impl<S: Schema> Table<S> {
         self.first(query, usize::MAX).await
     }
 
+    /// As [`Table::all`], but undecoded, and of any type.
+    pub async fn items<E: Stored<Table = S>>(&self, query: Query<E>) -> Result<Vec<Item>> {
+        let (mut reader, mut items) = (self.reader(query), Vec::new());
+        while !reader.is_done() {
+            items.append(&mut reader.fetch_items(usize::MAX).await?);
+        }
+        Ok(items)
+    }
+
     /// Whether the query's range holds no item at all, of any type, expired or not.
     pub async fn is_empty<E: Stored<Table = S>>(&self, query: Query<E>) -> Result<bool> {
         let mut reader = self.reader(query);
