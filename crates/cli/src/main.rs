@@ -10,6 +10,7 @@ mod export;
 mod failure;
 mod import;
 mod repair;
+mod storage;
 
 use std::process::ExitCode;
 

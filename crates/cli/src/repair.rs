@@ -5,45 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use evenkeel_functions::{Functions, Settings};
-use evenkeel_local::Connection;
-use evenkeel_table::{Ambient, PageRequest};
+use evenkeel_table::PageRequest;
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::storage::Storage;
+
 const MAX_ITEMS_PER_STEP: u32 = 500;
-
-#[derive(Args)]
-#[group(required = true, multiple = false)]
-struct Storage {
-    /// The address of a running `evenkeel dev`
-    #[arg(long)]
-    url: Option<reqwest::Url>,
-    /// A deployed stack's Settings output. AWS credentials come from the environment
-    #[arg(long, value_name = "JSON")]
-    settings: Option<String>,
-}
-
-impl Storage {
-    async fn functions(&self) -> Result<Functions> {
-        if let Some(url) = &self.url {
-            let ask = async {
-                let http = reqwest::Client::builder().no_proxy().build()?;
-                anyhow::Ok(
-                    http.get(url.join(Connection::PATH)?).send().await?.error_for_status()?.json().await?,
-                )
-            };
-            let connection: Connection =
-                ask.await.with_context(|| format!("no `evenkeel dev` answers at {url}"))?;
-            return connection.functions(Ambient::system());
-        }
-        let variables = serde_json::from_str(self.settings.as_deref().unwrap_or_default());
-        let settings =
-            Settings::from_variables(&variables.context("--settings is not the stack's Settings output")?)?;
-        let aws = aws_config::load_defaults(aws_config::BehaviorVersion::latest()).await;
-        Ok(Functions::new(settings, &aws, &aws, Ambient::system()))
-    }
-}
 
 /// Feed set-aside stream batches back through the handlers
 ///

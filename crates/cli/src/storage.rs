@@ -1,0 +1,39 @@
+//! How the commands that run the handlers' own code in this process reach a stack's tables and buckets.
+
+use anyhow::{Context, Result};
+use clap::Args;
+use evenkeel_functions::{Functions, Settings};
+use evenkeel_local::Connection;
+use evenkeel_table::Ambient;
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Storage {
+    /// The address of a running `evenkeel dev`
+    #[arg(long)]
+    url: Option<reqwest::Url>,
+    /// A deployed stack's Settings output. AWS credentials come from the environment
+    #[arg(long, value_name = "JSON")]
+    settings: Option<String>,
+}
+
+impl Storage {
+    pub async fn functions(&self) -> Result<Functions> {
+        if let Some(url) = &self.url {
+            let ask = async {
+                let http = reqwest::Client::builder().no_proxy().build()?;
+                anyhow::Ok(
+                    http.get(url.join(Connection::PATH)?).send().await?.error_for_status()?.json().await?,
+                )
+            };
+            let connection: Connection =
+                ask.await.with_context(|| format!("no `evenkeel dev` answers at {url}"))?;
+            return connection.functions(Ambient::system());
+        }
+        let variables = serde_json::from_str(self.settings.as_deref().unwrap_or_default());
+        let settings =
+            Settings::from_variables(&variables.context("--settings is not the stack's Settings output")?)?;
+        let aws = aws_config::load_defaults(aws_config::BehaviorVersion::latest()).await;
+        Ok(Functions::new(settings, &aws, &aws, Ambient::system()))
+    }
+}
