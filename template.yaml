@@ -60,11 +60,17 @@ Parameters:
     AllowedPattern: "[0-9]{1,6}[smhd]"
     ConstraintDescription: must be a duration such as 30s, 5m, 1h or 90d
   ReadingRetention:
-    Description: How long a reading stays in DynamoDB before it moves to S3.
+    Description: How long a reading stays in DynamoDB. It stays in S3 for good.
     Type: String
     Default: 90d
     AllowedPattern: "[0-9]{1,6}[smhd]"
     ConstraintDescription: must be a duration such as 30s, 5m, 1h or 90d
+  SealAfter:
+    Description: How long after its end a day is copied to S3. With off, readings get there only when they expire.
+    Type: String
+    Default: 1h
+    AllowedPattern: "[0-9]{1,6}[smhd]|off"
+    ConstraintDescription: must be off, or a duration such as 30s, 5m, 1h or 90d
   CacheLifetime:
     Description: How long like lists and catalog reads may be served from memory. 0s is off.
     Type: String
@@ -123,6 +129,7 @@ Globals:
         SET_ASIDE_BUCKET: !Ref SetAsideBucket
         LIKE_LIFETIME: !Ref LikeLifetime
         READING_RETENTION: !Ref ReadingRetention
+        SEAL_AFTER: !Ref SealAfter
         CACHE_LIFETIME: !Ref CacheLifetime
         SHARD_HOLD: !Ref ShardHold
         SHARD_CAP: !Ref ShardCap
@@ -133,8 +140,8 @@ Globals:
         BACKEND_ONLY: !Ref BackendOnly
         # Leases and delayed deletes rely on this being longer than every function's Timeout.
         GRACE_PERIOD: 10m
-        # Release one's archiver drops a pack, so none may expire while an upgrade could still have one running.
-        MIN_PACK_LIFETIME: 1h
+        # Release one's functions must be gone before a pack expires or a day is sealed.
+        UPGRADE_WAIT: 1h
 
 Resources:
   # ---- Storage ----
@@ -191,7 +198,7 @@ Resources:
           Projection: {ProjectionType: ALL}
       StreamSpecification: {StreamViewType: NEW_AND_OLD_IMAGES}
 
-  # Readings, until they expire to the archive.
+  # Readings, for the retention period.
   DataTable:
     Type: AWS::DynamoDB::Table
     DeletionPolicy: RetainExceptOnCreate
@@ -249,7 +256,7 @@ Resources:
           KeySchema: [{AttributeName: type_pk, KeyType: HASH}, {AttributeName: type_sk, KeyType: RANGE}]
           Projection: {ProjectionType: ALL}
 
-  # Expired readings, and the match digests.
+  # Sealed and expired readings, and the match digests.
   ArchiveBucket:
     Type: AWS::S3::Bucket
     DeletionPolicy: RetainExceptOnCreate
@@ -565,9 +572,10 @@ Resources:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: compactor}
     Properties:
-      Description: Merges small archive objects
+      Description: Seals days to S3, and merges small archive objects
       Role: !GetAtt CompactorRole.Arn
-      MemorySize: 512
+      # Lambda gives CPU in step with memory, and CPU is what limits the days sealed a second.
+      MemorySize: 1024
       Timeout: 300
       Events:
         Timer: {Type: Schedule, Properties: {Schedule: rate(5 minutes)}}
@@ -594,7 +602,9 @@ Resources:
                 Resource: !GetAtt ShardTable.Arn
               - Effect: Allow
                 Action: [dynamodb:Query]
-                Resource: !Sub "${ShardTable.Arn}/index/due"
+                Resource:
+                  - !Sub "${ShardTable.Arn}/index/due"
+                  - !GetAtt DataTable.Arn
               - Effect: Allow
                 Action: [s3:ListBucket]
                 Resource: !GetAtt ArchiveBucket.Arn
@@ -1166,6 +1176,52 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
+  DaysOverdueAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Days are three hours late to be sealed. After 24, reads can miss expiring readings.
+      Namespace: evenkeel
+      MetricName: DaysOverdue
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  # A job that does not run reports no overdue days.
+  CompactorStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The compactor has not run for an hour, so no day is being sealed. Enable its schedule.
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref CompactorFunction}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  DamagedObjectAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A read met a damaged or missing archive object. The log names it.
+      Namespace: evenkeel
+      MetricName: DamagedReads
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
   ThrottlesAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1237,6 +1293,7 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Work done", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
             ["evenkeel", "Matches", "Stack", "${AWS::StackName}"],
+            ["evenkeel", "DaysSealed", "Stack", "${AWS::StackName}"],
             ["evenkeel", "ReadingsArchived", "Stack", "${AWS::StackName}"],
             ["evenkeel", "ObjectsCompacted", "Stack", "${AWS::StackName}"],
             ["evenkeel", "SetAside", "Stack", "${AWS::StackName}"],
@@ -1284,7 +1341,7 @@ Outputs:
     Condition: UsesCognito
     Value: !Ref UserPoolClient
   Settings:
-    Description: What evenkeel replay and evenkeel reconcile take as --settings.
+    Description: What evenkeel replay, reconcile, rebuild and upgrade take as --settings.
     Value: !Sub >-
       {"STACK_NAME":"${AWS::StackName}","LIKE_TABLE":"${LikeTable}","MATCH_TABLE":"${MatchTable}",
       "DATA_TABLE":"${DataTable}","SHARD_TABLE":"${ShardTable}","CATALOG_TABLE":"${CatalogTable}",

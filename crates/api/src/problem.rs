@@ -28,6 +28,7 @@ pub enum Code {
     Internal,
     Throttled,
     Unavailable,
+    ArchiveDamaged,
 }
 
 impl Code {
@@ -40,7 +41,7 @@ impl Code {
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::DeviceTaken | Self::DeviceBeingDeleted | Self::UserBlocked => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Internal | Self::ArchiveDamaged => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Throttled | Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
@@ -149,6 +150,10 @@ impl From<evenkeel_iot::Error> for Problem {
             Error::Taken(_) => Self::new(Code::DeviceTaken, error.to_string()),
             Error::BeingDeleted(_) => Self::new(Code::DeviceBeingDeleted, error.to_string()),
             Error::Table(error) => error.into(),
+            Error::Archive(damage) if damage.is_damage() => {
+                tracing::error!(%damage, "a request failed");
+                Self::new(Code::ArchiveDamaged, damage.to_string())
+            }
             Error::Archive(error) => Self::server_fault(&error, error.is_transient()),
             error => Self::server_fault(&error, false),
         }

@@ -19,7 +19,8 @@ const STOP_PATIENCE: Duration = Duration::from_secs(12);
 #[derive(Args)]
 #[command(after_help = "Examples:
   evenkeel dev
-  evenkeel dev --reading-retention 10s --schedule-every 2s    Watch readings move to the archive
+  evenkeel dev --schedule-every 2s                            Watch imported days be sealed
+  evenkeel dev --reading-retention 10s --schedule-every 2s    Watch TTL move readings to the archive
   evenkeel dev --partition-wcu 50 --shard-hold 10s            Watch a hot key widen and narrow")]
 pub struct Dev {
     /// The API's port; 0 picks a free one
@@ -40,12 +41,15 @@ pub struct Dev {
     /// How long a reading stays in DynamoDB [default: 90d]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     reading_retention: Option<Duration>,
+    /// How long after its end a day is copied to the archive; `off` leaves that to TTL [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = seal_after)]
+    seal_after: Option<Switch>,
     /// How long like lists and catalog reads may be served from memory [default: off]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     cache_lifetime: Option<Duration>,
     /// How often expired items are deleted; `off` leaves them, as DynamoDB may for days
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = sweep)]
-    ttl_sweep: Sweep,
+    ttl_sweep: Switch,
     /// Throttle each partition key at this many write units a second
     #[arg(long, value_name = "UNITS", value_parser = value_parser!(u32).range(1..))]
     partition_wcu: Option<u32>,
@@ -60,11 +64,16 @@ pub struct Dev {
     schedule_every: Option<Duration>,
 }
 
+/// A duration, or `off`.
 #[derive(Clone, Copy)]
-struct Sweep(Option<Duration>);
+struct Switch(Option<Duration>);
 
-fn sweep(text: &str) -> Result<Sweep> {
-    Ok(Sweep((text != "off").then(|| interval(text)).transpose()?))
+fn sweep(text: &str) -> Result<Switch> {
+    Ok(Switch((text != "off").then(|| interval(text)).transpose()?))
+}
+
+fn seal_after(text: &str) -> Result<Switch> {
+    Ok(Switch((text != "off").then(|| parse_duration(text)).transpose()?))
 }
 
 fn interval(text: &str) -> Result<Duration> {
@@ -93,6 +102,7 @@ impl Dev {
         for (variable, duration) in [
             ("LIKE_LIFETIME", self.like_lifetime),
             ("READING_RETENTION", self.reading_retention),
+            ("SEAL_AFTER", self.seal_after.and_then(|wait| wait.0)),
             ("CACHE_LIFETIME", self.cache_lifetime),
             ("SHARD_HOLD", self.shard_hold),
             ("GRACE_PERIOD", self.schedule_every.map(|every| every.max(SHORTEST_GRACE))),
@@ -100,6 +110,9 @@ impl Dev {
             if let Some(duration) = duration {
                 options.set(variable, format!("{}ms", duration.as_millis()));
             }
+        }
+        if let Some(Switch(None)) = self.seal_after {
+            options.set("SEAL_AFTER", "off");
         }
         if let Some(cap) = self.shard_cap {
             options.set("SHARD_CAP", cap);

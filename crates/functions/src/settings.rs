@@ -46,7 +46,11 @@ impl Settings {
         dating.cache_lifetime = duration("CACHE_LIFETIME", dating.cache_lifetime)?;
         dating.grace = duration("GRACE_PERIOD", dating.grace)?;
         iot.retention = duration("READING_RETENTION", iot.retention)?;
-        iot.min_pack_lifetime = duration("MIN_PACK_LIFETIME", iot.min_pack_lifetime)?;
+        if let Some(wait) = text("SEAL_AFTER") {
+            iot.seal_after =
+                (wait != "off").then(|| parse_duration(&wait)).transpose().context("SEAL_AFTER")?;
+        }
+        iot.upgrade_wait = duration("UPGRADE_WAIT", iot.upgrade_wait)?;
         iot.grace = duration("GRACE_PERIOD", iot.grace)?;
 
         let identity = IdentityRules {

@@ -1,22 +1,20 @@
-//! Moves readings that TTL removed into the archive.
+//! Moves readings that TTL removed into the archive, unless sealing has provably copied them.
 
 use std::collections::BTreeMap;
 
-use evenkeel_series::{Reading, utc_day};
-use evenkeel_table::Id;
+use evenkeel_archive::{Archive, Day, Lineage, Listed, ObjectWriter};
+use evenkeel_series::{Reading, sort_and_drop_copies};
+use evenkeel_table::{Error, Id};
 use futures::{StreamExt, TryStreamExt, stream};
-use jiff::civil::Date;
 
-use crate::day::ArchivedDay;
+use crate::day::DayRecord;
 use crate::item::Content;
 use crate::tag::Tag;
 use crate::{DataItem, Device, Iot, Result, Row};
 
-const CONCURRENT_DEVICES: usize = 16;
-const CONCURRENT_DAYS: usize = 4;
-/// A stream batch of packs can decode to far more than a function's memory. So a day is written in
-/// objects of at most the first weight, and only one day at a time goes on decoding past the second.
-const OBJECT_WEIGHT: usize = 8 << 20;
+const CONCURRENT_DAYS: usize = 32;
+/// A stream batch of packs can decode to far more than a function's memory. So only one day at a time
+/// goes on decoding past this weight.
 const LIGHT_WEIGHT: usize = 512 << 10;
 
 type HeavyTurn = tokio::sync::Mutex<()>;
@@ -31,91 +29,118 @@ impl Iot {
     /// Returns once every reading is in S3, or was dropped because its device is deleted. Safe to
     /// repeat, with the same items or others among them.
     pub async fn archive_items(&self, items: Vec<DataItem>) -> Result<()> {
-        let mut devices = BTreeMap::<(Id, Tag), BTreeMap<Date, Vec<Content>>>::new();
+        let mut days = BTreeMap::<(Day, Id), Vec<DataItem>>::new();
         for item in items {
-            let (days, content) = (devices.entry(item.device()).or_default(), item.into_content()?);
-            days.entry(utc_day(content.range.0.time)).or_default().push(content);
+            let ((id, registration), (.., date)) = (item.device(), item.place());
+            days.entry((Day { registration: registration.0, date }, id)).or_default().push(item);
         }
-        let turn = HeavyTurn::default();
-        let jobs: Vec<_> =
-            devices.into_iter().map(|((id, tag), days)| self.archive_device(id, tag, days, &turn)).collect();
-        stream::iter(jobs).buffer_unordered(CONCURRENT_DEVICES).try_collect().await
+        let (turn, may_list) = (HeavyTurn::default(), days.is_empty() || !self.old_release_may_run().await?);
+        let jobs = Vec::from_iter(
+            days.into_iter().map(|((day, id), items)| self.archive_day(id, day, items, may_list, &turn)),
+        );
+        stream::iter(jobs).buffer_unordered(CONCURRENT_DAYS).try_collect().await
     }
 
-    async fn archive_device(
+    async fn archive_day(
         &self,
         id: Id,
-        registration: Tag,
-        days: BTreeMap<Date, Vec<Content>>,
+        day: Day,
+        mut items: Vec<DataItem>,
+        may_list: bool,
         turn: &HeavyTurn,
     ) -> Result<()> {
-        let metrics = &self.control.ambient().metrics;
-        let count = days.values().flatten().map(Content::count).sum();
-        if !self.is_registered(&id, registration).await? {
-            metrics.count("ReadingsDropped", count);
+        let record = self.control.get(DayRecord::key(&id, Tag(day.registration), day.date)).await?;
+        items.retain(|item| {
+            !record.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.settings.grace))
+        });
+        let items: Vec<_> = items.into_iter().map(DataItem::into_content).collect::<Result<_, _>>()?;
+        let count = items.iter().map(Content::count).sum();
+        if count == 0 {
             return Ok(());
         }
-        let id = &id;
-        let archive_day = |(date, items)| async move {
-            self.mark_day(id, registration, date).await?;
-            self.write_objects(id, registration, items, turn).await
-        };
-        let jobs: Vec<_> = days.into_iter().map(archive_day).collect();
-        stream::iter(jobs).buffer_unordered(CONCURRENT_DAYS).try_collect::<()>().await?;
-        metrics.count("ReadingsArchived", count);
+        let device = self.control.get(Device::key(&id)).await?;
+        if !device.is_some_and(|device| device.is_live() && device.registration.0 == day.registration) {
+            self.count("ReadingsDropped", count);
+            return Ok(());
+        }
+
+        // Either item is written before the objects, so that the purger can always find them.
+        if may_list && !record.as_ref().is_some_and(DayRecord::is_full) {
+            let record = match record {
+                Some(record) => record,
+                None => self.create_record(&id, day).await?,
+            };
+            let written = self.write_objects(&id, day, items, turn).await?;
+            self.add_to_list(&record, &written).await?;
+        } else {
+            self.mark_unlisted(&id, day).await?;
+            self.write_objects(&id, day, items, turn).await?;
+        }
+        self.count("ReadingsArchived", count);
         Ok(())
+    }
+
+    async fn create_record(&self, id: &Id, day: Day) -> Result<DayRecord> {
+        let empty = DayRecord { due_at: Some(self.after_grace(self.now())), ..DayRecord::empty(id, day) };
+        let create = |stored: Option<_>| stored.is_none().then(|| empty.clone());
+        Ok(self
+            .control
+            .modify(DayRecord::key(id, empty.registration, day.date), create)
+            .await?
+            .unwrap_or(empty))
     }
 
     async fn write_objects(
         &self,
         id: &Id,
-        registration: Tag,
+        day: Day,
         mut items: Vec<Content>,
         turn: &HeavyTurn,
-    ) -> Result<()> {
+    ) -> Result<Vec<Listed>> {
+        let write = async |mut readings: Vec<Reading>| {
+            sort_and_drop_copies(&mut readings);
+            let mut writer = ObjectWriter::new(id.as_str(), day)?;
+            writer.add(&readings)?;
+            self.archive.put(writer, &Lineage::new(self.random_number()), None).await
+        };
         items.sort_by_key(|item| item.range);
-        let (mut readings, mut weight, mut held_turn) = (Vec::new(), 0, None);
+        let (mut written, mut readings, mut weight, mut held_turn) = (Vec::new(), Vec::new(), 0, None);
         for item in items {
             if weight > LIGHT_WEIGHT && held_turn.is_none() {
                 held_turn = Some(turn.lock().await);
             }
             let more = item.pick(|times| 0..times.len())?;
             let more_weight: usize = more.iter().map(Reading::weight).sum();
-            if weight + more_weight > OBJECT_WEIGHT {
-                self.archive.write(id.as_str(), registration.0, std::mem::take(&mut readings)).await?;
+            if weight + more_weight > Archive::SMALL_OBJECT_WEIGHT {
+                written.extend(write(std::mem::take(&mut readings)).await?);
                 weight = 0;
             }
             readings.extend(more);
             weight += more_weight;
         }
-        Ok(self.archive.write(id.as_str(), registration.0, readings).await?)
+        written.extend(write(readings).await?);
+        Ok(written)
     }
 
-    async fn is_registered(&self, id: &Id, registration: Tag) -> Result<bool> {
-        let device = self.control.get(Device::key(id)).await?;
-        Ok(device.is_some_and(|device| device.is_live() && device.registration == registration))
-    }
-
-    async fn mark_day(&self, device: &Id, registration: Tag, date: Date) -> Result<()> {
-        let now = self.now();
-        let mark = |stored: Option<ArchivedDay>| {
-            let is_fresh = |day: &ArchivedDay| {
-                now.duration_since(day.marked_at).unsigned_abs() < self.settings.grace / 4
-            };
-            if stored.as_ref().is_some_and(|day| day.compact_at.is_some() && is_fresh(day)) {
-                return None;
-            }
-            let compact_at = stored.and_then(|day| day.compact_at).or(Some(self.after_grace(now)));
-            Some(ArchivedDay {
-                device: device.clone(),
-                registration,
-                date,
-                marked_at: now,
-                compact_at,
-                version: 0,
-            })
+    /// `before` is the record as it was before the objects were written.
+    async fn add_to_list(&self, before: &DayRecord, written: &[Listed]) -> Result<()> {
+        // The job merges whatever it finds in the folder. So it may have retired these objects already,
+        // and after a sweep it may even have deleted them.
+        let is_unswept = |record: &DayRecord| record.sweeps == before.sweeps;
+        let add = |stored: Option<DayRecord>| {
+            let mut record = stored.filter(is_unswept)?;
+            let new = Vec::from_iter(written.iter().filter(|listed| !record.knows(&listed.object().name())));
+            record.objects.extend(new.iter().map(ToString::to_string));
+            record.added_at = Some(self.now());
+            record.bring_forward(self.after_grace(self.now()));
+            (!new.is_empty()).then_some(record)
         };
-        self.control.modify(ArchivedDay::key(device, registration, date), mark).await?;
-        Ok(())
+        let stored = self
+            .control
+            .modify(DayRecord::key(&before.device, before.registration, before.date), add)
+            .await?;
+        let is_listed =
+            |record: &DayRecord| written.iter().all(|listed| record.knows(&listed.object().name()));
+        if stored.as_ref().is_some_and(is_listed) { Ok(()) } else { Err(Error::Contended.into()) }
     }
 }

@@ -1,57 +1,265 @@
-//! What the SHARD table knows about a device's archive.
+//! What the SHARD table knows of one day of a device's archive: its objects, its seal, and its upkeep.
 
-use evenkeel_archive::{Day, Object};
+use std::time::Duration;
+
+use bytes::Bytes;
+use evenkeel_archive::{Day, Listed};
+use evenkeel_series::Reading;
 use evenkeel_shard::{DUE, ShardTable, due_lane};
-use evenkeel_table::{Entity, Id};
+use evenkeel_table::{Entity, Error, Expiry, Id, Query};
 use jiff::Timestamp;
 use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
 
+use crate::Device;
+use crate::settings::later;
 use crate::tag::Tag;
+use crate::unlisted::UnlistedDay;
 
-/// A day that may have objects in S3. It is written before the first of them.
-#[derive(Clone, Debug, Entity)]
-#[entity(table = ShardTable, name = "day", partition("device", device), sort("day", registration, date))]
-#[entity(index(due = DUE, partition("compact", lane()), sort(compact_at)))]
-pub(crate) struct ArchivedDay {
+/// The first copy vouches for nearly every pack, and the latest ones for the late packs.
+const MOST_COPIES: usize = 4;
+/// A name takes about 100 bytes, an item at most 400 KB, and a pass repeats the names of its inputs.
+const MOST_NAMES: usize = 1_200;
+
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = ShardTable, name = "list", partition("device", device), sort("day", registration, date, "list"))]
+#[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
+pub(crate) struct DayRecord {
     pub device: Id,
     pub registration: Tag,
     pub date: Date,
-    /// About when an object was last added.
-    pub marked_at: Timestamp,
-    /// Set while there may be objects to merge or delete. A compactor's lease is this time, moved
-    /// ahead under the version lock.
-    pub compact_at: Option<Timestamp>,
+    /// Each is a [`Listed`]. The seal's come first, and then those that were added since.
+    pub objects: Vec<String>,
+    pub seal: Option<Seal>,
+    /// The seal's figures for the whole day, if they are small.
+    pub totals: Option<Bytes>,
+    /// When copies of the day from DynamoDB began, and when they were committed.
+    pub copies: Vec<(Timestamp, Timestamp)>,
+    /// When the archiver last added an object.
+    pub added_at: Option<Timestamp>,
+    /// Set once a read has found one of the seal's objects damaged: the next way to mend it.
+    pub remedy: Option<Purpose>,
+    pub pass: Option<Pass>,
+    /// The names of replaced objects, with the time at which no reader can still want them.
+    pub retired: Vec<(Timestamp, Vec<String>)>,
+    /// How many times retired objects were deleted and forgotten.
+    pub sweeps: Option<u64>,
+    pub due_at: Option<Timestamp>,
     #[entity(version)]
     pub version: u64,
 }
 
-impl ArchivedDay {
+/// How many of the day's first objects are one merge of all its readings, and what they hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seal(pub usize, pub Tally);
+
+/// A count of readings, and a sum of their positions that tells them from any others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tally(pub u64, u64);
+
+impl Tally {
+    pub fn add(&mut self, readings: &[Reading]) {
+        for position in readings.iter().map(Reading::position) {
+            let mixed = (position.time.as_nanosecond() as u64).wrapping_mul(position.digest | 1);
+            *self = Self(self.0 + 1, self.1.wrapping_add(mixed ^ position.digest));
+        }
+    }
+}
+
+/// One merge into new objects. It is recorded after each of them, so another run can go on with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pass {
+    pub purpose: Purpose,
+    pub began: Timestamp,
+    /// The objects that it replaces, each a [`Listed`].
+    pub inputs: Vec<String>,
+    /// How many of the inputs are known to be sound, or carry checksums.
+    pub verified: usize,
+    /// The objects that it has written so far, and what they hold.
+    pub parts: Vec<String>,
+    pub tally: Tally,
+    /// Random, and new with each write. A job that finds another number has lost the pass.
+    pub holder: Tag,
+    /// Other jobs leave the day alone until then.
+    pub leased_until: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Purpose {
+    /// Merges some small objects.
+    Compact,
+    /// Merges all of the day's objects and what DynamoDB holds of it.
+    Seal,
+    /// Writes the seal's objects again, from the packs that it was made of.
+    Mend,
+    /// The same from all that DynamoDB holds of the day, in case the readings were sent again.
+    MendFromAll,
+}
+
+impl Purpose {
+    pub fn reads_objects(self) -> bool {
+        matches!(self, Self::Compact | Self::Seal)
+    }
+
+    /// What to try for a damaged seal after this has failed. Sealing again comes first, and cures a bad rollup.
+    pub fn next_remedy(self) -> Option<Self> {
+        match self {
+            Self::Compact => Some(Self::Seal),
+            Self::Seal => Some(Self::Mend),
+            Self::Mend => Some(Self::MendFromAll),
+            Self::MendFromAll => None,
+        }
+    }
+}
+
+/// The two items that a day can have. They lie side by side.
+#[derive(Debug, Entity)]
+#[expect(clippy::large_enum_variant, reason = "nearly every item is a record")]
+pub(crate) enum DayItem {
+    Unlisted(UnlistedDay),
+    Record(DayRecord),
+}
+
+impl DayItem {
+    /// A device's items of these days.
+    pub fn between(device: &Device, first: Date, last: Date) -> Query<Self> {
+        let query = UnlistedDay::query(&device.id).collection().within("day").within(device.registration);
+        // A date before the year 1 would not sort as text.
+        if first.year() > 0 { query.since(first).through(last) } else { query.through(last) }
+    }
+
+    pub fn date(&self) -> Date {
+        match self {
+            Self::Unlisted(day) => day.date,
+            Self::Record(record) => record.date,
+        }
+    }
+}
+
+/// The name that starts a [`Listed`]'s text.
+pub(crate) fn name_of(listed: &str) -> &str {
+    listed.split(' ').next().unwrap_or_default()
+}
+
+pub(crate) fn parse_all(day: Day, texts: &[String]) -> Result<Vec<Listed>, Error> {
+    let unknown = |text| Error::Corrupt(format!("the list of {} has an unknown entry, {text}", day.date));
+    texts.iter().map(|text| Listed::parse(day, text).ok_or_else(|| unknown(text))).collect()
+}
+
+impl DayRecord {
+    pub fn empty(device: &Id, day: Day) -> Self {
+        Self {
+            device: device.clone(),
+            registration: Tag(day.registration),
+            date: day.date,
+            objects: Vec::new(),
+            seal: None,
+            totals: None,
+            copies: Vec::new(),
+            added_at: None,
+            remedy: None,
+            pass: None,
+            retired: Vec::new(),
+            sweeps: None,
+            due_at: None,
+            version: 0,
+        }
+    }
+
     pub fn day(&self) -> Day {
         Day { registration: self.registration.0, date: self.date }
     }
 
+    /// Whether its objects are one merge of the whole day. The day may have been opened again since.
+    pub fn is_whole(&self) -> bool {
+        self.seal.is_some_and(|Seal(parts, _)| parts == self.objects.len())
+    }
+
+    pub fn sealed_objects(&self) -> &[String] {
+        self.seal.and_then(|Seal(parts, _)| self.objects.get(..parts)).unwrap_or_default()
+    }
+
+    pub fn has_copy_since(&self, time: Timestamp) -> bool {
+        self.copies.last().is_some_and(|(began, _)| *began >= time)
+    }
+
+    /// Whether a copy began after an item had arrived, and ended before TTL could take it. That the day
+    /// is sealed proves nothing, as TTL may have taken the item just before the job looked.
+    pub fn has_copied(&self, (arrived_by, expires_at): (Timestamp, Expiry), grace: Duration) -> bool {
+        let vouches = |&(began, committed): &(Timestamp, Timestamp)| {
+            later(arrived_by, grace) <= began && later(committed, grace) <= expires_at.timestamp()
+        };
+        self.remedy.is_none() && self.copies.iter().any(vouches)
+    }
+
+    /// Whether it lists all the unlisted objects that were announced up to `marked_at`.
+    pub fn covers_unlisted(&self, marked_at: Timestamp, grace: Duration) -> bool {
+        self.has_copy_since(later(marked_at, grace))
+    }
+
+    /// Ends a pass that met damage. `written` are objects of it that were never listed.
+    pub fn give_up(&mut self, purpose: Purpose, written: &[String], delete_at: Timestamp) {
+        self.retire(written, delete_at);
+        self.pass = None;
+        if self.remedy.is_some() {
+            self.remedy = purpose.next_remedy();
+            // The day cannot be mended, so the archiver must keep whatever TTL takes of it.
+            self.copies.retain(|_| self.remedy.is_some());
+        }
+    }
+
+    pub fn lists(&self, name: &str) -> bool {
+        self.objects.iter().any(|listed| name_of(listed) == name)
+    }
+
+    pub fn retired_names(&self) -> impl Iterator<Item = &str> {
+        self.retired.iter().flat_map(|(_, names)| names).map(String::as_str)
+    }
+
+    /// Whether it is listed, retired, or the work of the pass.
+    pub fn knows(&self, name: &str) -> bool {
+        let parts = self.pass.iter().flat_map(|pass| &pass.parts).map(|part| name_of(part));
+        self.lists(name) || self.retired_names().chain(parts).any(|known| known == name)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.objects.len() + self.retired_names().count() >= MOST_NAMES
+    }
+
+    pub fn bring_forward(&mut self, due_at: Timestamp) {
+        self.due_at = Some(self.due_at.map_or(due_at, |earlier| earlier.min(due_at)));
+    }
+
+    /// Takes objects off the list, to be deleted at `delete_at`.
+    pub fn retire(&mut self, objects: &[String], delete_at: Timestamp) {
+        let names = Vec::from_iter(objects.iter().map(|listed| name_of(listed).to_owned()));
+        let stays = |listed: &String| !names.iter().any(|name| name == name_of(listed));
+        if !self.sealed_objects().iter().all(stays) {
+            (self.seal, self.totals, self.remedy) = (None, None, None);
+        }
+        self.objects.retain(stays);
+        self.retired.extend((!names.is_empty()).then_some((delete_at, names)));
+    }
+
+    /// Puts a finished pass's objects in the place of its inputs.
+    pub fn commit(&mut self, pass: &Pass, totals: Option<Bytes>, now: Timestamp, grace: Duration) {
+        self.retire(&pass.inputs, later(now, grace));
+        self.pass = None;
+        if pass.purpose == Purpose::Compact {
+            return self.objects.extend(pass.parts.iter().cloned());
+        }
+        self.objects.splice(..0, pass.parts.iter().cloned());
+        (self.seal, self.totals, self.remedy) = (Some(Seal(pass.parts.len(), pass.tally)), totals, None);
+        if pass.purpose == Purpose::Seal {
+            if self.copies.len() == MOST_COPIES {
+                self.copies.remove(1);
+            }
+            self.copies.push((pass.began, now));
+        }
+    }
+
     fn lane(&self) -> u8 {
         due_lane(&self.device)
-    }
-}
-
-/// One step of a compaction. It is recorded before its output is written, so that a compactor that
-/// dies is followed by one that writes the same output.
-#[derive(Clone, Debug, Entity)]
-#[entity(table = ShardTable, name = "step", partition("device", device), sort("step", registration, date, id))]
-pub(crate) struct Step {
-    pub device: Id,
-    pub registration: Tag,
-    pub date: Date,
-    pub id: Tag,
-    pub inputs: Vec<String>,
-    /// Set once the output is in S3.
-    pub delete_at: Option<Timestamp>,
-}
-
-impl Step {
-    pub fn objects(&self) -> Vec<Object> {
-        let day = Day { registration: self.registration.0, date: self.date };
-        self.inputs.iter().filter_map(|name| Object::parse(day, name)).collect()
     }
 }

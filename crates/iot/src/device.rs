@@ -2,9 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use evenkeel_archive::Day;
 use evenkeel_shard::{DUE, ShardTable, due_lane};
 use evenkeel_table::{Entity, Id, Index, Page, PageRequest, Random};
 use jiff::Timestamp;
+use jiff::civil::Date;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -36,6 +38,24 @@ impl Device {
         hash(key).as_bytes().ct_eq(self.key_hash.as_bytes()).into()
     }
 
+    /// Makes a device that is not stored yet.
+    pub(crate) fn new(id: &Id, owner: &Id, registration: Tag, key: &DeviceKey, now: Timestamp) -> Self {
+        Self {
+            id: id.clone(),
+            owner: owner.clone(),
+            created_at: now,
+            registration,
+            key_hash: hash(&key.0),
+            deleted_at: None,
+            purge_at: None,
+            version: 0,
+        }
+    }
+
+    pub(crate) fn day(&self, date: Date) -> Day {
+        Day { registration: self.registration.0, date }
+    }
+
     pub(crate) fn is_live(&self) -> bool {
         self.deleted_at.is_none()
     }
@@ -49,7 +69,7 @@ impl Device {
 pub struct DeviceKey(String);
 
 impl DeviceKey {
-    fn new(random: &Random) -> Self {
+    pub(crate) fn new(random: &Random) -> Self {
         Self(format!("ek_{}", URL_SAFE_NO_PAD.encode(random.bytes::<32>())))
     }
 
@@ -68,16 +88,7 @@ impl Iot {
     pub async fn register(&self, owner: &Id, id: &Id) -> Result<(Device, Option<DeviceKey>)> {
         let random = &self.control.ambient().random;
         let key = DeviceKey::new(random);
-        let mut device = Device {
-            id: id.clone(),
-            owner: owner.clone(),
-            created_at: self.now(),
-            registration: Tag(random.number()),
-            key_hash: hash(&key.0),
-            deleted_at: None,
-            purge_at: None,
-            version: 0,
-        };
+        let mut device = Device::new(id, owner, Tag(random.number()), &key, self.now());
         let Err(error) = self.control.save(&mut device).await else { return Ok((device, Some(key))) };
         match error.found::<Device>()? {
             // A retry after a timeout met its own first attempt.

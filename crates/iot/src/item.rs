@@ -4,10 +4,11 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use bytes::Bytes;
-use evenkeel_series::{Class, Pack, Position, Reading};
+use evenkeel_series::{Class, Pack, Position, Reading, utc_day};
 use evenkeel_shard::{Shard, Sharded, Source};
 use evenkeel_table::{Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query, Stored};
 use jiff::Timestamp;
+use jiff::civil::Date;
 
 use crate::tag::Tag;
 use crate::{DataTable, Device, Row};
@@ -32,6 +33,8 @@ pub struct PackItem {
     hash: Tag,
     generation: Generation,
     data: Bytes,
+    /// Its writer's deadline, by which it had arrived. The name is short because every byte is billed.
+    by: Option<Expiry>,
     /// An expired pack is only moving to the archive.
     #[entity(expiry = "show")]
     expires_at: Expiry,
@@ -59,6 +62,10 @@ pub(crate) struct Content {
 impl Content {
     pub fn count(&self) -> usize {
         self.pack.as_ref().map_or(1, Pack::count)
+    }
+
+    pub fn arrived_by(&self) -> Timestamp {
+        self.item.stay().0
     }
 
     /// Its readings. Of a pack's, only those that `choose` picks by their times.
@@ -105,6 +112,22 @@ impl DataItem {
         Error::Corrupt(format!("{:?}: {problem}", self.primary_key()))
     }
 
+    /// A time by which it had arrived, and its expiry. Release one's rows arrived before any day was sealed.
+    pub(crate) fn stay(&self) -> (Timestamp, Expiry) {
+        match self {
+            Self::Row(row) => (Timestamp::MIN, row.expires_at),
+            Self::Pack(pack) => (pack.by.map_or(Timestamp::MIN, Expiry::timestamp), pack.expires_at),
+        }
+    }
+
+    /// Its shard, its class and its day.
+    pub(crate) fn place(&self) -> (Shard, u8, Date) {
+        match self {
+            Self::Row(row) => (row.shard, Class::LONE.number(), utc_day(row.time)),
+            Self::Pack(pack) => (pack.place.shard, pack.place.class, utc_day(pack.first)),
+        }
+    }
+
     pub(crate) fn device(&self) -> (Id, Tag) {
         match self {
             Self::Row(row) => (row.device.clone(), row.registration),
@@ -114,7 +137,7 @@ impl DataItem {
 }
 
 impl PackItem {
-    pub(crate) fn new(device: &Device, pack: Pack, expires_at: Expiry) -> Self {
+    pub(crate) fn new(device: &Device, pack: Pack, arrives_by: Expiry, expires_at: Expiry) -> Self {
         Self {
             device: device.id.clone(),
             registration: device.registration,
@@ -123,6 +146,7 @@ impl PackItem {
             hash: Tag(pack.hash()),
             generation: Generation(0),
             data: pack.into_bytes().into(),
+            by: Some(arrives_by),
             expires_at,
         }
     }

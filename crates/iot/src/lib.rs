@@ -2,6 +2,7 @@
 //!
 //! - A reading is its device, its instant and its values, so a resend changes nothing.
 //! - A read returns both tiers' readings together, in order, each once.
+//! - A day is copied to S3 before TTL takes any of it, and is then read from there alone.
 //! - Everything stored for a device carries its registration, so nothing reaches the id's next owner.
 
 mod archiver;
@@ -14,13 +15,20 @@ mod error;
 mod ingest;
 mod instant;
 mod item;
+mod openings;
 mod partition;
 mod purge;
 mod read;
+mod rebuild;
 mod row;
+mod settings;
 mod store;
+mod stretch;
 mod summary;
+mod survey;
 mod tag;
+mod unlisted;
+mod upgrade;
 
 pub use batch::{Batch, Fault, Rejection};
 pub use device::{Device, DeviceKey};
@@ -29,6 +37,8 @@ pub use evenkeel_series::{Aggregate as FieldSummary, Reading, Value, Values};
 pub use instant::parse_instant;
 pub use item::{DataItem, PackItem};
 pub use read::Range;
+pub use rebuild::Rebuilt;
 pub use row::{DataTable, Row};
-pub use store::{Iot, Settings};
+pub use settings::Settings;
+pub use store::Iot;
 pub use summary::Summary;

@@ -1,8 +1,9 @@
 //! A device's partitions of the DATA table, as sources of the merge.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use evenkeel_series::{Class, Merge, Pace, Pack, Position, Selection, Turn, Window, day_ends};
+use evenkeel_series::{Class, Merge, Pace, Pack, Position, Selection, Turn, Window, day_ends, utc_day};
 use evenkeel_shard::Source;
 use evenkeel_table::{Error, KeyPart, Order, Query, Reader};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,6 +11,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::item::Content;
+use crate::survey::Survey;
 use crate::tag::Tag;
 use crate::{DataItem, Device, Iot, Result};
 
@@ -21,8 +23,11 @@ const FEW_SOURCES: usize = 8;
 
 /// One source, as far as it has been read.
 struct Partition {
+    source: Source,
     reader: Reader<DataItem>,
     class: Class,
+    /// Whether sealed days lie among its days. Their items are still there, and are not wanted.
+    has_sealed_days: bool,
     frontier: Position,
     /// The first time of its first item.
     began: Option<Timestamp>,
@@ -40,25 +45,34 @@ struct Outlook {
 }
 
 impl Iot {
-    /// Offers `selection` what DynamoDB holds of its window. `after` is the cursor that the window starts from.
+    /// Offers `selection` what DynamoDB holds of its window, but for the sealed days. `after` is the cursor
+    /// that the window starts from.
     pub(crate) async fn select_stored(
         &self,
         device: &Device,
+        survey: &Survey,
         after: Option<Position>,
         selection: &mut Selection,
     ) -> Result<()> {
-        let window = selection.window();
-        let sources = self.shards.sources(device.id.as_str(), window.days()).await?;
-        let has_packs = sources.iter().any(|source| source.class != Class::LONE.number());
-        let outlook = Outlook { sources: sources.len(), has_packs, room: selection.room() };
-        let mut merge = Merge::new(selection);
-        for source in &sources {
+        let (window, sealed) = (selection.window(), &survey.sealed);
+        let open = |source: Source| -> Result<_> {
             let class = Class::from_number(source.class);
             let class = class
                 .ok_or_else(|| Error::Corrupt(format!("packs have an unknown class, {}", source.class)))?;
-            let frontier = window.near_end(day_ends(*source.days.start()).0, day_ends(*source.days.end()).1);
-            let reader = self.data.reader(items_for(device, source, class, window, after));
-            merge.add(Box::new(Partition::new(reader, class, frontier)), frontier);
+            Ok(without_sealed_ends(source, sealed).map(|source| {
+                let reader = self.data.reader(items_for(device, &source, class, window, after));
+                Box::new(Partition::new(source, reader, class, window, sealed))
+            }))
+        };
+        let sources = survey.layout.iter().flat_map(|layout| layout.sources_on(&window.days()));
+        let partitions: Vec<_> =
+            sources.filter_map(|source| open(source).transpose()).collect::<Result<_>>()?;
+        let has_packs = partitions.iter().any(|partition| partition.class != Class::LONE);
+        let outlook = Outlook { sources: partitions.len(), has_packs, room: selection.room() };
+        let mut merge = Merge::new(selection);
+        for partition in partitions {
+            let frontier = partition.frontier;
+            merge.add(partition, frontier);
         }
 
         loop {
@@ -75,13 +89,44 @@ impl Iot {
             let replies: Vec<_> =
                 stream::iter(fetches).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
             let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
-            offer(fetched.into_iter().flatten().collect(), merge.selection())?;
+            let is_wanted = |it: &Content| {
+                it.arrived_by() <= survey.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
+            };
+            offer(fetched.into_iter().flatten().filter(is_wanted).collect(), merge.selection())?;
             for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
-                let (frontier, pace) = (partition.frontier, partition.pace);
-                merge.resume(partition, frontier, pace);
+                let (frontier, reached) = (partition.frontier, utc_day(partition.frontier.time));
+                if !sealed.contains(&reached) {
+                    let pace = partition.pace;
+                    merge.resume(partition, frontier, pace);
+                    continue;
+                }
+                // It has run into sealed days, so it starts again beyond them.
+                let mut rest = partition.source;
+                rest.days = if window.is_descending() {
+                    *rest.days.start()..=reached
+                } else {
+                    reached..=*rest.days.end()
+                };
+                if let Some(partition) = open(rest)? {
+                    let frontier = partition.frontier;
+                    merge.add(partition, frontier);
+                }
             }
         }
     }
+}
+
+/// `None` if all of its days are sealed.
+fn without_sealed_ends(mut source: Source, sealed: &BTreeSet<Date>) -> Option<Source> {
+    let (mut first, mut last) = source.days.into_inner();
+    while sealed.contains(&first) {
+        first = first.tomorrow().ok()?;
+    }
+    while first <= last && sealed.contains(&last) {
+        last = last.yesterday().ok()?;
+    }
+    source.days = first..=last;
+    (first <= last).then_some(source)
 }
 
 /// Every item of a source, by its days alone.
@@ -120,12 +165,27 @@ fn items_for(
 }
 
 impl Partition {
-    fn new(reader: Reader<DataItem>, class: Class, frontier: Position) -> Self {
-        Self { reader, class, frontier, began: None, fetches: 0, items: 0, pace: Pace::default() }
+    fn new(
+        source: Source,
+        reader: Reader<DataItem>,
+        class: Class,
+        window: Window,
+        sealed: &BTreeSet<Date>,
+    ) -> Self {
+        let frontier = window.near_end(day_ends(*source.days.start()).0, day_ends(*source.days.end()).1);
+        let has_sealed_days = sealed.range(source.days.clone()).next().is_some();
+        let (began, pace) = (None, Pace::default());
+        Self { source, reader, class, has_sealed_days, frontier, began, fetches: 0, items: 0, pace }
     }
 
     /// How many items to ask for, when `wanted` readings are, and `fellows` sources are being fetched.
     fn limit(&self, wanted: usize, fellows: usize, outlook: Outlook) -> usize {
+        // Any item may be the first of a sealed day, so the fetches start small and grow.
+        let most = if self.has_sealed_days { 2 + 2 * self.items } else { usize::MAX };
+        self.likely_needed(wanted, fellows, outlook).min(most)
+    }
+
+    fn likely_needed(&self, wanted: usize, fellows: usize, outlook: Outlook) -> usize {
         if self.fetches == 0 {
             let share = if outlook.sources == 1 {
                 wanted

@@ -3,13 +3,18 @@
 //! A writer or archiver that saw the device alive may still add to it. So the id is freed only by
 //! a pass that began after the grace period. A pass keeps no state, and can stop anywhere.
 
+use evenkeel_archive::Day;
 use evenkeel_shard::work_through;
-use evenkeel_table::{Query, Stored, Table};
+use evenkeel_table::{Id, Query, Stored, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
 use tokio::time::Instant;
 
-use crate::day::{ArchivedDay, Step};
+use crate::day::{DayItem, DayRecord};
+use crate::openings::Openings;
+use crate::summary::Parked;
+use crate::tag::Tag;
+use crate::unlisted::UnlistedDay;
 use crate::{DataItem, Device, Iot, Result};
 
 const CONCURRENT_DEVICES: usize = 4;
@@ -41,6 +46,7 @@ impl Iot {
         let is_last_pass = began >= last_pass_at;
         let finished = self.purge_readings(&device, is_last_pass, deadline).await?;
         if finished && is_last_pass {
+            self.control.delete(Openings::key(&device.id)).await?;
             self.shards.erase(device.id.as_str()).await?;
             let same_registration = Device::REGISTRATION.equals(device.registration);
             return Ok(self.control.delete(device.primary_key()).when(same_registration).await?);
@@ -60,26 +66,26 @@ impl Iot {
         if finished.contains(&false) {
             return Ok(false);
         }
-        for day in self.control.all(ArchivedDay::query(&device.id).within(device.registration)).await? {
+        let items = self.control.all(DayItem::between(device, Date::MIN, Date::MAX)).await?;
+        for day in items.chunk_by(|a, b| a.date() == b.date()).map(|items| device.day(items[0].date())) {
             if Instant::now() >= deadline {
                 return Ok(false);
             }
             match is_last_pass {
-                true => self.purge_day(&day).await?,
-                // An archiver may be about to add an object, which only the day's item would lead to.
-                false => self.archive.delete_day(day.day()).await?,
+                true => self.purge_day(&device.id, day).await?,
+                // The archiver or the job may be about to add an object, which only the day's items would lead to.
+                false => self.archive.delete_day(day).await?,
             }
         }
-        Ok(true)
+        delete_range(&self.control, Parked::query(&device.id), deadline).await
     }
 
-    /// The day's item goes last, as it is the only pointer to the rest.
-    pub(crate) async fn purge_day(&self, day: &ArchivedDay) -> Result<()> {
-        self.archive.delete_day(day.day()).await?;
-        let steps =
-            self.control.all(Step::query(&day.device).within(day.registration).within(day.date)).await?;
-        self.control.delete_all(steps.iter().map(Stored::primary_key).collect::<Vec<_>>()).await?;
-        Ok(self.control.delete(day.primary_key()).await?)
+    /// The day's items go last, as they are the only pointers to the rest.
+    pub(crate) async fn purge_day(&self, device: &Id, day: Day) -> Result<()> {
+        self.archive.delete_day(day).await?;
+        self.delete_steps(device, day).await?;
+        self.control.delete(UnlistedDay::key(device, Tag(day.registration), day.date)).await?;
+        Ok(self.control.delete(DayRecord::key(device, Tag(day.registration), day.date)).await?)
     }
 }
 

@@ -1,18 +1,19 @@
-//! One read over both tiers: DynamoDB, then the archived days, then S3, as rows move that way.
+//! Pages of readings, and the latest one.
 
-use evenkeel_series::{Position, Reading, Selection, Window, day_ends};
+use evenkeel_series::{Position, Reading, Window};
 use evenkeel_table::{CursorScope, Order, Page, PageRequest};
 use jiff::Timestamp;
-use jiff::civil::Date;
 
-use crate::day::ArchivedDay;
+use crate::stretch::{Ask, Stretch};
+use crate::survey::ArchivedDay;
 use crate::{Device, Error, Iot, Result};
 
 /// A page's readings take at most this much JSON, which leaves room for the envelope in 4 MB.
 pub(crate) const PAGE_BYTES: usize = 3_990_000;
-/// The work budget of one stretch: the memory of its readings, and the archived days that it opens.
-const MAX_WEIGHT: usize = 24 << 20;
-const MAX_DAYS: usize = 100;
+/// The most memory that the readings of one stretch take.
+pub(crate) const MAX_WEIGHT: usize = 24 << 20;
+/// So many days' records cost one read unit, and show how full the days are.
+const FIRST_DAYS: usize = 4;
 
 /// Which readings to read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,19 +41,14 @@ impl Range {
     }
 }
 
-/// Every reading of a range, from a position up to `end`, or to the range's own end if that is `None`.
-pub(crate) struct Stretch {
-    pub readings: Vec<Reading>,
-    pub end: Option<Position>,
-}
-
 impl Iot {
     /// One page. Its cursor is a reading's position, which no change of shards or tier affects.
     pub async fn readings(&self, device: &Device, range: Range, page: &PageRequest) -> Result<Page<Reading>> {
         range.check()?;
         let scope = range.scope(device, "readings");
         // One more than the limit, so that a last page has no cursor.
-        let stretch = self.stretch(device, range, scope.open(page)?, page.limit.saturating_add(1)).await?;
+        let stretch =
+            self.next_readings(device, range, scope.open(page)?, page.limit.saturating_add(1)).await?;
         let Stretch { readings: mut items, mut end } = stretch;
         let fitting = fitting(&items[..items.len().min(page.limit)]);
         if fitting < items.len() {
@@ -65,7 +61,7 @@ impl Iot {
     pub async fn latest(&self, device: &Device) -> Result<Option<Reading>> {
         let (range, mut after) = (Range { order: Order::Descending, ..Range::default() }, None);
         loop {
-            let Stretch { mut readings, end } = self.stretch(device, range, after, 1).await?;
+            let Stretch { mut readings, end } = self.next_readings(device, range, after, 1).await?;
             if !readings.is_empty() || end.is_none() {
                 return Ok(readings.pop());
             }
@@ -73,7 +69,7 @@ impl Iot {
         }
     }
 
-    pub(crate) async fn stretch(
+    async fn next_readings(
         &self,
         device: &Device,
         range: Range,
@@ -81,38 +77,22 @@ impl Iot {
         count: usize,
     ) -> Result<Stretch> {
         let window = Window::new(range.from, range.to, range.order == Order::Descending);
-        let window = after.map_or(window, |after| window.after(after));
-        let mut selection = Selection::new(window, count, MAX_WEIGHT);
-        self.select_stored(device, after, &mut selection).await?;
-        self.select_archived(device, range.order, &mut selection).await?;
-        Ok(Stretch { end: selection.end(), readings: selection.finish() })
-    }
-
-    async fn select_archived(&self, device: &Device, order: Order, selection: &mut Selection) -> Result<()> {
-        let (first, last) = selection.window().days().into_inner();
-        let query = ArchivedDay::query(&device.id).within(device.registration).order(order);
-        let query = if first == Date::MIN { query } else { query.since(first) };
-        let days = self.control.first(query.through(last), MAX_DAYS + 1).await?;
-
-        for (number, day) in days.iter().enumerate() {
-            if !selection.window().days().contains(&day.date) {
-                break;
+        let ask = Ask { window, after, count, weight: MAX_WEIGHT };
+        let more_days = |days: &[ArchivedDay]| {
+            let found = days.iter().map(|day| day.fewest_in(ask.rest())).sum::<u64>() as usize;
+            match days.len() {
+                0 => FIRST_DAYS,
+                _ if found >= count => 0,
+                // Only their objects can show how much unlisted days hold.
+                known if found == 0 => 4 * known,
+                known => (count - found).saturating_mul(known).div_ceil(found),
             }
-            if number == MAX_DAYS {
-                let (first, last) = day_ends(days[number - 1].date);
-                selection.stop_at(selection.window().near_end(last, first));
-                break;
-            }
-            let mut backoff = self.control.backoff();
-            // A compactor deleted a listed object, so its output is there to be listed now.
-            while let Err(error) = self.archive.select(day.day(), selection).await {
-                match error {
-                    evenkeel_archive::Error::Gone => backoff.pause_or(error).await?,
-                    error => return Err(error.into()),
-                }
-            }
-        }
-        Ok(())
+        };
+        let read = || async move {
+            let survey = self.survey(device, ask.rest(), more_days).await?;
+            self.stretch(device, &survey, &Vec::from_iter(&survey.days), ask).await
+        };
+        self.with_fresh_lists(read).await
     }
 }
 

@@ -1,43 +1,19 @@
 //! The application's tables, bucket and settings.
 
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
-use evenkeel_archive::{Archive, CompactionLimits};
+use evenkeel_archive::Archive;
 use evenkeel_shard::{Family, Policy, ShardTable, Shards};
 use evenkeel_table::{Cache, Id, Table};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::partition::items_of;
-use crate::{DataTable, Device, Result};
+use crate::settings::later;
+use crate::{DataTable, Device, Result, Settings};
 
 const DEVICES: Family = Family::of_table_keys("device").with_classes();
 const CACHED_DEVICES: u64 = 20_000;
-
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Settings {
-    /// How long a reading stays in DynamoDB.
-    pub retention: Duration,
-    /// No pack expires sooner than this after it arrives, however old its readings are.
-    pub min_pack_lifetime: Duration,
-    /// Longer than any request or function runs. Whatever they might still rely on is kept this long.
-    pub grace: Duration,
-    pub policy: Policy,
-    pub compaction: CompactionLimits,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            retention: Duration::from_secs(90 * 86_400),
-            min_pack_lifetime: Duration::ZERO,
-            grace: Duration::from_secs(600),
-            policy: Policy::default(),
-            compaction: CompactionLimits::default(),
-        }
-    }
-}
 
 /// The IoT store. Make one for the process; clones share its caches.
 #[derive(Clone)]
@@ -48,6 +24,8 @@ pub struct Iot {
     pub(crate) archive: Archive,
     pub(crate) devices: Cache<Id, Device>,
     pub(crate) settings: Settings,
+    /// When this release first stored a reading, once that is known.
+    pub(crate) upgraded_at: Arc<OnceLock<Timestamp>>,
 }
 
 impl Iot {
@@ -60,7 +38,7 @@ impl Iot {
         let devices =
             Cache::new(CACHED_DEVICES, |_| 1, Policy::CACHE_LIFETIME, control.ambient().clock.clone());
         let shards = Shards::new(control.clone(), DEVICES, settings.policy);
-        Self { data, control, shards, archive, devices, settings }
+        Self { data, control, shards, archive, devices, settings, upgraded_at: Arc::default() }
     }
 
     /// The devices' shard counts, keyed by device id.
@@ -89,6 +67,14 @@ impl Iot {
     }
 
     pub(crate) fn after_grace(&self, time: Timestamp) -> Timestamp {
-        time.checked_add(self.settings.grace).unwrap_or(Timestamp::MAX)
+        later(time, self.settings.grace)
+    }
+
+    pub(crate) fn count(&self, metric: &'static str, amount: usize) {
+        self.control.ambient().metrics.count(metric, amount);
+    }
+
+    pub(crate) fn random_number(&self) -> u64 {
+        self.control.ambient().random.number()
     }
 }

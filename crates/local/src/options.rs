@@ -54,7 +54,7 @@ impl Options {
             dynamodb_endpoint: None,
             in_memory: false,
             // That wait is for functions of an earlier release, and none of them runs here.
-            variables: [("MIN_PACK_LIFETIME".into(), "0s".into())].into(),
+            variables: [("UPGRADE_WAIT".into(), "0s".into())].into(),
             compaction: CompactionLimits::default(),
             capacity: None,
             api_instances: 1,

@@ -117,6 +117,14 @@ struct Figures {
     #[schema(value_type = f64)]
     max: Value,
     mean: f64,
+    /// Exact for integers, while it fits in 64 bits. `null` if it is too large for a float.
+    #[schema(value_type = Option<f64>, required)]
+    sum: Option<Value>,
+    /// The value of the bucket's first reading that has this field.
+    #[schema(value_type = f64)]
+    first: Option<Value>,
+    #[schema(value_type = f64)]
+    last: Option<Value>,
 }
 
 impl From<iot::Summary> for Bucket {
@@ -126,6 +134,9 @@ impl From<iot::Summary> for Bucket {
             min: f.min().clone(),
             max: f.max().clone(),
             mean: f.mean(),
+            sum: f.sum(),
+            first: f.first().cloned(),
+            last: f.last().cloned(),
         };
         Self {
             time: summary.time,
@@ -194,7 +205,7 @@ async fn latest(app: App, OwnDevice(device): OwnDevice) -> Answer<Reading> {
     found(app.iot.latest(&device).await?.map(Reading::from), "device: it has no readings")
 }
 
-/// Count, minimum, maximum and mean of each numeric field, in whole buckets
+/// The figures of each numeric field, in whole buckets
 #[utoipa::path(get, path = "/v1/devices/{device}/summary",
     params(
         ("from" = Option<String>, Query, description = "Rounded down to a bucket's start"),

@@ -1,0 +1,143 @@
+//! The job that looks after archived days: it seals them, merges small objects, and mends damage.
+//!
+//! Leases only save work. Safety comes from the order of each change: write the new objects, swap the
+//! day's list if nobody else has, wait out the grace period, and only then delete the old objects.
+
+mod lease;
+mod open_days;
+mod pass;
+mod plan;
+mod tend;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use evenkeel_archive::Day;
+use evenkeel_shard::{Layout, work_through};
+use evenkeel_table::{Entity, Id};
+use jiff::Timestamp;
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::Instant;
+
+use crate::day::DayRecord;
+use crate::openings::Openings;
+use crate::unlisted::UnlistedDay;
+use crate::{Device, Iot, Result};
+
+/// Most days are small, and wait for the network, so many go at once.
+const CONCURRENT_DAYS: usize = 24;
+/// After this long, a device with much to do goes to the back of the queue.
+const VISIT_TIME: Duration = Duration::from_secs(30);
+
+/// What can be due.
+#[derive(Entity)]
+#[expect(clippy::large_enum_variant, reason = "only a few hundred are held at a time")]
+enum Work {
+    OpenDays(Openings),
+    Record(DayRecord),
+    Unlisted(UnlistedDay),
+}
+
+/// One run of the job.
+struct Run {
+    deadline: Instant,
+    days: Semaphore,
+    /// Only one day at a time may hold many readings.
+    heavy_turn: Mutex<()>,
+    /// Whether some work was put back, and can go on at once.
+    has_more: AtomicBool,
+    visits: AtomicUsize,
+}
+
+/// The job's look at one device.
+struct Visit<'a> {
+    run: &'a Run,
+    device: Device,
+    layout: Arc<Layout>,
+    openings: Openings,
+    /// From before the layout was read, so a copy that counts from it knows every source that it needs.
+    began: Timestamp,
+    ends: Instant,
+}
+
+/// How far the work on a day got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Outcome {
+    Done,
+    /// The visit's time ran out.
+    Paused,
+    /// Another job has the day, or the archiver is still adding to it.
+    Blocked,
+}
+
+impl Iot {
+    /// Seals and compacts until nothing is due or `deadline` passes. Returns how many items of work it
+    /// looked at, each a day, or a device's open days.
+    pub async fn compact(&self, deadline: Instant) -> Result<usize> {
+        if self.old_release_may_run().await? {
+            return Ok(0);
+        }
+        let (days, has_more) = (Semaphore::new(CONCURRENT_DAYS), AtomicBool::new(true));
+        let run = Run { deadline, days, heavy_turn: Mutex::default(), has_more, visits: AtomicUsize::new(0) };
+        let lane = |lane| Openings::due(lane).collection::<Work>();
+        let mut failure = None;
+        while run.has_more.swap(false, Ordering::Relaxed) && Instant::now() < deadline {
+            let job = |work| Box::pin(self.work_on(&run, work));
+            let worked = work_through(&self.control, lane, CONCURRENT_DAYS, deadline, job).await;
+            failure = failure.or(worked.err());
+        }
+        failure.map_or(Ok(run.visits.into_inner()), Err)
+    }
+
+    async fn work_on(&self, run: &Run, work: Work) -> Result<()> {
+        let (id, day) = match &work {
+            // They stay due, and so are sealed as soon as sealing is turned on.
+            Work::OpenDays(_) if self.settings.seal_after.is_none() => return Ok(()),
+            Work::OpenDays(openings) => (&openings.device, None),
+            Work::Record(record) => (&record.device, Some(record.day())),
+            Work::Unlisted(unlisted) => (&unlisted.device, Some(unlisted.day())),
+        };
+        run.visits.fetch_add(1, Ordering::Relaxed);
+        let Some(visit) = self.begin_visit(run, id, day).await? else { return Ok(()) };
+        match day {
+            Some(day) => self.tend(&visit, day.date, None).await.map(drop),
+            None => self.seal_open_days(&visit).await,
+        }
+    }
+
+    /// `None` if the device is deleted. What a slow writer left behind of it is then removed.
+    async fn begin_visit<'a>(&self, run: &'a Run, id: &Id, day: Option<Day>) -> Result<Option<Visit<'a>>> {
+        let (began, ends) = (self.now(), run.deadline.min(Instant::now() + VISIT_TIME));
+        // In this order, openings that are seen without a device cannot be those of the id's next owner.
+        let layout = self.shards.layout(id.as_str()).await?;
+        let (device, openings) = (self.control.get(Device::key(id)).await?, Openings::of(id, &layout)?);
+        match (device.filter(|it| day.is_none_or(|day| day.registration == it.registration.0)), day) {
+            (Some(device), _) => {
+                return Ok(device.is_live().then_some(Visit { run, device, layout, openings, began, ends }));
+            }
+            (None, Some(day)) => self.purge_day(id, day).await?,
+            (None, None) => {
+                let unchanged = Openings::VERSION.equals(openings.version);
+                unless_changed(self.control.delete(Openings::key(id)).when(unchanged).await)?;
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Visit<'_> {
+    fn is_over(&self) -> bool {
+        Instant::now() >= self.ends
+    }
+
+    fn pause(&self) -> Outcome {
+        self.run.has_more.store(true, Ordering::Relaxed);
+        Outcome::Paused
+    }
+}
+
+/// A conditional write that lost to another writer has nothing left to do.
+fn unless_changed(outcome: evenkeel_table::Result<()>) -> evenkeel_table::Result<()> {
+    outcome.or_else(|error| if error.is_condition_failed() { Ok(()) } else { Err(error) })
+}

@@ -1,0 +1,82 @@
+//! Decides what a day needs next, with no I/O.
+
+use std::collections::HashSet;
+
+use evenkeel_archive::Listed;
+use jiff::Timestamp;
+
+use crate::day::{DayRecord, Purpose, parse_all};
+use crate::settings::later;
+use crate::{Result, Settings};
+
+/// What the job knows of a day beside its record.
+#[derive(Clone, Copy)]
+pub(super) struct Situation<'a> {
+    pub settings: &'a Settings,
+    pub now: Timestamp,
+    /// Whether the day is to be sealed. It is not while sealing is off, or writers hold it open.
+    pub may_seal: bool,
+    /// If the day's opening is due: it needs a copy that begins no earlier than this.
+    pub copy_since: Option<Timestamp>,
+    /// When an unlisted object was last announced, if any was.
+    pub marked_at: Option<Timestamp>,
+}
+
+impl Situation<'_> {
+    /// Whether the record lists all that was ever announced as unlisted.
+    pub fn covers_unlisted(&self, record: &DayRecord) -> bool {
+        self.marked_at.is_none_or(|marked| record.covers_unlisted(marked, self.settings.grace))
+    }
+
+    pub fn needs_copy(&self, record: &DayRecord) -> bool {
+        self.copy_since.is_some_and(|since| !record.has_copy_since(since))
+    }
+
+    /// When the archiver will have been quiet for a grace period, if that is still to come.
+    pub fn settles_at(&self, record: &DayRecord) -> Option<Timestamp> {
+        let last_added = record.added_at.max(self.marked_at)?;
+        Some(later(last_added, self.settings.grace)).filter(|settled| *settled > self.now)
+    }
+
+    /// Whether [`Situation::next_pass`] could find anything to do, which saves listing the folder.
+    pub fn may_need_pass(&self, record: &DayRecord) -> bool {
+        record.remedy.is_some()
+            || self.needs_copy(record)
+            || !record.is_whole()
+            || !self.covers_unlisted(record)
+    }
+
+    /// The next pass and its inputs. Objects in the `folder` that the record does not know are inputs too:
+    /// they are release one's, or were written by a function that died.
+    pub fn next_pass(&self, record: &DayRecord, folder: &[Listed]) -> Result<Option<(Purpose, Vec<Listed>)>> {
+        if let Some(remedy) = record.remedy.filter(|remedy| !remedy.reads_objects()) {
+            return Ok(Some((remedy, parse_all(record.day(), record.sealed_objects())?)));
+        }
+        // A record must fit in an item, so more is retired only once that has been deleted.
+        if !self.may_need_pass(record) || (record.is_full() && !record.retired.is_empty()) {
+            return Ok(None);
+        }
+        let mut objects = parse_all(record.day(), &record.objects)?;
+        objects.extend(folder.iter().filter(|listed| !record.knows(&listed.object().name())));
+        objects.sort();
+
+        // A day that writers opened cannot wait for the archiver to fall quiet, as its packs will expire.
+        let is_settled = self.settles_at(record).is_none();
+        let seals = record.remedy.is_some() || self.needs_copy(record) || (self.may_seal && is_settled);
+        let all = Vec::from_iter(objects.iter().map(Listed::object));
+        // Sealing merges everything anyway, so before it only full steps are worth their writes.
+        match self.settings.compaction.next_step(&all, is_settled && !seals).map(HashSet::<_>::from_iter) {
+            Some(step) => {
+                objects.retain(|listed| step.contains(&listed.object()));
+                Ok(Some((Purpose::Compact, objects)))
+            }
+            None => Ok(seals.then_some((Purpose::Seal, objects))),
+        }
+    }
+
+    /// When to look at the day again, if no pass is to be made now.
+    pub fn next_due(&self, record: &DayRecord) -> Option<Timestamp> {
+        let deletions = record.retired.iter().map(|(delete_at, _)| *delete_at);
+        deletions.chain(self.settles_at(record)).chain(record.remedy.map(|_| self.now)).min()
+    }
+}

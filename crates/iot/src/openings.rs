@@ -1,0 +1,204 @@
+//! Which of a device's days are open: they may have readings in DynamoDB that are not in S3 yet.
+//!
+//! A writer opens a day before it writes there, until a time past its own deadline. Once that time and a
+//! grace period have passed, nothing more can arrive, so the job copies the day and closes it. Days are
+//! kept as ranges, so a backfill of years is one small write.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use evenkeel_shard::{DUE, Layout, ShardTable, due_lane};
+use evenkeel_table::{Entity, Expiry, Id};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use crate::settings::{DAY, later};
+use crate::{Iot, Result, Settings};
+
+/// This keeps the item near 1 KB. Past it, neighbours are joined, which only opens more days.
+const MOST_OPENINGS: usize = 16;
+/// A stuck clock keeps its day open for ever, so the day is copied this often all the same. Packs last twice as long.
+const LONGEST_UNCOPIED: Duration = Duration::from_secs(12 * 3_600);
+
+/// It lies beside the record of sources, so writers and readers get it in a read that they make anyway.
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = ShardTable, name = "openings", partition("device", device), sort("sources", "openings"))]
+#[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
+pub(crate) struct Openings {
+    pub device: Id,
+    /// In order, and apart.
+    pub ranges: Vec<Opening>,
+    pub due_at: Option<Timestamp>,
+    #[entity(version)]
+    pub version: u64,
+}
+
+/// The first day, the last day, and how long they are open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Opening(pub Date, pub Date, pub Term);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Term {
+    /// A pack that is not in S3 yet is due there [`LONGEST_UNCOPIED`] after this, at the latest.
+    since: Expiry,
+    /// No writer's deadline is later.
+    until: Expiry,
+}
+
+impl Term {
+    /// The day needs a copy that begins at this time or later.
+    pub fn due_at(self, grace: Duration) -> Timestamp {
+        later(self.until.timestamp().min(later(self.since.timestamp(), LONGEST_UNCOPIED)), grace)
+    }
+
+    fn joined(self, other: Self) -> Self {
+        Self { since: self.since.min(other.since), until: self.until.max(other.until) }
+    }
+}
+
+impl Openings {
+    pub fn none(device: &Id) -> Self {
+        Self { device: device.clone(), ranges: Vec::new(), due_at: None, version: 0 }
+    }
+
+    pub fn of(device: &Id, layout: &Layout) -> Result<Self> {
+        Ok(layout.neighbours()?.pop().unwrap_or_else(|| Self::none(device)))
+    }
+
+    pub fn term_of(&self, date: Date) -> Option<Term> {
+        self.ranges.iter().find(|Opening(first, last, _)| (first..=last).contains(&&date)).map(|it| it.2)
+    }
+
+    /// Whether a writer may write to this day until its `deadline`.
+    pub fn admits(&self, date: Date, deadline: Expiry) -> bool {
+        self.term_of(date).is_some_and(|term| term.until >= deadline)
+    }
+
+    /// Opens the days until `until`, and each that is not long over until it is.
+    fn open(&mut self, days: RangeInclusive<Date>, until: Timestamp, settings: &Settings) {
+        let (first, mut last) = days.into_inner();
+        let mut extend = |days, until| {
+            let new = Term { since: Expiry::at(until), until: Expiry::at(until) };
+            self.change(days, |old| Some(old.map_or(new, |old| old.joined(new))));
+        };
+        while first <= last && settings.stays_open_until(last) > until {
+            extend(last..=last, settings.stays_open_until(last));
+            let Ok(before) = last.yesterday() else { return };
+            last = before;
+        }
+        extend(first..=last, until);
+    }
+
+    /// Notes that the days have a copy that began no earlier than `began`. Those that were opened
+    /// again too late for it stay open.
+    pub fn copied(&mut self, days: RangeInclusive<Date>, began: Timestamp, grace: Duration) {
+        let covered = Expiry::passed_at(began.checked_sub(grace).unwrap_or(Timestamp::MIN));
+        let still_open =
+            |term: Term| (term.until > covered).then(|| Term { since: term.since.max(covered), ..term });
+        self.change(days, |term| term.and_then(still_open));
+    }
+
+    /// When the job should look at the days next. That is within two days, in case `SealAfter` is shortened.
+    pub fn next_due(&self, settings: &Settings, now: Timestamp) -> Option<Timestamp> {
+        let due_at =
+            |Opening(first, _, term): &Opening| term.due_at(settings.grace).max(settings.ripe_at(*first));
+        self.ranges.iter().map(due_at).min().map(|due_at| due_at.min(later(now, 2 * DAY)))
+    }
+
+    /// Gives each of these days a new term, by its old one.
+    fn change(&mut self, days: RangeInclusive<Date>, change: impl Fn(Option<Term>) -> Option<Term>) {
+        // Between two of these days, every day is treated alike.
+        let ends = self.ranges.iter().map(|it| (it.0, it.1)).chain([(*days.start(), *days.end())]);
+        let mut starts =
+            Vec::from_iter(ends.flat_map(|(first, last)| [Some(first), last.tomorrow().ok()]).flatten());
+        starts.sort();
+        starts.dedup();
+
+        let mut ranges = Vec::<Opening>::new();
+        for (number, &first) in starts.iter().enumerate() {
+            let last = starts.get(number + 1).and_then(|next| next.yesterday().ok()).unwrap_or(Date::MAX);
+            let old = self.term_of(first);
+            let Some(term) = (if days.contains(&first) { change(old) } else { old }) else { continue };
+            match ranges.last_mut().filter(|it| it.2 == term && it.1.tomorrow().ok() == Some(first)) {
+                Some(continued) => continued.1 = last,
+                None => ranges.push(Opening(first, last, term)),
+            }
+        }
+        while ranges.len() > MOST_OPENINGS {
+            let gap = |at: &usize| ranges[*at].0.duration_since(ranges[at - 1].1);
+            let nearest = (1..ranges.len()).min_by_key(gap).unwrap_or(1);
+            let (Opening(_, last, term), before) = (ranges.remove(nearest), &mut ranges[nearest - 1]);
+            *before = Opening(before.0, last, before.2.joined(term));
+        }
+        self.ranges = ranges;
+    }
+
+    fn lane(&self) -> u8 {
+        due_lane(&self.device)
+    }
+}
+
+impl Iot {
+    /// Opens the days for a writer that stops at `deadline`.
+    pub(crate) async fn open_days(
+        &self,
+        device: &Id,
+        days: &[RangeInclusive<Date>],
+        deadline: Timestamp,
+    ) -> Result<()> {
+        // Somewhat longer than this writer needs, so that the next ones find the days open.
+        let (until, today) = (later(deadline, self.settings.grace / 2), evenkeel_series::utc_day(self.now()));
+        let open = |stored: Option<Openings>| {
+            let mut openings = stored.clone().unwrap_or_else(|| Openings::none(device));
+            // Release one opened no day, so a device's first opening takes in all of its past.
+            for days in days.iter().cloned().chain(stored.is_none().then_some(Date::MIN..=today)) {
+                openings.open(days, until, &self.settings);
+            }
+            openings.due_at = openings.next_due(&self.settings, self.now());
+            stored.is_none_or(|stored| stored.ranges != openings.ranges).then_some(openings)
+        };
+        let opened = self.control.modify(Openings::key(device), open).await;
+        self.shards.forget(device.as_str());
+        Ok(opened.map(drop)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use evenkeel_table::{Stored, item_size};
+    use jiff::ToSpan;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::with_cases(100) })]
+
+        #[test]
+        fn a_day_stays_open_until_a_copy_begins_after_its_last_writer(
+            steps in prop::collection::vec((0..120_i32, 0..4_i32, 0..40_i64, prop::bool::weighted(0.8)), 0..120),
+        ) {
+            let settings = Settings::default();
+            let (day, time) = (|n: i32| jiff::civil::date(1960, 1, 1) + n.days(), |n: i64| Timestamp::UNIX_EPOCH + (n * 5).minutes());
+            let (mut openings, mut deadlines) = (Openings::none(&"d".repeat(128).parse().unwrap()), BTreeMap::new());
+            for (first, more, minutes, is_writer) in steps {
+                let (days, at) = (day(first)..=day(first + more), time(minutes));
+                if is_writer {
+                    openings.open(days, at, &settings);
+                    (first..=first + more).for_each(|n| _ = deadlines.entry(day(n)).and_modify(|it| *it = at.max(*it)).or_insert(at));
+                } else {
+                    openings.copied(days.clone(), at, settings.grace);
+                    deadlines.retain(|date, deadline| !days.contains(date) || *deadline + settings.grace > at);
+                }
+                prop_assert!(deadlines.iter().all(|(date, deadline)| openings.admits(*date, Expiry::at(*deadline))));
+                prop_assert!(item_size(&openings.to_item().unwrap()) < 1_536);
+            }
+            openings.copied(Date::MIN..=Date::MAX, time(42), settings.grace);
+            prop_assert_eq!(openings.ranges, []);
+        }
+    }
+}

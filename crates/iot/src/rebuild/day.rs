@@ -1,0 +1,161 @@
+//! Rebuilds one day's list from the objects in its folder.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_archive::{Day, Error as ArchiveError, Inspection, Lineage, Listed, Object};
+use evenkeel_table::Error::Contended;
+
+use crate::day::{DayRecord, name_of};
+use crate::tag::Tag;
+use crate::unlisted::UnlistedDay;
+use crate::{Device, Error, Iot, Result};
+
+/// The size and the count of a listed object that could not be read.
+const LOST: &str = " 0 0";
+
+/// A folder's objects by name: what each says of itself, or what is wrong with it.
+type Folder = BTreeMap<String, Result<Inspection, String>>;
+
+impl Iot {
+    /// `None` if the list was right. Otherwise the names of the objects that are lost, which is an error
+    /// unless it `accepts_loss`.
+    pub(super) async fn relist(
+        &self,
+        device: &Device,
+        day: Day,
+        accepts_loss: bool,
+    ) -> Result<Option<Vec<String>>> {
+        let mut backoff = self.control.backoff();
+        loop {
+            match self.try_to_relist(device, day, accepts_loss).await {
+                // The job or the archiver changed the day meanwhile.
+                Err(Error::Table(error)) if error.is_condition_failed() => {
+                    backoff.pause_or(Contended).await?
+                }
+                Err(gone @ Error::Archive(ArchiveError::Gone)) => backoff.pause_or(gone).await?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_to_relist(
+        &self,
+        device: &Device,
+        day: Day,
+        accepts_loss: bool,
+    ) -> Result<Option<Vec<String>>> {
+        let (id, registration) = (&device.id, Tag(day.registration));
+        let record = self.control.get(DayRecord::key(id, registration, day.date)).await?;
+        let record = record.unwrap_or_else(|| DayRecord::empty(id, day));
+        let is_unlisted = self.control.get(UnlistedDay::key(id, registration, day.date)).await?.is_some();
+        let mut objects = self.archive.list_folder(day).await?;
+        objects.retain(|listed| record.retired_names().all(|name| name != listed.object().name()));
+        let names = BTreeSet::from_iter(objects.iter().map(|listed| listed.object().name()));
+        let doubts = record.objects.iter().any(|listed| listed.ends_with(LOST));
+        let has_all = !doubts && record.objects.iter().all(|listed| names.contains(name_of(listed)));
+        if has_all && !accepts_loss && (is_unlisted || names.iter().all(|name| record.knows(name))) {
+            return Ok(None);
+        }
+
+        let mut folder = self.inspect_all(&objects, &names, accepts_loss).await?;
+        let replaced = BTreeSet::from_iter(merges(&folder).flat_map(|(_, lineage)| lineage.replaces.clone()));
+        let lost = lost(&record, &folder, &replaced);
+        // With its seal and count, the record can still be mended, so it is kept if it shows the loss already.
+        let shows_loss =
+            lost.keys().all(|name| record.lists(name)) && names.iter().all(|name| record.knows(name));
+        match lost.values().next() {
+            None if accepts_loss && !doubts => return Ok(None),
+            Some(problem) if shows_loss && !accepts_loss => {
+                return Err(ArchiveError::Corrupt(problem.clone()).into());
+            }
+            _ => {}
+        }
+        let unwanted = folder
+            .extract_if(.., |name, _| replaced.contains(name) || (accepts_loss && lost.contains_key(name)));
+        let unwanted = Vec::from_iter(unwanted.map(|(name, _)| name));
+        let (checked, unchecked): (Vec<_>, Vec<_>) =
+            folder.into_values().flatten().partition(|it| it.lineage.is_some());
+        if !unchecked.is_empty() {
+            self.mark_unlisted(id, day).await?;
+        }
+
+        // It is not sealed, and vouches for no pack, until the job has merged it with what DynamoDB holds.
+        let mut rebuilt = DayRecord {
+            objects: checked.iter().map(|it| it.listed.to_string()).collect(),
+            retired: record.retired,
+            sweeps: record.sweeps,
+            due_at: Some(self.now()),
+            version: record.version,
+            ..DayRecord::empty(id, day)
+        };
+        rebuilt.retire(&unwanted, self.after_grace(self.now()));
+        // What is lost stays listed, so that a read of it fails.
+        rebuilt.objects.extend(lost.keys().filter(|_| !accepts_loss).map(|name| format!("{name}{LOST}")));
+        self.control.save(&mut rebuilt).await?;
+        match lost.values().next().filter(|_| !accepts_loss) {
+            Some(problem) => Err(ArchiveError::Corrupt(problem.clone()).into()),
+            None => Ok(Some(lost.into_keys().collect())),
+        }
+    }
+
+    async fn inspect_all(
+        &self,
+        objects: &[Listed],
+        names: &BTreeSet<String>,
+        verifies_all: bool,
+    ) -> Result<Folder> {
+        let mut folder = Folder::new();
+        for &listed in objects {
+            folder.insert(listed.object().name(), or_problem(self.archive.inspect(listed).await)?);
+        }
+        // Objects are deleted on the word of the merge that replaced them, so all of that must be sound.
+        let replaces_some =
+            |(_, lineage): &(_, &Lineage)| lineage.replaces.iter().any(|name| names.contains(name));
+        let relied_on = merges(&folder).filter(replaces_some);
+        let relied_on = BTreeSet::from_iter(
+            relied_on.flat_map(|(last, lineage)| [lineage.parts.clone(), vec![last.name()]].concat()),
+        );
+        for listed in objects.iter().filter(|it| verifies_all || relied_on.contains(&it.object().name())) {
+            if let Err(problem) = or_problem(self.archive.verify(*listed).await)? {
+                folder.insert(listed.object().name(), Err(problem));
+            }
+        }
+        Ok(folder)
+    }
+}
+
+/// Sets damage apart from other failures.
+fn or_problem<T>(outcome: Result<T, ArchiveError>) -> Result<Result<T, String>> {
+    match outcome {
+        Err(ArchiveError::Corrupt(problem)) => Ok(Err(problem)),
+        outcome => Ok(Ok(outcome?)),
+    }
+}
+
+/// The sound objects that ended a merge whose other parts are all there.
+fn merges(folder: &Folder) -> impl Iterator<Item = (Object, &Lineage)> {
+    let sound = folder.values().flatten().filter_map(|it| Some((it.listed.object(), it.lineage.as_ref()?)));
+    sound.filter(|(_, lineage)| lineage.parts.iter().all(|part| folder.get(part).is_some_and(Result::is_ok)))
+}
+
+/// The objects that are damaged or missing, and that nothing has replaced, each with its problem.
+fn lost(record: &DayRecord, folder: &Folder, replaced: &BTreeSet<String>) -> BTreeMap<String, String> {
+    let day = record.day();
+    // A restored record can be several merges behind, so its objects may be gone with nothing naming them.
+    let is_outdated = |missing: &Object| {
+        merges(folder).any(|(last, lineage)| {
+            let first = lineage.parts.first().and_then(|name| Object::parse(day, name)).unwrap_or(last);
+            let covers = first.range().0 <= missing.range().0 && missing.range().1 <= last.range().1;
+            covers && !lineage.replaces.is_empty() && !record.knows(&last.name())
+        })
+    };
+    let current = folder.iter().filter(|(name, _)| !replaced.contains(*name)).map(|(_, found)| found);
+    let parts = current.flatten().filter_map(|it| it.lineage.as_ref()).flat_map(|lineage| &lineage.parts);
+    let parts = parts.filter(|name| record.retired_names().all(|retired| retired != *name));
+    let expected =
+        record.objects.iter().chain(parts).filter_map(|listed| Object::parse(day, name_of(listed)));
+    let missing = expected.filter(|object| !folder.contains_key(&object.name()) && !is_outdated(object));
+    let missing = missing.map(|object| (object.name(), format!("{}: it is missing", object.key())));
+    let damaged = folder.iter().filter_map(|(name, found)| Some((name.clone(), found.clone().err()?)));
+    missing.chain(damaged).filter(|(name, _)| !replaced.contains(name)).collect()
+}

@@ -1,0 +1,160 @@
+//! Makes the SHARD table agree with the bucket and the DATA table again, after a table was restored or lost.
+
+mod day;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_archive::{Day, Error as ArchiveError};
+use evenkeel_table::{Id, PageRequest};
+use futures::{StreamExt, stream};
+use jiff::civil::Date;
+
+use crate::day::DayRecord;
+use crate::tag::Tag;
+use crate::{DataItem, Device, DeviceKey, Error, Iot, Result};
+
+const CONCURRENT_DAYS: usize = 16;
+const ITEMS_PER_SCAN: usize = 1_000;
+
+/// What a rebuild did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Rebuilt {
+    /// The devices that had no record. Each needs a new key.
+    pub devices: Vec<Id>,
+    /// How many days' records were changed.
+    pub days: usize,
+    /// What could not be put right. Readings may be missing or unreadable until it is.
+    pub problems: BTreeSet<String>,
+}
+
+/// A rebuild in progress.
+struct Rebuild<'a> {
+    iot: &'a Iot,
+    owner: Option<&'a Id>,
+    /// By registration. `None` is one whose readings are passed over.
+    devices: BTreeMap<u64, Option<Device>>,
+    done: Rebuilt,
+}
+
+impl Iot {
+    /// Lists the whole bucket and scans the DATA table, and makes all that they hold readable. Devices that
+    /// have no record are given to `owner`. It is safe to repeat.
+    pub async fn rebuild(&self, owner: Option<&Id>) -> Result<Rebuilt> {
+        self.announce_release().await?;
+        let mut rebuild = Rebuild { iot: self, owner, devices: BTreeMap::new(), done: Rebuilt::default() };
+        rebuild.archived_days().await?;
+        rebuild.stored_items().await?;
+        Ok(rebuild.done)
+    }
+
+    /// Drops a day's missing and damaged objects from its list, so that the rest of it can be read and
+    /// sealed again. Returns their names.
+    pub async fn accept_loss(&self, device: &Device, date: Date) -> Result<Vec<String>> {
+        Ok(self.relist(device, device.day(date), true).await?.unwrap_or_default())
+    }
+}
+
+impl Rebuild<'_> {
+    async fn archived_days(&mut self) -> Result<()> {
+        let (iot, mut after) = (self.iot, None);
+        loop {
+            let days = iot.archive.days_after(after).await?;
+            let Some(&last) = days.last() else { return Ok(()) };
+            let mut jobs = Vec::new();
+            for day in days {
+                let device = self.device_of(day).await;
+                if let Some(device) = self.noting_damage(device)?.flatten() {
+                    jobs.push(async move { iot.relist(&device, day, false).await });
+                }
+            }
+            for outcome in stream::iter(jobs).buffer_unordered(CONCURRENT_DAYS).collect::<Vec<_>>().await {
+                self.done.days += usize::from(self.noting_damage(outcome)?.flatten().is_some());
+            }
+            after = Some(last);
+        }
+    }
+
+    /// Registers each item's source, and opens its day.
+    async fn stored_items(&mut self) -> Result<()> {
+        let (iot, mut cursor) = (self.iot, None);
+        loop {
+            let page = iot.data.scan::<DataItem>(&PageRequest::new(ITEMS_PER_SCAN, cursor)).await?;
+            for items in page.items.chunk_by(|a, b| a.device() == b.device()) {
+                let (id, registration) = items[0].device();
+                if self.device(&id, registration).await?.is_none() {
+                    continue;
+                }
+                iot.shards.register(id.as_str(), &Vec::from_iter(items.iter().map(DataItem::place))).await?;
+                let mut dates = Vec::from_iter(items.iter().map(|item| item.place().2));
+                dates.dedup();
+                // A seal that did not know this source must not vouch for its packs.
+                for &date in &dates {
+                    let distrust = |stored: Option<DayRecord>| {
+                        Some(DayRecord { copies: Vec::new(), ..stored.filter(|it| !it.copies.is_empty())? })
+                    };
+                    iot.control.modify(DayRecord::key(&id, registration, date), distrust).await?;
+                }
+                iot.open_days(&id, &Vec::from_iter(dates.iter().map(|date| *date..=*date)), iot.now())
+                    .await?;
+            }
+            let Some(next) = page.next else { return Ok(()) };
+            cursor = Some(next);
+        }
+    }
+
+    /// A path holds no device id, so that is read from one of the day's objects.
+    async fn device_of(&mut self, day: Day) -> Result<Option<Device>> {
+        if let Some(known) = self.devices.get(&day.registration) {
+            return Ok(known.clone());
+        }
+        let mut damage = None;
+        for listed in self.iot.archive.list_folder(day).await? {
+            match self.iot.archive.device_of(listed).await {
+                Ok(id) => {
+                    let id = id.parse().map_err(|_| ArchiveError::Corrupt(listed.object().key()))?;
+                    return self.device(&id, Tag(day.registration)).await;
+                }
+                Err(error @ (ArchiveError::Corrupt(_) | ArchiveError::Gone)) => damage = Some(error),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        damage.map_or(Ok(None), |error| Err(error.into()))
+    }
+
+    async fn device(&mut self, id: &Id, registration: Tag) -> Result<Option<Device>> {
+        if let Some(known) = self.devices.get(&registration.0) {
+            return Ok(known.clone());
+        }
+        let (control, mut problem) = (&self.iot.control, None);
+        let device = match (control.get(Device::key(id)).await?, self.owner) {
+            (Some(device), _) if device.registration == registration => Some(device).filter(Device::is_live),
+            (Some(_), _) => {
+                problem = Some("belong to an earlier registration of that id; delete the new one first");
+                None
+            }
+            (None, Some(owner)) => {
+                let key = DeviceKey::new(&control.ambient().random);
+                let mut device = Device::new(id, owner, registration, &key, self.iot.now());
+                control.save(&mut device).await?;
+                self.done.devices.push(id.clone());
+                Some(device)
+            }
+            (None, None) => {
+                problem = Some("have no device; name an owner to register it again");
+                None
+            }
+        };
+        self.done.problems.extend(problem.map(|problem| format!("the readings of {id} {problem}")));
+        Ok(self.devices.entry(registration.0).or_insert(device).clone())
+    }
+
+    /// One bad day is reported, and does not stop the others.
+    fn noting_damage<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
+        let Err(Error::Archive(damage @ ArchiveError::Corrupt(_))) = outcome else {
+            return outcome.map(Some);
+        };
+        self.done.problems.insert(damage.to_string());
+        Ok(None)
+    }
+}

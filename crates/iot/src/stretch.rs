@@ -1,0 +1,146 @@
+//! One merge over both tiers. Pages, summaries and the job's copies all read through it.
+
+use evenkeel_archive::{DayReader, Error as ArchiveError};
+use evenkeel_series::{Position, Reading, Selection, Window};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::day::{DayRecord, Purpose, name_of};
+use crate::survey::{ArchivedDay, Survey};
+use crate::tag::Tag;
+use crate::{Device, Error, Iot, Result};
+
+pub(crate) const CONCURRENT_DAYS: usize = 16;
+
+/// Which readings to take, and how many.
+#[derive(Clone, Copy)]
+pub(crate) struct Ask {
+    pub window: Window,
+    /// Where an earlier stretch of the window ended.
+    pub after: Option<Position>,
+    pub count: usize,
+    pub weight: usize,
+}
+
+impl Ask {
+    pub fn rest(&self) -> Window {
+        self.after.map_or(self.window, |after| self.window.after(after))
+    }
+}
+
+/// Every reading of a window, from a position up to `end`, or to the window's own end if that is `None`.
+pub(crate) struct Stretch {
+    pub readings: Vec<Reading>,
+    pub end: Option<Position>,
+}
+
+impl Iot {
+    /// Merges what DynamoDB holds of the days that are not sealed with the objects of `days`.
+    pub(crate) async fn stretch(
+        &self,
+        device: &Device,
+        survey: &Survey,
+        days: &[&ArchivedDay],
+        ask: Ask,
+    ) -> Result<Stretch> {
+        let mut selection = Selection::new(ask.rest(), ask.count, ask.weight);
+        if let Some(horizon) = survey.horizon {
+            selection.stop_at(horizon);
+        }
+        // S3 mostly has the older readings. The nearer tier goes first, as it may leave the other nothing to do.
+        if ask.window.is_descending() {
+            self.select_stored(device, survey, ask.after, &mut selection).await?;
+            self.select_archived(device, days, &mut selection).await?;
+        } else {
+            self.select_archived(device, days, &mut selection).await?;
+            self.select_stored(device, survey, ask.after, &mut selection).await?;
+        }
+        Ok(Stretch { end: selection.end(), readings: selection.finish() })
+    }
+
+    async fn select_archived(
+        &self,
+        device: &Device,
+        days: &[&ArchivedDay],
+        selection: &mut Selection,
+    ) -> Result<()> {
+        let mut days = days.iter().copied();
+        loop {
+            // As many days as are sure to be needed are fetched side by side.
+            let (window, mut room, mut opens) =
+                (selection.window(), selection.room().max(1) as u64, Vec::new());
+            while room > 0
+                && let Some(day) = days.find(|day| window.days().contains(&day.day.date))
+            {
+                room = room.saturating_sub(day.most());
+                opens.push(async move {
+                    Ok::<_, Error>((day, self.checked(device, day, self.open(day, window).await).await?))
+                });
+            }
+            if opens.is_empty() {
+                return Ok(());
+            }
+            let mut opened = stream::iter(opens).buffered(CONCURRENT_DAYS);
+            while let Some((day, reader)) = opened.try_next().await? {
+                if !selection.window().days().contains(&day.day.date) {
+                    return Ok(());
+                }
+                self.checked(device, day, reader.select(selection).await).await?;
+            }
+        }
+    }
+
+    async fn open(&self, day: &ArchivedDay, window: Window) -> Result<DayReader<'_>, ArchiveError> {
+        let mut objects = day.objects.clone();
+        if let Some(retired) = &day.unlisted {
+            let mut found = self.archive.list_folder(day.day).await?;
+            found.retain(|it| objects.iter().all(|listed| listed.object() != it.object()));
+            objects.extend(found.into_iter().filter(|it| !retired.contains(&it.object().name())));
+        }
+        self.archive.open_day(objects, window).await
+    }
+
+    /// Passes on the outcome of a read of the day's objects. Damage is first noted for the job to mend.
+    pub(crate) async fn checked<T>(
+        &self,
+        device: &Device,
+        day: &ArchivedDay,
+        outcome: Result<T, ArchiveError>,
+    ) -> Result<T> {
+        let Err(ArchiveError::Corrupt(problem)) = &outcome else { return Ok(outcome?) };
+        let is_current = |record: &DayRecord| {
+            day.objects
+                .iter()
+                .filter(|it| it.readings().is_some())
+                .all(|it| record.lists(&it.object().name()))
+        };
+        let note = |stored: Option<DayRecord>| {
+            let can_mend =
+                |it: &DayRecord| it.sealed_objects().iter().any(|listed| problem.contains(name_of(listed)));
+            let mut record = stored.filter(|it| can_mend(it) && it.remedy.is_none())?;
+            record.remedy = Some(Purpose::Seal);
+            record.bring_forward(self.now());
+            Some(record)
+        };
+        let key = DayRecord::key(&device.id, Tag(day.day.registration), day.day.date);
+        // A reader that is slower than the grace period finds that its objects were replaced.
+        if self.control.modify(key, note).await?.is_some_and(|record| !is_current(&record)) {
+            return Err(ArchiveError::Gone.into());
+        }
+        self.count("DamagedReads", 1);
+        Ok(outcome?)
+    }
+
+    /// Runs a read again whenever the job has deleted an object under it. Its replacement is listed by then.
+    pub(crate) async fn with_fresh_lists<T, Read: Future<Output = Result<T>>>(
+        &self,
+        read: impl Fn() -> Read,
+    ) -> Result<T> {
+        let mut backoff = self.control.backoff();
+        loop {
+            match read().await {
+                Err(gone @ Error::Archive(ArchiveError::Gone)) => backoff.pause_or(gone).await?,
+                outcome => return outcome,
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! A summary's cursor, which carries a bucket that outlasted a page's work budget.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use evenkeel_series::{Figures, Position};
+use evenkeel_shard::ShardTable;
+use evenkeel_table::{CursorScope, Entity, Error, Expiry, Id, PageRequest};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::settings::DAY;
+use crate::tag::Tag;
+use crate::{Device, Iot, Result};
+
+const PIECE_BYTES: usize = 300_000;
+
+/// Where a page starts, and the start and the figures of the bucket that it starts in the middle of.
+#[derive(Clone, Default)]
+pub(super) struct Start {
+    pub after: Option<Position>,
+    pub open: Option<(Timestamp, Figures)>,
+}
+
+impl Start {
+    pub fn at(time: Timestamp) -> Self {
+        Self {
+            after: time.checked_sub(SignedDuration::from_nanos(1)).ok().map(Position::last_at),
+            open: None,
+        }
+    }
+}
+
+/// A reader that cannot use `carried` starts from `after`, and so reads that bucket again.
+#[derive(Default, Serialize, Deserialize)]
+struct Cursor {
+    after: Option<Position>,
+    /// Release one's open bucket. It lacks the first and last values.
+    open: Option<OldBucket>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    carried: Option<(Timestamp, Option<Position>, Carried)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct OldBucket {
+    time: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Carried {
+    Inline(String),
+    /// The id of its pieces, and their number.
+    Parked(Tag, usize),
+}
+
+/// A piece of the figures that are too large for a cursor.
+#[derive(Debug, Entity)]
+#[entity(table = ShardTable, name = "parked", partition("device", device), sort("parked", id, number))]
+pub(crate) struct Parked {
+    device: Id,
+    id: Tag,
+    number: u16,
+    data: Bytes,
+    #[entity(expiry = "hide")]
+    expires_at: Expiry,
+}
+
+impl Iot {
+    pub(super) async fn summary_cursor(
+        &self,
+        device: &Device,
+        scope: &CursorScope,
+        start: Start,
+    ) -> Result<String> {
+        let Some((time, figures)) = start.open else {
+            return Ok(scope.seal(&Cursor { after: start.after, ..Cursor::default() }));
+        };
+        let seal = |carried| {
+            scope.seal(&Cursor {
+                after: Start::at(time).after,
+                open: None,
+                carried: Some((time, start.after, carried)),
+            })
+        };
+        let bytes = figures.to_bytes();
+        let inline = seal(Carried::Inline(URL_SAFE_NO_PAD.encode(&bytes)));
+        if inline.len() <= CursorScope::MAX_LENGTH {
+            return Ok(inline);
+        }
+        let (id, expires_at) = (Tag(self.random_number()), Expiry::after(self.now(), DAY));
+        for (data, number) in bytes.chunks(PIECE_BYTES).map(Bytes::copy_from_slice).zip(0..) {
+            self.control.put(&Parked { device: device.id.clone(), id, number, data, expires_at }).await?;
+        }
+        Ok(seal(Carried::Parked(id, bytes.len().div_ceil(PIECE_BYTES))))
+    }
+
+    pub(super) async fn summary_start(
+        &self,
+        device: &Device,
+        scope: &CursorScope,
+        page: &PageRequest,
+    ) -> Result<Start> {
+        let Cursor { after, open, carried } = scope.open(page)?.unwrap_or_default();
+        let afresh = open.map_or(Start { after, open: None }, |bucket| Start::at(bucket.time));
+        let Some((time, after, carried)) = carried else { return Ok(afresh) };
+        let bytes = match carried {
+            Carried::Inline(text) => URL_SAFE_NO_PAD.decode(text).map_err(|_| Error::InvalidCursor)?,
+            Carried::Parked(id, count) => {
+                let pieces = self.control.all(Parked::query(&device.id).within(id)).await?;
+                if pieces.len() != count {
+                    return Ok(afresh);
+                }
+                pieces.into_iter().flat_map(|piece| piece.data).collect()
+            }
+        };
+        Ok(Start {
+            after,
+            open: Some((time, Figures::from_bytes(&bytes).map_err(|_| Error::InvalidCursor)?)),
+        })
+    }
+}

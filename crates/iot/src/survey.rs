@@ -1,0 +1,136 @@
+//! What a read finds out before it fetches readings: the sources, the open days, and each day's objects.
+//!
+//! The openings are read before the days' records. The job writes them the other way round, so a day
+//! that is seen closed is seen with the copy that closed it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use evenkeel_archive::{Day, Listed};
+use evenkeel_series::{Position, Window, day_ends};
+use evenkeel_shard::Layout;
+use evenkeel_table::Order;
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use crate::day::{DayItem, parse_all};
+use crate::openings::Openings;
+use crate::{Device, Iot, Result};
+
+/// The work budget of a survey. A day whose folder must be listed counts as several.
+const MOST_DAYS: usize = 1_100;
+const UNLISTED_COST: usize = 10;
+
+pub(crate) struct Survey {
+    /// `None` leaves DynamoDB out.
+    pub layout: Option<Arc<Layout>>,
+    /// Items of DynamoDB that may have arrived later than this are left out.
+    pub arrived_by: Timestamp,
+    /// The days that have objects, in the window's direction.
+    pub days: Vec<ArchivedDay>,
+    /// The days that are read from S3 alone.
+    pub sealed: BTreeSet<Date>,
+    /// The last position that it covers, if that is short of the window's end.
+    pub horizon: Option<Position>,
+}
+
+pub(crate) struct ArchivedDay {
+    pub day: Day,
+    pub objects: Vec<Listed>,
+    /// Set if the folder must be listed too, with the names to pass over there.
+    pub unlisted: Option<Vec<String>>,
+    pub is_sealed: bool,
+    pub totals: Option<Bytes>,
+}
+
+impl ArchivedDay {
+    pub fn holding(day: Day, objects: Vec<Listed>) -> Self {
+        Self { day, objects, unlisted: None, is_sealed: false, totals: None }
+    }
+
+    fn of(device: &Device, items: &[DayItem], openings: &Openings, grace: Duration) -> Result<Self> {
+        let day = device.day(items[0].date());
+        let record =
+            items.iter().find_map(|item| if let DayItem::Record(it) = item { Some(it) } else { None });
+        let retired = || record.iter().flat_map(|record| record.retired_names()).map(String::from).collect();
+        let is_unlisted = |item: &DayItem| match item {
+            DayItem::Unlisted(day) => {
+                !record.is_some_and(|record| record.covers_unlisted(day.marked_at, grace))
+            }
+            DayItem::Record(_) => false,
+        };
+        let unlisted = items.iter().any(is_unlisted).then(retired);
+        let is_closed = unlisted.is_none() && openings.term_of(day.date).is_none();
+        Ok(Self {
+            day,
+            objects: parse_all(day, record.map_or(&[], |record| &record.objects))?,
+            unlisted,
+            is_sealed: is_closed && record.is_some_and(|record| record.is_whole()),
+            totals: record.and_then(|record| record.totals.clone()),
+        })
+    }
+
+    /// The fewest readings that it can have in the window.
+    pub fn fewest_in(&self, window: Window) -> u64 {
+        let is_inside =
+            |it: &&Listed| <[_; 2]>::from(it.object().range()).iter().all(|end| window.contains(*end));
+        let counts = self.objects.iter().filter(is_inside).filter_map(Listed::readings);
+        if self.is_sealed { counts.sum() } else { counts.max().unwrap_or(0) }
+    }
+
+    /// The most readings that its objects can hold.
+    pub fn most(&self) -> u64 {
+        let counts = self.objects.iter().map(|listed| listed.readings().unwrap_or(u64::MAX));
+        counts.fold(if self.unlisted.is_some() { u64::MAX } else { 0 }, u64::saturating_add)
+    }
+}
+
+impl Iot {
+    /// Surveys the window from its start. `more_days` says how many more are wanted, given those so far.
+    pub(crate) async fn survey(
+        &self,
+        device: &Device,
+        window: Window,
+        more_days: impl Fn(&[ArchivedDay]) -> usize,
+    ) -> Result<Survey> {
+        let layout = self.shards.layout(device.id.as_str()).await?;
+        let openings = Openings::of(&device.id, &layout)?;
+        let (first, last) = window.days().into_inner();
+        let order = if window.is_descending() { Order::Descending } else { Order::Ascending };
+        let mut reader = self.control.reader(DayItem::between(device, first, last).order(order));
+
+        let (mut days, mut items, mut budget) = (Vec::new(), Vec::<DayItem>::new(), MOST_DAYS);
+        while !reader.is_done() {
+            let wanted = more_days(&days).min(budget);
+            if wanted == 0 {
+                break;
+            }
+            // A day can have two items, so only the item after them shows that it is complete.
+            items.extend(reader.fetch(wanted + 1).await?.into_iter().filter_map(|row| row.entity));
+            let unfinished = items.last().map(DayItem::date).filter(|_| !reader.is_done());
+            let finished = Vec::from_iter(items.extract_if(.., |item| Some(item.date()) != unfinished));
+            for items in finished.chunk_by(|a, b| a.date() == b.date()) {
+                let day = ArchivedDay::of(device, items, &openings, self.settings.grace)?;
+                budget = budget.saturating_sub(if day.unlisted.is_some() { UNLISTED_COST } else { 1 });
+                days.push(day);
+                if budget == 0 {
+                    break;
+                }
+            }
+        }
+        let horizon = days.last().filter(|_| budget == 0 || !reader.is_done()).map(|furthest| {
+            let (first, last) = day_ends(furthest.day.date);
+            window.near_end(last, first)
+        });
+        let sealed = days.iter().filter(|day| day.is_sealed).map(|day| day.day.date).collect();
+        Ok(Survey {
+            layout: Some(layout),
+            arrived_by: Timestamp::MAX,
+            days,
+            sealed,
+            horizon: horizon.filter(|end| window.contains(*end)),
+        })
+    }
+}
