@@ -9,6 +9,7 @@ mod devices;
 mod export;
 mod failure;
 mod import;
+mod rebuild;
 mod repair;
 mod storage;
 
@@ -37,6 +38,8 @@ enum Command {
     Shards(devices::Shards),
     Replay(repair::Replay),
     Reconcile(repair::Reconcile),
+    Rebuild(rebuild::Rebuild),
+    Upgrade(rebuild::Upgrade),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(evenkeel completions bash)")]
     Completions {
@@ -59,6 +62,8 @@ async fn main() -> ExitCode {
         Command::Shards(command) => command.run().await,
         Command::Replay(command) => command.run().await,
         Command::Reconcile(command) => command.run().await,
+        Command::Rebuild(command) => command.run().await,
+        Command::Upgrade(command) => command.run().await,
         Command::Completions { shell } => completions(shell),
     };
     outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)

@@ -1,0 +1,90 @@
+//! `evenkeel rebuild` and `evenkeel upgrade`, which bring the archive's records up to date.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use evenkeel_table::Id;
+use jiff::civil::Date;
+use serde_json::json;
+
+use crate::storage::Storage;
+
+/// Rebuild the days' records from the bucket, after a table was restored or lost
+///
+/// It lists the whole bucket and scans the DATA table. It is safe to run again.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  evenkeel rebuild --url http://127.0.0.1:3000 --owner ann
+  evenkeel rebuild --url http://127.0.0.1:3000 --accept-loss --device boiler --day 2026-01-01")]
+pub struct Rebuild {
+    #[command(flatten)]
+    storage: Storage,
+    /// Give devices whose record is lost to this user. Each then needs a new key
+    #[arg(long, value_name = "USER", conflicts_with = "accept_loss")]
+    owner: Option<Id>,
+    /// Only drop one day's missing and damaged objects, so that the rest of that day can be read
+    #[arg(long, requires_all = ["device", "day"])]
+    accept_loss: bool,
+    /// The device that has the loss
+    #[arg(long, value_name = "ID", requires = "accept_loss")]
+    device: Option<Id>,
+    /// The UTC day of the loss
+    #[arg(long, value_name = "DATE", requires = "accept_loss")]
+    day: Option<Date>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Rebuild {
+    pub async fn run(self) -> Result<()> {
+        let functions = self.storage.functions().await?;
+        let iot = functions.iot();
+        if let Some((device, day)) = self.device.zip(self.day) {
+            let lost = iot.accept_loss(&iot.device(&device).await?, day).await?;
+            match self.json {
+                true => println!("{}", json!({"lost": lost})),
+                false if lost.is_empty() => println!("That day has no missing or damaged object."),
+                false => println!("Gave up on:\n{}", lost.join("\n")),
+            }
+            return Ok(());
+        }
+        let done = iot.rebuild(self.owner.as_ref()).await?;
+        if self.json {
+            println!("{}", json!({"days": done.days, "devices": done.devices, "problems": done.problems}));
+        } else {
+            done.devices.iter().for_each(|id| println!("Registered {id} again. It needs a new key."));
+            done.problems.iter().for_each(|problem| eprintln!("{problem}"));
+            println!("Rebuilt the records of {} days.", done.days);
+        }
+        ensure!(
+            done.problems.is_empty(),
+            "{} problems remain, so some readings cannot be read",
+            done.problems.len()
+        );
+        Ok(())
+    }
+}
+
+/// Have the days that release one stored sealed, also for devices that have fallen silent
+///
+/// Run it once, after the deployment has finished. It scans the SHARD table, and is safe to run again.
+#[derive(Args)]
+#[command(after_help = "Example:\n  evenkeel upgrade --url http://127.0.0.1:3000")]
+pub struct Upgrade {
+    #[command(flatten)]
+    storage: Storage,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Upgrade {
+    pub async fn run(self) -> Result<()> {
+        let devices = self.storage.functions().await?.iot().seal_earlier_releases().await?;
+        match self.json {
+            true => println!("{}", json!({"devices": devices})),
+            false => println!("The compactor will now seal the past days of {devices} devices."),
+        }
+        Ok(())
+    }
+}
