@@ -1,5 +1,7 @@
 //! `evenkeel demo`: a short story, told by the real system through its API.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,7 +48,11 @@ impl Demo {
         stack.run_in_background(Some(SECOND * 2), Some(SECOND))?;
         println!("The console is at {}\n", stack.url());
 
-        let story = Story { api: Client::new(stack.url().parse()?, None)?, stack: stack.clone() };
+        let story = Story {
+            api: Client::new(stack.url().parse()?, None)?,
+            stack: stack.clone(),
+            counts: RefCell::default(),
+        };
         tokio::select! {
             told = story.tell() => told?,
             () = &mut stop => return Ok(()),
@@ -62,6 +68,7 @@ impl Demo {
 struct Story {
     api: Client,
     stack: Stack,
+    counts: RefCell<BTreeMap<&'static str, u64>>,
 }
 
 impl Story {
@@ -75,9 +82,26 @@ impl Story {
             Ok(triggers.iter().any(|it| it.function == "archiver" && it.delivered > 0).then_some(()))
         };
         wait_for("the archive", has_moved).await?;
+        let is_whole = async || Ok((self.count("boiler").await? == history).then_some(()));
+        wait_for("the archiver", is_whole).await?;
         println!(
-            "archive   The oldest readings expired to S3. One query returns {} of the boiler's {history}.",
+            "archive   TTL's stream carried the oldest readings to S3. One query returns {} of the boiler's {history}.",
             self.count("boiler").await?
+        );
+        wait_for("a sealed day", async || Ok(self.metric("DaysSealed"))).await?;
+        let day = (self.now() - 24 * 3_600 * SECOND).strftime("%F").to_string();
+        let mut url = self.api.url(&["devices", "boiler", "summary"])?;
+        url.query_pairs_mut().append_pair("every", "1d").append_pair("from", &format!("{day}T00:00:00Z"));
+        let mut days = Vec::new();
+        let keep = |bucket: &Value| {
+            days.push(bucket["fields"]["celsius"].clone());
+            Ok(())
+        };
+        self.api.list(url, keep).await?;
+        let yesterday = days.first().context("the boiler has no summary")?;
+        println!(
+            "seal      Days that are over are sealed, with their rollups. Yesterday the boiler ran from {} to {} degrees.",
+            yesterday["min"], yesterday["max"]
         );
         Ok(())
     }
@@ -136,7 +160,7 @@ impl Story {
     }
 
     async fn follow_the_shards(&self) -> Result<()> {
-        let throttled = async || Ok(self.stack.ambient().metrics.drain().remove("Throttles"));
+        let throttled = async || Ok(self.metric("Throttles"));
         wait_for("a throttle", throttled).await?;
         println!("throttle  The partition is refusing writes.");
         let mut told = 0;
@@ -171,6 +195,15 @@ impl Story {
     /// A trace that does not compress. Small readings pack so well that 500 a second would throttle nothing.
     fn noise(&self) -> String {
         hex::encode(self.stack.ambient().random.bytes::<900>())
+    }
+
+    /// Its count since the start, unless that is zero.
+    fn metric(&self, name: &str) -> Option<u64> {
+        let mut counts = self.counts.borrow_mut();
+        for (name, count) in self.stack.ambient().metrics.drain() {
+            *counts.entry(name).or_default() += count;
+        }
+        counts.get(name).copied()
     }
 
     fn now(&self) -> Timestamp {
