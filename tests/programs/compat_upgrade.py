@@ -22,8 +22,10 @@ class Stack:
 
     def __init__(self, connection, functions):
         # As on AWS, where `evenkeel dev` does not wait.
-        lifetime = TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]["MIN_PACK_LIFETIME"]
-        connection["variables"] |= {"MIN_PACK_LIFETIME": str(lifetime), "GRACE_PERIOD": "1s", "SHARD_HOLD": "1s"}
+        wait = TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]["UPGRADE_WAIT"]
+        # With this retention, only the wait for the old archiver keeps an old pack from expiring at once.
+        connection["variables"] |= {"UPGRADE_WAIT": str(wait), "READING_RETENTION": "1d"}
+        connection["variables"] |= {"GRACE_PERIOD": "1s", "SHARD_HOLD": "1s"}
         self.tables = connection["variables"]
         session = boto3.Session("local", "local", None, "us-east-1")
         self.dynamodb = session.client("dynamodb", endpoint_url=connection["dynamodb_endpoint"])
@@ -40,7 +42,6 @@ class Stack:
         return json.loads(answer["body"] or "null")
 
     def store(self, release, numbers):
-        # Long ago, so that only a wait for the old archiver keeps them from expiring at once.
         readings = [{"time": 1_600_000_000 + 10_000 * n, "values": {"n": n}} for n in numbers]
         self.call(release, "POST", "/v1/devices/d/readings", {"readings": readings})
 
@@ -119,13 +120,34 @@ def test_the_new_functions_take_over_what_the_old_api_stored(stack):
     assert stack.numbers(OLD, NEW) == list(range(30))
 
 
+def test_the_new_compactor_waits_and_the_old_one_can_merge_what_the_new_archiver_wrote(stack):
+    write_with_both(stack)
+    assert stack.expire(NEW, after_seconds=0) == {"reading"}
+    assert stack.expire(NEW, after_seconds=61 * 60) == {"pack"}
+    for _ in ("merge", "delete"):
+        time.sleep(1.1)
+        assert stack.invoke(NEW, "compactor")["processed"] == 0
+        assert stack.invoke(OLD, "compactor")["processed"] > 0
+    assert stack.numbers(OLD, NEW) == list(range(60))
+
+
+def test_a_summary_cursor_of_either_release_gives_whole_buckets_in_the_other(stack):
+    stack.store(OLD, range(60))
+    buckets, cursor = [], ""
+    while cursor is not None:
+        query = f"every=1d&limit=2&cursor={cursor}"
+        page = stack.call((OLD, NEW)[len(buckets) // 2 % 2], "GET", "/v1/devices/d/summary", None, query)
+        buckets, cursor = buckets + page["items"], page["next"]
+    assert sum(bucket["fields"]["n"]["count"] for bucket in buckets) == 60
+
+
 def test_a_device_that_the_old_purger_began_on_is_purged_whole(stack):
     write_with_both(stack)
     stack.call(OLD, "DELETE", "/v1/devices/d")
     assert stack.invoke(OLD, "purger")["processed"] == 1
     time.sleep(1.1)
     stack.invoke(NEW, "purger")
-    assert (stack.items("DATA_TABLE"), stack.items("SHARD_TABLE")) == ([], [])
+    assert (stack.items("DATA_TABLE"), [item["type"]["S"] for item in stack.items("SHARD_TABLE")]) == ([], ["release"])
 
 
 def test_the_api_is_deployed_after_the_functions_that_must_know_its_packs():

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import threading
 import time
@@ -20,24 +21,70 @@ def source(sensor):
     return sorted((row["timestamp"].replace(" ", "T") + "Z", float(row["value"])) for row in rows)
 
 
+def import_sensor(api, sensor):
+    file = data_file(f"{sensor}.csv")
+    done = run(EVENKEEL, "import", "readings", file, "--device", sensor, "--owner", "ann", "--json", "--url", api.url)
+    assert json.loads(done.stdout)["imported"] == SENSORS[sensor]
+
+
+def days_of(sensor):
+    return len({instant[:10] for instant, _ in source(sensor)})
+
+
+def objects(folder):
+    return list(folder.glob("buckets/archive/readings/*/*/*.parquet"))
+
+
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     with dev(folder, "--ttl-sweep", "1s", "--schedule-every", "1s") as started:
         started.folder = folder
         started.cli = lambda *words, **options: run(EVENKEEL, *words, "--url", started.url, **options)
-        for sensor, count in SENSORS.items():
-            done = started.cli(
-                "import", "readings", data_file(f"{sensor}.csv"), "--device", sensor, "--owner", "ann", "--json"
-            )
-            assert json.loads(done.stdout)["imported"] == count
-        eventually(lambda: not started.call("GET", "/_local/tables/DataTable")["counts"], 600)
-        # What TTL has taken shows again once the archiver has written it.
-        for sensor, count in SENSORS.items():
-            eventually(lambda path=f"/v1/devices/{sensor}/readings", count=count: len(started.all(path)) == count, 300)
-        # The compactor is done when no day is due.
-        eventually(lambda: not started.call("GET", "/_local/tables/ShardTable")["counts"].get("step"), 300)
+        for sensor in SENSORS:
+            import_sensor(started, sensor)
+        days = sum(map(days_of, SENSORS))
+        eventually(lambda: len(objects(folder)) >= days, 300)
         yield started
+
+
+def test_an_imported_day_is_sealed_within_half_a_minute_and_no_export_misses_a_reading(tmp_path):
+    with dev(tmp_path, "--schedule-every", "2s", "--ttl-sweep", "200ms") as api:
+        import_sensor(api, "traffic_speed")
+
+        def is_sealed_and_whole():
+            is_sealed = len(objects(tmp_path)) == days_of("traffic_speed")
+            export = run(EVENKEEL, "export", "readings", "--device", "traffic_speed", "--url", api.url)
+            assert len(export.stdout.splitlines()) == 1 + SENSORS["traffic_speed"]
+            return is_sealed
+
+        eventually(is_sealed_and_whole, 30)
+
+
+def test_with_sealing_off_ttl_archives_everything_and_the_bucket_alone_gives_it_back(tmp_path):
+    path, first, second = "/v1/devices/traffic_speed/readings", tmp_path / "first", tmp_path / "second"
+    with dev(first, "--seal-after", "off", "--ttl-sweep", "200ms") as api:
+        import_sensor(api, "traffic_speed")
+        eventually(lambda: not api.call("GET", "/_local/tables/DataTable")["counts"])
+        readings = eventually(lambda: len(found := api.all(path)) == SENSORS["traffic_speed"] and found)
+
+    shutil.copytree(first / "buckets/archive", second / "buckets/archive")
+    with dev(second) as api:
+        assert "name an owner" in run(EVENKEEL, "rebuild", "--url", api.url, status=1).stderr
+        done = json.loads(run(EVENKEEL, "rebuild", "--owner", "ann", "--json", "--url", api.url).stdout)
+        assert done == {"days": days_of("traffic_speed"), "devices": ["traffic_speed"], "problems": []}
+        assert api.all(path) == readings
+        assert json.loads(run(EVENKEEL, "upgrade", "--json", "--url", api.url).stdout) == {"devices": 1}
+
+        lost = min(objects(second))
+        lost.unlink()
+        assert (
+            lost.name
+            in run(EVENKEEL, "export", "readings", "--device", "traffic_speed", "--url", api.url, status=4).stderr
+        )
+        day = lost.parents[1].name.removeprefix("date=")
+        run(EVENKEEL, "rebuild", "--accept-loss", "--device", "traffic_speed", "--day", day, "--url", api.url)
+        assert 0 < len(api.all(path)) < len(readings)
 
 
 @pytest.mark.parametrize("sensor", SENSORS)
@@ -61,9 +108,7 @@ def test_duckdb_and_summary_agree_with_the_source_files(api):
         values = [value for _, value in source(sensor)]
         expected = [len(values), min(values), max(values), pytest.approx(sum(values), rel=1e-12)]
         buckets = [bucket["fields"]["value"] for bucket in api.all(f"/v1/devices/{sensor}/summary?every=30d")]
-        counts, minima, maxima, sums = zip(
-            *((b["count"], b["min"], b["max"], b["count"] * b["mean"]) for b in buckets), strict=True
-        )
+        counts, minima, maxima, sums = zip(*((b["count"], b["min"], b["max"], b["sum"]) for b in buckets), strict=True)
         assert found[sensor] == expected
         assert [sum(counts), min(minima), max(maxima), sum(sums)] == expected
 
@@ -74,7 +119,6 @@ def test_awkward_values_export_as_no_formula_and_import_back_equal(api, form):
         {"=name": "=1+1", "Mixed": 'a;b,"c"\r\nd', "time": "21", "ok": True},
         {"=name": "@cmd", "Mixed": -1.5, "big": 2**63 - 1, "ok": "true", "": 1e-300},
     ]
-    # Old readings would expire at once, and a read misses them on their way to the archive.
     now = int(time.time())
     api.call("PUT", f"/v1/users/ann/devices/awkward-{form}")
     api.call(

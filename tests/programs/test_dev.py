@@ -69,13 +69,13 @@ def test_ctrl_c_stops_it_and_data_and_checkpoints_survive(tmp_path):
 
 
 def test_twenty_kills_under_load_lose_nothing_that_was_acknowledged(tmp_path):
-    """Half of the readings expire at once, so the kills also meet TTL, the archiver and the compactor."""
-    flags = ["--ttl-sweep", "200ms", "--schedule-every", "300ms"]
+    """Half of the readings expire at once, so the kills also meet TTL, the archiver and sealing."""
+    flags = ["--ttl-sweep", "200ms", "--schedule-every", "300ms", "--reading-retention", "1d"]
     numbers, readings, pairs, now = itertools.count(), set(), set(), int(time.time())
 
     def store_readings(api):
         batch = [next(numbers) for _ in range(10)]
-        body = [{"time": now - n - n % 2 * 100 * 86400, "values": {"n": n}} for n in batch]
+        body = [{"time": now - n - n % 2 * (100 + n // 300) * 86400, "values": {"n": n}} for n in batch]
         api.call("POST", "/v1/devices/d/readings", {"readings": body})
         readings.update(batch)
 

@@ -10,4 +10,4 @@ mod world;
 
 pub use client::{Answer, Client, heavy_reading, reading};
 pub use tap::{Fault, Seen, Tap};
-pub use world::{DAY, MINUTE, World, external_endpoint};
+pub use world::{DAY, MINUTE, World, external_endpoint, files_below};

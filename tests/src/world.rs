@@ -40,7 +40,17 @@ impl World {
         Self::with(|_| {}).await
     }
 
+    /// Sealing is off, so that a test can put old readings in the archive with [`World::expire`] alone.
     pub async fn with(configure: impl FnOnce(&mut Options)) -> Self {
+        Self::sealing(|options| {
+            options.set("SEAL_AFTER", "off");
+            configure(options);
+        })
+        .await
+    }
+
+    /// With sealing on, as the template has it.
+    pub async fn sealing(configure: impl FnOnce(&mut Options)) -> Self {
         let stack_name = format!("test-{:016x}", Random::from_entropy().number());
         Self::start(TempDir::new().unwrap(), START, stack_name, |options| {
             (options.dynamodb_endpoint, options.in_memory) = (external_endpoint(), true);
@@ -181,7 +191,7 @@ fn sdk_item(json: Value) -> Item {
     serde_json::from_value::<serde_dynamo::Item>(json).unwrap().into()
 }
 
-fn files_below(path: &Path) -> Vec<PathBuf> {
+pub fn files_below(path: &Path) -> Vec<PathBuf> {
     if path.is_file() {
         return vec![path.into()];
     }

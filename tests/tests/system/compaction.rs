@@ -30,7 +30,7 @@ async fn assert_finished(world: &World) {
     assert_eq!(world.objects("archive").len(), 1);
     let types: Vec<_> =
         world.items("ShardTable").await.iter().map(|item| item["type"]["S"].clone()).collect();
-    assert_eq!(types, ["day", "device"]);
+    assert_eq!(types, ["list", "device", "openings"]);
 }
 
 #[tokio::test]
@@ -64,7 +64,7 @@ async fn the_compactor_can_die_at_any_step() {
         assert_whole(&world).await;
         assert_finished(&world).await;
         if survived {
-            return assert!(dies_at > 40, "{dies_at}");
+            return assert!(dies_at > 15, "{dies_at}");
         }
     }
 }
@@ -74,7 +74,7 @@ async fn two_compactors_share_the_work_and_are_safe_even_when_leases_run_out() {
     let world = scattered().await;
     world.advance(11 * MINUTE);
     tokio::join!(world.run(Job::Compactor), world.run(Job::Compactor));
-    assert_eq!(world.metric("ObjectsCompacted"), 5);
+    assert_eq!(world.objects("archive").len(), 7, "one merge of three objects, and one of it and the rest");
 
     let compactor = async || {
         for _ in 0..5 {

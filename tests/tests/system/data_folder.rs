@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::sealing::seal;
+
 /// A copy of the folder of a stack whose template had these texts replaced, after `work` was done on it.
 async fn folder_of(replacements: &[(&str, &str)], work: impl AsyncFnOnce(&Client)) -> TempDir {
     let (folder, copy) = (TempDir::new().unwrap(), TempDir::new().unwrap());
@@ -71,9 +73,8 @@ async fn a_deleted_object_leaves_no_file_behind() {
     world.register("d").await;
     for n in 0..3 {
         world.store("d", [reading(n, n)]).await;
-        world.expire().await;
+        seal(&world).await;
     }
-    world.finish(Job::Compactor).await;
     assert_eq!((world.objects("archive").len(), metadata_files(&world.buckets())), (1, 2));
     world.delete("/v1/devices/d").await.is(202);
     world.finish(Job::Purger).await;

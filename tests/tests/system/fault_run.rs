@@ -30,6 +30,7 @@ const STEPS: usize = 40;
 const FAULT_RATE: f64 = 0.12;
 /// How often a writer dies after it has registered its packs, and before it has written them all.
 const DEATH_RATE: f64 = 0.08;
+const JOB_DEATH_RATE: f64 = 0.01;
 const STALE_RATE: f64 = 0.5;
 const SKEW_SECONDS: i64 = 20;
 const GRACE: Duration = Duration::from_secs(11 * 60);
@@ -45,6 +46,8 @@ const FAULTS: [Fault; 7] = [
 
 struct Run {
     seed: u64,
+    /// With sealing, no read may ever miss a reading. Without it, TTL's stream carries them all.
+    seals: bool,
     world: World,
     /// How many seconds each instance's clock is off.
     skews: [Arc<AtomicI64>; 3],
@@ -64,9 +67,11 @@ fn off_by(clock: &Clock, seconds: &Arc<AtomicI64>) -> Clock {
 impl Run {
     async fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let skews: [Arc<AtomicI64>; 3] = Default::default();
+        let seals = sabotage.map_or(seed % 4 != 3, |it| matches!(it, Sabotage::UnopenedDays));
         let world = World::with(|options| {
+            options.set("SEAL_AFTER", if seals { "1h" } else { "off" });
             options.instance_clocks = skews.iter().map(|skew| off_by(&options.ambient.clock, skew)).collect();
-            (options.api_instances, options.compaction) = (3, CompactionLimits::new(1 << 20, 3));
+            (options.api_instances, options.compaction) = (3, CompactionLimits::new(4 << 10, 3));
             options.layers.splice(..0, sabotage.map(|sabotage| Arc::new(sabotage) as _));
         })
         .await;
@@ -74,6 +79,7 @@ impl Run {
         let random = StdRng::seed_from_u64(seed);
         let mut run = Self {
             seed,
+            seals,
             world,
             skews,
             random,
@@ -91,7 +97,11 @@ impl Run {
         self.world.tap.inject(move |call| {
             let writes_packs =
                 call.function == "api" && call.resource == "DataTable" && call.operation != "Query";
-            if writes_packs && random.random_bool(DEATH_RATE) {
+            let death_rate = match call.function {
+                "compactor" => JOB_DEATH_RATE,
+                _ => DEATH_RATE * f64::from(writes_packs),
+            };
+            if random.random_bool(death_rate) {
                 Some(Fault::Refused)
             } else if random.random_bool(FAULT_RATE) {
                 FAULTS.choose(&mut random).cloned()
@@ -103,7 +113,7 @@ impl Run {
 
     /// One or two users, two writers of one device, a reader and one piece of background work, all at once.
     async fn step(&mut self) {
-        let Self { world, random, seed, .. } = self;
+        let Self { world, random, seed, seals, .. } = self;
         let skew = self.skews.choose(random).unwrap();
         skew.store(random.random_range(-SKEW_SECONDS..=SKEW_SECONDS), Ordering::Relaxed);
         let (work, users_race) = (random.random_range(0..10), random.random_bool(0.4));
@@ -133,7 +143,7 @@ impl Run {
             users,
             series.write(world, writer),
             series.write(world, rival),
-            series.check(world, reader, work < 3, *seed),
+            series.check(world, reader, work < 3 && !*seals, *seed),
             background
         );
         self.likes.extend(world.items("LikeTable").await);
@@ -174,6 +184,23 @@ impl Run {
         self.inject();
     }
 
+    /// With sealing, what TTL then takes must be readable while it is still in the stream.
+    async fn wait_40_days(&mut self) {
+        if self.seals {
+            // The promise's condition: the job is not stopped for a day.
+            self.wait(GRACE);
+            self.finish(Job::Compactor).await;
+        }
+        self.wait(40 * DAY);
+        self.dating.wait(40);
+        if self.seals {
+            self.world.stack.sweep().await.unwrap();
+            for series in &self.series {
+                series.check_all(&self.world, self.seed).await;
+            }
+        }
+    }
+
     async fn replace_a_device(&mut self) {
         let device = self.series.swap_remove(self.random.random_range(0..2)).device;
         let status = self.world.insist("DELETE", &format!("/v1/devices/{device}"), "").await.status;
@@ -189,8 +216,7 @@ impl Run {
                 0..8 => self.wait(GRACE),
                 8..11 => {
                     self.settle_and_compare().await;
-                    self.wait(40 * DAY);
-                    self.dating.wait(40);
+                    self.wait_40_days().await;
                 }
                 11 => self.replace_a_device().await,
                 _ => {}
@@ -220,7 +246,8 @@ impl Run {
 
 /// The checker's complaint, if it has one.
 async fn verdict(seed: u64, sabotage: Option<Sabotage>) -> Option<String> {
-    let panic = AssertUnwindSafe(Run::new(seed, sabotage).await.play()).catch_unwind().await.err()?;
+    let panic =
+        AssertUnwindSafe(Box::pin(Run::new(seed, sabotage).await.play())).catch_unwind().await.err()?;
     Some(format!("[{seed}] {}", panic.downcast_ref::<String>().map_or("a panic", String::as_str)))
 }
 
@@ -247,6 +274,8 @@ enum Sabotage {
     UncheckedMatches,
     /// The record of sources is saved over whatever another writer has just put there.
     UnlockedSources,
+    /// A writer does not open a day again once it has been sealed.
+    UnopenedDays,
 }
 
 impl Layer for Sabotage {
@@ -264,6 +293,12 @@ impl Layer for Sabotage {
                 {
                     request.as_object_mut().unwrap().retain(|name, _| name == "TableName" || name == "Item");
                     next.send(call.with("PutItem", &request)).await
+                }
+                (Self::UnopenedDays, "api", Some("PutItem"))
+                    if request["Item"]["type"]["S"] == "openings"
+                        && request["Item"]["version"]["N"] != "1" =>
+                {
+                    reply(200, "{}")
                 }
                 (Self::UncheckedMatches, "matcher", Some("TransactWriteItems")) => {
                     request["TransactItems"].as_array_mut().unwrap().retain(|step| step.get("Put").is_some());
@@ -287,9 +322,10 @@ async fn the_checker_catches_a_broken_invariant() {
     };
     let cases = [
         (Sabotage::StaleSources, "lost"),
-        (Sabotage::LostObjects, "lost"),
+        (Sabotage::LostObjects, "it is missing"),
+        (Sabotage::UnopenedDays, "lost"),
         (Sabotage::UncheckedMatches, "matches"),
         (Sabotage::UnlockedSources, "lost"),
     ];
-    futures::future::join_all(cases.map(catch)).await;
+    futures::future::join_all(cases.map(|case| Box::pin(catch(case)))).await;
 }

@@ -1,6 +1,10 @@
 //! A snapshot of what is stored today, so that a change to it shows in review. `released` holds what
 //! earlier releases stored.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use evenkeel_functions::Job;
 use evenkeel_table::{Ambient, Clock, Random};
 use evenkeel_tests::{World, reading};
 use expect_test::expect_file;
@@ -13,6 +17,21 @@ const TABLES: [&str; 5] = ["CatalogTable", "DataTable", "LikeTable", "MatchTable
 pub async fn at_a_fixed_time() -> World {
     let clock = Clock::from_fn(|| Timestamp::constant(1_767_225_600, 5));
     World::with(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await
+}
+
+#[tokio::test]
+async fn a_sealed_day_matches_the_snapshot() {
+    let second = Arc::new(AtomicI64::new(1_767_225_600));
+    let now = second.clone();
+    let clock = Clock::from_fn(move || Timestamp::from_second(now.load(Ordering::Relaxed)).unwrap());
+    let world = World::sealing(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await;
+    world.register("d").await;
+    world.store("d", (0..200).map(|n| reading(n * 10, n))).await;
+    second.fetch_add(7_200, Ordering::Relaxed);
+    world.run(Job::Compactor).await;
+    let items = world.items("ShardTable").await.into_iter().filter(|item| item["type"]["S"] == "list");
+    expect_file![format!("{GOLDEN}/sealed.txt")]
+        .assert_eq(&items.map(|item| format!("{item}\n")).collect::<String>());
 }
 
 pub fn archived() -> Value {

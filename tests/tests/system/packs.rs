@@ -163,7 +163,7 @@ async fn a_backfill_of_many_days_registers_them_in_one_small_write() {
         .take()
         .into_iter()
         .filter(|call| call.operation == "PutItem" && call.resource == "ShardTable");
-    assert_eq!(writes.count(), 1);
+    assert_eq!(writes.count(), 2, "the sources, and the openings");
     assert_eq!(world.numbers("d", "limit=1000").await, Vec::from_iter(0..600));
 }
 
@@ -209,8 +209,8 @@ async fn a_stream_batch_that_decodes_to_much_is_archived_in_several_objects() {
 }
 
 #[tokio::test]
-async fn on_aws_no_pack_expires_within_an_hour_of_arriving() {
-    let world = World::with(|options| drop(options.variables.remove("MIN_PACK_LIFETIME"))).await;
+async fn on_aws_no_pack_expires_within_an_hour_of_the_first() {
+    let world = World::with(|options| drop(options.variables.remove("UPGRADE_WAIT"))).await;
     world.register("d").await;
     world.store("d", [reading(0, 0), reading(1, 1)]).await;
     for (wait, left) in [(59 * MINUTE, 1), (2 * MINUTE, 0)] {

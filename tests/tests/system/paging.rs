@@ -1,19 +1,25 @@
 use std::collections::BTreeSet;
 
-use evenkeel_functions::Job;
-use evenkeel_tests::{World, reading};
+use evenkeel_functions::{Consumer, Job};
+use evenkeel_tests::{DAY, World, reading};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
+use crate::archive::expired_records;
 use crate::ingest::with_device;
+use crate::streams::deliver;
 
 /// Eight hours, so that a few instants span several days, on both sides of the retention period.
 const TICK: i64 = 8 * 3_600;
 
-/// Any mix of writes, resends, count changes, moves to S3 and page sizes.
+/// Any mix of writes, resends, count changes, sealing, expiry and page sizes.
 async fn reads_back_once_and_in_order(seed: u64) {
-    let world = World::with(|options| options.api_instances = 3).await;
+    let world = World::with(|options| {
+        options.api_instances = 3;
+        options.set("SEAL_AFTER", if seed.is_multiple_of(2) { "1h" } else { "off" });
+    })
+    .await;
     world.register("d").await;
     let (mut random, mut written) = (StdRng::seed_from_u64(seed), BTreeSet::new());
     let first = world.now().as_second() - 90 * 86_400 - 10 * TICK;
@@ -21,6 +27,10 @@ async fn reads_back_once_and_in_order(seed: u64) {
         match random.random_range(0..10) {
             0..3 => world.set_shards("d", random.random_range(1..=9)).await,
             3 => world.expire().await,
+            4 if seed.is_multiple_of(2) => {
+                world.advance(DAY);
+                world.run(Job::Compactor).await;
+            }
             _ => {
                 let batch: Vec<_> = (0..random.random_range(1..30))
                     .map(|_| (first + TICK * random.random_range(0..20), random.random_range(0..8)))
@@ -138,10 +148,10 @@ async fn a_page_stops_at_four_megabytes() {
 }
 
 #[tokio::test]
-async fn a_page_over_very_many_archived_days_stops_with_a_cursor() {
-    let world = with_device().await;
-    world.store("d", (0..120).map(|day| reading(day * 86_400, day))).await;
-    world.expire().await;
+async fn a_page_over_very_many_unlisted_days_stops_with_a_cursor() {
+    let world = World::with(|options| options.set("UPGRADE_WAIT", "1h")).await;
+    world.register("d").await;
+    deliver(&world, Consumer::Archiver, expired_records(&world, 0..120, 86_400).await).await;
     world.store("d", [reading(world.now(), 120), reading(-1, -1)]).await;
     assert_eq!(world.pages("/v1/devices/d/readings?limit=1000").await.len(), 2);
     assert_eq!(world.numbers("d", "limit=1000").await, Vec::from_iter(-1..=120));

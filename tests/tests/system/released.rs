@@ -11,7 +11,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::damage::name;
 use crate::formats::{answers, archived, at_a_fixed_time};
+use crate::sealing::{self, seal};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released/format-1");
 
@@ -93,6 +95,11 @@ fn assert_holds(answer: &Value, released: &Value, place: &str) {
             then.iter()
                 .for_each(|(name, then)| assert_holds(&answer[name], then, &format!("{place}.{name}")));
         }
+        // Release one summed without compensation.
+        (Value::Number(now), Value::Number(then)) if place.ends_with(".mean") => {
+            let [now, then] = [now, then].map(|mean| mean.as_f64().unwrap());
+            assert!((now - then).abs() <= then.abs() * 1e-12, "{place}: {now} was {then}");
+        }
         _ => assert_eq!(answer, released, "{place}"),
     }
 }
@@ -151,4 +158,39 @@ async fn release_one_s_data_folder_takes_new_writes() {
     world.drain().await;
     assert_eq!(world.matches("fan-3").await, ["ann"]);
     world.get("/v1/users/eve/likes/ann").await.is(404);
+}
+
+#[tokio::test]
+async fn release_one_s_rows_and_archived_days_are_sealed_after_the_upgrade_command() {
+    let (world, recorded) = open_data_folder().await;
+    run_every_job(&world).await;
+    world.stack.instance("upgrade").iot().seal_earlier_releases().await.unwrap();
+    for _ in 0..2 {
+        world.advance(DAY);
+        seal(&world).await;
+    }
+    assert_eq!(count(&world, "ShardTable", "day").await, 0);
+    let is_of_readings = |path: &str| path.contains("/readings") || path.contains("/summary");
+    world.tap.take();
+    recorded.check(&world, is_of_readings).await;
+    assert_eq!(sealing::count(&world.tap.take(), "ListBucket", ""), 0);
+
+    world.advance(100 * DAY);
+    world.metric("ReadingsArchived");
+    world.stack.sweep().await.unwrap();
+    assert_eq!(world.items("DataTable").await.len(), 0);
+    recorded.check(&world, is_of_readings).await;
+    world.drain().await;
+    assert_eq!(world.metric("ReadingsArchived"), 0);
+}
+
+#[tokio::test]
+async fn sealing_does_not_vouch_for_an_object_of_release_one_that_fails_its_name() {
+    let (world, _) = open_data_folder().await;
+    let objects = world.objects("archive/readings/date=2020-09-16");
+    std::fs::copy(&objects[0], &objects[1]).unwrap();
+    world.advance(11 * MINUTE);
+    let failure = world.stack.run(Job::Compactor).await.unwrap_err();
+    assert!(failure.to_string().contains(name(&objects[1])), "{failure}");
+    assert_eq!(world.objects("archive/readings/date=2020-09-16"), objects);
 }

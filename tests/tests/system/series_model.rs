@@ -67,6 +67,15 @@ impl Series {
 
     pub async fn check_all(&self, world: &World, seed: u64) {
         self.check_from(world, None, false, 1_000, false, seed).await;
+        let numbers = world.numbers(self.device, "limit=1000").await;
+        let days = world.all(&format!("/v1/devices/{}/summary?every=1d", self.device)).await;
+        let total = |figure| days.iter().map(|day| day["fields"]["v"][figure].as_i64().unwrap()).sum::<i64>();
+        let expected = (numbers.len() as i64, numbers.iter().sum());
+        assert_eq!(
+            (total("count"), total("sum")),
+            expected,
+            "seed {seed}: a summary lost or doubled readings"
+        );
     }
 
     async fn check_from(
