@@ -38,6 +38,8 @@ async fn filled(size: i64) -> Rig {
     let rig = Rig::with(|options| {
         options.in_memory = false;
         options.set("GRACE_PERIOD", "1s");
+        // So short that old readings expire as they arrive.
+        options.set("READING_RETENTION", "1d");
     })
     .await;
     for device in ["live", "archived"] {
@@ -78,12 +80,12 @@ pub async fn at_ten_times_the_size() {
     compare(&rigs, "10,000 readings", "/v1/devices/live/readings").await;
     compare(&rigs, "10,000 just archived", "/v1/devices/archived/readings").await;
     for rig in &rigs {
-        // One run merges, and a later one deletes the inputs.
+        // One run seals, and a later one deletes the inputs.
         while rig.stack.run(Job::Compactor).await.unwrap() > 0 {
             tokio::time::sleep(Duration::from_secs(3)).await;
         }
     }
-    compare(&rigs, "10,000 archived and compacted", "/v1/devices/archived/readings").await;
+    compare(&rigs, "10,000 sealed", "/v1/devices/archived/readings").await;
     compare(&rigs, "2,000 devices", "/v1/users/ann/devices").await;
     compare(&rigs, "2,000 admirers", "/v1/users/star/liked-by").await;
     for rig in rigs {

@@ -3,8 +3,6 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use evenkeel_iot::{Reading, Value};
-use jiff::Timestamp;
 use serde_json::json;
 
 use crate::lambda::Lambda;
@@ -76,45 +74,4 @@ pub async fn beside_node() {
     compare("start to first answer", "ms", starts);
     compare("peak memory", "MB", lambdas.map(|lambda| vec![lambda.peak_megabytes()]));
     rig.stop().await;
-}
-
-/// A day of many objects, as the archiver leaves them, merged by the compactor's own process.
-pub async fn compactor_memory() {
-    const PER_OBJECT: i64 = 5_000;
-    for count in [500_000, 5_000_000] {
-        let rig = Rig::with(|options| options.set("GRACE_PERIOD", "1s")).await;
-        rig.register("d").await;
-        rig.load("d", 1_600_000_000_000, 0..1).await;
-        rig.stack.sweep().await.unwrap();
-        rig.stack.drain_streams().await.unwrap();
-        let (archive, registration) =
-            (rig.stack.instance("archiver").iot().archive().clone(), registration(&rig).await);
-        for first in (0..count).step_by(PER_OBJECT as usize) {
-            let reading = |n| {
-                let time = Timestamp::from_millisecond(1_600_000_000_001 + n).unwrap();
-                Reading::new(time, [("value", Value::Float((n as f64).sqrt()))].into_iter().collect())
-            };
-            let readings = (first..first + PER_OBJECT).map(reading).collect();
-            archive.write("d", registration, readings).await.unwrap();
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        let mut lambda = Lambda::start(Command::new(built("compactor")), &rig.environment().await).await;
-        let began = Instant::now();
-        let answer = lambda
-            .invoke(&json!({"detail-type": "Scheduled Event", "source": "aws.events", "detail": {}}))
-            .await;
-        assert_eq!(answer["processed"], 1, "{answer}");
-        println!(
-            "a day of {count} readings: {:.1?}, peak memory {:.0} MB",
-            began.elapsed(),
-            lambda.peak_megabytes()
-        );
-        rig.stop().await;
-    }
-}
-
-async fn registration(rig: &Rig) -> u64 {
-    let items = rig.stack.dynamodb().scan().table_name(rig.table("ShardTable")).send().await.unwrap();
-    let tag = items.items().iter().find_map(|item| item.get("registration")).unwrap();
-    u64::from_str_radix(tag.as_s().unwrap(), 16).unwrap()
 }

@@ -4,6 +4,7 @@ mod capacity;
 mod gate;
 mod growth;
 mod handlers;
+mod history;
 mod import;
 mod ingest;
 mod lambda;
@@ -11,12 +12,14 @@ mod meter;
 mod peers;
 mod reads;
 mod rig;
+mod sealing;
+mod server;
 
 use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 14] = [
+const BENCHMARKS: [(&str, Benchmark); 18] = [
     ("peers", || Box::pin(peers::beside_time_series_databases())),
     ("ingest", || Box::pin(ingest::beside_a_bare_loop())),
     ("handlers", || Box::pin(handlers::beside_node())),
@@ -27,7 +30,11 @@ const BENCHMARKS: [(&str, Benchmark); 14] = [
     ("fleet", || Box::pin(gate::fleet())),
     ("match", || Box::pin(reads::match_delay())),
     ("growth", || Box::pin(growth::at_ten_times_the_size())),
-    ("compactor", || Box::pin(handlers::compactor_memory())),
+    ("summary", || Box::pin(history::summaries_beside_time_series_databases())),
+    ("years", || Box::pin(history::ten_years())),
+    ("compactor", || Box::pin(sealing::memory())),
+    ("sealing", || Box::pin(sealing::pace())),
+    ("sensor", || Box::pin(sealing::cost())),
     ("import", || Box::pin(import::memory())),
     ("packs", || Box::pin(capacity::of_readings())),
     ("capacity", || Box::pin(capacity::of_likes())),

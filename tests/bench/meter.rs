@@ -83,3 +83,24 @@ impl Usage {
 fn units_of(item: &Value) -> f64 {
     serde_dynamo::Item::deserialize(item).map_or(0.0, |item| write_units(&item.into()).into())
 }
+
+/// A layer that counts S3's requests by kind.
+#[derive(Default)]
+pub struct S3Requests(Mutex<BTreeMap<String, usize>>);
+
+impl S3Requests {
+    /// The counts since this was last asked.
+    pub fn take(&self) -> BTreeMap<String, usize> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+impl Layer for S3Requests {
+    fn call(&self, call: Call, next: Next) -> BoxFuture<'_, Reply> {
+        if call.operation().is_none() {
+            let kind = if call.request.uri().contains("list-type") { "LIST" } else { call.request.method() };
+            *self.0.lock().unwrap().entry(kind.into()).or_default() += 1;
+        }
+        Box::pin(async move { next.send(call).await })
+    }
+}

@@ -1,98 +1,16 @@
-//! The same readings into and out of `evenkeel dev`, InfluxDB and VictoriaMetrics, each a process of its own.
+//! The same readings into and out of `evenkeel dev`, InfluxDB and VictoriaMetrics.
 
-use std::net::TcpListener;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
-use tokio::process::{Child, Command};
+use serde_json::Value;
 
-use crate::rig::{built, median, now_millis, real_values};
+use crate::rig::{median, now_millis, real_values};
+use crate::server::{Kind, Server};
 
 const READINGS: usize = 150_000;
-const PER_REQUEST: usize = 5_000;
 const ROUNDS: usize = 9;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    Evenkeel,
-    InfluxDb,
-    VictoriaMetrics,
-}
-
-struct Server {
-    kind: Kind,
-    url: String,
-    http: reqwest::Client,
-    _process: Child,
-    _folder: TempDir,
-}
-
-fn free_port() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
-}
-
 impl Server {
-    async fn start(kind: Kind) -> Self {
-        let (folder, port) = (TempDir::new().unwrap(), free_port());
-        let (path, servers) =
-            (folder.path().to_str().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/servers"));
-        let (program, words) = match kind {
-            Kind::Evenkeel => (built("evenkeel"), vec!["dev", "--data-dir", path, "--port", &port]),
-            Kind::InfluxDb => (servers.into(), vec!["influxdb", path, &port]),
-            Kind::VictoriaMetrics => (servers.into(), vec!["victoria-metrics", path, &port]),
-        };
-        let process = Command::new(program)
-            .args(words)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .kill_on_drop(true)
-            .spawn();
-        let (url, http) =
-            (format!("http://127.0.0.1:{port}"), reqwest::Client::builder().no_proxy().build().unwrap());
-        let began = Instant::now();
-        while http.get(&url).send().await.is_err() {
-            assert!(began.elapsed().as_secs() < 60, "{kind:?} does not start");
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        let server = Self { kind, url, http, _process: process.unwrap(), _folder: folder };
-        if kind == Kind::InfluxDb {
-            server.call("POST", "/query?q=CREATE DATABASE bench", String::new()).await;
-        }
-        server
-    }
-
-    async fn call(&self, method: &str, path: &str, body: String) -> String {
-        let request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));
-        request.body(body).send().await.unwrap().error_for_status().unwrap().text().await.unwrap()
-    }
-
-    /// Readings a second, one request after another. The bodies are made beforehand.
-    async fn write(&self, device: &str, readings: &[(i64, f64)]) -> f64 {
-        let as_json = |batch: &[(i64, f64)]| {
-            let reading = |(time, value): &(i64, f64)| json!({"time": time, "values": {"value": value}});
-            json!({"readings": Value::from_iter(batch.iter().map(reading))}).to_string()
-        };
-        let as_lines = |batch: &[(i64, f64)]| {
-            batch
-                .iter()
-                .map(|(time, value)| format!("sensor,device={device} value={value:?} {time}\n"))
-                .collect()
-        };
-        let (path, bodies): (_, Vec<String>) = if self.kind == Kind::Evenkeel {
-            self.call("PUT", &format!("/v1/users/ann/devices/{device}"), String::new()).await;
-            (format!("/v1/devices/{device}/readings"), readings.chunks(PER_REQUEST).map(as_json).collect())
-        } else {
-            ("/write?db=bench&precision=s".into(), readings.chunks(PER_REQUEST).map(as_lines).collect())
-        };
-        let began = Instant::now();
-        for body in bodies {
-            self.call("POST", &path, body).await;
-        }
-        readings.len() as f64 / began.elapsed().as_secs_f64()
-    }
-
     /// Readings a second, as JSON. The answers are parsed and checked after the clock has stopped.
     async fn read(&self, device: &str, expected: &[(i64, f64)]) -> f64 {
         if self.kind == Kind::VictoriaMetrics {
@@ -138,10 +56,10 @@ impl Server {
 
 pub async fn beside_time_series_databases() {
     let first = now_millis() / 1_000 - READINGS as i64;
-    let readings: Vec<_> = (first..).zip(real_values()).take(READINGS).collect();
+    let readings: Vec<_> = (first..).map(|second| second * 1_000).zip(real_values()).take(READINGS).collect();
     let mut servers = Vec::new();
     for kind in [Kind::Evenkeel, Kind::InfluxDb, Kind::VictoriaMetrics] {
-        servers.push((Server::start(kind).await, Vec::new(), Vec::new()));
+        servers.push((Server::start(kind, &[]).await, Vec::new(), Vec::new()));
     }
     // In turn, so that a machine whose speed drifts does not move the ratios.
     for device in (0..ROUNDS).map(|round| format!("d{round}")) {

@@ -6,16 +6,18 @@ use std::process::Child;
 
 use evenkeel_local::{Connection, Options, Stack};
 use evenkeel_table::{Clock, Item, Random};
-use evenkeel_tests::Client;
+use evenkeel_tests::{Client, files_below};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+pub const DAY_MILLIS: i64 = 86_400_000;
 
 /// It derefs to the operator's client.
 pub struct Rig {
     pub stack: Stack,
     client: Client,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Rig {
@@ -31,7 +33,7 @@ impl Rig {
         options.in_memory = true;
         configure(&mut options);
         let stack = Stack::start(options).await.unwrap();
-        Self { client: Client::new(stack.url()), stack, _folder: folder }
+        Self { client: Client::new(stack.url()), stack, folder }
     }
 
     pub fn table(&self, logical_id: &str) -> &str {
@@ -41,6 +43,11 @@ impl Rig {
     pub async fn data_items(&self) -> Vec<Item> {
         let scan = self.stack.dynamodb().scan().table_name(self.table("DataTable"));
         scan.into_paginator().items().send().try_collect().await.unwrap()
+    }
+
+    pub fn archive_bytes(&self) -> u64 {
+        let files = files_below(&self.folder.path().join("buckets/archive"));
+        files.iter().map(|file| file.metadata().unwrap().len()).sum()
     }
 
     /// The environment of a program that is to use this stack's storage.
