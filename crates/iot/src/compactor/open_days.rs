@@ -40,7 +40,8 @@ impl Iot {
         }
         let (grace, mut progress) = (self.settings.grace, Progress::default());
         let last_ripe = self.settings.last_ripe_day(visit.began);
-        for &Opening(first, last, term) in &visit.openings.ranges {
+        // The latest first, so that a long backfill does not hold up yesterday.
+        for &Opening(first, last, term) in visit.openings.ranges.iter().rev() {
             let (days, due_at) = (first..=last.min(last_ripe), term.due_at(grace));
             if due_at <= visit.began
                 && !days.is_empty()
