@@ -84,7 +84,7 @@ fn archive_bytes(world: &World) -> u64 {
 }
 
 async fn on_disk() -> World {
-    World::with(|options| options.in_memory = false).await
+    World::sealing(|options| options.in_memory = false).await
 }
 
 #[tokio::test]
@@ -140,19 +140,21 @@ async fn machine_temperatures_cross_four_shards_and_the_stream_and_read_back_equ
     assert_equal().await;
     let shard = |item: &Value| item["pk"]["S"].as_str().unwrap().rsplit('#').next().unwrap()[..5].to_owned();
     assert_eq!(BTreeSet::from_iter(world.items("DataTable").await.iter().map(shard)).len(), 4);
+    // The job has not run, so TTL gets there first.
+    world.advance(2 * DAY);
     world.expire().await;
     assert_eq!(world.items("DataTable").await.len(), 0);
     assert_equal().await;
     world.finish(Job::Compactor).await;
     assert_equal().await;
     let each = archive_bytes(&world) as f64 / expected.len() as f64;
-    println!("compacted: {each:.1} bytes a reading, in {} objects", world.objects("archive").len());
+    println!("sealed: {each:.1} bytes a reading, in {} objects", world.objects("archive").len());
     assert!(each <= 16.0);
 }
 
 #[tokio::test]
 async fn a_busy_day_takes_no_more_than_gzip_makes_of_its_csv() {
-    let world = World::new().await;
+    let world = World::sealing(|_| {}).await;
     world.register("d").await;
     let start: Timestamp = "2026-01-01T00:00:00Z".parse().unwrap();
     // Each round of the values is shifted, so that neither format can gain from repeats.
@@ -168,9 +170,10 @@ async fn a_busy_day_takes_no_more_than_gzip_makes_of_its_csv() {
 
     load_readings(&world, &day).await;
     world.tap.take();
-    world.expire().await;
+    world.advance(DAY);
     world.finish(Job::Compactor).await;
-    print_calls("archiving and compacting 100,000 readings of one device", &world.tap.take());
+    assert_eq!(world.objects("archive").len(), 1);
+    print_calls("sealing 100,000 readings of one device", &world.tap.take());
     let (parquet, gzip) = (archive_bytes(&world), csv.finish().unwrap().len() as u64);
     println!("a busy day: {parquet} bytes, and gzip -9 makes {gzip}");
     assert!(parquet <= gzip);
