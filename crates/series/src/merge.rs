@@ -79,6 +79,15 @@ impl<'a, S> Merge<'a, S> {
         self.waiting.push(Waiting { source, frontier, state: State::Open(pace) });
     }
 
+    /// Ends the selection where it is final already, unless none of it is. No turn may be out.
+    pub fn stop_early(&mut self) {
+        let window = self.selection.window();
+        let nearest = self.waiting.iter().map(|it| it.frontier).min_by(|a, b| window.direct(a.cmp(b)));
+        if let Some(end) = nearest.and_then(|it| window.step_back(it)).filter(|end| window.contains(*end)) {
+            self.selection.stop_at(end);
+        }
+    }
+
     /// The sources to fetch next, side by side and nearest first. None means that the selection is final.
     pub fn next_turns(&mut self) -> Vec<Turn<S>> {
         let (window, last_kept) = (self.selection.window(), self.selection.last_kept());
@@ -211,6 +220,22 @@ mod tests {
         selection.stop_at(reading((5, 0)).position());
         merge(&mut selection, &[vec![reading((5, 0)), reading((6, 0))]], |wanted| wanted);
         assert_eq!(selection.finish(), [reading((5, 0))]);
+    }
+
+    #[test]
+    fn a_merge_that_stops_early_ends_just_short_of_the_nearest_frontier() {
+        for (descending, frontier, kept) in
+            [(false, Position::first_at(time(5)), 4), (true, Position::last_at(time(5)), 6)]
+        {
+            let mut selection = Selection::new(Window::new(None, None, descending), 9, usize::MAX);
+            selection.offer_all((4..7).map(|n| reading((n, 0))).collect());
+            let mut merge = Merge::new(&mut selection);
+            merge.add((), frontier);
+            merge.stop_early();
+            assert!(merge.next_turns().is_empty());
+            assert!(Window::new(None, None, descending).after(selection.end().unwrap()).contains(frontier));
+            assert_eq!(selection.finish(), [reading((kept, 0))]);
+        }
     }
 
     proptest! {

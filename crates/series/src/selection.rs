@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
-use crate::{Position, Reading, Window};
+use crate::{Deletions, Holding, Position, Reading, Window};
+
+/// Chooses which of some ascending readings to decode, by their times.
+pub type Pick<'a> = &'a dyn Fn(&[Timestamp]) -> Range<usize>;
 
 /// The first readings of a window, each once, however many sources offer them and in whatever order.
 /// It holds no more than its limits, and its window shrinks as it fills.
@@ -17,13 +20,39 @@ pub struct Selection {
     /// In the window's direction.
     readings: Vec<Reading>,
     end: Option<Position>,
+    deletions: Deletions,
 }
 
 impl Selection {
     /// It is full at `max_count` readings, or once they [weigh](Reading::weight) `max_weight`.
     pub fn new(window: Window, max_count: usize, max_weight: usize) -> Self {
         let max_count = max_count.max(1);
-        Self { window, max_count, max_weight, weight: 0, readings: Vec::new(), end: None }
+        let deletions = Deletions::default();
+        Self { window, max_count, max_weight, weight: 0, readings: Vec::new(), end: None, deletions }
+    }
+
+    /// Makes [`Selection::decode`] leave out what is deleted.
+    #[must_use]
+    pub fn without(self, deletions: Deletions) -> Self {
+        Self { deletions, ..self }
+    }
+
+    /// The readings of a source that are worth offering. They come from `decode`, which is told which to pick.
+    ///
+    /// Deletions are applied here, before copies are dropped, because an equal reading may have been sent since.
+    pub fn decode<Error>(
+        &self,
+        holding: Holding,
+        decode: impl FnOnce(Pick) -> Result<Vec<Reading>, Error>,
+    ) -> Result<Vec<Reading>, Error> {
+        if !self.window.touches(holding.range.0, holding.range.1) || self.deletions.cover(holding) {
+            return Ok(Vec::new());
+        }
+        // Deleted readings do not count towards the limit.
+        let most = if self.deletions.touch(holding) { usize::MAX } else { self.max_count };
+        let mut readings = decode(&|times| self.first_in_window(times, most))?;
+        self.deletions.apply(holding, &mut readings);
+        Ok(readings)
     }
 
     /// Where a reading must lie to be of any use now.
@@ -50,6 +79,10 @@ impl Selection {
 
     /// Which of some ascending, distinct readings it could keep, judged by their times alone.
     pub fn useful(&self, times: &[Timestamp]) -> Range<usize> {
+        self.first_in_window(times, self.max_count)
+    }
+
+    fn first_in_window(&self, times: &[Timestamp], most: usize) -> Range<usize> {
         let start = times.partition_point(|time| !self.window.is_above_low(Position::last_at(*time)));
         let end = times.partition_point(|time| self.window.is_below_high(Position::first_at(*time)));
         if start >= end {
@@ -58,10 +91,10 @@ impl Selection {
         // The nearest instant's readings may lie before a cursor, so they do not count towards the limit.
         if self.window.is_descending() {
             let nearest = times.partition_point(|time| *time < times[end - 1]);
-            start.max(nearest.saturating_sub(self.max_count))..end
+            start.max(nearest.saturating_sub(most))..end
         } else {
             let nearest = times.partition_point(|time| *time <= times[start]);
-            start..end.min(nearest.saturating_add(self.max_count))
+            start..end.min(nearest.saturating_add(most))
         }
     }
 
@@ -125,7 +158,7 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::Value;
+    use crate::{Deletion, Value};
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
@@ -152,6 +185,34 @@ mod tests {
             let expected = &first_run[..first_run.len().min(max_count)];
             prop_assert!(selection.end().is_some() || expected.len() == all.len());
             prop_assert_eq!(selection.finish(), expected);
+        }
+
+        #[test]
+        fn a_reading_stays_unless_every_copy_is_older_than_a_deletion_of_its_time(
+            sources in prop::collection::vec((0..4_u32, prop::collection::btree_set(0..30_i64, 1..20)), 0..5),
+            ranges in prop::collection::vec((0..30_i64, 1..15_i64), 3),
+            max_count in 1..12_usize,
+            descending: bool,
+        ) {
+            let time = |second| Timestamp::from_second(second).unwrap();
+            let deletion = |(&(from, length), generation)| Deletion { generation, from: time(from), to: time(from + length) };
+            let deletions = ranges.iter().zip(1..).map(deletion).collect();
+            let mut selection = Selection::new(Window::new(None, None, descending), max_count, usize::MAX).without(deletions);
+            let mut kept = std::collections::BTreeSet::new();
+            for (generation, seconds) in sources {
+                let later = &ranges[generation as usize..];
+                let times = Vec::from_iter(seconds.iter().copied().map(time));
+                kept.extend(seconds.into_iter().filter(|it| !later.iter().any(|(from, length)| (*from..from + length).contains(it))));
+                let range = (Position::first_at(times[0]), Position::last_at(times[times.len() - 1]));
+                let decode = |pick: Pick| Ok::<_, ()>(times[pick(&times)].iter().map(|it| Reading::new(*it, Default::default())).collect());
+                selection.offer_all(selection.decode(Holding { generation, range }, decode).unwrap());
+            }
+            let mut expected = Vec::from_iter(kept.into_iter().map(time));
+            if descending {
+                expected.reverse();
+            }
+            expected.truncate(max_count);
+            prop_assert_eq!(Vec::from_iter(selection.finish().iter().map(Reading::time)), expected);
         }
 
         #[test]

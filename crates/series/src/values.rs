@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
+use crate::Fields;
+
 /// Every integer up to this size is exact as a double.
 pub const EXACT_AS_DOUBLE: u64 = 1 << 53;
 
@@ -70,6 +72,10 @@ impl Values {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (&**name, value))
+    }
+
+    pub(crate) fn only(&self, fields: &Fields) -> Self {
+        Self(self.0.iter().filter(|(name, _)| fields.has(name)).cloned().collect())
     }
 
     /// Tells apart the readings of one instant. It is part of stored keys, so it never changes:

@@ -88,6 +88,16 @@ impl Window {
         is_inside(self.low, Ordering::Greater) && is_inside(self.high, Ordering::Less)
     }
 
+    /// The position that a reader meets just before this one.
+    pub(crate) fn step_back(&self, Position { time, digest }: Position) -> Option<Position> {
+        let (step, next_instant): (_, fn(_) -> _) =
+            if self.descending { (1, Position::first_at) } else { (-1, Position::last_at) };
+        match digest.checked_add_signed(step) {
+            Some(digest) => Some(Position { time, digest }),
+            None => time.checked_add(jiff::SignedDuration::from_nanos(step)).ok().map(next_instant),
+        }
+    }
+
     /// Whether a reader has left the window on coming to `position`.
     pub(crate) fn ends_before(&self, position: Position) -> bool {
         !if self.descending { self.is_above_low(position) } else { self.is_below_high(position) }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    BOOLEAN, Damaged, FLOAT, MAX_BODY_BYTES, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT, power_of_ten,
-    unscale,
+    BOOLEAN, Damaged, FLOAT, MAX_TRIMMED_BODY_BYTES, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT,
+    power_of_ten, unscale,
 };
 use crate::{Reading, Value, Values};
 
@@ -17,8 +17,9 @@ const SHORT: Damaged = Damaged("it ends too soon");
 
 pub(super) fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
     let stated = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten();
-    let size =
-        stated.filter(|size| *size <= MAX_BODY_BYTES as u64).ok_or(Damaged("its size is out of range"))?;
+    let size = stated
+        .filter(|size| *size <= MAX_TRIMMED_BODY_BYTES as u64)
+        .ok_or(Damaged("its size is out of range"))?;
     zstd::bulk::decompress(frame, size as usize).map_err(|_| Damaged("it does not decompress"))
 }
 

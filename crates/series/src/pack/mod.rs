@@ -38,7 +38,7 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 pub use self::class::Class;
-use crate::{Position, Reading, leading_u64, utc_day};
+use crate::{Deletions, Holding, Position, Reading, leading_u64, utc_day};
 
 const PLAIN: u8 = 1;
 const COMPRESSED: u8 = 2;
@@ -52,6 +52,8 @@ const SPARSE: u8 = 128;
 /// With [`Pack::MAX_READINGS`], these two bound what decoding allocates, whatever the bytes say.
 const MAX_BODY_BYTES: usize = 256 << 10;
 const MAX_VALUES: usize = 16_384;
+/// A pack can grow when it is trimmed, because the steps between the remaining values do.
+const MAX_TRIMMED_BODY_BYTES: usize = 4 * MAX_BODY_BYTES;
 
 /// A pack's bytes are not what was written, or a later release wrote them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -129,6 +131,17 @@ impl Pack {
     /// All of its readings, in order.
     pub fn readings(&self) -> Result<Vec<Reading>, Damaged> {
         self.pick(|times| 0..times.len())
+    }
+
+    /// What is left of a pack of this generation after the deletions, if anything is.
+    pub fn trimmed(&self, generation: u32, deletions: &Deletions) -> Result<Option<Self>, Damaged> {
+        let mut readings = self.readings()?;
+        deletions.apply(Holding { generation, range: self.range() }, &mut readings);
+        Ok(match readings.len() {
+            0 => None,
+            all if all == self.count => Some(self.clone()),
+            _ => Some(encode::pack(&readings).0),
+        })
     }
 
     /// The readings that `choose` picks by their times. The others cost far less than decoding them.

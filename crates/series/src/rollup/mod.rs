@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 pub use self::codec::DamagedFigures;
-use crate::{Aggregate, Reading};
+use crate::{Aggregate, Fields, Reading};
 
 /// About what an [`Aggregate`] takes beside its name, both in memory and as JSON.
 const FIELD_WEIGHT: usize = 220;
@@ -40,6 +40,13 @@ impl Figures {
                 Some(field) => field.merge(later),
                 None => self.insert(name, later.clone()),
             }
+        }
+    }
+
+    /// Drops all other fields.
+    pub fn narrow(&mut self, fields: &Fields) {
+        for (name, _) in self.fields.extract_if(.., |name, _| !fields.has(name)) {
+            self.weight -= FIELD_WEIGHT + name.len();
         }
     }
 
