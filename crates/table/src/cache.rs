@@ -1,10 +1,10 @@
-//! A bounded in-process cache whose entries age by the wall clock.
+//! A bounded in-process cache whose entries age by two clocks.
 //!
-//! A monotonic clock may stand still while a Lambda instance is frozen, and would then keep an
-//! entry alive for hours.
+//! A monotonic clock may stand still while a Lambda instance is frozen, and the wall clock may be put
+//! back. Either alone would then keep an entry alive too long.
 
 use std::hash::Hash;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
@@ -22,6 +22,7 @@ pub struct Cache<K, V> {
 struct Entry<V> {
     value: V,
     read_at: Timestamp,
+    inserted: Instant,
 }
 
 impl<K, V> Cache<K, V>
@@ -39,12 +40,12 @@ where
     pub fn get(&self, key: &K) -> Option<V> {
         let entry = self.entries.get(key)?;
         let age = self.clock.now().duration_since(entry.read_at).unsigned_abs();
-        (age < self.lifetime).then_some(entry.value)
+        (age.max(entry.inserted.elapsed()) < self.lifetime).then_some(entry.value)
     }
 
     /// `read_at` is when the read that gave `value` began, so a slow read gains no extra life.
     pub fn insert(&self, key: K, value: V, read_at: Timestamp) {
-        self.entries.insert(key, Entry { value, read_at });
+        self.entries.insert(key, Entry { value, read_at, inserted: Instant::now() });
     }
 
     pub fn forget(&self, key: &K) {
