@@ -512,7 +512,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query]
                 Resource: !GetAtt ShardTable.Arn
               - Effect: Allow
                 Action: [s3:PutObject]
@@ -572,7 +572,7 @@ Resources:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: compactor}
     Properties:
-      Description: Seals days to S3, and merges small archive objects
+      Description: Seals days to S3, merges small archive objects, and removes deleted readings
       Role: !GetAtt CompactorRole.Arn
       # Lambda gives CPU in step with memory, and CPU is what limits the days sealed a second.
       MemorySize: 1024
@@ -602,9 +602,10 @@ Resources:
                 Resource: !GetAtt ShardTable.Arn
               - Effect: Allow
                 Action: [dynamodb:Query]
-                Resource:
-                  - !Sub "${ShardTable.Arn}/index/due"
-                  - !GetAtt DataTable.Arn
+                Resource: !Sub "${ShardTable.Arn}/index/due"
+              - Effect: Allow
+                Action: [dynamodb:Query, dynamodb:PutItem, dynamodb:BatchWriteItem]
+                Resource: !GetAtt DataTable.Arn
               - Effect: Allow
                 Action: [s3:ListBucket]
                 Resource: !GetAtt ArchiveBucket.Arn

@@ -7,6 +7,7 @@ mod access;
 mod body;
 mod openapi;
 mod params;
+mod period;
 mod problem;
 mod routes;
 mod unknown;

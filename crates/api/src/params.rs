@@ -3,8 +3,8 @@
 use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::header;
 use axum::http::request::Parts;
+use evenkeel_iot::Fields;
 use evenkeel_table::{Freshness, Id, PageRequest};
-use jiff::Timestamp;
 
 use crate::{Problem, Shared};
 
@@ -55,6 +55,12 @@ impl FromRequestParts<Shared> for Params {
 }
 
 impl Params {
+    /// For a route that ignores the others, whatever they say.
+    pub fn only(mut self, names: &[&str]) -> Self {
+        self.pairs.retain(|(key, _)| names.contains(&key.as_str()));
+        self
+    }
+
     /// An empty value is an absent one.
     pub fn text(&self, name: &str) -> Result<Option<&str>, Problem> {
         let mut values = self.pairs.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str());
@@ -85,12 +91,12 @@ impl Params {
         Ok(PageRequest::new(limit.unwrap_or(DEFAULT_LIMIT), self.text("cursor")?.map(Into::into)))
     }
 
-    pub fn instant(&self, name: &str) -> Result<Option<Timestamp>, Problem> {
-        // An offset's plus sign that was not percent-encoded arrives as a space.
-        let parse = |text: &str| {
-            evenkeel_iot::parse_instant(text)
-                .or_else(|_| evenkeel_iot::parse_instant(&text.replace(' ', "+")))
-        };
-        self.text(name)?.map(parse).transpose().map_err(|cause| Problem::invalid(name, cause))
+    /// Each `field`. An empty one is an absent one.
+    pub fn fields(&self) -> Fields {
+        self.pairs
+            .iter()
+            .filter(|(key, name)| key == "field" && !name.is_empty())
+            .map(|(_, name)| name)
+            .collect()
     }
 }

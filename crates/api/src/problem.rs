@@ -143,6 +143,7 @@ impl From<evenkeel_iot::Error> for Problem {
         match error {
             Error::Invalid(detail) => Self::new(Code::InvalidInput, detail),
             Error::TooLarge(detail) => Self::new(Code::TooLarge, detail),
+            Error::Busy(detail) => Self::new(Code::Unavailable, detail),
             Error::Rejected(bad) => {
                 Self { index: Some(bad.index), ..Self::new(Code::of(bad.fault), bad.detail) }
             }

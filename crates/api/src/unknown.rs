@@ -84,7 +84,7 @@ async fn fields_of(body: Body) -> Vec<String> {
 fn check(operation: &str, unknown: &[String]) -> Result<(), Problem> {
     let is_range_end = |name: &&String| ["from", "to"].contains(&name.trim().to_lowercase().as_str());
     if let Some(name) = unknown.iter().find(is_range_end).filter(|_| operation == "delete_device") {
-        let cause = "this route deletes the whole device, and takes no range; nothing was deleted";
+        let cause = "this route deletes the whole device, and its /readings a range; nothing was deleted";
         return Err(Problem::invalid(name.trim(), cause));
     }
     match unknown.first().filter(|_| !LENIENT.split_whitespace().any(|lenient| lenient == operation)) {

@@ -4,7 +4,7 @@ use evenkeel_series::sort_and_drop_copies;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::object::Opened;
-use crate::{Archive, Lineage, Listed, Object, ObjectWriter, Result};
+use crate::{Archive, Error, Lineage, Listed, Object, ObjectWriter, Result};
 
 const CONCURRENT_GETS: usize = 8;
 
@@ -49,17 +49,20 @@ impl CompactionLimits {
 }
 
 impl Archive {
-    /// Writes the readings of `inputs`, all of one day, as one object. Safe to repeat.
+    /// Writes the readings of `inputs`, all of one day and one generation, as one object. Safe to repeat.
     ///
     /// The inputs stay. Delete them only when no reader can still be using a listing from before.
     pub async fn compact(&self, device: &str, inputs: &[Object]) -> Result<()> {
         let Some(day) = inputs.first().map(|input| input.day) else { return Ok(()) };
-        let open =
-            |&object| Opened::whole(&self.bucket, Listed { object, size: 0, readings: None, rollup: None });
+        let open = |&object| Opened::whole(&self.bucket, Listed::seen(object, 0));
         let opens: Vec<_> = inputs.iter().map(open).collect();
         let mut opened = stream::iter(opens).buffer_unordered(CONCURRENT_GETS);
-        let mut readings = Vec::new();
+        let (mut readings, mut generation) = (Vec::new(), None);
         while let Some(object) = opened.try_next().await? {
+            let own = object.generation()?;
+            if *generation.get_or_insert(own) != own {
+                return Err(Error::Refused("readings were deleted between these objects".into()));
+            }
             for group in object.row_groups() {
                 readings.extend(object.readings(group, |times| 0..times.len())?);
             }
@@ -67,7 +70,8 @@ impl Archive {
         sort_and_drop_copies(&mut readings);
         let mut writer = ObjectWriter::new(device, day)?;
         writer.add(&readings)?;
-        let lineage = Lineage { replaces: inputs.iter().map(Object::name).collect(), ..Lineage::default() };
+        let replaces = inputs.iter().map(Object::name).collect();
+        let lineage = Lineage { replaces, ..Lineage::new(0, generation.unwrap_or(0)) };
         self.put(writer, &lineage, None).await.map(drop)
     }
 }

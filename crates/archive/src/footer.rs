@@ -20,6 +20,9 @@ pub struct Lineage {
     /// Any number. It changes the name, so a random one keeps an object from taking the name of an equal
     /// one that is about to be deleted.
     pub nonce: u64,
+    /// The deletions up to this generation were applied to its readings.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub generation: u32,
     /// The names of objects whose readings are all in this one and its `parts`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<String>,
@@ -29,9 +32,13 @@ pub struct Lineage {
 }
 
 impl Lineage {
-    pub fn new(nonce: u64) -> Self {
-        Self { nonce, ..Self::default() }
+    pub fn new(nonce: u64, generation: u32) -> Self {
+        Self { nonce, generation, ..Self::default() }
     }
+}
+
+fn is_zero(generation: &u32) -> bool {
+    *generation == 0
 }
 
 pub(crate) fn entry<'a>(footer: &'a ParquetMetaData, key: &str) -> Option<&'a str> {

@@ -21,10 +21,8 @@ impl Archive {
     pub async fn inspect(&self, listed: Listed) -> Result<Inspection> {
         let opened = Opened::tail(&self.bucket, listed).await?;
         let lineage = opened.lineage()?;
-        Ok(Inspection {
-            listed: Listed { readings: lineage.as_ref().map(|_| opened.count()), ..listed },
-            lineage,
-        })
+        let (readings, generation) = (lineage.as_ref().map(|_| opened.count()), opened.generation()?);
+        Ok(Inspection { listed: Listed { readings, generation, ..listed }, lineage })
     }
 
     /// The id of the device whose readings it holds.

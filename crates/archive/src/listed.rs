@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use evenkeel_series::Holding;
+
 use crate::{Day, Object};
 
 /// An object, with what a reader needs to fetch and check it.
 ///
-/// Its text is `<name> <bytes> <readings>`, and then `<offset> <length> <CRC-32>` if it holds a rollup.
+/// Its text is `<name> <bytes> <readings>`, then `<offset> <length> <CRC-32>` if it holds a rollup, and then
+/// `g<generation>` unless that is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listed {
     pub(crate) object: Object,
@@ -14,6 +17,8 @@ pub struct Listed {
     /// `None` for one that was only seen in the bucket. It may be release one's, which has no checksums.
     pub(crate) readings: Option<u64>,
     pub(crate) rollup: Option<Section>,
+    /// For one that was only seen in the bucket it is 0, and its footer has the true one.
+    pub(crate) generation: u32,
 }
 
 /// A run of an object's bytes.
@@ -25,8 +30,14 @@ pub(crate) struct Section {
 }
 
 impl Listed {
+    /// An object that was only seen in the bucket.
+    pub(crate) fn seen(object: Object, size: u64) -> Self {
+        Self { object, size, readings: None, rollup: None, generation: 0 }
+    }
+
     /// `None` for text that is not of this form.
     pub fn parse(day: Day, text: &str) -> Option<Self> {
+        let (text, generation) = text.split_once(" g").unwrap_or((text, "0"));
         let mut words = text.split(' ');
         let object = Object::parse(day, words.next()?)?;
         let numbers: Vec<u64> = words.map(|word| word.parse().ok()).collect::<Option<_>>()?;
@@ -38,7 +49,7 @@ impl Listed {
             }
             _ => return None,
         };
-        Some(Self { object, size, readings, rollup })
+        Some(Self { object, size, readings, rollup, generation: generation.parse().ok()? })
     }
 
     pub fn object(&self) -> Object {
@@ -50,6 +61,11 @@ impl Listed {
         self.readings
     }
 
+    /// Its generation may be too low, if it was only seen in the bucket.
+    pub fn holding(&self) -> Holding {
+        Holding { generation: self.generation, range: self.object.range() }
+    }
+
     pub fn has_rollup(&self) -> bool {
         self.rollup.is_some()
     }
@@ -59,6 +75,7 @@ impl fmt::Display for Listed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.object.name(), self.size)?;
         let rollup = self.rollup.into_iter().flat_map(|it| [it.offset, it.length, it.checksum.into()]);
-        self.readings.into_iter().chain(rollup).try_for_each(|number| write!(f, " {number}"))
+        self.readings.into_iter().chain(rollup).try_for_each(|number| write!(f, " {number}"))?;
+        if self.generation > 0 { write!(f, " g{}", self.generation) } else { Ok(()) }
     }
 }

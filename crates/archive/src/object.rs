@@ -81,6 +81,13 @@ impl Opened {
         lineage.map_err(|error| unreadable(&self.listed, error))
     }
 
+    pub fn generation(&self) -> Result<u32> {
+        match self.listed.readings {
+            Some(_) => Ok(self.listed.generation),
+            None => Ok(self.lineage()?.map_or(0, |lineage| lineage.generation)),
+        }
+    }
+
     pub fn range(&self, group: usize) -> Result<(Position, Position)> {
         guarded(&self.listed, || decode::range(self.footer.row_group(group)))
     }
@@ -164,7 +171,7 @@ mod tests {
         let mut writer =
             ObjectWriter::new("d", Day { registration: 1, date: jiff::civil::date(1970, 1, 1) }).unwrap();
         written.chunks(10).for_each(|group| writer.add(group).unwrap());
-        let (listed, bytes) = writer.finish(&Lineage::new(1), None).unwrap().unwrap();
+        let (listed, bytes) = writer.finish(&Lineage::new(1, 0), None).unwrap().unwrap();
         let read = |listed, bytes: Vec<u8>| {
             let opened = Opened::from_tail(listed, Slice { offset: 0, bytes: bytes.into() })?;
             let groups = opened.row_groups().map(|group| opened.readings(group, |times| 0..times.len()));

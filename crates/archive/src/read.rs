@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use evenkeel_series::{Merge, Position, Rollup};
+use evenkeel_series::{Deletions, Holding, Merge, Position, Rollup};
 use futures::future::try_join_all;
 
 use crate::object::{Opened, get, unreadable};
@@ -17,12 +17,13 @@ struct OpenObject {
     listed: Listed,
     opened: Opened,
     /// The row groups still to read, nearest first, each with the position where a reader meets it.
-    groups: VecDeque<(usize, Position)>,
+    groups: VecDeque<(usize, Holding, Position)>,
 }
 
 /// Some objects of one day, with the nearest already fetched. Opening days side by side hides S3's delay.
 pub struct DayReader<'a> {
     archive: &'a Archive,
+    deletions: Deletions,
     sources: Vec<Source>,
 }
 
@@ -31,22 +32,28 @@ impl Archive {
     /// call it again.
     pub async fn select(&self, day: Day, selection: &mut Selection) -> Result<()> {
         let objects = self.list_folder(day).await?;
-        self.open_day(objects, selection.window()).await?.select(selection).await
+        self.open_day(objects, selection.window(), &Deletions::default()).await?.select(selection).await
     }
 
-    /// Begins to read `window` from these objects.
-    pub async fn open_day(&self, mut objects: Vec<Listed>, window: Window) -> Result<DayReader<'_>> {
-        objects.retain(|it| window.touches(it.object.first, it.object.last));
+    /// Begins to read `window` from these objects. What the deletions cover is never fetched.
+    pub async fn open_day(
+        &self,
+        mut objects: Vec<Listed>,
+        window: Window,
+        deletions: &Deletions,
+    ) -> Result<DayReader<'_>> {
+        let is_deleted = |it: &Listed| it.readings.is_some() && deletions.cover(it.holding());
+        objects.retain(|it| window.touches(it.object.first, it.object.last) && !is_deleted(it));
         objects.sort_by_key(|it| window.near_end(it.object.first, it.object.last));
         let nearest = if window.is_descending() { objects.len().checked_sub(1) } else { Some(0) };
         let mut sources = Vec::with_capacity(objects.len());
         for (number, listed) in objects.into_iter().enumerate() {
             sources.push(match Some(number) == nearest {
-                true => Source::Open(self.fetch_next_group(Source::Closed(listed), window).await?),
+                true => Source::Open(self.fetch_next_group(Source::Closed(listed), window, deletions).await?),
                 false => Source::Closed(listed),
             });
         }
-        Ok(DayReader { archive: self, sources })
+        Ok(DayReader { archive: self, deletions: deletions.clone(), sources })
     }
 
     /// The rollup that the object holds, if it has one.
@@ -59,23 +66,31 @@ impl Archive {
         Rollup::from_bytes(&slice.bytes).map(Some).map_err(|damage| unreadable(listed, damage))
     }
 
-    async fn fetch_next_group(&self, source: Source, window: Window) -> Result<Box<OpenObject>> {
+    async fn fetch_next_group(
+        &self,
+        source: Source,
+        window: Window,
+        deletions: &Deletions,
+    ) -> Result<Box<OpenObject>> {
         let mut object = match source {
-            Source::Closed(listed) => Box::new(self.open(listed, window).await?),
+            Source::Closed(listed) => Box::new(self.open(listed, window, deletions).await?),
             Source::Open(object) => object,
         };
-        if let Some(&(group, _)) = object.groups.front() {
+        if let Some(&(group, ..)) = object.groups.front() {
             object.opened.fetch(&self.bucket, group).await?;
         }
         Ok(object)
     }
 
-    async fn open(&self, listed: Listed, window: Window) -> Result<OpenObject> {
+    async fn open(&self, listed: Listed, window: Window, deletions: &Deletions) -> Result<OpenObject> {
         let opened = Opened::tail(&self.bucket, listed).await?;
-        let mut groups = Vec::new();
+        let (mut groups, generation) = (Vec::new(), opened.generation()?);
         for group in opened.row_groups() {
             let (first, last) = opened.range(group)?;
-            groups.extend(window.touches(first, last).then(|| (group, window.near_end(first, last))));
+            let holding = Holding { generation, range: (first, last) };
+            if window.touches(first, last) && !deletions.cover(holding) {
+                groups.push((group, holding, window.near_end(first, last)));
+            }
         }
         if window.is_descending() {
             groups.reverse();
@@ -100,15 +115,17 @@ impl DayReader<'_> {
             if turns.is_empty() {
                 return Ok(());
             }
-            let fetches: Vec<_> =
-                turns.into_iter().map(|turn| self.archive.fetch_next_group(turn.source, window)).collect();
+            let fetches: Vec<_> = turns
+                .into_iter()
+                .map(|turn| self.archive.fetch_next_group(turn.source, window, &self.deletions))
+                .collect();
             for mut object in try_join_all(fetches).await? {
-                if let Some((group, _)) = object.groups.pop_front() {
+                if let Some((group, holding, _)) = object.groups.pop_front() {
                     let selection = merge.selection();
-                    let readings = object.opened.readings(group, |times| selection.useful(times))?;
+                    let readings = selection.decode(holding, |pick| object.opened.readings(group, pick))?;
                     selection.offer_all(readings);
                 }
-                if let Some(&(_, frontier)) = object.groups.front() {
+                if let Some(&(.., frontier)) = object.groups.front() {
                     // As a new source, so that its next row group is fetched only once it is the nearest.
                     merge.add(Source::Open(object), frontier);
                 }

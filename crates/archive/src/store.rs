@@ -42,7 +42,7 @@ impl Archive {
         let folder = day.folder();
         let parse = |key: String, size: i64| {
             let object = Object::parse(day, key.strip_prefix(&folder)?)?;
-            Some(Listed { object, size: size.unsigned_abs(), readings: None, rollup: None })
+            Some(Listed::seen(object, size.unsigned_abs()))
         };
         let mut objects = self.bucket.list_with(&folder, Some("/"), parse).await?;
         objects.sort();

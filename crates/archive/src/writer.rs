@@ -84,10 +84,8 @@ impl ObjectWriter {
         let id = footer::checksum(&bytes).expect("a finished file ends in its footer");
         let origin = if lineage.replaces.is_empty() { Origin::Archived(id) } else { Origin::Compacted(id) };
         let object = Object::new(self.day, range, self.weight, origin);
-        Ok(Some((
-            Listed { object, size: bytes.len() as u64, readings: Some(self.readings), rollup: section },
-            bytes,
-        )))
+        let (size, readings, generation) = (bytes.len() as u64, Some(self.readings), lineage.generation);
+        Ok(Some((Listed { object, size, readings, rollup: section, generation }, bytes)))
     }
 }
 

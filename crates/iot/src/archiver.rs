@@ -8,6 +8,7 @@ use evenkeel_table::{Error, Id};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::day::DayRecord;
+use crate::deletion::History;
 use crate::item::Content;
 use crate::tag::Tag;
 use crate::{DataItem, Device, Iot, Result, Row};
@@ -26,7 +27,7 @@ impl Iot {
         self.archive_items(rows.into_iter().map(DataItem::Row).collect()).await
     }
 
-    /// Returns once every reading is in S3, or was dropped because its device is deleted. Safe to
+    /// Returns once every reading is in S3, or was dropped because it or its device is deleted. Safe to
     /// repeat, with the same items or others among them.
     pub async fn archive_items(&self, items: Vec<DataItem>) -> Result<()> {
         let mut days = BTreeMap::<(Day, Id), Vec<DataItem>>::new();
@@ -53,14 +54,19 @@ impl Iot {
         items.retain(|item| {
             !record.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.settings.grace))
         });
-        let items: Vec<_> = items.into_iter().map(DataItem::into_content).collect::<Result<_, _>>()?;
+        let mut items: Vec<_> = items.into_iter().map(DataItem::into_content).collect::<Result<_, _>>()?;
         let count = items.iter().map(Content::count).sum();
         if count == 0 {
             return Ok(());
         }
         let device = self.control.get(Device::key(&id)).await?;
-        if !device.is_some_and(|device| device.is_live() && device.registration.0 == day.registration) {
+        let Some(device) = device.filter(|it| it.is_live() && it.registration.0 == day.registration) else {
             self.count("ReadingsDropped", count);
+            return Ok(());
+        };
+        let history = self.history(&device, day.date).await?;
+        items.retain(|item| !history.deletions.cover(item.holding()));
+        if items.is_empty() {
             return Ok(());
         }
 
@@ -70,11 +76,11 @@ impl Iot {
                 Some(record) => record,
                 None => self.create_record(&id, day).await?,
             };
-            let written = self.write_objects(&id, day, items, turn).await?;
+            let written = self.write_objects(&id, day, items, &history, turn).await?;
             self.add_to_list(&record, &written).await?;
         } else {
             self.mark_unlisted(&id, day).await?;
-            self.write_objects(&id, day, items, turn).await?;
+            self.write_objects(&id, day, items, &history, turn).await?;
         }
         self.count("ReadingsArchived", count);
         Ok(())
@@ -95,13 +101,14 @@ impl Iot {
         id: &Id,
         day: Day,
         mut items: Vec<Content>,
+        history: &History,
         turn: &HeavyTurn,
     ) -> Result<Vec<Listed>> {
         let write = async |mut readings: Vec<Reading>| {
             sort_and_drop_copies(&mut readings);
             let mut writer = ObjectWriter::new(id.as_str(), day)?;
             writer.add(&readings)?;
-            self.archive.put(writer, &Lineage::new(self.random_number()), None).await
+            self.archive.put(writer, &Lineage::new(self.random_number(), history.generation), None).await
         };
         items.sort_by_key(|item| item.range);
         let (mut written, mut readings, mut weight, mut held_turn) = (Vec::new(), Vec::new(), 0, None);
@@ -109,7 +116,8 @@ impl Iot {
             if weight > LIGHT_WEIGHT && held_turn.is_none() {
                 held_turn = Some(turn.lock().await);
             }
-            let more = item.pick(|times| 0..times.len())?;
+            let mut more = item.pick(|times| 0..times.len())?;
+            history.deletions.apply(item.holding(), &mut more);
             let more_weight: usize = more.iter().map(Reading::weight).sum();
             if weight + more_weight > Archive::SMALL_OBJECT_WEIGHT {
                 written.extend(write(std::mem::take(&mut readings)).await?);

@@ -49,6 +49,11 @@ impl Batch {
         Self::checked(readings.into_iter().map(Ok), now, partial)
     }
 
+    /// The readings that passed the checks.
+    pub fn accepted(&self) -> &[Reading] {
+        &self.accepted
+    }
+
     /// As [`Batch::new`], where a parser has already refused some of the readings.
     fn checked(
         readings: impl ExactSizeIterator<Item = Result<Reading, Refusal>>,

@@ -27,6 +27,9 @@ pub enum Error {
     Table(#[from] evenkeel_table::Error),
     #[error(transparent)]
     Archive(#[from] evenkeel_archive::Error),
+    /// A limit that lasts until the server has caught up.
+    #[error("{0}")]
+    Busy(String),
 }
 
 impl Error {
@@ -35,6 +38,7 @@ impl Error {
         match self {
             Self::Table(error) => error.is_transient(),
             Self::Archive(error) => error.is_transient(),
+            Self::Busy(_) => true,
             _ => false,
         }
     }

@@ -1,10 +1,12 @@
 //! Stores a batch as packs, on a device's shards.
 
 use evenkeel_series::{Pack, Reading, sort_and_drop_copies, utc_day};
+use evenkeel_shard::Layout;
 use evenkeel_table::Expiry;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
+use crate::deletion::GenerationRecord;
 use crate::openings::Openings;
 use crate::settings::later;
 use crate::{Batch, Device, Iot, PackItem, Result};
@@ -22,14 +24,16 @@ impl Iot {
         if packs.is_empty() {
             return Ok(0);
         }
-        self.open_for(device, &packs, arrives_by).await?;
+        let layout = self.shards.recent_layout(device.id.as_str()).await?;
+        let generation = GenerationRecord::of(device, &layout)?.generation;
+        self.open_for(device, &layout, &packs, arrives_by).await?;
 
         // Release one's archiver would drop a pack.
         let soonest = Expiry::at(self.old_release_ends_at().await?);
         let stored = packs.iter().map(Pack::count).sum();
         let item = |pack: Pack| {
             let expires_at = self.settings.expiry(pack.last(), now).max(soonest);
-            PackItem::new(device, pack, Expiry::at(arrives_by), expires_at)
+            PackItem::new(device, generation, pack, Expiry::at(arrives_by), expires_at)
         };
         let items: Vec<_> = packs.into_iter().map(item).collect();
         self.shards.put_all(&self.data, device.id.as_str(), items, deadline).await?;
@@ -37,9 +41,14 @@ impl Iot {
     }
 
     /// Opens those of the packs' days that are not open for long enough.
-    async fn open_for(&self, device: &Device, packs: &[Pack], deadline: Timestamp) -> Result<()> {
-        let layout = self.shards.recent_layout(device.id.as_str()).await?;
-        let openings = Openings::of(&device.id, &layout)?;
+    async fn open_for(
+        &self,
+        device: &Device,
+        layout: &Layout,
+        packs: &[Pack],
+        deadline: Timestamp,
+    ) -> Result<()> {
+        let openings = Openings::of(&device.id, layout)?;
         let mut dates = Vec::from_iter(packs.iter().map(|pack| utc_day(pack.first())));
         dates.dedup();
         dates.retain(|date| !openings.admits(*date, Expiry::at(deadline)));

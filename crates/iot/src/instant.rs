@@ -1,11 +1,17 @@
 //! Times as clients write them.
 
+use evenkeel_series::first_instant_of;
+use evenkeel_table::parse_duration;
 use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 
 use crate::decimal::Decimal;
 
 /// The year 1. Earlier times would not sort as text.
 pub(crate) const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
+
+const NOW: &str = "now";
 
 /// RFC 3339 with an offset, or an epoch number: seconds under 5e9, milliseconds under 5e12,
 /// microseconds under 5e15, else nanoseconds. The error says what is wrong with it.
@@ -16,6 +22,39 @@ pub fn parse_instant(text: &str) -> Result<Timestamp, &'static str> {
             .ok_or("must be RFC 3339 with an offset, such as 2026-01-01T09:00:00Z, or an epoch number")?,
     };
     if time < EARLIEST { Err("is outside the years 1 to 9999") } else { Ok(time) }
+}
+
+/// One end of a range: an [instant](parse_instant), `now`, `now-24h`, `now+1d`, or a date, which is its
+/// midnight in `zone`. The error says what is wrong with it.
+pub fn parse_range_end(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, &'static str> {
+    const EXPECTED: &str = "must be RFC 3339 with an offset, such as 2026-01-01T09:00:00Z, an epoch number, \
+        a date such as 2026-01-01, now, or a time such as now-24h";
+    const OUTSIDE: &str = "is outside the years 1 to 9999";
+    let shift = |text: &str| parse_duration(text).map_err(|_| EXPECTED);
+    let time = match text.strip_prefix(NOW).map(|rest| rest.split_at_checked(1).unwrap_or((rest, ""))) {
+        Some(("", _)) => Some(now),
+        Some(("-", rest)) => now.checked_sub(shift(rest)?).ok(),
+        Some(("+", rest)) => now.checked_add(shift(rest)?).ok(),
+        Some(_) => return Err(EXPECTED),
+        None if Decimal::parse(text).is_some() => Some(parse_instant(text)?),
+        None => match text.parse::<Date>().ok().filter(|date| date.to_string() == text) {
+            Some(date) if date.year() < 1 => None,
+            Some(date) => Some(first_instant_of(date, zone).unwrap_or(Timestamp::MAX).max(EARLIEST)),
+            None => Some(from_rfc_3339(text).ok_or(EXPECTED)?),
+        },
+    };
+    time.filter(|time| *time >= EARLIEST).ok_or(OUTSIDE)
+}
+
+/// Whether this end of a range depends on the time at which it is read.
+pub fn is_relative(text: &str) -> bool {
+    text.starts_with(NOW)
+}
+
+/// The error says what is wrong with the name.
+pub fn parse_zone(name: &str) -> Result<TimeZone, &'static str> {
+    let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
+    zone.ok_or("must be an IANA name such as Europe/Berlin")
 }
 
 fn from_epoch(number: &Decimal) -> Option<Timestamp> {
@@ -59,6 +98,27 @@ mod tests {
         assert_eq!(parse_instant("5000000000").unwrap().as_second(), 5_000_000);
         assert_eq!(parse_instant("-1.5").unwrap().as_millisecond(), -1_500);
         assert_eq!(parse_instant("9999-12-31T23:59:59Z"), Ok(Timestamp::MAX));
+    }
+
+    #[test]
+    fn a_range_also_ends_at_a_date_or_near_now() {
+        let (now, zone) = ("2026-03-29T12:00Z".parse().unwrap(), parse_zone("europe/berlin").unwrap());
+        for (text, expected) in [
+            ("now", "2026-03-29T12:00:00Z"),
+            ("now-24h", "2026-03-28T12:00:00Z"),
+            ("now+1h30m", "2026-03-29T13:30:00Z"),
+            ("2026-03-30", "2026-03-29T22:00:00Z"),
+            ("0001-01-01", "0001-01-01T00:00:00Z"),
+            ("9999-12-31", &Timestamp::MAX.to_string()),
+            ("20260330", "1970-08-23T11:52:10Z"),
+        ] {
+            assert_eq!(parse_range_end(text, now, &zone).unwrap().to_string(), expected);
+        }
+        for text in
+            ["now-", "now--1h", "now24h", "nowé", "now-1mo", "now-999999d", "2026-02-30", "2026-03-30T09:00"]
+        {
+            assert!(parse_range_end(text, now, &zone).is_err(), "{text}");
+        }
     }
 
     #[test]

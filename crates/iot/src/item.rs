@@ -4,9 +4,9 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use bytes::Bytes;
-use evenkeel_series::{Class, Pack, Position, Reading, utc_day};
+use evenkeel_series::{Class, Deletions, Holding, Pack, Position, Reading, utc_day};
 use evenkeel_shard::{Shard, Sharded, Source};
-use evenkeel_table::{Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query, Stored};
+use evenkeel_table::{Condition, Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query, Stored};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
@@ -33,6 +33,8 @@ pub struct PackItem {
     hash: Tag,
     generation: Generation,
     data: Bytes,
+    /// Once a deletion has taken some of its readings, the first time and the hash of the rest. The key stays.
+    trimmed: Option<(Timestamp, Tag)>,
     /// Its writer's deadline, by which it had arrived. The name is short because every byte is billed.
     by: Option<Expiry>,
     /// An expired pack is only moving to the archive.
@@ -47,7 +49,7 @@ pub struct Place {
     class: u8,
 }
 
-/// Always 0. It ends the key so that a reading sent after a deletion can get a key of its own.
+/// It ends the key, so that a reading that is sent again after a deletion gets a key of its own.
 #[derive(Clone, Copy, Debug)]
 pub struct Generation(u32);
 
@@ -59,7 +61,46 @@ pub(crate) struct Content {
     pub range: (Position, Position),
 }
 
+/// How much of an item is deleted.
+pub(crate) enum Trim {
+    Nothing,
+    All,
+    /// The item as it is to be, and the condition that it is still as it was read.
+    Part(Box<PackItem>, Condition),
+}
+
 impl Content {
+    pub fn holding(&self) -> Holding {
+        Holding { generation: self.item.generation(), range: self.range }
+    }
+
+    /// The earliest position that its key allows. It is that of its range, unless it was trimmed.
+    pub fn key_position(&self) -> Position {
+        match &self.item {
+            DataItem::Pack(item) if item.trimmed.is_some() => Position::first_at(item.first),
+            _ => self.range.0,
+        }
+    }
+
+    pub fn trim(self, deletions: &Deletions) -> Result<Trim, Error> {
+        let holding = self.holding();
+        let (DataItem::Pack(item), Some(pack), true) = (&self.item, &self.pack, deletions.touch(holding))
+        else {
+            return Ok(if deletions.cover(holding) { Trim::All } else { Trim::Nothing });
+        };
+        Ok(match pack.trimmed(holding.generation, deletions).map_err(|damage| self.item.damaged(damage))? {
+            None => Trim::All,
+            Some(rest) if rest.count() == pack.count() => Trim::Nothing,
+            Some(rest) => {
+                let (trimmed, data) = (Some((rest.first(), Tag(rest.hash()))), rest.into_bytes().into());
+                Trim::Part(
+                    PackItem { trimmed, data, ..item.clone() }.into(),
+                    PackItem::DATA.equals(&item.data),
+                )
+            }
+        })
+    }
+
     pub fn count(&self) -> usize {
         self.pack.as_ref().map_or(1, Pack::count)
     }
@@ -101,8 +142,9 @@ impl DataItem {
     }
 
     fn open(&self, item: &PackItem) -> Result<Pack, Error> {
-        match Pack::open(item.first, item.hash.0, item.data.to_vec()) {
-            Ok(pack) if pack.class().number() == item.place.class => Ok(pack),
+        let (first, hash) = item.trimmed.unwrap_or((item.first, item.hash));
+        match Pack::open(first, hash.0, item.data.to_vec()) {
+            Ok(pack) if item.trimmed.is_some() || pack.class().number() == item.place.class => Ok(pack),
             Ok(_) => Err(self.damaged("a pack is in the partition of another class")),
             Err(damage) => Err(self.damaged(damage)),
         }
@@ -118,6 +160,10 @@ impl DataItem {
             Self::Row(row) => (Timestamp::MIN, row.expires_at),
             Self::Pack(pack) => (pack.by.map_or(Timestamp::MIN, Expiry::timestamp), pack.expires_at),
         }
+    }
+
+    pub(crate) fn generation(&self) -> u32 {
+        if let Self::Pack(pack) = self { pack.generation.0 } else { 0 }
     }
 
     /// Its shard, its class and its day.
@@ -137,15 +183,22 @@ impl DataItem {
 }
 
 impl PackItem {
-    pub(crate) fn new(device: &Device, pack: Pack, arrives_by: Expiry, expires_at: Expiry) -> Self {
+    pub(crate) fn new(
+        device: &Device,
+        generation: u32,
+        pack: Pack,
+        arrives_by: Expiry,
+        expires_at: Expiry,
+    ) -> Self {
         Self {
             device: device.id.clone(),
             registration: device.registration,
             place: Place { shard: 0, class: pack.class().number() },
             first: pack.first(),
             hash: Tag(pack.hash()),
-            generation: Generation(0),
+            generation: Generation(generation),
             data: pack.into_bytes().into(),
+            trimmed: None,
             by: Some(arrives_by),
             expires_at,
         }

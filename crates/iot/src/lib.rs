@@ -3,6 +3,7 @@
 //! - A reading is its device, its instant and its values, so a resend changes nothing.
 //! - A read returns both tiers' readings together, in order, each once.
 //! - A day is copied to S3 before TTL takes any of it, and is then read from there alone.
+//! - A deleted range is hidden at once and removed soon. What is sent afterwards stays.
 //! - Everything stored for a device carries its registration, so nothing reaches the id's next owner.
 
 mod archiver;
@@ -10,6 +11,7 @@ mod batch;
 mod compactor;
 mod day;
 mod decimal;
+mod deletion;
 mod device;
 mod error;
 mod ingest;
@@ -33,12 +35,12 @@ mod upgrade;
 pub use batch::{Batch, Fault, Rejection};
 pub use device::{Device, DeviceKey};
 pub use error::{Error, Result};
-pub use evenkeel_series::{Aggregate as FieldSummary, Reading, Value, Values};
-pub use instant::parse_instant;
+pub use evenkeel_series::{Aggregate as FieldSummary, Calendar, Every, Fields, Reading, Value, Values};
+pub use instant::{is_relative, parse_instant, parse_range_end, parse_zone};
 pub use item::{DataItem, PackItem};
 pub use read::Range;
 pub use rebuild::Rebuilt;
 pub use row::{DataTable, Row};
 pub use settings::Settings;
 pub use store::Iot;
-pub use summary::Summary;
+pub use summary::{Summary, parse_calendar};

@@ -20,6 +20,8 @@ const CONCURRENT_QUERIES: usize = 64;
 const READINGS_PER_OFFER: usize = 64;
 /// With no more sources than this in a round, a spare pack costs less than one more round would.
 const FEW_SOURCES: usize = 8;
+/// The work budget for items that are deleted, and that the job has not removed yet.
+const MOST_DELETED_ITEMS: usize = 5_000;
 
 /// One source, as far as it has been read.
 struct Partition {
@@ -69,13 +71,16 @@ impl Iot {
             sources.filter_map(|source| open(source).transpose()).collect::<Result<_>>()?;
         let has_packs = partitions.iter().any(|partition| partition.class != Class::LONE);
         let outlook = Outlook { sources: partitions.len(), has_packs, room: selection.room() };
-        let mut merge = Merge::new(selection);
+        let (mut merge, mut deleted_items) = (Merge::new(selection), 0);
         for partition in partitions {
             let frontier = partition.frontier;
             merge.add(partition, frontier);
         }
 
         loop {
+            if deleted_items > MOST_DELETED_ITEMS {
+                merge.stop_early();
+            }
             let turns = merge.next_turns();
             let fellows = turns.len();
             if fellows == 0 {
@@ -90,8 +95,12 @@ impl Iot {
                 stream::iter(fetches).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
             let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
             let is_wanted = |it: &Content| {
-                it.arrived_by() <= survey.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
+                it.arrived_by() <= survey.arrived_by
+                    && it.holding().generation <= survey.newest
+                    && !sealed.contains(&utc_day(it.range.0.time))
             };
+            deleted_items +=
+                fetched.iter().flatten().filter(|it| survey.deletions.cover(it.holding())).count();
             offer(fetched.into_iter().flatten().filter(is_wanted).collect(), merge.selection())?;
             for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
                 let (frontier, reached) = (partition.frontier, utc_day(partition.frontier.time));
@@ -211,7 +220,7 @@ impl Partition {
         let mut fetched = Vec::new();
         for item in self.reader.fetch(limit).await?.into_iter().filter_map(|row| row.entity) {
             let content = item.into_content()?;
-            let first = content.range.0;
+            let first = content.key_position();
             let seconds =
                 first.time.duration_since(*self.began.get_or_insert(first.time)).as_secs_f64().abs();
             self.pace.rate = if seconds > 0.0 { self.pace.readings as f64 / seconds } else { 0.0 };
@@ -231,9 +240,7 @@ fn offer(mut fetched: Vec<Content>, selection: &mut Selection) -> Result<()> {
     }
     let mut decoded = Vec::new();
     for content in fetched {
-        if selection.window().touches(content.range.0, content.range.1) {
-            decoded.append(&mut content.pick(|times| selection.useful(times))?);
-        }
+        decoded.append(&mut selection.decode(content.holding(), |pick| content.pick(pick))?);
         if decoded.len() >= READINGS_PER_OFFER {
             selection.offer_all(std::mem::take(&mut decoded));
         }

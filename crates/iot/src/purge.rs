@@ -47,6 +47,7 @@ impl Iot {
         let finished = self.purge_readings(&device, is_last_pass, deadline).await?;
         if finished && is_last_pass {
             self.control.delete(Openings::key(&device.id)).await?;
+            self.purge_deletions(&device.id, device.registration).await?;
             self.shards.erase(device.id.as_str()).await?;
             let same_registration = Device::REGISTRATION.equals(device.registration);
             return Ok(self.control.delete(device.primary_key()).when(same_registration).await?);

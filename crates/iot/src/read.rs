@@ -1,9 +1,13 @@
 //! Pages of readings, and the latest one.
 
-use evenkeel_series::{Position, Reading, Window};
-use evenkeel_table::{CursorScope, Order, Page, PageRequest};
-use jiff::Timestamp;
+use std::time::Duration;
 
+use evenkeel_series::{Fields, Position, Reading, Window};
+use evenkeel_table::{CursorScope, KeyPart, Order, Page, PageRequest};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use crate::settings::later;
 use crate::stretch::{Ask, Stretch};
 use crate::survey::ArchivedDay;
 use crate::{Device, Error, Iot, Result};
@@ -12,6 +16,10 @@ use crate::{Device, Error, Iot, Result};
 pub(crate) const PAGE_BYTES: usize = 3_990_000;
 /// The most memory that the readings of one stretch take.
 pub(crate) const MAX_WEIGHT: usize = 24 << 20;
+/// More readings than this would weigh too much.
+pub(crate) const MOST_READINGS: usize = MAX_WEIGHT / 128;
+/// The work budget of one page.
+pub(crate) const MOST_STRETCHES: usize = 32;
 /// So many days' records cost one read unit, and show how full the days are.
 const FIRST_DAYS: usize = 4;
 
@@ -33,40 +41,102 @@ impl Range {
         }
     }
 
-    pub(crate) fn scope(&self, device: &Device, view: &str) -> CursorScope {
+    pub(crate) fn scope(&self, device: &Device, view: &str, fields: &Fields) -> CursorScope {
         let [from, to] =
             [self.from, self.to].map(|time| time.map(|time| time.to_string()).unwrap_or_default());
         let order = if self.order == Order::Ascending { "asc" } else { "desc" };
-        CursorScope::new(&[&view, &device.id, &device.registration, &from, &to, &order])
+        let names = Vec::from_iter(fields.names());
+        let mut identity: Vec<&dyn KeyPart> =
+            vec![&view, &device.id, &device.registration, &from, &to, &order];
+        identity.extend(names.iter().map(|name| name as &dyn KeyPart));
+        CursorScope::new(&identity)
     }
 }
 
 impl Iot {
     /// One page. Its cursor is a reading's position, which no change of shards or tier affects.
     pub async fn readings(&self, device: &Device, range: Range, page: &PageRequest) -> Result<Page<Reading>> {
+        self.readings_of(device, range, &Fields::ALL, page, Instant::now()).await
+    }
+
+    /// As [`Iot::readings`], with only these fields, and only the readings that have one. The search for
+    /// them ends at the work budget or the deadline, so a page can be short or empty, and have a cursor.
+    pub async fn readings_of(
+        &self,
+        device: &Device,
+        range: Range,
+        fields: &Fields,
+        page: &PageRequest,
+        deadline: Instant,
+    ) -> Result<Page<Reading>> {
         range.check()?;
-        let scope = range.scope(device, "readings");
+        let scope = range.scope(device, "readings", fields);
         // One more than the limit, so that a last page has no cursor.
-        let stretch =
-            self.next_readings(device, range, scope.open(page)?, page.limit.saturating_add(1)).await?;
-        let Stretch { readings: mut items, mut end } = stretch;
+        let (after, count) = (scope.open(page)?, page.limit.saturating_add(1));
+        let Stretch { readings: mut items, mut end } =
+            self.search(device, range, fields, after, count, deadline).await?;
         let fitting = fitting(&items[..items.len().min(page.limit)]);
         if fitting < items.len() {
             items.truncate(fitting);
             end = items.last().map(Reading::position);
         }
+        let items = items.into_iter().map(|reading| fields.narrow(reading)).collect();
         Ok(Page { items, next: end.map(|end| scope.seal(&end)) })
     }
 
     pub async fn latest(&self, device: &Device) -> Result<Option<Reading>> {
-        let (range, mut after) = (Range { order: Order::Descending, ..Range::default() }, None);
+        self.latest_of(device, None, &Fields::ALL, Instant::now()).await
+    }
+
+    /// The last reading before `to` that has one of the fields, with only those. A search for named fields
+    /// that reaches the deadline fails, and says how far it came.
+    pub async fn latest_of(
+        &self,
+        device: &Device,
+        to: Option<Timestamp>,
+        fields: &Fields,
+        deadline: Instant,
+    ) -> Result<Option<Reading>> {
+        let (range, mut after) = (Range { from: None, to, order: Order::Descending }, None);
         loop {
-            let Stretch { mut readings, end } = self.next_readings(device, range, after, 1).await?;
-            if !readings.is_empty() || end.is_none() {
-                return Ok(readings.pop());
+            let Stretch { readings, end } = self.search(device, range, fields, after, 1, deadline).await?;
+            let Some(reached) = end.filter(|_| readings.is_empty()) else {
+                return Ok(readings.into_iter().next().map(|reading| fields.narrow(reading)));
+            };
+            if !fields.is_all() && Instant::now() >= deadline {
+                let to = later(reached.time, Duration::from_nanos(1));
+                return Err(Error::Invalid(format!(
+                    "field: no reading from {to} on has it, and time ran out; give to={to} to look further back"
+                )));
             }
             after = end;
         }
+    }
+
+    /// The next readings that have one of the fields, whole. It looks for `count`, and may find more or fewer.
+    async fn search(
+        &self,
+        device: &Device,
+        range: Range,
+        fields: &Fields,
+        mut after: Option<Position>,
+        count: usize,
+        deadline: Instant,
+    ) -> Result<Stretch> {
+        let (mut found, mut weight, mut asked) = (Vec::new(), 0, count);
+        for _ in 0..MOST_STRETCHES {
+            let stretch = self.next_readings(device, range, after, asked).await?;
+            if fields.is_all() {
+                return Ok(stretch);
+            }
+            let kept = stretch.readings.into_iter().filter(|reading| fields.are_in(reading));
+            found.extend(kept.inspect(|reading| weight += reading.weight()));
+            (after, asked) = (stretch.end, asked.saturating_mul(4).min(MOST_READINGS));
+            if after.is_none() || found.len() >= count || weight >= MAX_WEIGHT || Instant::now() >= deadline {
+                break;
+            }
+        }
+        Ok(Stretch { readings: found, end: after })
     }
 
     async fn next_readings(

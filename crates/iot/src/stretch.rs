@@ -1,7 +1,7 @@
 //! One merge over both tiers. Pages, summaries and the job's copies all read through it.
 
 use evenkeel_archive::{DayReader, Error as ArchiveError};
-use evenkeel_series::{Position, Reading, Selection, Window};
+use evenkeel_series::{Deletions, Position, Reading, Selection, Window};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::day::{DayRecord, Purpose, name_of};
@@ -42,16 +42,17 @@ impl Iot {
         days: &[&ArchivedDay],
         ask: Ask,
     ) -> Result<Stretch> {
-        let mut selection = Selection::new(ask.rest(), ask.count, ask.weight);
+        let mut selection =
+            Selection::new(ask.rest(), ask.count, ask.weight).without(survey.deletions.clone());
         if let Some(horizon) = survey.horizon {
             selection.stop_at(horizon);
         }
         // S3 mostly has the older readings. The nearer tier goes first, as it may leave the other nothing to do.
         if ask.window.is_descending() {
             self.select_stored(device, survey, ask.after, &mut selection).await?;
-            self.select_archived(device, days, &mut selection).await?;
+            self.select_archived(device, days, &survey.deletions, &mut selection).await?;
         } else {
-            self.select_archived(device, days, &mut selection).await?;
+            self.select_archived(device, days, &survey.deletions, &mut selection).await?;
             self.select_stored(device, survey, ask.after, &mut selection).await?;
         }
         Ok(Stretch { end: selection.end(), readings: selection.finish() })
@@ -61,6 +62,7 @@ impl Iot {
         &self,
         device: &Device,
         days: &[&ArchivedDay],
+        deletions: &Deletions,
         selection: &mut Selection,
     ) -> Result<()> {
         let mut days = days.iter().copied();
@@ -73,7 +75,10 @@ impl Iot {
             {
                 room = room.saturating_sub(day.most());
                 opens.push(async move {
-                    Ok::<_, Error>((day, self.checked(device, day, self.open(day, window).await).await?))
+                    Ok::<_, Error>((
+                        day,
+                        self.checked(device, day, self.open(day, window, deletions).await).await?,
+                    ))
                 });
             }
             if opens.is_empty() {
@@ -89,14 +94,19 @@ impl Iot {
         }
     }
 
-    async fn open(&self, day: &ArchivedDay, window: Window) -> Result<DayReader<'_>, ArchiveError> {
+    async fn open(
+        &self,
+        day: &ArchivedDay,
+        window: Window,
+        deletions: &Deletions,
+    ) -> Result<DayReader<'_>, ArchiveError> {
         let mut objects = day.objects.clone();
         if let Some(retired) = &day.unlisted {
             let mut found = self.archive.list_folder(day.day).await?;
             found.retain(|it| objects.iter().all(|listed| listed.object() != it.object()));
             objects.extend(found.into_iter().filter(|it| !retired.contains(&it.object().name())));
         }
-        self.archive.open_day(objects, window).await
+        self.archive.open_day(objects, window, deletions).await
     }
 
     /// Passes on the outcome of a read of the day's objects. Damage is first noted for the job to mend.

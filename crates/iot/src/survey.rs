@@ -1,7 +1,8 @@
 //! What a read finds out before it fetches readings: the sources, the open days, and each day's objects.
 //!
-//! The openings are read before the days' records. The job writes them the other way round, so a day
-//! that is seen closed is seen with the copy that closed it.
+//! The openings and the deletions are read before the days' records. The job writes them the other way round.
+//! So a day that is seen closed is seen with the copy that closed it, and one that has no deletion pending is
+//! seen without what was deleted.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,13 +10,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use evenkeel_archive::{Day, Listed};
-use evenkeel_series::{Position, Window, day_ends};
+use evenkeel_series::{Deletions, Position, Window, day_ends};
 use evenkeel_shard::Layout;
 use evenkeel_table::Order;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::day::{DayItem, parse_all};
+use crate::deletion::GenerationRecord;
 use crate::openings::Openings;
 use crate::{Device, Iot, Result};
 
@@ -28,6 +30,11 @@ pub(crate) struct Survey {
     pub layout: Option<Arc<Layout>>,
     /// Items of DynamoDB that may have arrived later than this are left out.
     pub arrived_by: Timestamp,
+    /// So are those of a later generation than this.
+    pub newest: u32,
+    /// The device's generation, and the deletions up to it that still have something to hide.
+    pub generation: u32,
+    pub deletions: Deletions,
     /// The days that have objects, in the window's direction.
     pub days: Vec<ArchivedDay>,
     /// The days that are read from S3 alone.
@@ -43,14 +50,22 @@ pub(crate) struct ArchivedDay {
     pub unlisted: Option<Vec<String>>,
     pub is_sealed: bool,
     pub totals: Option<Bytes>,
+    /// Whether its objects, and so its counts and rollups, may have readings that are deleted.
+    pub has_deleted: bool,
 }
 
 impl ArchivedDay {
     pub fn holding(day: Day, objects: Vec<Listed>) -> Self {
-        Self { day, objects, unlisted: None, is_sealed: false, totals: None }
+        Self { day, objects, unlisted: None, is_sealed: false, totals: None, has_deleted: false }
     }
 
-    fn of(device: &Device, items: &[DayItem], openings: &Openings, grace: Duration) -> Result<Self> {
+    fn of(
+        device: &Device,
+        items: &[DayItem],
+        openings: &Openings,
+        deletions: &Deletions,
+        grace: Duration,
+    ) -> Result<Self> {
         let day = device.day(items[0].date());
         let record =
             items.iter().find_map(|item| if let DayItem::Record(it) = item { Some(it) } else { None });
@@ -63,9 +78,11 @@ impl ArchivedDay {
         };
         let unlisted = items.iter().any(is_unlisted).then(retired);
         let is_closed = unlisted.is_none() && openings.term_of(day.date).is_none();
+        let objects = parse_all(day, record.map_or(&[], |record| &record.objects))?;
         Ok(Self {
             day,
-            objects: parse_all(day, record.map_or(&[], |record| &record.objects))?,
+            has_deleted: objects.iter().any(|listed| deletions.touch(listed.holding())),
+            objects,
             unlisted,
             is_sealed: is_closed && record.is_some_and(|record| record.is_whole()),
             totals: record.and_then(|record| record.totals.clone()),
@@ -77,7 +94,11 @@ impl ArchivedDay {
         let is_inside =
             |it: &&Listed| <[_; 2]>::from(it.object().range()).iter().all(|end| window.contains(*end));
         let counts = self.objects.iter().filter(is_inside).filter_map(Listed::readings);
-        if self.is_sealed { counts.sum() } else { counts.max().unwrap_or(0) }
+        match (self.has_deleted, self.is_sealed) {
+            (true, _) => 0,
+            (false, true) => counts.sum(),
+            (false, false) => counts.max().unwrap_or(0),
+        }
     }
 
     /// The most readings that its objects can hold.
@@ -97,7 +118,8 @@ impl Iot {
     ) -> Result<Survey> {
         let layout = self.shards.layout(device.id.as_str()).await?;
         let openings = Openings::of(&device.id, &layout)?;
-        let (first, last) = window.days().into_inner();
+        let record = GenerationRecord::of(device, &layout)?;
+        let (deletions, (first, last)) = (record.deletions(), window.days().into_inner());
         let order = if window.is_descending() { Order::Descending } else { Order::Ascending };
         let mut reader = self.control.reader(DayItem::between(device, first, last).order(order));
 
@@ -112,7 +134,7 @@ impl Iot {
             let unfinished = items.last().map(DayItem::date).filter(|_| !reader.is_done());
             let finished = Vec::from_iter(items.extract_if(.., |item| Some(item.date()) != unfinished));
             for items in finished.chunk_by(|a, b| a.date() == b.date()) {
-                let day = ArchivedDay::of(device, items, &openings, self.settings.grace)?;
+                let day = ArchivedDay::of(device, items, &openings, &deletions, self.settings.grace)?;
                 budget = budget.saturating_sub(if day.unlisted.is_some() { UNLISTED_COST } else { 1 });
                 days.push(day);
                 if budget == 0 {
@@ -128,6 +150,9 @@ impl Iot {
         Ok(Survey {
             layout: Some(layout),
             arrived_by: Timestamp::MAX,
+            newest: u32::MAX,
+            generation: record.generation,
+            deletions,
             days,
             sealed,
             horizon: horizon.filter(|end| window.contains(*end)),

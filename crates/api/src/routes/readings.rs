@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
-use std::time::Duration;
 
+use axum::http::StatusCode;
 use axum::{Extension, Json};
-use evenkeel_iot::{self as iot, Batch, Device, Range, Value};
-use evenkeel_table::{Order, parse_duration};
+use evenkeel_iot::{self as iot, Batch, Device, Range, Value, parse_calendar};
+use evenkeel_table::Order;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
@@ -13,14 +13,15 @@ use super::{Answer, App, List, Routes, found, list};
 use crate::access::{KeyedDevice, OwnDevice, RecentOwnDevice};
 use crate::body::Body;
 use crate::params::{MAX_READINGS_LIMIT, Params};
+use crate::period::Period;
 use crate::unknown::IgnoredFields;
 use crate::{Code, Problem, deadline};
 
-const DEFAULT_BUCKET: Duration = Duration::from_secs(3_600);
+const DEFAULT_BUCKET: &str = "1h";
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(add_readings, readings))
+        .routes(routes!(add_readings, readings, delete_readings))
         .routes(routes!(ingest))
         .routes(routes!(latest))
         .routes(routes!(summary))
@@ -184,8 +185,10 @@ async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> 
 /// Readings from both tiers, in order
 #[utoipa::path(get, path = "/v1/devices/{device}/readings",
     params(
-        ("from" = Option<String>, Query, description = "Inclusive: RFC 3339 or an epoch number"),
+        ("from" = Option<String>, Query, description = "Inclusive: RFC 3339, an epoch number, a date, `now` or a time such as `now-24h`"),
         ("to" = Option<String>, Query, description = "Exclusive"),
+        ("timezone" = Option<String>, Query, description = "The IANA zone whose midnight a date means; UTC by default"),
+        ("field" = Option<Vec<String>>, Query, description = "Only these fields, and only readings that have one. It may repeat"),
         ("order" = Option<String>, Query, pattern = "^(asc|desc)$", description = "`asc`, the default, or `desc`"),
     ),
     responses((status = 200, description = "A page", body = List<Reading>)))]
@@ -195,14 +198,52 @@ async fn readings(app: App, OwnDevice(device): OwnDevice, params: Params) -> Ans
         "desc" => Some(Order::Descending),
         _ => None,
     })?;
-    let range = Range { order: order.unwrap_or_default(), ..range(&params)? };
-    list(app.iot.readings(&device, range, &params.page_of_at_most(MAX_READINGS_LIMIT)?).await?, Reading::from)
+    let period = Period::of(&params, app.iot.now())?;
+    let range = Range { order: order.unwrap_or_default(), ..period.range };
+    let page = period.unpin(params.page_of_at_most(MAX_READINGS_LIMIT)?);
+    list(
+        period.pin(app.iot.readings_of(&device, range, &params.fields(), &page, deadline()).await?),
+        Reading::from,
+    )
+}
+
+/// Delete the readings of a range of time
+#[utoipa::path(delete, path = "/v1/devices/{device}/readings",
+    params(
+        ("from" = String, Query, description = "Inclusive: RFC 3339, an epoch number, a date, `now` or a time such as `now-24h`"),
+        ("to" = String, Query, description = "Exclusive"),
+        ("timezone" = Option<String>, Query, description = "The IANA zone whose midnight a date means; UTC by default"),
+    ),
+    responses((status = 202, description = "No read shows them any more, and the server will remove their bytes")))]
+async fn delete_readings(
+    app: App,
+    OwnDevice(device): OwnDevice,
+    params: Params,
+) -> Result<StatusCode, Problem> {
+    let Range { from, to, .. } = Period::of(&params, app.iot.now())?.range;
+    let missing = |name| Problem::invalid(name, "is required; nothing was deleted");
+    let (from, to) = (from.ok_or_else(|| missing("from"))?, to.ok_or_else(|| missing("to"))?);
+    app.iot.delete_readings(&device, from, to).await?;
+    Ok(StatusCode::ACCEPTED)
 }
 
 /// The newest reading, from either tier
-#[utoipa::path(get, path = "/v1/devices/{device}/latest", responses((status = 200, description = "The reading", body = Reading)))]
-async fn latest(app: App, OwnDevice(device): OwnDevice) -> Answer<Reading> {
-    found(app.iot.latest(&device).await?.map(Reading::from), "device: it has no readings")
+#[utoipa::path(get, path = "/v1/devices/{device}/latest",
+    params(
+        ("to" = Option<String>, Query, description = "Only readings before this, such as `now`"),
+        ("timezone" = Option<String>, Query, description = "The IANA zone whose midnight a date means; UTC by default"),
+        ("field" = Option<Vec<String>>, Query, description = "Only these fields, and only readings that have one. It may repeat"),
+    ),
+    responses((status = 200, description = "The reading", body = Reading)))]
+async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<Reading> {
+    let params = params.only(&["to", "timezone", "field"]);
+    let (to, fields) = (Period::of(&params, app.iot.now())?.range.to, params.fields());
+    let none = if to.is_none() && fields.is_all() {
+        "device: it has no readings"
+    } else {
+        "device: it has no such reading"
+    };
+    found(app.iot.latest_of(&device, to, &fields, deadline()).await?.map(Reading::from), none)
 }
 
 /// The figures of each numeric field, in whole buckets
@@ -210,19 +251,15 @@ async fn latest(app: App, OwnDevice(device): OwnDevice) -> Answer<Reading> {
     params(
         ("from" = Option<String>, Query, description = "Rounded down to a bucket's start"),
         ("to" = Option<String>, Query, description = "Rounded up to a bucket's end"),
-        ("every" = Option<String>, Query, description = "The buckets' length, from `1s` to `366d`; `1h` by default"),
+        ("every" = Option<String>, Query, description = "The buckets' length, from `1s` to `366d`, or from `1mo` to `1y`; `1h` by default"),
+        ("timezone" = Option<String>, Query, description = "The IANA zone whose calendar buckets and dates follow. With it, weeks start on Monday"),
+        ("field" = Option<Vec<String>>, Query, description = "Only these fields, and only readings that have one. It may repeat"),
     ),
     responses((status = 200, description = "A page", body = List<Bucket>)))]
 async fn summary(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<List<Bucket>> {
-    let every =
-        params.get("every", "a duration such as 30s, 5m, 1h or 1d", |text| parse_duration(text).ok())?;
-    let (range, page) = (range(&params)?, params.page()?);
-    list(
-        app.iot.summary(&device, range, every.unwrap_or(DEFAULT_BUCKET), &page, deadline()).await?,
-        Bucket::from,
-    )
-}
-
-fn range(params: &Params) -> Result<Range, Problem> {
-    Ok(Range { from: params.instant("from")?, to: params.instant("to")?, order: Order::Ascending })
+    let period = Period::of(&params, app.iot.now())?;
+    let calendar = parse_calendar(params.text("every")?.unwrap_or(DEFAULT_BUCKET), period.zone.clone())?;
+    let (fields, page) = (params.fields(), period.unpin(params.page()?));
+    let buckets = app.iot.summary_of(&device, period.range, &calendar, &fields, &page, deadline()).await?;
+    list(period.pin(buckets), Bucket::from)
 }

@@ -1,27 +1,32 @@
-//! The job that looks after archived days: it seals them, merges small objects, and mends damage.
+//! The job that looks after archived days: it seals them, merges small objects, mends damage, and removes
+//! what was deleted.
 //!
 //! Leases only save work. Safety comes from the order of each change: write the new objects, swap the
 //! day's list if nobody else has, wait out the grace period, and only then delete the old objects.
 
+mod clean;
 mod lease;
 mod open_days;
 mod pass;
 mod plan;
+mod range;
 mod tend;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use evenkeel_archive::Day;
 use evenkeel_shard::{Layout, work_through};
 use evenkeel_table::{Entity, Id};
 use jiff::Timestamp;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
+use self::plan::Errand;
 use crate::day::DayRecord;
+use crate::deletion::GenerationRecord;
 use crate::openings::Openings;
+use crate::tag::Tag;
 use crate::unlisted::UnlistedDay;
 use crate::{Device, Iot, Result};
 
@@ -37,6 +42,19 @@ enum Work {
     OpenDays(Openings),
     Record(DayRecord),
     Unlisted(UnlistedDay),
+    Deletions(GenerationRecord),
+}
+
+impl Work {
+    /// The device's id, and the registration, if the work is of only one.
+    fn owner(&self) -> (&Id, Option<Tag>) {
+        match self {
+            Self::OpenDays(it) => (&it.device, None),
+            Self::Record(it) => (&it.device, Some(it.registration)),
+            Self::Unlisted(it) => (&it.device, Some(it.registration)),
+            Self::Deletions(it) => (&it.device, Some(it.registration)),
+        }
+    }
 }
 
 /// One run of the job.
@@ -73,7 +91,7 @@ enum Outcome {
 
 impl Iot {
     /// Seals and compacts until nothing is due or `deadline` passes. Returns how many items of work it
-    /// looked at, each a day, or a device's open days.
+    /// looked at, each a day, or a device's open days or deletions.
     pub async fn compact(&self, deadline: Instant) -> Result<usize> {
         if self.old_release_may_run().await? {
             return Ok(0);
@@ -91,33 +109,36 @@ impl Iot {
     }
 
     async fn work_on(&self, run: &Run, work: Work) -> Result<()> {
-        let (id, day) = match &work {
-            // They stay due, and so are sealed as soon as sealing is turned on.
-            Work::OpenDays(_) if self.settings.seal_after.is_none() => return Ok(()),
-            Work::OpenDays(openings) => (&openings.device, None),
-            Work::Record(record) => (&record.device, Some(record.day())),
-            Work::Unlisted(unlisted) => (&unlisted.device, Some(unlisted.day())),
-        };
+        // They stay due, and so are sealed as soon as sealing is turned on.
+        if matches!(work, Work::OpenDays(_)) && self.settings.seal_after.is_none() {
+            return Ok(());
+        }
         run.visits.fetch_add(1, Ordering::Relaxed);
-        let Some(visit) = self.begin_visit(run, id, day).await? else { return Ok(()) };
-        match day {
-            Some(day) => self.tend(&visit, day.date, None).await.map(drop),
-            None => self.seal_open_days(&visit).await,
+        let Some(visit) = self.begin_visit(run, &work).await? else { return Ok(()) };
+        match work {
+            Work::OpenDays(_) => self.seal_open_days(&visit).await,
+            Work::Record(DayRecord { date, .. }) | Work::Unlisted(UnlistedDay { date, .. }) => {
+                self.tend(&visit, date, Errand::Upkeep).await.map(drop)
+            }
+            Work::Deletions(_) => self.clean_up(&visit).await,
         }
     }
 
     /// `None` if the device is deleted. What a slow writer left behind of it is then removed.
-    async fn begin_visit<'a>(&self, run: &'a Run, id: &Id, day: Option<Day>) -> Result<Option<Visit<'a>>> {
+    async fn begin_visit<'a>(&self, run: &'a Run, work: &Work) -> Result<Option<Visit<'a>>> {
         let (began, ends) = (self.now(), run.deadline.min(Instant::now() + VISIT_TIME));
+        let (id, registration) = work.owner();
         // In this order, openings that are seen without a device cannot be those of the id's next owner.
         let layout = self.shards.layout(id.as_str()).await?;
         let (device, openings) = (self.control.get(Device::key(id)).await?, Openings::of(id, &layout)?);
-        match (device.filter(|it| day.is_none_or(|day| day.registration == it.registration.0)), day) {
+        match (device.filter(|it| registration.is_none_or(|own| own == it.registration)), work) {
             (Some(device), _) => {
                 return Ok(device.is_live().then_some(Visit { run, device, layout, openings, began, ends }));
             }
-            (None, Some(day)) => self.purge_day(id, day).await?,
-            (None, None) => {
+            (None, Work::Record(record)) => self.purge_day(id, record.day()).await?,
+            (None, Work::Unlisted(unlisted)) => self.purge_day(id, unlisted.day()).await?,
+            (None, Work::Deletions(record)) => self.purge_deletions(id, record.registration).await?,
+            (None, Work::OpenDays(_)) => {
                 let unchanged = Openings::VERSION.equals(openings.version);
                 unless_changed(self.control.delete(Openings::key(id)).when(unchanged).await)?;
             }

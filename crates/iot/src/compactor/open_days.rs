@@ -1,25 +1,18 @@
 //! Seals a device's open days that are due, and closes them.
 
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use evenkeel_shard::Source;
-use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
+use super::plan::Errand;
 use super::{Outcome, Visit};
 use crate::day::DayItem;
 use crate::openings::{Opening, Openings};
-use crate::partition::items_of;
 use crate::settings::later;
-use crate::{Device, Error, Iot, Result};
+use crate::{Error, Iot, Result};
 
-const CONCURRENT_DAYS: usize = 8;
-const CONCURRENT_SOURCES: usize = 8;
-/// The most days of one range that a visit looks for in one source.
-const MOST_DAYS: usize = 500;
 /// A pack lasts a day past the time when it is due in S3, so this leaves most of that day to act.
 const OVERDUE: Duration = Duration::from_secs(3 * 3_600);
 
@@ -72,15 +65,12 @@ impl Iot {
         due_at: Timestamp,
         progress: &mut Progress,
     ) -> Result<()> {
-        let (dates, looked_through) = self.days_with_readings(visit, &days).await?;
+        let is_unsealed = |item: &DayItem| !matches!(item, DayItem::Record(record) if record.is_whole());
+        let (dates, looked_through) = self.days_with_readings(visit, &days, is_unsealed).await?;
         let is_overdue =
             |date: &&Date| later(due_at.max(self.settings.ripe_at(**date)), OVERDUE) <= visit.began;
         self.count("DaysOverdue", dates.iter().filter(is_overdue).count());
-        let seal = |date| async move { (date, Box::pin(self.tend(visit, date, Some(due_at))).await) };
-        // The first day is always tried, so that each visit gets somewhere.
-        let in_time = |(number, _): &(usize, Date)| future::ready(*number == 0 || !visit.is_over());
-        let started = stream::iter(dates.clone()).enumerate().take_while(in_time).map(|(_, date)| date);
-        let outcomes: Vec<_> = started.map(seal).buffered(CONCURRENT_DAYS).collect().await;
+        let outcomes = visit.each_day(&dates, |date| self.tend(visit, date, Errand::Copy(due_at))).await;
 
         let untried = dates.iter().nth(outcomes.len()).and_then(|date| date.yesterday().ok());
         let (mut first, last) = (*days.start(), untried.unwrap_or(looked_through));
@@ -98,47 +88,5 @@ impl Iot {
         }
         progress.copied.push((first..=last, due_at));
         Ok(())
-    }
-
-    /// The first of these days that have readings to seal, and the last day that was looked at.
-    async fn days_with_readings(
-        &self,
-        visit: &Visit<'_>,
-        days: &RangeInclusive<Date>,
-    ) -> Result<(BTreeSet<Date>, Date)> {
-        let sources = visit.layout.sources_on(days).into_iter();
-        let searches = Vec::from_iter(sources.map(|source| self.days_of_source(&visit.device, source)));
-        let mut found: Vec<_> =
-            stream::iter(searches).buffer_unordered(CONCURRENT_SOURCES).try_collect().await?;
-
-        let items = self
-            .control
-            .first(DayItem::between(&visit.device, *days.start(), *days.end()), MOST_DAYS)
-            .await?;
-        let is_sealed = |item: &DayItem| matches!(item, DayItem::Record(record) if record.is_whole());
-        let archived_through = items.get(MOST_DAYS - 1).map(DayItem::date);
-        found.push(items.iter().filter(|item| !is_sealed(item)).map(DayItem::date).collect());
-
-        let cut_short =
-            found.iter().filter_map(|dates| dates.get(MOST_DAYS - 1).copied()).chain(archived_through);
-        let looked_through = cut_short.min().unwrap_or(*days.end());
-        Ok((found.into_iter().flatten().filter(|date| *date <= looked_through).collect(), looked_through))
-    }
-
-    /// The first days on which the source has items, in order. It skips the rest of a day once it has seen one.
-    async fn days_of_source(&self, device: &Device, mut source: Source) -> Result<Vec<Date>> {
-        let (mut dates, mut limit) = (Vec::new(), 1);
-        while dates.len() < MOST_DAYS && !source.days.is_empty() {
-            let (items, known) = (self.data.first(items_of(device, &source), limit).await?, dates.len());
-            dates.extend(items.iter().map(|item| item.place().2));
-            dates.dedup();
-            let Some(next) =
-                dates.last().and_then(|last| last.tomorrow().ok()).filter(|_| items.len() == limit)
-            else {
-                break;
-            };
-            (source.days, limit) = (next..=*source.days.end(), 2 * (dates.len() - known).max(1));
-        }
-        Ok(dates)
     }
 }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::plan::Situation;
 use super::{Outcome, Visit};
 use crate::day::{DayRecord, Pass, Purpose, Seal, name_of, parse_all};
+use crate::deletion::History;
 use crate::stretch::{Ask, Stretch};
 use crate::survey::{ArchivedDay, Survey};
 use crate::{Error, Iot, Result};
@@ -88,7 +89,21 @@ impl Iot {
             record.copies.last().filter(|_| pass.purpose == Purpose::Mend).map(|(began, _)| *began);
         let arrived_by =
             sealed_at.and_then(|began| began.checked_sub(self.settings.grace).ok()).unwrap_or(Timestamp::MAX);
-        let survey = Survey { layout, arrived_by, days: Vec::new(), sealed: [].into(), horizon: None };
+        // It is read after the pass was recorded, so the clean-up of any later deletion finds the pass. A pack
+        // of a later generation is left for the next copy, as that deletion would take it out of these objects.
+        let History { deletions, generation } = self.history(device, day.date).await?;
+        let (days, sealed, lineage) =
+            (Vec::new(), [].into(), || Lineage::new(self.random_number(), generation));
+        let survey = Survey {
+            layout,
+            arrived_by,
+            newest: generation,
+            generation,
+            deletions,
+            days,
+            sealed,
+            horizon: None,
+        };
         let midnight = day.date.tomorrow().ok().map(|next| day_ends(next).0.time);
         let window = Window::new(Some(day_ends(day.date).0.time), midnight, false);
         let (inputs, mut after) =
@@ -105,8 +120,7 @@ impl Iot {
             if is_full && !readings.is_empty() {
                 let full = std::mem::replace(&mut writer, ObjectWriter::new(device.id.as_str(), day)?);
                 // Each has the rollup so far, for a run that goes on from it.
-                let part =
-                    self.archive.put(full, &Lineage::new(self.random_number()), rollup.as_ref()).await?;
+                let part = self.archive.put(full, &lineage(), rollup.as_ref()).await?;
                 pass.parts.extend(part.as_ref().map(ToString::to_string));
                 pass.tally = tally;
                 if visit.is_over() {
@@ -130,7 +144,7 @@ impl Iot {
             }
         }
         pass.tally = tally;
-        self.finish(record, pass, writer, rollup, situation).await
+        self.finish(record, pass, writer, lineage(), rollup, situation).await
     }
 
     /// Writes the last object, and swaps the day's list.
@@ -139,6 +153,7 @@ impl Iot {
         record: &mut DayRecord,
         pass: &mut Pass,
         writer: ObjectWriter,
+        mut lineage: Lineage,
         rollup: Option<Rollup>,
         situation: Situation<'_>,
     ) -> Result<Outcome> {
@@ -150,7 +165,6 @@ impl Iot {
                 format!("{device} has a damaged object on {date}, and DynamoDB no longer holds that day");
             return Err(ArchiveError::Corrupt(problem).into());
         }
-        let mut lineage = Lineage::new(self.random_number());
         (lineage.replaces, lineage.parts) = (names(&pass.inputs), names(&pass.parts));
         let quarters = rollup.as_ref().filter(|_| pass.tally.0 >= FEWEST_FOR_QUARTERS);
         pass.parts

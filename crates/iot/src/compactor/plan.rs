@@ -3,11 +3,26 @@
 use std::collections::HashSet;
 
 use evenkeel_archive::Listed;
+use evenkeel_series::Deletion;
 use jiff::Timestamp;
 
 use crate::day::{DayRecord, Purpose, parse_all};
 use crate::settings::later;
 use crate::{Result, Settings};
+
+/// A pass repeats the names of its inputs in the day's record.
+const MOST_CLEANED_AT_ONCE: usize = 256;
+
+/// Why the job looks at a day.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Errand {
+    /// Its record is due.
+    Upkeep,
+    /// Its opening is due, so it needs a copy that begins no earlier than this.
+    Copy(Timestamp),
+    /// No object may be left that this applies to.
+    Clean(Deletion),
+}
 
 /// What the job knows of a day beside its record.
 #[derive(Clone, Copy)]
@@ -16,8 +31,7 @@ pub(super) struct Situation<'a> {
     pub now: Timestamp,
     /// Whether the day is to be sealed. It is not while sealing is off, or writers hold it open.
     pub may_seal: bool,
-    /// If the day's opening is due: it needs a copy that begins no earlier than this.
-    pub copy_since: Option<Timestamp>,
+    pub errand: Errand,
     /// When an unlisted object was last announced, if any was.
     pub marked_at: Option<Timestamp>,
 }
@@ -29,7 +43,7 @@ impl Situation<'_> {
     }
 
     pub fn needs_copy(&self, record: &DayRecord) -> bool {
-        self.copy_since.is_some_and(|since| !record.has_copy_since(since))
+        matches!(self.errand, Errand::Copy(since) if !record.has_copy_since(since))
     }
 
     /// When the archiver will have been quiet for a grace period, if that is still to come.
@@ -40,25 +54,35 @@ impl Situation<'_> {
 
     /// Whether [`Situation::next_pass`] could find anything to do, which saves listing the folder.
     pub fn may_need_pass(&self, record: &DayRecord) -> bool {
+        matches!(self.errand, Errand::Clean(_)) || self.needs_upkeep(record)
+    }
+
+    /// The objects that may still hold what the errand's deletion took.
+    pub fn to_clean(&self, record: &DayRecord, folder: &[Listed]) -> Result<Vec<Listed>> {
+        let Errand::Clean(deletion) = self.errand else { return Ok(Vec::new()) };
+        let touched = all_objects(record, folder)?.into_iter().filter(|it| deletion.touches(it.holding()));
+        Ok(touched.take(MOST_CLEANED_AT_ONCE).collect())
+    }
+
+    fn needs_upkeep(&self, record: &DayRecord) -> bool {
         record.remedy.is_some()
             || self.needs_copy(record)
             || !record.is_whole()
             || !self.covers_unlisted(record)
     }
 
-    /// The next pass and its inputs. Objects in the `folder` that the record does not know are inputs too:
-    /// they are release one's, or were written by a function that died.
+    /// The next pass and its inputs.
     pub fn next_pass(&self, record: &DayRecord, folder: &[Listed]) -> Result<Option<(Purpose, Vec<Listed>)>> {
         if let Some(remedy) = record.remedy.filter(|remedy| !remedy.reads_objects()) {
             return Ok(Some((remedy, parse_all(record.day(), record.sealed_objects())?)));
         }
+        let to_clean = self.to_clean(record, folder)?;
         // A record must fit in an item, so more is retired only once that has been deleted.
-        if !self.may_need_pass(record) || (record.is_full() && !record.retired.is_empty()) {
+        let is_full = record.is_full() && !record.retired.is_empty();
+        if is_full || (to_clean.is_empty() && !self.needs_upkeep(record)) {
             return Ok(None);
         }
-        let mut objects = parse_all(record.day(), &record.objects)?;
-        objects.extend(folder.iter().filter(|listed| !record.knows(&listed.object().name())));
-        objects.sort();
+        let mut objects = all_objects(record, folder)?;
 
         // A day that writers opened cannot wait for the archiver to fall quiet, as its packs will expire.
         let is_settled = self.settles_at(record).is_none();
@@ -70,7 +94,8 @@ impl Situation<'_> {
                 objects.retain(|listed| step.contains(&listed.object()));
                 Ok(Some((Purpose::Compact, objects)))
             }
-            None => Ok(seals.then_some((Purpose::Seal, objects))),
+            None if seals => Ok(Some((Purpose::Seal, objects))),
+            None => Ok((!to_clean.is_empty()).then_some((Purpose::Compact, to_clean))),
         }
     }
 
@@ -79,4 +104,13 @@ impl Situation<'_> {
         let deletions = record.retired.iter().map(|(delete_at, _)| *delete_at);
         deletions.chain(self.settles_at(record)).chain(record.remedy.map(|_| self.now)).min()
     }
+}
+
+/// In order. Those in the `folder` that the record does not know count too: they are release one's, or were
+/// written by a function that died.
+fn all_objects(record: &DayRecord, folder: &[Listed]) -> Result<Vec<Listed>> {
+    let mut objects = parse_all(record.day(), &record.objects)?;
+    objects.extend(folder.iter().filter(|listed| !record.knows(&listed.object().name())));
+    objects.sort();
+    Ok(objects)
 }

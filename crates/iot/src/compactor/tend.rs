@@ -5,7 +5,7 @@ use evenkeel_table::Stored;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::plan::Situation;
+use super::plan::{Errand, Situation};
 use super::{Outcome, Visit, unless_changed};
 use crate::day::{DayItem, DayRecord, Pass, Tally, name_of, parse_all};
 use crate::tag::Tag;
@@ -13,13 +13,8 @@ use crate::unlisted::UnlistedDay;
 use crate::{Error, Iot, Result};
 
 impl Iot {
-    /// `copy_since` is set for a day that writers opened. It is done once it has a copy that began no earlier.
-    pub(super) async fn tend(
-        &self,
-        visit: &Visit<'_>,
-        date: Date,
-        copy_since: Option<Timestamp>,
-    ) -> Result<Outcome> {
+    /// It is done once the day has what the errand asks for.
+    pub(super) async fn tend(&self, visit: &Visit<'_>, date: Date, errand: Errand) -> Result<Outcome> {
         let _permit = visit.run.days.acquire().await;
         if tokio::time::Instant::now() >= visit.run.deadline {
             return Ok(visit.pause());
@@ -28,15 +23,19 @@ impl Iot {
         let next_due =
             [record.due_at, unlisted.as_ref().and_then(|day| day.compact_at)].into_iter().flatten().min();
         let is_leased = record.pass.as_ref().is_some_and(|pass| pass.leased_until > self.now());
-        if is_leased || (copy_since.is_none() && next_due.is_none_or(|due| due > self.now())) {
+        if is_leased || (errand == Errand::Upkeep && next_due.is_none_or(|due| due > self.now())) {
             return Ok(Outcome::Blocked);
+        }
+        // No object is written before one of the two items.
+        if matches!(errand, Errand::Clean(_)) && record.version == 0 && unlisted.is_none() {
+            return Ok(Outcome::Done);
         }
         let is_closed = visit.openings.term_of(date).is_none();
         let situation = Situation {
             settings: &self.settings,
             now: visit.began,
-            may_seal: self.settings.seal_after.is_some() && (is_closed || copy_since.is_some()),
-            copy_since,
+            may_seal: self.settings.seal_after.is_some() && (is_closed || matches!(errand, Errand::Copy(_))),
+            errand,
             marked_at: unlisted.as_ref().map(|day| day.marked_at),
         };
 
@@ -106,7 +105,10 @@ impl Iot {
                         Some(folder) => folder,
                         None => folder.insert(self.archive.list_folder(record.day()).await?),
                     };
-                    let Some((purpose, inputs)) = situation.next_pass(record, folder)? else { break };
+                    let Some((purpose, inputs)) = situation.next_pass(record, folder)? else {
+                        let is_clean = situation.to_clean(record, folder)?.is_empty();
+                        return Ok(if is_clean { Outcome::Done } else { Outcome::Blocked });
+                    };
                     if passes_made > 0 && visit.is_over() {
                         self.put_back(record).await?;
                         return Ok(visit.pause());

@@ -75,6 +75,8 @@ impl Iot {
         let unwanted = Vec::from_iter(unwanted.map(|(name, _)| name));
         let (checked, unchecked): (Vec<_>, Vec<_>) =
             folder.into_values().flatten().partition(|it| it.lineage.is_some());
+        let generations = checked.iter().map(|it| it.listed.holding().generation);
+        self.catch_up_generation(device, generations.max().unwrap_or(0)).await?;
         if !unchecked.is_empty() {
             self.mark_unlisted(id, day).await?;
         }

@@ -82,9 +82,9 @@ impl Rebuild<'_> {
             let page = iot.data.scan::<DataItem>(&PageRequest::new(ITEMS_PER_SCAN, cursor)).await?;
             for items in page.items.chunk_by(|a, b| a.device() == b.device()) {
                 let (id, registration) = items[0].device();
-                if self.device(&id, registration).await?.is_none() {
-                    continue;
-                }
+                let Some(device) = self.device(&id, registration).await? else { continue };
+                iot.catch_up_generation(&device, items.iter().map(DataItem::generation).max().unwrap_or(0))
+                    .await?;
                 iot.shards.register(id.as_str(), &Vec::from_iter(items.iter().map(DataItem::place))).await?;
                 let mut dates = Vec::from_iter(items.iter().map(|item| item.place().2));
                 dates.dedup();

@@ -1,16 +1,16 @@
 //! Sorts readings and rollups into the buckets of one page.
 
-use std::time::Duration;
-
-use evenkeel_series::{Figures, Reading, bucket_of};
+use evenkeel_series::{Calendar, Figures, Reading};
 use jiff::Timestamp;
 
 use crate::read::{PAGE_BYTES, json_cost};
 use crate::{Error, Result, Summary};
 
 /// Give it everything in order of time.
-pub(super) struct Buckets {
-    every: Duration,
+pub(super) struct Buckets<'a> {
+    calendar: &'a Calendar,
+    /// The bucket that was last asked for. Working one out in a zone costs more than adding to it.
+    latest: Option<(Timestamp, Option<Timestamp>)>,
     limit: usize,
     pub closed: Vec<Summary>,
     bytes: usize,
@@ -20,16 +20,21 @@ pub(super) struct Buckets {
     pub left_out: Option<Timestamp>,
 }
 
-impl Buckets {
-    pub fn new(every: Duration, limit: usize, open: Option<(Timestamp, Figures)>) -> Self {
-        Self { every, limit, closed: Vec::new(), bytes: 0, open, left_out: None }
+impl<'a> Buckets<'a> {
+    pub fn new(calendar: &'a Calendar, limit: usize, open: Option<(Timestamp, Figures)>) -> Self {
+        Self { calendar, latest: None, limit, closed: Vec::new(), bytes: 0, open, left_out: None }
+    }
+
+    fn bucket_of(&mut self, time: Timestamp) -> (Timestamp, Option<Timestamp>) {
+        self.latest.take_if(|(start, end)| time < *start || end.is_some_and(|end| end <= time));
+        *self.latest.get_or_insert_with(|| self.calendar.bucket_of(time))
     }
 
     pub fn add_readings(&mut self, mut readings: &[Reading]) -> Result<()> {
         let has_number =
             |reading: &Reading| reading.values().iter().any(|(_, value)| value.as_number().is_some());
         while let Some(first) = readings.iter().position(has_number).filter(|_| self.left_out.is_none()) {
-            let (time, (_, end)) = (readings[first].time(), bucket_of(readings[first].time(), self.every));
+            let (time, (_, end)) = (readings[first].time(), self.bucket_of(readings[first].time()));
             let (within, rest) =
                 readings.split_at(readings.partition_point(|it| end.is_none_or(|end| it.time() < end)));
             self.add(time, |figures| within[first..].iter().for_each(|reading| figures.add(reading)))?;
@@ -44,7 +49,7 @@ impl Buckets {
     }
 
     fn add(&mut self, time: Timestamp, add: impl FnOnce(&mut Figures)) -> Result<()> {
-        let (start, _) = bucket_of(time, self.every);
+        let (start, _) = self.bucket_of(time);
         if self.open.as_ref().is_some_and(|(open, _)| *open != start) {
             self.close()?;
         }
@@ -72,6 +77,6 @@ impl Buckets {
 
 fn too_wide(start: Timestamp) -> Error {
     Error::Invalid(format!(
-        "every: the bucket at {start} has more fields than fit in 4 MB; use a shorter one"
+        "every: the bucket at {start} has more fields than fit in 4 MB; use a shorter one, or name some fields"
     ))
 }

@@ -9,6 +9,7 @@ use evenkeel_table::{CursorScope, Entity, Error, Expiry, Id, PageRequest};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::deletion::GenerationRecord;
 use crate::settings::DAY;
 use crate::tag::Tag;
 use crate::{Device, Iot, Result};
@@ -20,13 +21,15 @@ const PIECE_BYTES: usize = 300_000;
 pub(super) struct Start {
     pub after: Option<Position>,
     pub open: Option<(Timestamp, Figures)>,
+    /// The device's generation when the open bucket's first readings were read.
+    pub generation: u32,
 }
 
 impl Start {
     pub fn at(time: Timestamp) -> Self {
         Self {
             after: time.checked_sub(SignedDuration::from_nanos(1)).ok().map(Position::last_at),
-            open: None,
+            ..Self::default()
         }
     }
 }
@@ -39,6 +42,9 @@ struct Cursor {
     open: Option<OldBucket>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carried: Option<(Timestamp, Option<Position>, Carried)>,
+    /// That of `carried`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    generation: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,6 +87,7 @@ impl Iot {
                 after: Start::at(time).after,
                 open: None,
                 carried: Some((time, start.after, carried)),
+                generation: Some(start.generation),
             })
         };
         let bytes = figures.to_bytes();
@@ -101,9 +108,15 @@ impl Iot {
         scope: &CursorScope,
         page: &PageRequest,
     ) -> Result<Start> {
-        let Cursor { after, open, carried } = scope.open(page)?.unwrap_or_default();
-        let afresh = open.map_or(Start { after, open: None }, |bucket| Start::at(bucket.time));
+        let Cursor { after, open, carried, generation } = scope.open(page)?.unwrap_or_default();
+        let afresh = open.map_or(Start { after, ..Start::default() }, |bucket| Start::at(bucket.time));
         let Some((time, after, carried)) = carried else { return Ok(afresh) };
+        // The figures may count readings that were deleted since.
+        let layout = self.shards.layout(device.id.as_str()).await?;
+        let current = GenerationRecord::of(device, &layout)?.generation;
+        if generation != Some(current) {
+            return Ok(afresh);
+        }
         let bytes = match carried {
             Carried::Inline(text) => URL_SAFE_NO_PAD.decode(text).map_err(|_| Error::InvalidCursor)?,
             Carried::Parked(id, count) => {
@@ -116,6 +129,7 @@ impl Iot {
         };
         Ok(Start {
             after,
+            generation: current,
             open: Some((time, Figures::from_bytes(&bytes).map_err(|_| Error::InvalidCursor)?)),
         })
     }

@@ -1,4 +1,4 @@
-//! The figures of each numeric field, in buckets aligned to the epoch.
+//! The figures of each numeric field, in the buckets of a calendar.
 //!
 //! A sealed day gives its totals or its quarter hours, wherever buckets are made of whole ones. All other
 //! days give their readings.
@@ -9,27 +9,27 @@ mod cursor;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evenkeel_series::{Aggregate, Figures, Position, Rollup, Window, bucket_of, day_ends};
-use evenkeel_table::{Page, PageRequest};
+use evenkeel_series::{
+    Aggregate, Calendar, Every, Fields, Figures, Position, Rollup, Window, bucket_of, day_ends,
+};
+use evenkeel_table::{Page, PageRequest, parse_duration};
 use futures::{StreamExt, TryStreamExt, stream};
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use self::buckets::Buckets;
 pub(crate) use self::cursor::Parked;
 use self::cursor::Start;
-use crate::read::{MAX_WEIGHT, Range};
+use crate::read::{MAX_WEIGHT, MOST_READINGS, MOST_STRETCHES, Range};
 use crate::settings::{DAY, later};
 use crate::stretch::{Ask, CONCURRENT_DAYS, Stretch};
 use crate::survey::{ArchivedDay, Survey};
 use crate::{Device, Error, Iot, Result};
 
-/// The work budget of one page.
-const MOST_STRETCHES: usize = 32;
 /// A page of short buckets may need few readings, so stretches start at this many, and grow.
 const FIRST_READINGS: usize = 10_000;
-const LONGEST_BUCKET: Duration = Duration::from_secs(366 * 86_400);
 
 /// One whole bucket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,37 @@ pub struct Summary {
     /// The bucket's start.
     pub time: Timestamp,
     pub fields: BTreeMap<String, Aggregate>,
+}
+
+/// Reads a bucket's length such as `15m`, `1d`, `1w`, `1mo` or `1y`.
+pub fn parse_calendar(every: &str, zone: Option<TimeZone>) -> Result<Calendar> {
+    let months = |span: Span| {
+        let only_months = Span::new().years(span.get_years()).months(span.get_months()).fieldwise();
+        let months = (i32::from(span.get_years()) * 12 + span.get_months()).try_into().ok()?;
+        (span == only_months).then_some(Every::Months(months))
+    };
+    let every = parse_duration(every).map_or_else(|_| every.parse().ok().and_then(months), whole_seconds);
+    calendar(every, zone)
+}
+
+fn whole_seconds(length: Duration) -> Option<Every> {
+    length.as_secs().try_into().ok().filter(|_| length.subsec_nanos() == 0).map(Every::Seconds)
+}
+
+fn calendar(every: Option<Every>, zone: Option<TimeZone>) -> Result<Calendar> {
+    every.and_then(|every| Calendar::new(every, zone)).ok_or_else(|| {
+        Error::Invalid(
+            "every: must be whole seconds from 1s to 366d, such as 5m or 1d, or from 1mo to 1y".into(),
+        )
+    })
+}
+
+/// What a summary is of.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    device: &'a Device,
+    calendar: &'a Calendar,
+    fields: &'a Fields,
 }
 
 /// Where a summary takes an archived day's figures from.
@@ -49,9 +80,12 @@ enum Grain {
 }
 
 impl Grain {
-    fn of(day: &ArchivedDay, every: Duration, ask: Ask) -> Self {
+    fn of(day: &ArchivedDay, calendar: &Calendar, ask: Ask) -> Self {
+        if !day.is_sealed || day.has_deleted {
+            return Self::Readings;
+        }
         let (first, last) = day_ends(day.day.date);
-        let is_one_bucket = bucket_of(first.time, every).1.is_none_or(|end| end > last.time);
+        let is_one_bucket = calendar.bucket_of(first.time).1.is_none_or(|end| end > last.time);
         // A page can have stopped among the readings of a day that was sealed since.
         let stopped_within = ask.after.filter(|after| (first..last).contains(after));
         let ends_a_quarter = |after: Position| {
@@ -59,11 +93,10 @@ impl Grain {
                 && bucket_of(after.time, Rollup::QUARTER).1
                     == Some(later(after.time, Duration::from_nanos(1)))
         };
-        if day.is_sealed && day.totals.is_some() && is_one_bucket && stopped_within.is_none() {
+        if day.totals.is_some() && is_one_bucket && stopped_within.is_none() {
             Self::Totals
-        } else if day.is_sealed
-            && day.objects.last().is_some_and(|listed| listed.has_rollup())
-            && (is_one_bucket || every.as_secs().is_multiple_of(Rollup::QUARTER.as_secs()))
+        } else if day.objects.last().is_some_and(|listed| listed.has_rollup())
+            && calendar.cuts_only_at(day.day.date, Rollup::QUARTER)
             && stopped_within.is_none_or(ends_a_quarter)
         {
             Self::Quarters
@@ -74,8 +107,7 @@ impl Grain {
 }
 
 impl Iot {
-    /// One page of buckets. The range is widened to whole buckets, so that none is partial, and a
-    /// bucket that outlasts the work budget or the deadline goes on in the next page.
+    /// As [`Iot::summary_of`], for all fields, and buckets of one length that count from the epoch.
     pub async fn summary(
         &self,
         device: &Device,
@@ -84,13 +116,29 @@ impl Iot {
         page: &PageRequest,
         deadline: Instant,
     ) -> Result<Page<Summary>> {
+        self.summary_of(device, range, &calendar(whole_seconds(every), None)?, &Fields::ALL, page, deadline)
+            .await
+    }
+
+    /// One page of buckets. The range is widened to whole buckets, so that none is partial, and a
+    /// bucket that outlasts the work budget or the deadline goes on in the next page.
+    pub async fn summary_of(
+        &self,
+        device: &Device,
+        range: Range,
+        calendar: &Calendar,
+        fields: &Fields,
+        page: &PageRequest,
+        deadline: Instant,
+    ) -> Result<Page<Summary>> {
         range.check()?;
-        if every.subsec_nanos() != 0 || !(Duration::from_secs(1)..=LONGEST_BUCKET).contains(&every) {
-            return Err(Error::Invalid("every: must be whole seconds, from 1s to 366d".into()));
-        }
-        let scope = range.scope(device, &format!("summary {}", every.as_secs()));
-        let (start, window) = (self.summary_start(device, &scope, page).await?, whole_buckets(range, every));
-        let read = || self.fill_buckets(device, window, every, start.clone(), page.limit.max(1), deadline);
+        let (scope, subject) = (
+            range.scope(device, &format!("summary {calendar}"), fields),
+            Subject { device, calendar, fields },
+        );
+        let (start, window) =
+            (self.summary_start(device, &scope, page).await?, whole_buckets(range, calendar));
+        let read = || self.fill_buckets(subject, window, start.clone(), page.limit.max(1), deadline);
         let (items, next) = self.with_fresh_lists(read).await?;
         match next {
             Some(start) => Ok(Page { items, next: Some(self.summary_cursor(device, &scope, start).await?) }),
@@ -101,14 +149,15 @@ impl Iot {
     /// A page's buckets, and where the next page starts.
     async fn fill_buckets(
         &self,
-        device: &Device,
+        subject: Subject<'_>,
         window: Window,
-        every: Duration,
         start: Start,
         limit: usize,
         deadline: Instant,
     ) -> Result<(Vec<Summary>, Option<Start>)> {
-        let mut buckets = Buckets::new(every, limit, start.open);
+        let mut generation = start.open.as_ref().map(|_| start.generation);
+        let (mut buckets, every) =
+            (Buckets::new(subject.calendar, limit, start.open), subject.calendar.usual_length());
         let mut ask = Ask { window, after: start.after, count: FIRST_READINGS, weight: MAX_WEIGHT };
         // Enough if no bucket is empty. Otherwise the next survey takes more.
         let mut days_wanted =
@@ -120,53 +169,58 @@ impl Iot {
                 None => {
                     let wanted = days_wanted;
                     days_wanted = days_wanted.saturating_mul(4);
-                    self.survey(device, ask.rest(), |days| wanted.saturating_sub(days.len())).await?
+                    self.survey(subject.device, ask.rest(), |days| wanted.saturating_sub(days.len())).await?
                 }
             };
-            let end = self.add_stretch(device, &survey, ask, every, &mut buckets).await?;
+            generation.get_or_insert(survey.generation);
+            let end = self.add_stretch(subject, &survey, ask, &mut buckets).await?;
             if end.is_none() {
                 buckets.close()?;
             }
             if end.is_none() || buckets.left_out.is_some() {
                 return Ok((buckets.closed, buckets.left_out.map(Start::at)));
             }
-            (ask.after, ask.count, known) = (end, (4 * ask.count).min(MAX_WEIGHT / 128), Some(survey));
+            (ask.after, ask.count, known) = (end, (4 * ask.count).min(MOST_READINGS), Some(survey));
             if Instant::now() >= deadline {
                 break;
             }
         }
-        Ok((buckets.closed, Some(Start { after: ask.after, open: buckets.open })))
+        Ok((
+            buckets.closed,
+            Some(Start { after: ask.after, open: buckets.open, generation: generation.unwrap_or(0) }),
+        ))
     }
 
     /// Adds the next stretch of readings, and the rollups that lie among them. Returns where it ended.
     async fn add_stretch(
         &self,
-        device: &Device,
+        Subject { device, calendar, fields }: Subject<'_>,
         survey: &Survey,
         ask: Ask,
-        every: Duration,
-        buckets: &mut Buckets,
+        buckets: &mut Buckets<'_>,
     ) -> Result<Option<Position>> {
         let ahead = survey.days.iter().filter(|day| ask.after < Some(day_ends(day.day.date).1));
         let (read, rolled): (Vec<_>, Vec<_>) =
-            ahead.partition(|day| Grain::of(day, every, ask) == Grain::Readings);
+            ahead.partition(|day| Grain::of(day, calendar, ask) == Grain::Readings);
         let Stretch { readings, end } = self.stretch(device, survey, &read, ask).await?;
+        let readings = Vec::from_iter(readings.into_iter().map(|reading| fields.narrow(reading)));
 
         let reached =
             rolled.into_iter().take_while(|day| end.is_none_or(|end| day_ends(day.day.date).0 <= end));
         let fetches =
-            Vec::from_iter(reached.map(|day| self.figures_of(device, day, Grain::of(day, every, ask))));
+            Vec::from_iter(reached.map(|day| self.figures_of(device, day, Grain::of(day, calendar, ask))));
         let (mut days, mut readings) = (stream::iter(fetches).buffered(CONCURRENT_DAYS), &readings[..]);
         while buckets.left_out.is_none()
             && let Some(figures) = days.try_next().await?
         {
-            for (time, figures) in
-                figures.iter().filter(|(time, _)| ask.rest().contains(Position::first_at(*time)))
+            for (time, mut figures) in
+                figures.into_iter().filter(|(time, _)| ask.rest().contains(Position::first_at(*time)))
             {
+                figures.narrow(fields);
                 let (before, rest) =
-                    readings.split_at(readings.partition_point(|reading| reading.time() < *time));
+                    readings.split_at(readings.partition_point(|reading| reading.time() < time));
                 buckets.add_readings(before)?;
-                buckets.add_figures(*time, figures)?;
+                buckets.add_figures(time, &figures)?;
                 readings = rest;
             }
         }
@@ -195,10 +249,10 @@ impl Iot {
     }
 }
 
-fn whole_buckets(range: Range, every: Duration) -> Window {
-    let bucket_end = |to: Timestamp| match bucket_of(to, every) {
+fn whole_buckets(range: Range, calendar: &Calendar) -> Window {
+    let bucket_end = |to: Timestamp| match calendar.bucket_of(to) {
         (start, _) if start == to => Some(to),
         (_, end) => end,
     };
-    Window::new(range.from.map(|from| bucket_of(from, every).0), range.to.and_then(bucket_end), false)
+    Window::new(range.from.map(|from| calendar.bucket_of(from).0), range.to.and_then(bucket_end), false)
 }

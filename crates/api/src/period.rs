@@ -1,0 +1,67 @@
+//! A request's range of time, and the zone whose calendar it follows.
+
+use evenkeel_iot::{Range, is_relative, parse_range_end, parse_zone};
+use evenkeel_table::{Error, Order, Page, PageRequest};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::Problem;
+use crate::params::Params;
+
+/// No cursor has this in it.
+const PIN: char = '.';
+
+/// What `from`, `to` and `timezone` say.
+///
+/// Where an end counts from `now`, each cursor ends in the first page's time, so all pages have one range.
+/// The cursor itself is tied to that range, which catches a change to the time.
+pub(crate) struct Period {
+    pub range: Range,
+    pub zone: Option<TimeZone>,
+    pinned: Option<Timestamp>,
+}
+
+impl Period {
+    pub fn of(params: &Params, now: Timestamp) -> Result<Self, Problem> {
+        // A plus sign that was not percent-encoded arrives as a space.
+        let with_plus = |text: &str| text.replace(' ', "+");
+        let zone = params.text("timezone")?.map(|name| parse_zone(&with_plus(name))).transpose();
+        let zone = zone.map_err(|cause| Problem::invalid("timezone", cause))?;
+
+        let (from, to) = (params.text("from")?, params.text("to")?);
+        let pinned = match ([from, to].into_iter().flatten().any(is_relative), params.text("cursor")?) {
+            (false, _) => None,
+            (true, None) => Some(now),
+            (true, Some(cursor)) => Some(pinned_in(cursor).ok_or(Error::InvalidCursor)?),
+        };
+        let end = |name, text: Option<&str>| {
+            let parse = |text: &str| {
+                parse_range_end(text, pinned.unwrap_or(now), zone.as_ref().unwrap_or(&TimeZone::UTC))
+            };
+            let time = text.map(|text| parse(text).or_else(|_| parse(&with_plus(text))));
+            time.transpose().map_err(|cause| Problem::invalid(name, cause))
+        };
+        let range = Range { from: end("from", from)?, to: end("to", to)?, order: Order::Ascending };
+        Ok(Self { range, zone, pinned })
+    }
+
+    /// Takes the time off the request's cursor.
+    pub fn unpin(&self, mut page: PageRequest) -> PageRequest {
+        if let Some(cursor) = page.cursor.as_mut().filter(|_| self.pinned.is_some()) {
+            cursor.truncate(cursor.find(PIN).unwrap_or(0));
+        }
+        page
+    }
+
+    /// Adds the time to the answer's cursor.
+    pub fn pin<T>(&self, mut page: Page<T>) -> Page<T> {
+        if let Some((cursor, now)) = page.next.as_mut().zip(self.pinned) {
+            *cursor = format!("{cursor}{PIN}{}", now.as_nanosecond());
+        }
+        page
+    }
+}
+
+fn pinned_in(cursor: &str) -> Option<Timestamp> {
+    Timestamp::from_nanosecond(cursor.split_once(PIN)?.1.parse::<i64>().ok()?.into()).ok()
+}

@@ -1,0 +1,137 @@
+//! Removes the bytes of a device's deleted readings from both tiers, a day at a time.
+//!
+//! It begins a grace period after the deletion, when no writer, archiver or pass that missed it is still running.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use evenkeel_series::{Class, Deletion, Deletions, day_ends, utc_day};
+use evenkeel_shard::Source;
+use evenkeel_table::{Expiry, Stored};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::Instant;
+
+use super::plan::Errand;
+use super::{Outcome, Visit};
+use crate::deletion::{GenerationRecord, Pending};
+use crate::item::Trim;
+use crate::partition::items_of;
+use crate::{DataItem, Iot, PackItem, Result};
+
+const CONCURRENT_SOURCES: usize = 2;
+const ITEMS_PER_READ: usize = 200;
+
+impl Iot {
+    pub(super) async fn clean_up(&self, visit: &Visit<'_>) -> Result<()> {
+        let record = GenerationRecord::of(&visit.device, &visit.layout)?;
+        let (mut left, mut failure) = (Vec::new(), None);
+        for &Pending(mut deletion, _) in record.pending.iter().filter(|it| it.1.has_passed(visit.began)) {
+            if !left.is_empty() && visit.is_over() {
+                visit.pause();
+                break;
+            }
+            // One that fails, such as on a damaged day, does not hold up the others.
+            let outcome = self.clean_range(visit, &mut deletion).await;
+            let is_paused = matches!(outcome, Ok(Outcome::Paused));
+            let retry_at = if is_paused { self.now() } else { self.after_grace(self.now()) };
+            left.push(Pending(deletion, Expiry::passed_at(retry_at)));
+            failure = failure.or(outcome.err());
+        }
+
+        let note = |stored: Option<GenerationRecord>| {
+            let mut stored = stored?;
+            for pending in &mut stored.pending {
+                let same = left.iter().find(|it| it.0.generation == pending.0.generation);
+                *pending = *same.filter(|it| it.0.from >= pending.0.from).unwrap_or(pending);
+            }
+            stored.schedule();
+            Some(stored)
+        };
+        if !left.is_empty() {
+            self.control.modify(record.primary_key(), note).await?;
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Moves the deletion's start past the days that are done, so readers and later runs pass over them.
+    async fn clean_range(&self, visit: &Visit<'_>, deletion: &mut Deletion) -> Result<Outcome> {
+        let (whole, last) = (*deletion, utc_day(deletion.to - SignedDuration::from_nanos(1)));
+        let (dates, looked_through) =
+            self.days_with_readings(visit, &(utc_day(whole.from)..=last), |_| true).await?;
+        let outcomes = visit.each_day(&dates, |date| self.clean_day(visit, date, whole)).await;
+
+        let untried = dates.iter().nth(outcomes.len()).copied();
+        let untried = untried.or(looked_through.tomorrow().ok().filter(|_| looked_through < last));
+        let unfinished = outcomes.into_iter().find(|(_, outcome)| !matches!(outcome, Ok(Outcome::Done)));
+        let Some((date, outcome)) = unfinished.or_else(|| untried.map(|date| (date, Ok(visit.pause()))))
+        else {
+            deletion.from = deletion.to;
+            return Ok(Outcome::Done);
+        };
+        deletion.from = deletion.from.max(day_ends(date).0.time);
+        outcome
+    }
+
+    /// DynamoDB goes first, so that sealing the day again does not read what is deleted.
+    async fn clean_day(&self, visit: &Visit<'_>, date: Date, deletion: Deletion) -> Result<Outcome> {
+        let (permit, has_changed) = (visit.run.days.acquire().await, AtomicBool::new(false));
+        let sources = visit.layout.sources_on(&(date..=date)).into_iter();
+        let trims =
+            Vec::from_iter(sources.map(|source| self.trim_source(visit, source, deletion, &has_changed)));
+        let finished: Vec<_> = stream::iter(trims).buffer_unordered(CONCURRENT_SOURCES).try_collect().await?;
+        if finished.contains(&false) {
+            return Ok(visit.pause());
+        }
+        drop(permit);
+        self.tend(visit, date, Errand::Clean(deletion)).await
+    }
+
+    /// Returns whether it reached the end. It keeps no place, so a visit goes on until it has changed something.
+    async fn trim_source(
+        &self,
+        visit: &Visit<'_>,
+        source: Source,
+        deletion: Deletion,
+        has_changed: &AtomicBool,
+    ) -> Result<bool> {
+        let earliest =
+            Class::from_number(source.class).map_or(Timestamp::MIN, |it| it.look_back(deletion.from));
+        let mut reader =
+            self.data.reader(items_of(&visit.device, &source).since(earliest).before(deletion.to));
+        let deletions = Deletions::from_iter([deletion]);
+        while !reader.is_done() {
+            if Instant::now() >= visit.run.deadline
+                || (visit.is_over() && has_changed.load(Ordering::Relaxed))
+            {
+                return Ok(false);
+            }
+            let mut emptied = Vec::new();
+            for item in reader.fetch(ITEMS_PER_READ).await?.into_iter().filter_map(|row| row.entity) {
+                let key = item.primary_key();
+                emptied.extend(self.trim(item, &deletions).await?.then_some(key));
+            }
+            has_changed.fetch_or(self.data.delete_all(emptied).await? > 0, Ordering::Relaxed);
+        }
+        Ok(true)
+    }
+
+    /// Writes a pack again without its deleted readings. Returns true if the item is to be deleted instead.
+    async fn trim(&self, mut item: DataItem, deletions: &Deletions) -> Result<bool> {
+        loop {
+            let (trimmed, unchanged) = match item.into_content()?.trim(deletions)? {
+                Trim::Nothing => return Ok(false),
+                Trim::All => return Ok(true),
+                Trim::Part(trimmed, unchanged) => (trimmed, unchanged),
+            };
+            match self.data.put(&*trimmed).when(unchanged).await {
+                // Another job has trimmed it, or TTL has taken it, and then the archiver does the same.
+                Err(error) if error.is_condition_failed() => match error.found::<PackItem>()? {
+                    Some(found) => item = DataItem::Pack(found),
+                    None => return Ok(false),
+                },
+                outcome => return Ok(outcome.map(|()| false)?),
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Deletes a range of a device's readings.
+//!
+//! A deletion is recorded twice. Its **pending** entry hides the range from readers until the job has removed
+//! the bytes. Its **history** item stays until the device is purged, and whoever writes an object applies it,
+//! because an old pack can arrive through the stream or a replay at any later time.
+
+use std::time::Duration;
+
+use evenkeel_series::{Deletion, Deletions, day_ends};
+use evenkeel_shard::{DUE, Layout, Policy, ShardTable, due_lane};
+use evenkeel_table::{Entity, Expiry, Id, Stored, Transaction};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use crate::instant::EARLIEST;
+use crate::settings::later;
+use crate::tag::Tag;
+use crate::{Device, Error, Iot, Result};
+
+/// Each takes about 130 bytes of an item that every reader and writer loads.
+const MOST_PENDING: usize = 500;
+/// Clocks run at slightly different speeds.
+const CACHE_MARGIN: Duration = Duration::from_millis(100);
+/// A writer that missed a deletion has met its deadline by then, even where the grace period is short.
+const WRITERS_END: Duration = Duration::from_secs(13);
+
+/// It lies beside the record of sources, so writers and readers get it in a read that they make anyway.
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = ShardTable, name = "generation", partition("device", device), sort("sources", "generation", registration))]
+#[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
+pub(crate) struct GenerationRecord {
+    pub device: Id,
+    pub registration: Tag,
+    /// What writers put in their packs' keys.
+    pub generation: u32,
+    pub pending: Vec<Pending>,
+    pub due_at: Option<Timestamp>,
+    #[entity(version)]
+    pub version: u64,
+}
+
+/// The part of a deletion whose bytes may still be stored, and when the job is to remove them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Pending(pub Deletion, pub Expiry);
+
+#[derive(Clone, Debug, Entity)]
+#[entity(table = ShardTable, name = "deleted", partition("device", device), sort("deleted", registration, generation))]
+struct HistoryItem {
+    device: Id,
+    registration: Tag,
+    generation: u32,
+    from: Timestamp,
+    to: Timestamp,
+    /// Only for people who look.
+    deleted_at: Timestamp,
+}
+
+/// What a new object of some day must leave out, and the generation that it then has.
+pub(crate) struct History {
+    pub deletions: Deletions,
+    pub generation: u32,
+}
+
+impl GenerationRecord {
+    fn first(device: &Device) -> Self {
+        let (device, registration) = (device.id.clone(), device.registration);
+        Self { device, registration, generation: 0, pending: Vec::new(), due_at: None, version: 0 }
+    }
+
+    pub fn of(device: &Device, layout: &Layout) -> Result<Self> {
+        let own = layout.neighbours::<Self>()?.into_iter().find(|it| it.registration == device.registration);
+        Ok(own.unwrap_or_else(|| Self::first(device)))
+    }
+
+    /// What readers must leave out.
+    pub fn deletions(&self) -> Deletions {
+        self.pending.iter().map(|pending| pending.0).collect()
+    }
+
+    /// Drops the entries that have nothing left, and is due when the first of the others is.
+    pub fn schedule(&mut self) {
+        self.pending.retain(|Pending(deletion, _)| deletion.from < deletion.to);
+        self.due_at = self.pending.iter().map(|pending| pending.1.timestamp()).min();
+    }
+
+    fn lane(&self) -> u8 {
+        due_lane(&self.device)
+    }
+}
+
+impl Iot {
+    /// Deletes the readings from `from`, inclusive, to `to`, exclusive. Once it returns, no read shows one that
+    /// was stored before the call, and whatever is sent stays. That takes two seconds.
+    pub async fn delete_readings(&self, device: &Device, from: Timestamp, to: Timestamp) -> Result<()> {
+        if from >= to {
+            return Err(Error::Invalid("from: must be earlier than to, which is exclusive".into()));
+        }
+        // The job waits for release one's functions to end, which counts from this.
+        self.old_release_ends_at().await?;
+        let next = |current: u32| Some(Deletion { generation: current + 1, from: from.max(EARLIEST), to });
+        self.begin_generation(device, next).await?;
+        // Until their caches lapse, other processes still write packs that this deletion applies to.
+        tokio::time::sleep(Policy::CACHE_LIFETIME + CACHE_MARGIN).await;
+        Ok(())
+    }
+
+    /// After a restore, stored readings can have a later generation than the device, and no deletion would reach them.
+    pub(crate) async fn catch_up_generation(&self, device: &Device, generation: u32) -> Result<()> {
+        let nothing = Deletion { generation, from: EARLIEST, to: EARLIEST };
+        match generation {
+            0 => Ok(()),
+            _ => self.begin_generation(device, |current| (current < generation).then_some(nothing)).await,
+        }
+    }
+
+    /// Records the deletion that `next` makes of the current generation.
+    async fn begin_generation(&self, device: &Device, next: impl Fn(u32) -> Option<Deletion>) -> Result<()> {
+        let (id, registration, mut backoff) = (&device.id, device.registration, self.control.backoff());
+        loop {
+            let stored = self.control.get(GenerationRecord::key(id, registration)).await?;
+            let mut record = stored.unwrap_or_else(|| GenerationRecord::first(device));
+            let Some(deletion @ Deletion { generation, from, to }) = next(record.generation) else {
+                return Ok(());
+            };
+            let now = self.now();
+            record.generation = generation;
+            record.pending.push(Pending(deletion, Expiry::at(self.after_grace(later(now, WRITERS_END)))));
+            record.schedule();
+            if record.pending.len() > MOST_PENDING {
+                return Err(Error::Busy(format!(
+                    "device: {MOST_PENDING} deletions are still being carried out; send this one again later"
+                )));
+            }
+            let item =
+                HistoryItem { device: id.clone(), registration, generation, from, to, deleted_at: now };
+            let saved = Transaction::new()
+                .with("record", self.control.save(&mut record))
+                .with("history", self.control.put(&item))
+                .await;
+            self.shards.forget(id.as_str());
+            match saved {
+                Err(error) if error.is_condition_failed() => {
+                    backoff.pause_or(evenkeel_table::Error::Contended).await?
+                }
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    pub(crate) async fn history(&self, device: &Device, date: Date) -> Result<History> {
+        let items = self.control.all(HistoryItem::query(&device.id).within(device.registration)).await?;
+        let (first, last) = day_ends(date);
+        let of_the_day = items.iter().filter(|item| item.from <= last.time && first.time < item.to);
+        Ok(History {
+            deletions: of_the_day
+                .map(|&HistoryItem { generation, from, to, .. }| Deletion { generation, from, to })
+                .collect(),
+            generation: items.last().map_or(0, |item| item.generation),
+        })
+    }
+
+    /// The record goes last, as it is what leads the job to a history that a slow request left behind.
+    pub(crate) async fn purge_deletions(&self, device: &Id, registration: Tag) -> Result<()> {
+        let items = self.control.all(HistoryItem::query(device).within(registration)).await?;
+        self.control.delete_all(Vec::from_iter(items.iter().map(Stored::primary_key))).await?;
+        Ok(self.control.delete(GenerationRecord::key(device, registration)).await?)
+    }
+}
