@@ -54,7 +54,23 @@ impl<'a> Cell<'a> {
     }
 }
 
-pub fn guard(text: &str) -> String {
+/// Text with any separator in it is quoted, so that no spreadsheet's choice of one starts a new cell.
+pub fn text_cell(text: &str) -> Vec<u8> {
+    let text = guard(text);
+    if text.contains([',', ';', '\t', '"', '\r', '\n']) {
+        format!("\"{}\"", text.replace('"', "\"\"")).into()
+    } else {
+        text.into()
+    }
+}
+
+pub fn row(first: &str, cells: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
+    let mut row = [first.into()].into_iter().chain(cells).collect::<Vec<_>>().join(&b',');
+    row.push(b'\n');
+    row
+}
+
+fn guard(text: &str) -> String {
     if needs_guard(text) { format!("'{text}") } else { text.into() }
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use evenkeel_table::{Backoff, Random};
+use evenkeel_table::{Backoff, Id, Random};
+use jiff::Timestamp;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Method, Url};
 use serde_json::Value;
@@ -65,6 +66,13 @@ impl Client {
             .pop_if_empty()
             .push("v1")
             .extend(segments);
+        Ok(url)
+    }
+
+    /// The address of a device's readings from `from` up to `to`.
+    pub fn range_url(&self, device: &Id, from: Timestamp, to: Timestamp) -> Result<Url> {
+        let mut url = self.url(&["devices", device.as_str(), "readings"])?;
+        url.query_pairs_mut().append_pair("from", &from.to_string()).append_pair("to", &to.to_string());
         Ok(url)
     }
 

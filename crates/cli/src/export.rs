@@ -5,11 +5,11 @@ use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
-use evenkeel_table::Id;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
-use crate::cells::guard;
+use crate::cells::{row, text_cell};
+use crate::choice::Choice;
 use crate::client::Target;
 
 /// Write data to standard output
@@ -20,18 +20,10 @@ pub enum Export {
 
 /// Write a device's readings from both tiers, in a form that imports back equal
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  evenkeel export readings --device boiler --from 2026-01-01T00:00:00Z > boiler.csv"
-)]
+#[command(after_help = "Example:\n  evenkeel export readings --device boiler --from 2026-01-01 > boiler.csv")]
 pub struct Readings {
-    #[arg(long)]
-    device: Id,
-    /// Inclusive: RFC 3339 or an epoch number
-    #[arg(long, value_name = "TIME")]
-    from: Option<String>,
-    /// Exclusive
-    #[arg(long, value_name = "TIME")]
-    to: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
     #[arg(long, default_value = "csv")]
     format: Format,
     /// The same as --format jsonl
@@ -79,29 +71,10 @@ impl Export {
     }
 }
 
-/// Text with any separator in it is quoted, so that no spreadsheet's choice of one starts a new cell.
-fn text_cell(text: &str) -> Vec<u8> {
-    let text = guard(text);
-    if text.contains([',', ';', '\t', '"', '\r', '\n']) {
-        format!("\"{}\"", text.replace('"', "\"\"")).into()
-    } else {
-        text.into()
-    }
-}
-
-fn row(first: &str, cells: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
-    let mut row = [first.into()].into_iter().chain(cells).collect::<Vec<_>>().join(&b',');
-    row.push(b'\n');
-    row
-}
-
 impl Readings {
     async fn each(&self, mut take: impl FnMut(&Value) -> Result<()>) -> Result<()> {
         let client = self.target.client()?;
-        let mut url = client.url(&["devices", self.device.as_str(), "readings"])?;
-        let bounds = [("from", &self.from), ("to", &self.to)];
-        url.query_pairs_mut()
-            .extend_pairs(bounds.into_iter().filter_map(|(name, time)| Some((name, time.as_ref()?))));
+        let url = self.choice.url(&client, "readings")?;
         let progress = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{spinner} {human_pos} readings")?);
         client.list(url, |reading| take(reading).inspect(|()| progress.inc(1))).await

@@ -7,6 +7,8 @@ use std::process::ExitCode;
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("{0}")]
+    BadUsage(String),
+    #[error("{0}")]
     BadFile(String),
     #[error("the API answered {status}: {detail}")]
     Refused { status: u16, detail: String },
@@ -32,6 +34,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     }
     eprintln!("error: {error:#}");
     ExitCode::from(match error.downcast_ref() {
+        Some(Failure::BadUsage(_)) => 2,
         Some(Failure::BadFile(_)) => 3,
         Some(Failure::Refused { .. }) => 4,
         Some(Failure::Unreachable(_)) => 5,

@@ -1,8 +1,10 @@
 //! The `evenkeel` command.
 
 mod cells;
+mod choice;
 mod client;
 mod console;
+mod delete;
 mod demo;
 mod dev;
 mod devices;
@@ -12,6 +14,7 @@ mod import;
 mod rebuild;
 mod repair;
 mod storage;
+mod summary;
 
 use std::process::ExitCode;
 
@@ -34,6 +37,9 @@ enum Command {
     Import(import::Import),
     #[command(subcommand)]
     Export(export::Export),
+    Summary(summary::Summary),
+    #[command(subcommand)]
+    Delete(delete::Delete),
     Devices(devices::Devices),
     Shards(devices::Shards),
     Replay(repair::Replay),
@@ -58,6 +64,8 @@ async fn main() -> ExitCode {
         Command::Dev(command) => command.run().await,
         Command::Import(command) => command.run().await,
         Command::Export(command) => command.run().await,
+        Command::Summary(command) => command.run().await,
+        Command::Delete(command) => command.run().await,
         Command::Devices(command) => command.run().await,
         Command::Shards(command) => command.run().await,
         Command::Replay(command) => command.run().await,

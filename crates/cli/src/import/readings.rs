@@ -4,9 +4,11 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use evenkeel_iot::Batch;
+use evenkeel_iot::{Batch, Reading};
 use evenkeel_table::{Clock, Id};
 use futures::{TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use reqwest::Method;
 use serde_json::json;
 
 use super::rows::{Line, Reader, Spelling};
@@ -25,7 +27,8 @@ const LINES_PER_CHUNK: usize = 128;
 #[derive(Args)]
 #[command(after_help = "Examples:
   evenkeel import readings boiler.csv --device boiler --owner ann
-  evenkeel import readings export.csv --device boiler --timezone Europe/Berlin --date-order dmy")]
+  evenkeel import readings export.csv --device boiler --timezone Europe/Berlin --date-order dmy
+  evenkeel import readings corrected.csv --device boiler --replace")]
 pub struct Readings {
     #[command(flatten)]
     pub(super) input: Input,
@@ -36,6 +39,9 @@ pub struct Readings {
     owner: Option<Id>,
     #[command(flatten)]
     pub(super) spelling: Spelling,
+    /// First delete all of the device's readings from the file's first time through its last
+    #[arg(long)]
+    replace: bool,
     /// Print the readings as JSON Lines, and send nothing
     #[arg(long)]
     dry_run: bool,
@@ -50,7 +56,7 @@ impl Readings {
     pub async fn run(self) -> Result<()> {
         let source = self.input.open()?;
         let reader = Reader::survey(&source, &self.spelling)?;
-        let (readings, empty) = check(&reader)?;
+        let Checked { readings, empty, times } = check(&reader)?;
         reader.notes().iter().for_each(|note| eprintln!("note: {note}"));
         if self.dry_run {
             return reader.lines()?.try_for_each(|line| {
@@ -60,6 +66,11 @@ impl Readings {
 
         let client = self.target.client()?;
         self.find_device(&client).await?;
+        if let Some((first, last)) = times.filter(|_| self.replace) {
+            let url = client.range_url(&self.device, first, last + SignedDuration::from_nanos(1))?;
+            client.send(Method::DELETE, url, String::new()).await?;
+            eprintln!("note: deleted the readings from {first} through {last}");
+        }
         let progress = progress(readings)?;
         let send = async |(count, body)| {
             client.post_readings(self.device.as_str(), body).await.map(|_| progress.inc(count))
@@ -92,8 +103,17 @@ impl Readings {
     }
 }
 
-/// Holds every line to the API's own rules. Returns how many have a reading, and how many have none.
-pub(super) fn check(reader: &Reader) -> Result<(u64, u64)> {
+#[derive(Default)]
+pub(super) struct Checked {
+    /// How many lines have a reading, and how many have none.
+    readings: u64,
+    empty: u64,
+    /// The earliest and the latest reading's.
+    times: Option<(Timestamp, Timestamp)>,
+}
+
+/// Holds every line to the API's own rules.
+pub(super) fn check(reader: &Reader) -> Result<Checked> {
     // Reading the lines and checking them take about as long, so each gets a thread.
     let (sender, chunks) = std::sync::mpsc::sync_channel(2);
     let mut lines = reader.lines()?;
@@ -108,18 +128,23 @@ pub(super) fn check(reader: &Reader) -> Result<(u64, u64)> {
     })
 }
 
-fn check_lines(lines: impl Iterator<Item = Result<Line>>) -> Result<(u64, u64)> {
-    let (now, mut readings, mut empty) = (Clock::system().now(), 0, 0);
+fn check_lines(lines: impl Iterator<Item = Result<Line>>) -> Result<Checked> {
+    let (now, mut checked) = (Clock::system().now(), Checked::default());
     for line in lines {
         let (number, Some(reading)) = line? else {
-            empty += 1;
+            checked.empty += 1;
             continue;
         };
         let parsed = Batch::parse([r#"{"readings":["#, &reading, "]}"].concat().as_bytes(), now, false);
-        parsed.map_err(|error| bad_line(number, error.to_string().trim_start_matches("readings[0].")))?;
-        readings += 1;
+        let batch =
+            parsed.map_err(|error| bad_line(number, error.to_string().trim_start_matches("readings[0].")))?;
+        for time in batch.accepted().iter().map(Reading::time) {
+            let (first, last) = checked.times.unwrap_or((time, time));
+            (checked.readings, checked.times) =
+                (checked.readings + 1, Some((first.min(time), last.max(time))));
+        }
     }
-    Ok((readings, empty))
+    Ok(checked)
 }
 
 /// Request bodies, each with its number of readings.

@@ -1,0 +1,93 @@
+//! `evenkeel delete`.
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, Subcommand};
+use evenkeel_iot::{parse_range_end, parse_zone};
+use evenkeel_table::{Clock, Id};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use reqwest::Method;
+use serde_json::json;
+
+use crate::client::Target;
+use crate::failure::Failure;
+
+/// Delete data for good
+#[derive(Subcommand)]
+pub enum Delete {
+    Readings(Readings),
+}
+
+/// Delete a device's readings of a range of time. It counts them, and asks first
+#[derive(Args)]
+#[command(after_help = "Examples:
+  evenkeel delete readings --device boiler --from 2026-01-01T09:00:00Z --to 2026-01-01T10:00:00Z
+  evenkeel delete readings --device boiler --from now-15m --to now --yes")]
+pub struct Readings {
+    #[arg(long)]
+    device: Id,
+    /// Inclusive: RFC 3339, an epoch number, a date, now, or a time such as now-24h
+    #[arg(long, value_name = "TIME")]
+    from: String,
+    /// Exclusive
+    #[arg(long, value_name = "TIME")]
+    to: String,
+    /// The zone whose midnight a date means, such as Europe/Berlin
+    #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = parse_zone)]
+    timezone: TimeZone,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Delete {
+    pub async fn run(self) -> Result<()> {
+        let Self::Readings(delete) = self;
+        let ((from, to), device) = (delete.range()?, &delete.device);
+        let client = delete.target.client()?;
+        let (url, mut count) = (client.range_url(device, from, to)?, 0_u64);
+        let counted = client.list(url.clone(), |_| {
+            count += 1;
+            Ok(())
+        });
+        counted.await.context("the readings could not be counted, so none was deleted")?;
+
+        let what = format!("{count} readings of {device} from {from} up to {to}");
+        if !delete.yes && !agrees(&format!("Delete {what}? It cannot be undone."))? {
+            bail!("nothing was deleted; answer y, or give --yes");
+        }
+        client.send(Method::DELETE, url, String::new()).await?;
+        match delete.json {
+            true => println!("{}", json!({"deleted": count, "from": from, "to": to})),
+            false => println!("Deleted {what}."),
+        }
+        Ok(())
+    }
+}
+
+impl Readings {
+    /// It is worked out once, so that `now` means the same in the question and in the deletion.
+    fn range(&self) -> Result<(Timestamp, Timestamp), Failure> {
+        let now = Clock::system().now();
+        let end = |flag, text| {
+            parse_range_end(text, now, &self.timezone)
+                .map_err(|cause| Failure::BadUsage(format!("{flag} {cause}")))
+        };
+        match (end("--from", &self.from)?, end("--to", &self.to)?) {
+            (from, to) if from < to => Ok((from, to)),
+            _ => Err(Failure::BadUsage("--from must be earlier than --to, which is exclusive".into())),
+        }
+    }
+}
+
+fn agrees(question: &str) -> Result<bool> {
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
