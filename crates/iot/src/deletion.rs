@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use evenkeel_series::{Deletion, Deletions, day_ends};
+use evenkeel_series::{Deletion, Deletions, Holding, day_ends};
 use evenkeel_shard::{DUE, Layout, Policy, ShardTable, due_lane};
 use evenkeel_table::{Entity, Expiry, Id, Stored, Transaction};
 use jiff::Timestamp;
@@ -105,15 +105,6 @@ impl Iot {
         Ok(())
     }
 
-    /// After a restore, stored readings can have a later generation than the device, and no deletion would reach them.
-    pub(crate) async fn catch_up_generation(&self, device: &Device, generation: u32) -> Result<()> {
-        let nothing = Deletion { generation, from: EARLIEST, to: EARLIEST };
-        match generation {
-            0 => Ok(()),
-            _ => self.begin_generation(device, |current| (current < generation).then_some(nothing)).await,
-        }
-    }
-
     /// Records the deletion that `next` makes of the current generation.
     async fn begin_generation(&self, device: &Device, next: impl Fn(u32) -> Option<Deletion>) -> Result<()> {
         let (id, registration, mut backoff) = (&device.id, device.registration, self.control.backoff());
@@ -149,15 +140,47 @@ impl Iot {
     }
 
     pub(crate) async fn history(&self, device: &Device, date: Date) -> Result<History> {
-        let items = self.control.all(HistoryItem::query(&device.id).within(device.registration)).await?;
-        let (first, last) = day_ends(date);
-        let of_the_day = items.iter().filter(|item| item.from <= last.time && first.time < item.to);
+        let (all, day) =
+            (self.all_deletions(device).await?, Holding { generation: 0, range: day_ends(date) });
+        let generation = all.last().map_or(0, |deletion| deletion.generation);
         Ok(History {
-            deletions: of_the_day
-                .map(|&HistoryItem { generation, from, to, .. }| Deletion { generation, from, to })
-                .collect(),
-            generation: items.last().map_or(0, |item| item.generation),
+            deletions: all.into_iter().filter(|deletion| deletion.touches(day)).collect(),
+            generation,
         })
+    }
+
+    async fn all_deletions(&self, device: &Device) -> Result<Vec<Deletion>> {
+        let items = self.control.all(HistoryItem::query(&device.id).within(device.registration)).await?;
+        Ok(items
+            .into_iter()
+            .map(|HistoryItem { generation, from, to, .. }| Deletion { generation, from, to })
+            .collect())
+    }
+
+    /// After a restore, the device's records and what is stored can be of different times. This makes each past
+    /// deletion that applies to these holdings pending again, and makes sure that future ones will apply to them.
+    /// Returns the device's generation.
+    pub(crate) async fn catch_up_with(&self, device: &Device, holdings: &[Holding]) -> Result<u32> {
+        let mut all = self.all_deletions(device).await?;
+        let known = all.last().map_or(0, |deletion| deletion.generation);
+        let generation = holdings.iter().map(|holding| holding.generation).fold(known, u32::max);
+        if generation > known {
+            let nothing = Deletion { generation, from: EARLIEST, to: EARLIEST };
+            self.begin_generation(device, |current| (current < generation).then_some(nothing)).await?;
+        }
+        all.retain(|deletion| holdings.iter().any(|holding| deletion.touches(*holding)));
+        let due_at = Expiry::at(self.after_grace(later(self.now(), WRITERS_END)));
+        let add = |stored: Option<GenerationRecord>| {
+            let mut record = stored?;
+            record.pending.retain(|it| all.iter().all(|deletion| deletion.generation != it.0.generation));
+            record.pending.extend(all.iter().map(|deletion| Pending(*deletion, due_at)));
+            record.schedule();
+            Some(record)
+        };
+        if !all.is_empty() {
+            self.control.modify(GenerationRecord::key(&device.id, device.registration), add).await?;
+        }
+        Ok(generation)
     }
 
     /// The record goes last, as it is what leads the job to a history that a slow request left behind.

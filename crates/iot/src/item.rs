@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use bytes::Bytes;
-use evenkeel_series::{Class, Deletions, Holding, Pack, Position, Reading, utc_day};
+use evenkeel_series::{Class, Deletions, Holding, Pack, Position, Reading, day_ends, utc_day};
 use evenkeel_shard::{Shard, Sharded, Source};
 use evenkeel_table::{Condition, Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query, Stored};
 use jiff::Timestamp;
@@ -74,14 +74,6 @@ impl Content {
         Holding { generation: self.item.generation(), range: self.range }
     }
 
-    /// The earliest position that its key allows. It is that of its range, unless it was trimmed.
-    pub fn key_position(&self) -> Position {
-        match &self.item {
-            DataItem::Pack(item) if item.trimmed.is_some() => Position::first_at(item.first),
-            _ => self.range.0,
-        }
-    }
-
     pub fn trim(self, deletions: &Deletions) -> Result<Trim, Error> {
         let holding = self.holding();
         let (DataItem::Pack(item), Some(pack), true) = (&self.item, &self.pack, deletions.touch(holding))
@@ -135,7 +127,7 @@ impl DataItem {
 
     pub(crate) fn into_content(self) -> Result<Content, Error> {
         let (range, pack) = match &self {
-            Self::Row(row) => ([Position { time: row.time, digest: row.digest.0 }; 2].into(), None),
+            Self::Row(_) => (self.bounds().range, None),
             Self::Pack(item) => self.open(item).map(|pack| (pack.range(), Some(pack)))?,
         };
         Ok(Content { item: self, pack, range })
@@ -162,7 +154,20 @@ impl DataItem {
         }
     }
 
-    pub(crate) fn generation(&self) -> u32 {
+    /// What its key alone allows it to hold. That is known also of a pack that is damaged.
+    pub(crate) fn bounds(&self) -> Holding {
+        let range = match self {
+            Self::Row(row) => [Position { time: row.time, digest: row.digest.0 }; 2].into(),
+            Self::Pack(pack) => match Class::from_number(pack.place.class) {
+                Some(Class::LONE) => [Position { time: pack.first, digest: pack.hash.0 }; 2].into(),
+                Some(class) => (Position::first_at(pack.first), class.furthest(pack.first)),
+                None => day_ends(utc_day(pack.first)),
+            },
+        };
+        Holding { generation: self.generation(), range }
+    }
+
+    fn generation(&self) -> u32 {
         if let Self::Pack(pack) = self { pack.generation.0 } else { 0 }
     }
 

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use evenkeel_series::{Class, Merge, Pace, Pack, Position, Selection, Turn, Window, day_ends, utc_day};
+use evenkeel_series::{
+    Class, Deletions, Holding, Merge, Pace, Pack, Position, Selection, Turn, Window, day_ends, utc_day,
+};
 use evenkeel_shard::Source;
 use evenkeel_table::{Error, KeyPart, Order, Query, Reader};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -88,20 +90,19 @@ impl Iot {
             }
             let fetch = |Turn { source: mut partition, wanted, .. }: Turn<Box<Partition>>| async move {
                 let limit = partition.limit(wanted, fellows, outlook);
-                partition.fetch(limit, window).await.map(|fetched| (partition, fetched))
+                partition.fetch(limit, window, &survey.deletions).await.map(|fetched| (partition, fetched))
             };
             let fetches: Vec<_> = turns.into_iter().map(fetch).collect();
             let replies: Vec<_> =
                 stream::iter(fetches).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
             let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
+            deleted_items += fetched.iter().flatten().filter(|it| it.is_none()).count();
             let is_wanted = |it: &Content| {
                 it.arrived_by() <= survey.arrived_by
                     && it.holding().generation <= survey.newest
                     && !sealed.contains(&utc_day(it.range.0.time))
             };
-            deleted_items +=
-                fetched.iter().flatten().filter(|it| survey.deletions.cover(it.holding())).count();
-            offer(fetched.into_iter().flatten().filter(is_wanted).collect(), merge.selection())?;
+            offer(fetched.into_iter().flatten().flatten().filter(is_wanted).collect(), merge.selection())?;
             for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
                 let (frontier, reached) = (partition.frontier, utc_day(partition.frontier.time));
                 if !sealed.contains(&reached) {
@@ -215,16 +216,24 @@ impl Partition {
         if self.fetches > patience { expected.max(self.items / 2).max(self.fetches) } else { expected }
     }
 
-    async fn fetch(&mut self, limit: usize, window: Window) -> Result<Vec<Content>> {
+    /// An item that is wholly deleted is `None`.
+    async fn fetch(
+        &mut self,
+        limit: usize,
+        window: Window,
+        deletions: &Deletions,
+    ) -> Result<Vec<Option<Content>>> {
         self.fetches += 1;
         let mut fetched = Vec::new();
         for item in self.reader.fetch(limit).await?.into_iter().filter_map(|row| row.entity) {
-            let content = item.into_content()?;
-            let first = content.key_position();
+            let bounds @ Holding { range: (first, _), .. } = item.bounds();
+            let content = (!deletions.cover(bounds)).then(|| item.into_content()).transpose()?;
+            let content = content.filter(|content| !deletions.cover(content.holding()));
             let seconds =
                 first.time.duration_since(*self.began.get_or_insert(first.time)).as_secs_f64().abs();
             self.pace.rate = if seconds > 0.0 { self.pace.readings as f64 / seconds } else { 0.0 };
-            (self.items, self.pace.readings) = (self.items + 1, self.pace.readings + content.count());
+            (self.items, self.pace.readings) =
+                (self.items + 1, self.pace.readings + content.as_ref().map_or(0, Content::count));
             self.frontier = self.class.frontier_after(first, window);
             fetched.push(content);
         }

@@ -118,6 +118,9 @@ impl Iot {
 
     /// Writes a pack again without its deleted readings. Returns true if the item is to be deleted instead.
     async fn trim(&self, mut item: DataItem, deletions: &Deletions) -> Result<bool> {
+        if deletions.cover(item.bounds()) {
+            return Ok(true);
+        }
         loop {
             let (trimmed, unchanged) = match item.into_content()?.trim(deletions)? {
                 Trim::Nothing => return Ok(false),

@@ -5,13 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_archive::{Day, Error as ArchiveError, Inspection, Lineage, Listed, Object};
 use evenkeel_table::Error::Contended;
 
-use crate::day::{DayRecord, name_of};
+use crate::day::{DayRecord, name_of, parse_all};
 use crate::tag::Tag;
 use crate::unlisted::UnlistedDay;
 use crate::{Device, Error, Iot, Result};
-
-/// The size and the count of a listed object that could not be read.
-const LOST: &str = " 0 0";
 
 /// A folder's objects by name: what each says of itself, or what is wrong with it.
 type Folder = BTreeMap<String, Result<Inspection, String>>;
@@ -51,13 +48,19 @@ impl Iot {
         let mut objects = self.archive.list_folder(day).await?;
         objects.retain(|listed| record.retired_names().all(|name| name != listed.object().name()));
         let names = BTreeSet::from_iter(objects.iter().map(|listed| listed.object().name()));
-        let doubts = record.objects.iter().any(|listed| listed.ends_with(LOST));
+        let doubts = parse_all(day, &record.objects)?.iter().any(|listed| listed.readings() == Some(0));
         let has_all = !doubts && record.objects.iter().all(|listed| names.contains(name_of(listed)));
-        if has_all && !accepts_loss && (is_unlisted || names.iter().all(|name| record.knows(name))) {
+        let is_right = has_all && !accepts_loss;
+        if is_right && names.iter().all(|name| record.knows(name)) {
             return Ok(None);
         }
 
         let mut folder = self.inspect_all(&objects, &names, accepts_loss).await?;
+        let holdings = Vec::from_iter(folder.values().flatten().map(|it| it.listed.holding()));
+        let generation = self.catch_up_with(device, &holdings).await?;
+        if is_right && is_unlisted {
+            return Ok(None);
+        }
         let replaced = BTreeSet::from_iter(merges(&folder).flat_map(|(_, lineage)| lineage.replaces.clone()));
         let lost = lost(&record, &folder, &replaced);
         // With its seal and count, the record can still be mended, so it is kept if it shows the loss already.
@@ -75,8 +78,6 @@ impl Iot {
         let unwanted = Vec::from_iter(unwanted.map(|(name, _)| name));
         let (checked, unchecked): (Vec<_>, Vec<_>) =
             folder.into_values().flatten().partition(|it| it.lineage.is_some());
-        let generations = checked.iter().map(|it| it.listed.holding().generation);
-        self.catch_up_generation(device, generations.max().unwrap_or(0)).await?;
         if !unchecked.is_empty() {
             self.mark_unlisted(id, day).await?;
         }
@@ -91,8 +92,9 @@ impl Iot {
             ..DayRecord::empty(id, day)
         };
         rebuilt.retire(&unwanted, self.after_grace(self.now()));
-        // What is lost stays listed, so that a read of it fails.
-        rebuilt.objects.extend(lost.keys().filter(|_| !accepts_loss).map(|name| format!("{name}{LOST}")));
+        // What is lost stays listed, with no readings, so that a read of it fails. No past deletion may excuse it.
+        let listed = |name| Listed::parse(day, &format!("{name} 0 0 g{generation}")).map(|it| it.to_string());
+        rebuilt.objects.extend(lost.keys().filter(|_| !accepts_loss).filter_map(listed));
         self.control.save(&mut rebuilt).await?;
         match lost.values().next().filter(|_| !accepts_loss) {
             Some(problem) => Err(ArchiveError::Corrupt(problem.clone()).into()),

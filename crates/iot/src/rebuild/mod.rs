@@ -83,8 +83,7 @@ impl Rebuild<'_> {
             for items in page.items.chunk_by(|a, b| a.device() == b.device()) {
                 let (id, registration) = items[0].device();
                 let Some(device) = self.device(&id, registration).await? else { continue };
-                iot.catch_up_generation(&device, items.iter().map(DataItem::generation).max().unwrap_or(0))
-                    .await?;
+                iot.catch_up_with(&device, &Vec::from_iter(items.iter().map(DataItem::bounds))).await?;
                 iot.shards.register(id.as_str(), &Vec::from_iter(items.iter().map(DataItem::place))).await?;
                 let mut dates = Vec::from_iter(items.iter().map(|item| item.place().2));
                 dates.dedup();

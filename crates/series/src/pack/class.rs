@@ -46,7 +46,12 @@ impl Class {
             return first;
         }
         // A pack that is still unread begins no later, but may reach as far as the class allows.
-        let furthest = first.time.checked_add(self.reach()).unwrap_or(Timestamp::MAX);
-        Position::last_at(furthest).min(day_ends(utc_day(first.time)).1)
+        self.furthest(first.time)
+    }
+
+    /// The latest position in a pack of this class that begins at `first`.
+    pub fn furthest(self, first: Timestamp) -> Position {
+        let furthest = first.checked_add(self.reach()).unwrap_or(Timestamp::MAX);
+        Position::last_at(furthest).min(day_ends(utc_day(first)).1)
     }
 }
