@@ -1,6 +1,6 @@
 //! `evenkeel delete`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use evenkeel_iot::{parse_range_end, parse_zone};
 use evenkeel_table::{Clock, Id};
@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::client::Target;
-use crate::failure::Failure;
+use crate::failure::{Failure, status_of};
 
 /// Delete data for good
 #[derive(Subcommand)]
@@ -55,9 +55,17 @@ impl Delete {
             count += 1;
             Ok(())
         });
-        counted.await.context("the readings could not be counted, so none was deleted")?;
+        let count = match counted.await {
+            // Deleting is one way to be rid of a damaged day.
+            Err(error) if status_of(&error) == Some(500) => {
+                eprintln!("note: the readings could not be counted: {error}");
+                None
+            }
+            counted => counted.map(|()| Some(count))?,
+        };
 
-        let what = format!("{count} readings of {device} from {from} up to {to}");
+        let how_many = count.map_or("all".into(), |count| count.to_string());
+        let what = format!("{how_many} readings of {device} from {from} up to {to}");
         if !delete.yes && !agrees(&format!("Delete {what}? It cannot be undone."))? {
             bail!("nothing was deleted; answer y, or give --yes");
         }

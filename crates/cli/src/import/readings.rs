@@ -58,6 +58,10 @@ impl Readings {
         let reader = Reader::survey(&source, &self.spelling)?;
         let Checked { readings, empty, times } = check(&reader)?;
         reader.notes().iter().for_each(|note| eprintln!("note: {note}"));
+        let replaced = times.filter(|_| self.replace);
+        if let Some((first, last)) = replaced {
+            eprintln!("note: --replace deletes all readings from {first} through {last}");
+        }
         if self.dry_run {
             return reader.lines()?.try_for_each(|line| {
                 Ok(line?.1.iter().try_for_each(|json| writeln!(std::io::stdout(), "{json}"))?)
@@ -66,10 +70,9 @@ impl Readings {
 
         let client = self.target.client()?;
         self.find_device(&client).await?;
-        if let Some((first, last)) = times.filter(|_| self.replace) {
+        if let Some((first, last)) = replaced {
             let url = client.range_url(&self.device, first, last + SignedDuration::from_nanos(1))?;
             client.send(Method::DELETE, url, String::new()).await?;
-            eprintln!("note: deleted the readings from {first} through {last}");
         }
         let progress = progress(readings)?;
         let send = async |(count, body)| {
