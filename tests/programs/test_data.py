@@ -113,6 +113,74 @@ def test_duckdb_and_summary_agree_with_the_source_files(api):
         assert [sum(counts), min(minima), max(maxima), sum(sums)] == expected
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kathmandu"])
+@pytest.mark.parametrize(("every", "unit"), [("1mo", "month"), ("1w", "week"), ("1d", "day")])
+@pytest.mark.parametrize("sensor", ["machine_temperature", "ambient_temperature"])
+def test_a_summary_by_a_local_calendar_equals_duckdbs(api, sensor, every, unit, zone):
+    local_start = f"date_trunc('{unit}', timezone('{zone}', timezone('UTC', timestamp)))"
+    figures = "count(*), min(value), max(value), avg(value), sum(value), arg_min(value, timestamp)"
+    query = (
+        f"SELECT {local_start} AS start, {figures} FROM '{data_file(sensor + '.csv')}' GROUP BY start ORDER BY start"
+    )
+    expected = [(start.isoformat(), pytest.approx(rest, rel=1e-12)) for start, *rest in duckdb.sql(query).fetchall()]
+
+    done = api.cli("summary", "--device", sensor, "--every", every, "--timezone", zone)
+    columns = ["count", "min", "max", "mean", "sum", "first"]
+    rows = csv.DictReader(done.stdout.splitlines())
+    assert [(row["time"][:19], [float(row[name]) for name in columns]) for row in rows] == expected
+
+
+def test_a_summary_is_a_table_or_csv_and_a_name_stays_text(api):
+    readings = [{"time": n, "values": {"=a,\x1b": n / 3, "kwh": 10 * n}} for n in (1, 2)]
+    api.call("PUT", "/v1/users/ann/devices/meter")
+    api.call("POST", "/v1/devices/meter/readings", {"readings": readings})
+    assert api.cli("summary", "--device", "meter", "--format", "table").stdout.splitlines() == [
+        "time                  field      count        min        max  mean  sum      first       last",
+        r"1970-01-01T00:00:00Z  =a,\u{1b}      2  0.3333333  0.6666667   0.5  1.0  0.3333333  0.6666667",
+        "1970-01-01T00:00:00Z  kwh            2         10         20  15.0   30         10         20",
+    ]
+    rows = list(csv.reader(api.cli("summary", "--device", "meter", "--timezone", "Asia/Tokyo").stdout.splitlines()))
+    assert rows[1][:4] == ["1970-01-01T09:00:00+09:00", "'=a,\x1b", "2", str(1 / 3)]
+    assert list(json.loads(api.cli("summary", "--device", "meter", "--field", "kwh", "--json").stdout)["fields"]) == [
+        "kwh"
+    ]
+    assert api.cli("summary", "--device", "meter", "--timezone", "Mars", status=4).stdout == ""
+
+
+def test_a_bad_stretch_is_deleted_or_replaced_and_leaves_the_parquet(tmp_path):
+    def hours(values):
+        return "time,v\n" + "".join(f"2020-01-01 {hour:02}:00,{value}\n" for hour, value in values)
+
+    def by_duckdb():
+        try:
+            query = f"SELECT value FROM '{tmp_path}/buckets/archive/readings/*/*/*.parquet' ORDER BY time"
+            return [value for [value] in duckdb.connect().sql(query).fetchall()]
+        except duckdb.IOException:
+            return None  # There is no file yet, or the compactor deleted one that was listed.
+
+    with dev(tmp_path, "--schedule-every", "1s") as api:
+
+        def cli(*words, **options):
+            return run(EVENKEEL, *words, "--device", "d", "--url", api.url, **options)
+
+        def exported():
+            return [int(row["v"]) for row in csv.DictReader(cli("export", "readings").stdout.splitlines())]
+
+        cli("import", "readings", "-", "--owner", "ann", input=hours(zip(range(8), range(8), strict=True)))
+        delete = ["delete", "readings", "--from", "2020-01-01", "--to", "2020-01-01T02:00:00Z"]
+        for answer in ["", "n\n"]:
+            assert "Delete 2 readings of d" in cli(*delete, input=answer, status=1).stderr
+        assert "--to" in cli(*delete[:-1], "soon", status=2).stderr
+        cli("import", "readings", "-", "--replace", input=hours([(3, 30), (25, 0)]), status=3)
+        assert exported() == list(range(8))
+
+        cli(*delete, input="y\n")
+        assert json.loads(cli(*delete, "--yes", "--json").stdout)["deleted"] == 0
+        cli("import", "readings", "-", "--replace", input=hours([(6, 60), (3, 3)]))
+        assert exported() == [2, 3, 60, 7]
+        eventually(lambda: by_duckdb() == [2, 3, 60, 7])
+
+
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
 def test_awkward_values_export_as_no_formula_and_import_back_equal(api, form):
     values = [

@@ -26,8 +26,11 @@ async fn status(
         _ if path.ends_with("/shards") => json!({"count": 2}),
         _ => json!({"readings": [reading(1, 1)]}),
     };
+    // A route that is newer than release one refuses a body that it does not take.
+    let deletes_a_range = method == "DELETE" && path.ends_with("/readings");
+    let (query, body) = if deletes_a_range { ("from=1&to=2", json!({})) } else { ("", body) };
     let mut event = json!({
-        "version": "2.0", "rawPath": path, "headers": {"authorization": authorization}, "body": body.to_string(),
+        "version": "2.0", "rawPath": path, "rawQueryString": query, "headers": {"authorization": authorization}, "body": body.to_string(),
         "requestContext": {"timeEpoch": 0, "http": {"method": method}},
     });
     if let Some(claims) = claims {

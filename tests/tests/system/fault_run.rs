@@ -31,6 +31,8 @@ const FAULT_RATE: f64 = 0.12;
 /// How often a writer dies after it has registered its packs, and before it has written them all.
 const DEATH_RATE: f64 = 0.08;
 const JOB_DEATH_RATE: f64 = 0.01;
+/// A deletion takes two seconds, so there are only a few in a run.
+const DELETE_RATE: f64 = 0.1;
 const STALE_RATE: f64 = 0.5;
 const SKEW_SECONDS: i64 = 20;
 const GRACE: Duration = Duration::from_secs(11 * 60);
@@ -48,6 +50,7 @@ struct Run {
     seed: u64,
     /// With sealing, no read may ever miss a reading. Without it, TTL's stream carries them all.
     seals: bool,
+    delete_rate: f64,
     world: World,
     /// How many seconds each instance's clock is off.
     skews: [Arc<AtomicI64>; 3],
@@ -80,6 +83,11 @@ impl Run {
         let mut run = Self {
             seed,
             seals,
+            delete_rate: match sabotage {
+                None => DELETE_RATE,
+                Some(Sabotage::ForgottenDeletions | Sabotage::UnchangedGeneration) => 2.0 * DELETE_RATE,
+                Some(_) => 0.0,
+            },
             world,
             skews,
             random,
@@ -111,14 +119,14 @@ impl Run {
         });
     }
 
-    /// One or two users, two writers of one device, a reader and one piece of background work, all at once.
+    /// One or two users, two writers of one device, a reader, maybe a deletion, and one piece of background work, all at once.
     async fn step(&mut self) {
         let Self { world, random, seed, seals, .. } = self;
         let skew = self.skews.choose(random).unwrap();
         skew.store(random.random_range(-SKEW_SECONDS..=SKEW_SECONDS), Ordering::Relaxed);
         let (work, users_race) = (random.random_range(0..10), random.random_bool(0.4));
-        let (series, [mut user, writer, rival, reader, mut replays]) =
-            (self.series.choose(random).unwrap(), [(); 5].map(|()| random.fork()));
+        let (series, [mut user, writer, rival, reader, mut replays, mut deleter]) =
+            (self.series.choose(random).unwrap(), [(); 6].map(|()| random.fork()));
         let users = async {
             if users_race {
                 self.dating.race(world, &mut user, *seed).await;
@@ -139,11 +147,17 @@ impl Run {
                 _ => drop(tokio::join!(world.stack.run(Job::Rebalancer), world.stack.run(Job::Digest))),
             }
         };
+        let deletion = async {
+            if deleter.random_bool(self.delete_rate) {
+                series.delete(world, deleter).await;
+            }
+        };
         let (erased, ..) = tokio::join!(
             users,
             series.write(world, writer),
             series.write(world, rival),
             series.check(world, reader, work < 3 && !*seals, *seed),
+            deletion,
             background
         );
         self.likes.extend(world.items("LikeTable").await);
@@ -276,6 +290,10 @@ enum Sabotage {
     UnlockedSources,
     /// A writer does not open a day again once it has been sealed.
     UnopenedDays,
+    /// The archiver does not apply past deletions.
+    ForgottenDeletions,
+    /// Packs that are sent after a deletion have the keys of those before it.
+    UnchangedGeneration,
 }
 
 impl Layer for Sabotage {
@@ -299,6 +317,16 @@ impl Layer for Sabotage {
                         && request["Item"]["version"]["N"] != "1" =>
                 {
                     reply(200, "{}")
+                }
+                (Self::ForgottenDeletions, "archiver", Some("Query")) => reply(200, r#"{"Items": []}"#),
+                (Self::UnchangedGeneration, "api", Some("Query")) => {
+                    let (status, mut answer) = next.exchange(call).await?;
+                    for item in answer.get_mut("Items").and_then(Value::as_array_mut).into_iter().flatten() {
+                        if item["type"]["S"] == "generation" {
+                            item["generation"]["N"] = "0".into();
+                        }
+                    }
+                    reply(status, answer)
                 }
                 (Self::UncheckedMatches, "matcher", Some("TransactWriteItems")) => {
                     request["TransactItems"].as_array_mut().unwrap().retain(|step| step.get("Put").is_some());
@@ -326,6 +354,8 @@ async fn the_checker_catches_a_broken_invariant() {
         (Sabotage::UnopenedDays, "lost"),
         (Sabotage::UncheckedMatches, "matches"),
         (Sabotage::UnlockedSources, "lost"),
+        (Sabotage::ForgottenDeletions, "came back"),
+        (Sabotage::UnchangedGeneration, "lost"),
     ];
     futures::future::join_all(cases.map(|case| Box::pin(catch(case)))).await;
 }

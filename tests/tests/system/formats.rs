@@ -11,6 +11,8 @@ use expect_test::expect_file;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::deletion::delete;
+
 const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/golden");
 const TABLES: [&str; 5] = ["CatalogTable", "DataTable", "LikeTable", "MatchTable", "ShardTable"];
 
@@ -19,19 +21,46 @@ pub async fn at_a_fixed_time() -> World {
     World::with(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await
 }
 
-#[tokio::test]
-async fn a_sealed_day_matches_the_snapshot() {
+/// A device in a world that seals, and the epoch second that its clock shows.
+async fn with_a_stopped_clock() -> (World, Arc<AtomicI64>) {
     let second = Arc::new(AtomicI64::new(1_767_225_600));
     let now = second.clone();
     let clock = Clock::from_fn(move || Timestamp::from_second(now.load(Ordering::Relaxed)).unwrap());
     let world = World::sealing(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await;
     world.register("d").await;
+    (world, second)
+}
+
+#[tokio::test]
+async fn a_sealed_day_matches_the_snapshot() {
+    let (world, second) = with_a_stopped_clock().await;
     world.store("d", (0..200).map(|n| reading(n * 10, n))).await;
     second.fetch_add(7_200, Ordering::Relaxed);
     world.run(Job::Compactor).await;
     let items = world.items("ShardTable").await.into_iter().filter(|item| item["type"]["S"] == "list");
     expect_file![format!("{GOLDEN}/sealed.txt")]
         .assert_eq(&items.map(|item| format!("{item}\n")).collect::<String>());
+}
+
+#[tokio::test]
+async fn a_deletion_matches_the_snapshot() {
+    let (world, second) = with_a_stopped_clock().await;
+    world.store("d", (0..4).map(|n| reading(n, n))).await;
+    second.fetch_add(7_200, Ordering::Relaxed);
+    world.run(Job::Compactor).await;
+    delete(&world, 0, 2).await;
+    world.store("d", [reading(1_767_232_800, 1)]).await;
+    let mut lines = String::new();
+    for (when, types) in
+        [("pending", &["generation", "deleted"][..]), ("done", &["generation", "list", "pack"])]
+    {
+        let items = [world.items("ShardTable").await, world.items("DataTable").await].concat().into_iter();
+        let items = items.filter(|item| types.iter().any(|name| item["type"]["S"] == *name));
+        lines.extend(items.map(|item| format!("{when} {item}\n")));
+        second.fetch_add(7_200, Ordering::Relaxed);
+        world.run(Job::Compactor).await;
+    }
+    expect_file![format!("{GOLDEN}/deleted.txt")].assert_eq(&lines);
 }
 
 pub fn archived() -> Value {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::damage::{assert_refused, flip_a_bit, name};
 use crate::sealing::{assert_sealed, seal, with_tiny_objects};
 
-async fn restore(world: &World, backup: &[Value]) {
+pub async fn restore(world: &World, backup: &[Value]) {
     for item in world.items("ShardTable").await {
         world.delete_item("ShardTable", &item).await;
     }

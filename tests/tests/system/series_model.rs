@@ -1,7 +1,8 @@
 //! One device's readings as its client knows them, to hold the system's answers against.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use evenkeel_tests::{World, reading};
 use jiff::Timestamp;
@@ -17,17 +18,80 @@ const LONG_AGO: i64 = 1_600_000_000_000;
 /// Epoch milliseconds, and the value.
 type Point = (i64, i64);
 
+/// When a request began and ended, as numbers that count up. One that is still running ends at `u64::MAX`.
+#[derive(Clone, Copy)]
+struct Request {
+    began: u64,
+    ended: u64,
+    succeeded: bool,
+}
+
 pub struct Series {
     pub device: &'static str,
-    sent: RefCell<BTreeSet<Point>>,
-    acknowledged: RefCell<BTreeSet<Point>>,
+    ticks: Cell<u64>,
+    requests: RefCell<Vec<Request>>,
+    /// Each with the numbers of the requests that sent it.
+    sent: RefCell<BTreeMap<Point, Vec<usize>>>,
+    /// Ranges of milliseconds, each with the number of its request.
+    deleted: RefCell<Vec<(Range<i64>, usize)>>,
 }
 
 impl Series {
     pub async fn register(world: &World, device: &'static str) -> Self {
         let answer = world.insist("PUT", &format!("/v1/users/ann/devices/{device}"), "").await;
         assert!(matches!(answer.status, 200 | 201), "{answer:?}");
-        Self { device, sent: RefCell::default(), acknowledged: RefCell::default() }
+        let (ticks, requests, sent, deleted) = Default::default();
+        Self { device, ticks, requests, sent, deleted }
+    }
+
+    fn tick(&self) -> u64 {
+        self.ticks.replace(self.ticks.get() + 1)
+    }
+
+    fn begin(&self) -> usize {
+        let mut requests = self.requests.borrow_mut();
+        requests.push(Request { began: self.tick(), ended: u64::MAX, succeeded: false });
+        requests.len() - 1
+    }
+
+    fn end(&self, number: usize, succeeded: bool) {
+        let request = &mut self.requests.borrow_mut()[number];
+        (request.ended, request.succeeded) = (self.tick(), succeeded);
+    }
+
+    /// The requests that sent a point, each with those that deleted its time.
+    fn history_of(&self, point: &Point) -> (Vec<Request>, Vec<Request>) {
+        let (requests, sent, deleted) = (self.requests.borrow(), self.sent.borrow(), self.deleted.borrow());
+        let deletes = deleted.iter().filter(|(range, _)| range.contains(&point.0)).map(|it| requests[it.1]);
+        (sent.get(point).into_iter().flatten().map(|number| requests[*number]).collect(), deletes.collect())
+    }
+
+    /// It was acknowledged before the read began, in a request that began after every deletion's answer.
+    fn must_show(&self, point: &Point, read_began: u64) -> bool {
+        let (writes, deletes) = self.history_of(point);
+        let is_safe = |write: &Request| deletes.iter().all(|delete| delete.ended < write.began);
+        writes.iter().any(|write| write.succeeded && write.ended < read_began && is_safe(write))
+    }
+
+    /// Each request that sent it was over before a deletion began, and that was answered before the read began.
+    fn must_be_gone(&self, point: &Point, read_began: u64) -> bool {
+        let (writes, deletes) = self.history_of(point);
+        let answered = deletes.iter().filter(|delete| delete.succeeded && delete.ended < read_began);
+        answered.into_iter().any(|delete| writes.iter().all(|write| write.ended < delete.began))
+    }
+
+    /// Deletes from one reading that was sent up to another, or to just after it.
+    pub async fn delete(&self, world: &World, mut random: StdRng) {
+        let mut times = self.sent.borrow().keys().map(|point| point.0).sample(&mut random, 2);
+        times.sort_unstable();
+        let [from, to] = times[..] else { return };
+        let (to, number) = ((to + random.random_range(0..2)).max(from + 1), self.begin());
+        self.deleted.borrow_mut().push((from..to, number));
+        world
+            .insist("DELETE", &format!("/v1/devices/{}/readings?from={from}&to={to}", self.device), "")
+            .await
+            .is(202);
+        self.end(number, true);
     }
 
     /// Sends new readings and a run of earlier ones, cut anywhere, after sometimes changing the shard count.
@@ -39,28 +103,27 @@ impl Series {
         let start = if random.random() { LONG_AGO } else { world.now().as_millisecond() - 3 * DAY_MILLIS };
         let (skipped, resent) =
             (random.random_range(0..=self.sent.borrow().len()), random.random_range(0..6));
-        let mut points: Vec<_> = self.sent.borrow().iter().skip(skipped).take(resent).copied().collect();
+        let mut points: Vec<_> = self.sent.borrow().keys().skip(skipped).take(resent).copied().collect();
         // Writers start from the same few instants, so their packs overlap, in several classes.
         let start = start / DAY_MILLIS * DAY_MILLIS - 10;
         let step = *[0, 1, 1_000, DAY_MILLIS / 8].choose(&mut random).unwrap();
         for _ in 0..random.random_range(1..12) {
             points.push((start + random.random_range(0..24) * step, random.random_range(0..1_000)));
         }
-        self.sent.borrow_mut().extend(&points);
+        let number = self.begin();
+        points.iter().for_each(|point| self.sent.borrow_mut().entry(*point).or_default().push(number));
         let body =
             json!({"readings": Value::from_iter(points.iter().map(|(time, value)| reading(time, value)))});
         let answer =
             world.insist("POST", &format!("/v1/devices/{}/readings", self.device), &body.to_string()).await;
         // A writer that died promised nothing, and may have stored some.
-        if answer.status != 500 {
-            answer.is(200);
-            self.acknowledged.borrow_mut().extend(points);
-        }
+        assert!(matches!(answer.status, 200 | 500), "{answer:?}");
+        self.end(number, answer.status == 200);
     }
 
     /// Reads a random range. While readings are `moving` through the stream, expired ones may be missed.
     pub async fn check(&self, world: &World, mut random: StdRng, moving: bool, seed: u64) {
-        let some_time = self.sent.borrow().iter().choose(&mut random).map(|(time, _)| *time);
+        let some_time = self.sent.borrow().keys().choose(&mut random).map(|(time, _)| *time);
         let from = some_time.filter(|_| random.random_bool(0.3));
         self.check_from(world, from, random.random(), random.random_range(10..80), moving, seed).await;
     }
@@ -88,9 +151,7 @@ impl Series {
         seed: u64,
     ) {
         let expired_until = if moving { world.now().as_millisecond() - 89 * DAY_MILLIS } else { 0 };
-        let start = from.unwrap_or(0);
-        let promised: BTreeSet<_> =
-            self.acknowledged.borrow().range((start.max(expired_until), 0)..).copied().collect();
+        let (start, began) = (from.unwrap_or(0), self.tick());
         let (order, from) =
             (if descending { "desc" } else { "asc" }, from.map(|from| from.to_string()).unwrap_or_default());
         let path = format!("/v1/devices/{}/readings?limit={limit}&order={order}&from={from}", self.device);
@@ -107,9 +168,14 @@ impl Series {
         let distinct = BTreeSet::from_iter(found.iter().copied());
         assert!(found.is_sorted_by_key(|(time, _)| time), "seed {seed}: out of order in {path}");
         assert_eq!(distinct.len(), found.len(), "seed {seed}: a reading is doubled in {path}");
-        let lost: Vec<_> = promised.difference(&distinct).collect();
+        let sent = self.sent.borrow();
+        let promised =
+            sent.range((start.max(expired_until), 0)..).map(|it| it.0).filter(|it| self.must_show(it, began));
+        let lost: Vec<_> = promised.filter(|point| !distinct.contains(point)).collect();
         assert!(lost.is_empty(), "seed {seed}: lost {lost:?} in {path}");
-        let is_ours = |point: &Point| point.0 >= start && self.sent.borrow().contains(point);
+        let is_ours = |point: &Point| point.0 >= start && sent.contains_key(point);
         assert!(found.iter().all(is_ours), "seed {seed}: a foreign reading in {path}");
+        let back: Vec<_> = found.iter().filter(|point| self.must_be_gone(point, began)).collect();
+        assert!(back.is_empty(), "seed {seed}: deleted {back:?} came back in {path}");
     }
 }

@@ -3,7 +3,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_iot::{Batch, Range, Reading, Value as Measured};
 use evenkeel_table::PageRequest;
 use evenkeel_tests::{DAY, World, reading};
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -55,7 +56,7 @@ async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
     );
     assert_eq!(world.all("/v1/devices/d/summary?from=5&to=11&every=60m").await, expected[1..2]);
     assert_eq!(world.all("/v1/devices/d/summary?from=0&every=1d").await[0]["fields"]["v"]["count"], 5);
-    for every in ["0s", "-1h", "1.5s", "1mo", "400d", "soon"] {
+    for every in ["0s", "-1h", "1.5s", "13mo", "2y", "1mo1d", "-1mo", "400d", "soon"] {
         world.get(&format!("/v1/devices/d/summary?every={every}")).await.refuses(400, "every");
     }
 }
@@ -70,10 +71,32 @@ async fn a_small_value_between_two_large_ones_counts() {
     }
 }
 
-fn plain_summary(points: &BTreeSet<(i64, i64)>, every: i64, from: i64, to: i64) -> Vec<Value> {
+/// The start of a second's bucket, in the plainest way. In a zone, `every` is one of [`IN_A_ZONE`].
+fn plain_start(second: i64, every: &str, zone: Option<&TimeZone>) -> i64 {
+    let Some(zone) = zone else {
+        let length: i64 = every.trim_end_matches('s').parse().unwrap();
+        return second.div_euclid(length) * length;
+    };
+    let local = Timestamp::from_second(second).unwrap().to_zoned_datetime(zone.clone());
+    let first = match every {
+        "1h" => return second - i64::from(local.minute()) * 60 - i64::from(local.second()),
+        "1d" => local.date(),
+        "1w" => local.date() - local.weekday().to_monday_zero_offset().days(),
+        "1mo" => local.date().first_of_month(),
+        _ => local.date().first_of_year(),
+    };
+    first.to_zoned_datetime(zone.clone()).unwrap().timestamp().as_second()
+}
+
+fn plain_summary(
+    points: &BTreeSet<(i64, i64)>,
+    start_of: impl Fn(i64) -> i64,
+    from: i64,
+    to: i64,
+) -> Vec<Value> {
     let mut buckets = BTreeMap::<i64, Vec<i64>>::new();
     for (second, value) in points {
-        buckets.entry(second.div_euclid(every) * every).or_default().push(*value);
+        buckets.entry(start_of(*second)).or_default().push(*value);
     }
     let bucket = |(start, all): (i64, Vec<i64>)| {
         let (count, sum) = (all.len(), all.iter().sum::<i64>());
@@ -82,35 +105,57 @@ fn plain_summary(points: &BTreeSet<(i64, i64)>, every: i64, from: i64, to: i64) 
             "sum": sum, "first": all[0], "last": all[count - 1],
         }}})
     };
-    buckets.into_iter().filter(|(start, _)| start + every > from && *start < to).map(bucket).collect()
+    buckets.into_iter().filter(|(start, _)| (start_of(from)..to).contains(start)).map(bucket).collect()
 }
+
+const FROM_THE_EPOCH: [&str; 7] = ["420s", "900s", "3600s", "18000s", "86400s", "100000s", "259200s"];
+const IN_A_ZONE: [&str; 5] = ["1h", "1d", "1w", "1mo", "1y"];
+/// Monrovia was 44 and a half minutes behind in 1970, so no rollup fits its days.
+const ZONES: [&str; 6] = [
+    "Europe/Berlin",
+    "America/St_Johns",
+    "Asia/Kathmandu",
+    "Australia/Adelaide",
+    "America/Santiago",
+    "Africa/Monrovia",
+];
+/// Days since the epoch. After 1970 begins, clocks change in the north and the south, in spring and in autumn.
+const FIRST_DAYS: [i64; 3] = [-4, 20_175, 20_386];
 
 #[tokio::test]
 async fn rollups_and_readings_give_the_same_answer_as_a_plain_computation() {
     let (world, mut random, mut points) = (sealing_device().await, StdRng::seed_from_u64(1), BTreeSet::new());
-    for round in 0..8 {
+    for round in 0..12 {
+        let first_day = FIRST_DAYS[round / 4];
         // Some days are large enough for quarter hours, some are not, and a late batch opens one again.
-        for _ in 0..2 {
-            let (day, count) = (random.random_range(-4..8), *[3, 250].choose(&mut random).unwrap());
+        for _ in 0..3 {
+            let (day, count) =
+                (first_day + random.random_range(0..10), *[3, 250].choose(&mut random).unwrap());
             let seconds = (0..count)
                 .map(|_| day * 86_400 + random.random_range(0..288) * 300 + random.random_range(-1..=0));
-            let batch = Vec::from_iter(seconds.map(|second: i64| (second, second * 7 % 101)));
+            let mut batch = Vec::from_iter(seconds.map(|second: i64| (second, second * 7 % 101)));
+            batch.extend(points.iter().skip(random.random_range(0..=points.len())).take(5));
             world.store("d", batch.iter().map(|(second, value)| reading(second, value))).await;
             points.extend(batch);
         }
         if round % 3 != 2 {
             seal(&world).await;
         }
-        for every in [420, 900, 3_600, 5 * 3_600, 86_400, 100_000, 3 * 86_400] {
-            let from = random.random_range(-5 * 86_400..3 * 86_400);
-            let (to, limit) =
-                (from + random.random_range(1..10 * 86_400), 1 + random.random_range(0..4) * 90_000 / every);
-            let limit = if every < 86_400 { limit.max(30) } else { limit };
-            let pages = world
-                .pages(&format!("/v1/devices/d/summary?every={every}s&from={from}&to={to}&limit={limit}"))
-                .await;
-            assert_eq!(pages.concat(), plain_summary(&points, every, from, to), "{every} {from} {to}");
-            assert!(pages[..pages.len() - 1].iter().all(|page| page.len() as i64 == limit));
+        let zoned =
+            [IN_A_ZONE; 2].concat().into_iter().map(|every| (every, ZONES.choose(&mut random).copied()));
+        for (every, name) in Vec::from_iter(zoned.chain(FROM_THE_EPOCH.map(|every| (every, None)))) {
+            let from = first_day * 86_400 + random.random_range(-86_400..5 * 86_400);
+            let is_short = ["420s", "900s", "3600s", "1h"].contains(&every);
+            let limit = if is_short { random.random_range(30..200) } else { random.random_range(1..6) };
+            let (to, zone) =
+                (from + random.random_range(1..12 * 86_400), name.map(|it| TimeZone::get(it).unwrap()));
+            let query =
+                format!("every={every}&timezone={}&from={from}&to={to}&limit={limit}", name.unwrap_or(""));
+            let pages = world.pages(&format!("/v1/devices/d/summary?{query}")).await;
+            let expected =
+                plain_summary(&points, |second| plain_start(second, every, zone.as_ref()), from, to);
+            assert_eq!(pages.concat(), expected, "{query}");
+            assert!(pages[..pages.len() - 1].iter().all(|page| page.len() == limit));
         }
     }
 }
@@ -121,7 +166,7 @@ async fn sealed_days_are_summarised_without_reading_their_readings() {
     world.store("d", (0..5_000).map(|n| reading(n * 50, n))).await;
     seal(&world).await;
     let bytes = world.objects("archive")[0].metadata().unwrap().len() as usize;
-    for (every, gets) in [("1d", 0), ("365d", 0), ("15m", 3), ("7h", 3)] {
+    for (every, gets) in [("1d", 0), ("1y", 0), ("15m", 3), ("7h", 3), ("1d&timezone=Asia/Kolkata", 3)] {
         world.tap.take();
         let buckets =
             world.all(&format!("/v1/devices/d/summary?from=0&to=259200&every={every}&limit=1000")).await;
