@@ -131,7 +131,7 @@ pub async fn ten_years() {
 
     for (what, path, items) in [
         ("summarised by day", "summary?every=1d&limit=1000", DAYS),
-        ("summarised by 365 days", "summary?every=365d", 11),
+        ("summarised by year", "summary?every=1y", 11),
         ("paged", "readings?limit=1000", DAYS),
     ] {
         let seconds = async |rig: &Rig| {

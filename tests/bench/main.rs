@@ -1,6 +1,7 @@
 //! The benchmarks of `docs/performance.md`, each beside its baseline. `scripts/bench` builds and runs them.
 
 mod capacity;
+mod corrections;
 mod gate;
 mod growth;
 mod handlers;
@@ -19,7 +20,7 @@ use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 18] = [
+const BENCHMARKS: [(&str, Benchmark); 20] = [
     ("peers", || Box::pin(peers::beside_time_series_databases())),
     ("ingest", || Box::pin(ingest::beside_a_bare_loop())),
     ("handlers", || Box::pin(handlers::beside_node())),
@@ -32,6 +33,8 @@ const BENCHMARKS: [(&str, Benchmark); 18] = [
     ("growth", || Box::pin(growth::at_ten_times_the_size())),
     ("summary", || Box::pin(history::summaries_beside_time_series_databases())),
     ("years", || Box::pin(history::ten_years())),
+    ("calendar", || Box::pin(corrections::local_days())),
+    ("deletions", || Box::pin(corrections::deletions())),
     ("compactor", || Box::pin(sealing::memory())),
     ("sealing", || Box::pin(sealing::pace())),
     ("sensor", || Box::pin(sealing::cost())),
