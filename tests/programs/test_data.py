@@ -153,7 +153,7 @@ def test_a_bad_stretch_is_deleted_or_replaced_and_leaves_the_parquet(tmp_path):
 
     def by_duckdb():
         try:
-            query = f"SELECT value FROM '{tmp_path}/buckets/archive/readings/*/*/*.parquet' ORDER BY time"
+            query = f"SELECT numbers['v'] FROM '{tmp_path}/buckets/archive/readings/*/*/*.parquet' ORDER BY time"
             return [value for [value] in duckdb.connect().sql(query).fetchall()]
         except duckdb.IOException:
             return None  # There is no file yet, or the compactor deleted one that was listed.
