@@ -98,9 +98,7 @@ impl Iot {
             let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
             deleted_items += fetched.iter().flatten().filter(|it| it.is_none()).count();
             let is_wanted = |it: &Content| {
-                it.arrived_by() <= survey.arrived_by
-                    && it.holding().generation <= survey.newest
-                    && !sealed.contains(&utc_day(it.range.0.time))
+                it.arrived_by() <= survey.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
             };
             offer(fetched.into_iter().flatten().flatten().filter(is_wanted).collect(), merge.selection())?;
             for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {

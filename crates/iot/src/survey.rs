@@ -30,8 +30,6 @@ pub(crate) struct Survey {
     pub layout: Option<Arc<Layout>>,
     /// Items of DynamoDB that may have arrived later than this are left out.
     pub arrived_by: Timestamp,
-    /// So are those of a later generation than this.
-    pub newest: u32,
     /// The device's generation, and the deletions up to it that still have something to hide.
     pub generation: u32,
     pub deletions: Deletions,
@@ -150,7 +148,6 @@ impl Iot {
         Ok(Survey {
             layout: Some(layout),
             arrived_by: Timestamp::MAX,
-            newest: u32::MAX,
             generation: record.generation,
             deletions,
             days,

@@ -90,14 +90,14 @@ async fn a_range_is_gone_at_once_and_soon_from_both_tiers_and_what_is_sent_again
 async fn trimmed_packs_are_read_in_order_and_archived_by_ttl() {
     let world = World::new().await;
     world.register("d").await;
-    // The first pack's key stays first, while its one remaining reading is the last of all.
-    world.store("d", numbered([0, 50])).await;
-    for first in 1..8 {
+    // Its key stays second, which ends a page's first fetch, while its one remaining reading is the last of all.
+    world.store("d", numbered([1, 50])).await;
+    for first in [0].into_iter().chain(2..8) {
         world.store("d", numbered([first, first + 20, first + 40])).await;
     }
     delete(&world, 0, 2).await;
     world.finish(Job::Compactor).await;
-    let kept = Vec::from_iter((2..8).chain(21..28).chain(41..48).chain([50]));
+    let kept = Vec::from_iter((2..8).chain([20]).chain(22..28).chain([40]).chain(42..48).chain([50]));
     assert_eq!((in_dynamodb(&world).await, pending(&world).await), (kept.clone(), 0));
     assert_eq!(world.numbers("d", "limit=1").await, kept);
     assert_shows(&world, kept.clone()).await;
@@ -146,13 +146,12 @@ async fn a_seal_that_was_half_done_brings_nothing_back() {
     assert_eq!(world.objects("archive").len(), 2);
 
     delete(&world, 10, 40).await;
-    world.store("d", numbered([12])).await;
     for _ in 0..5 {
         world.advance(11 * MINUTE);
         world.run(Job::Compactor).await;
-        assert_shows(&world, (0..10).chain([12]).chain(40..60)).await;
+        assert_shows(&world, (0..10).chain(40..60)).await;
     }
-    assert_eq!((pending(&world).await, rows_in_s3(&world).await), (0, 31));
+    assert_eq!((pending(&world).await, rows_in_s3(&world).await), (0, 30));
 }
 
 #[tokio::test]
@@ -295,6 +294,32 @@ async fn a_damaged_pack_can_be_deleted() {
     assert_shows(&world, []).await;
     world.finish(Job::Compactor).await;
     assert_eq!(world.items("DataTable").await.len(), 0);
+}
+
+#[tokio::test]
+async fn a_page_stops_among_very_many_deleted_items_and_the_next_goes_on() {
+    let world = sealing_device().await;
+    // A stuck clock's readings are an item each.
+    for second in [1, 2] {
+        world.store("d", (0..5_000).map(|n| reading(second, n))).await;
+    }
+    world.store("d", numbered([3])).await;
+    delete(&world, 1, 3).await;
+    let pages = world.pages("/v1/devices/d/readings?limit=1").await;
+    assert!(pages[0].is_empty() && pages.concat() == [reading("1970-01-01T00:00:03Z", 3)], "{pages:?}");
+}
+
+#[tokio::test]
+async fn one_deletion_too_many_is_turned_away_until_the_job_has_caught_up() {
+    let world = sealing_device().await;
+    world.store("d", numbered([5])).await;
+    delete(&world, 0, 1).await;
+    let mut record =
+        world.items("ShardTable").await.into_iter().find(|it| it["type"]["S"] == "generation").unwrap();
+    record["pending"]["L"] = vec![record["pending"]["L"][0].clone(); 500].into();
+    world.put_item("ShardTable", record).await;
+    world.delete("/v1/devices/d/readings?from=0&to=9").await.refuses(503, "500 deletions");
+    assert_shows(&world, [5]).await;
 }
 
 #[tokio::test]

@@ -89,21 +89,12 @@ impl Iot {
             record.copies.last().filter(|_| pass.purpose == Purpose::Mend).map(|(began, _)| *began);
         let arrived_by =
             sealed_at.and_then(|began| began.checked_sub(self.settings.grace).ok()).unwrap_or(Timestamp::MAX);
-        // It is read after the pass was recorded, so the clean-up of any later deletion finds the pass. A pack
-        // of a later generation is left for the next copy, as that deletion would take it out of these objects.
+        // It is read after the pass was recorded, so the clean-up of any later deletion finds the pass. That deletion
+        // may take a newer pack's readings out of these objects, but their day is still open, so they are copied again.
         let History { deletions, generation } = self.history(device, day.date).await?;
         let (days, sealed, lineage) =
             (Vec::new(), [].into(), || Lineage::new(self.random_number(), generation));
-        let survey = Survey {
-            layout,
-            arrived_by,
-            newest: generation,
-            generation,
-            deletions,
-            days,
-            sealed,
-            horizon: None,
-        };
+        let survey = Survey { layout, arrived_by, generation, deletions, days, sealed, horizon: None };
         let midnight = day.date.tomorrow().ok().map(|next| day_ends(next).0.time);
         let window = Window::new(Some(day_ends(day.date).0.time), midnight, false);
         let (inputs, mut after) =
