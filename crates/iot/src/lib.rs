@@ -10,6 +10,7 @@ mod archiver;
 mod batch;
 mod compactor;
 mod day;
+mod day_items;
 mod decimal;
 mod deletion;
 mod device;

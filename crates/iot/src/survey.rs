@@ -12,11 +12,11 @@ use bytes::Bytes;
 use evenkeel_archive::{Day, Listed};
 use evenkeel_series::{Deletions, Position, Window, day_ends};
 use evenkeel_shard::Layout;
-use evenkeel_table::Order;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::day::{DayItem, parse_all};
+use crate::day_items::DayItems;
 use crate::deletion::GenerationRecord;
 use crate::openings::Openings;
 use crate::{Device, Iot, Result};
@@ -117,21 +117,15 @@ impl Iot {
         let layout = self.shards.layout(device.id.as_str()).await?;
         let openings = Openings::of(&device.id, &layout)?;
         let record = GenerationRecord::of(device, &layout)?;
-        let (deletions, (first, last)) = (record.deletions(), window.days().into_inner());
-        let order = if window.is_descending() { Order::Descending } else { Order::Ascending };
-        let mut reader = self.control.reader(DayItem::between(device, first, last).order(order));
+        let (deletions, mut reader) = (record.deletions(), DayItems::new(&self.control, device, window));
 
-        let (mut days, mut items, mut budget) = (Vec::new(), Vec::<DayItem>::new(), MOST_DAYS);
+        let (mut days, mut budget) = (Vec::new(), MOST_DAYS);
         while !reader.is_done() {
             let wanted = more_days(&days).min(budget);
             if wanted == 0 {
                 break;
             }
-            // A day can have two items, so only the item after them shows that it is complete.
-            items.extend(reader.fetch(wanted + 1).await?.into_iter().filter_map(|row| row.entity));
-            let unfinished = items.last().map(DayItem::date).filter(|_| !reader.is_done());
-            let finished = Vec::from_iter(items.extract_if(.., |item| Some(item.date()) != unfinished));
-            for items in finished.chunk_by(|a, b| a.date() == b.date()) {
+            for items in reader.fetch(wanted).await?.chunk_by(|a, b| a.date() == b.date()) {
                 let day = ArchivedDay::of(device, items, &openings, &deletions, self.settings.grace)?;
                 budget = budget.saturating_sub(if day.unlisted.is_some() { UNLISTED_COST } else { 1 });
                 days.push(day);

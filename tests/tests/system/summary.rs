@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_iot::{Batch, Range, Reading, Value as Measured};
 use evenkeel_table::PageRequest;
 use evenkeel_tests::{DAY, World, reading};
+use futures::{StreamExt, stream};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use rand::rngs::StdRng;
@@ -176,6 +177,29 @@ async fn sealed_days_are_summarised_without_reading_their_readings() {
         assert_eq!((calls.len(), count(&calls, "GetObject", "")), (gets, gets), "{every}");
         assert!(calls.iter().all(|call| call.amount < bytes / 2), "{calls:?} of {bytes}");
     }
+}
+
+#[tokio::test]
+async fn many_days_are_read_side_by_side_and_each_once() {
+    // Runs of days with gaps between them. The first reading's record stands in for each of the others.
+    let (world, days) = (sealing_device().await, Vec::from_iter((0..2_400).filter(|day| day % 700 < 450)));
+    world.store("d", [reading(0, 1)]).await;
+    seal(&world).await;
+    let record =
+        world.items("ShardTable").await.into_iter().find(|item| item["type"]["S"] == "list").unwrap();
+    let date = |day: &i64| (jiff::civil::date(1970, 1, 1) + day.days()).to_string();
+    let copy = |day| serde_json::from_str(&record.to_string().replace("1970-01-01", &date(day))).unwrap();
+    stream::iter(&days).for_each_concurrent(8, |day| world.put_item("ShardTable", copy(day))).await;
+
+    for (query, first, end) in [("", 0, 2_400), ("&from=1970-01-11&to=1975-06-24", 10, 2_000)] {
+        let times = world.column(&format!("/v1/devices/d/summary?every=1d&limit=1000{query}"), "time").await;
+        let expected =
+            days.iter().filter(|day| (first..end).contains(*day)).map(|day| date(day) + "T00:00:00Z");
+        assert_eq!(times, Vec::from_iter(expected));
+    }
+    // Backwards, a read passes over all the days that are deleted.
+    crate::deletion::delete(&world, 86_400, 2_400 * 86_400).await;
+    assert_eq!(world.numbers("d", "order=desc").await, [1]);
 }
 
 /// Stores more than one stretch of readings, so that a page whose time is up ends inside the bucket.

@@ -118,7 +118,13 @@ impl Iot {
         match work {
             Work::OpenDays(_) => self.seal_open_days(&visit).await,
             Work::Record(DayRecord { date, .. }) | Work::Unlisted(UnlistedDay { date, .. }) => {
-                self.tend(&visit, date, Errand::Upkeep).await.map(drop)
+                // While this holds the day, the visit for its opening cannot seal it.
+                let due_at = visit.openings.term_of(date).map(|term| term.due_at(self.settings.grace));
+                let is_ripe =
+                    self.settings.seal_after.is_some() && self.settings.ripe_at(date) <= visit.began;
+                let errand =
+                    due_at.filter(|due| is_ripe && *due <= visit.began).map_or(Errand::Upkeep, Errand::Copy);
+                self.tend(&visit, date, errand).await.map(drop)
             }
             Work::Deletions(_) => self.clean_up(&visit).await,
         }
