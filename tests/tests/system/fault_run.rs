@@ -318,15 +318,15 @@ impl Layer for Sabotage {
                 {
                     reply(200, "{}")
                 }
-                (Self::ForgottenDeletions, "archiver", Some("Query")) => reply(200, r#"{"Items": []}"#),
+                (Self::ForgottenDeletions, "archiver", Some("Query")) => {
+                    with_changed_items(call, next, "deleted", |item| {
+                        item["to"]["S"] = "0001-01-01T00:00:00Z".into()
+                    })
+                    .await
+                }
                 (Self::UnchangedGeneration, "api", Some("Query")) => {
-                    let (status, mut answer) = next.exchange(call).await?;
-                    for item in answer.get_mut("Items").and_then(Value::as_array_mut).into_iter().flatten() {
-                        if item["type"]["S"] == "generation" {
-                            item["generation"]["N"] = "0".into();
-                        }
-                    }
-                    reply(status, answer)
+                    with_changed_items(call, next, "generation", |item| item["generation"]["N"] = "0".into())
+                        .await
                 }
                 (Self::UncheckedMatches, "matcher", Some("TransactWriteItems")) => {
                     request["TransactItems"].as_array_mut().unwrap().retain(|step| step.get("Put").is_some());
@@ -336,6 +336,14 @@ impl Layer for Sabotage {
             }
         })
     }
+}
+
+/// A query's answer, with a change to each item of one type.
+async fn with_changed_items(call: Call, next: Next, type_name: &str, change: fn(&mut Value)) -> Reply {
+    let (status, mut answer) = next.exchange(call).await?;
+    let items = answer.get_mut("Items").and_then(Value::as_array_mut).into_iter().flatten();
+    items.filter(|item| item["type"]["S"] == type_name).for_each(change);
+    reply(status, answer)
 }
 
 #[tokio::test]
