@@ -110,7 +110,7 @@ async fn trimmed_packs_are_read_in_order_and_archived_by_ttl() {
 async fn a_late_ttl_record_brings_nothing_back_and_takes_nothing_that_was_sent_since() {
     // While release one may run, objects are not listed, so only their footers have their generation.
     for upgrade_wait in ["0s", "1h"] {
-        let world = World::with(|options| _ = options.set("UPGRADE_WAIT", upgrade_wait)).await;
+        let world = World::with(|options| options.set("UPGRADE_WAIT", upgrade_wait)).await;
         world.register("d").await;
         world.store("d", numbered(0..10)).await;
         let old = world.items("DataTable").await;

@@ -58,7 +58,7 @@ impl Situation<'_> {
     }
 
     /// The objects that may still hold what the errand's deletion took.
-    pub fn to_clean(&self, record: &DayRecord, folder: &[Listed]) -> Result<Vec<Listed>> {
+    pub fn unclean(&self, record: &DayRecord, folder: &[Listed]) -> Result<Vec<Listed>> {
         let Errand::Clean(deletion) = self.errand else { return Ok(Vec::new()) };
         let touched = all_objects(record, folder)?.into_iter().filter(|it| deletion.touches(it.holding()));
         Ok(touched.take(MOST_CLEANED_AT_ONCE).collect())
@@ -76,10 +76,10 @@ impl Situation<'_> {
         if let Some(remedy) = record.remedy.filter(|remedy| !remedy.reads_objects()) {
             return Ok(Some((remedy, parse_all(record.day(), record.sealed_objects())?)));
         }
-        let to_clean = self.to_clean(record, folder)?;
+        let unclean = self.unclean(record, folder)?;
         // A record must fit in an item, so more is retired only once that has been deleted.
         let is_full = record.is_full() && !record.retired.is_empty();
-        if is_full || (to_clean.is_empty() && !self.needs_upkeep(record)) {
+        if is_full || (unclean.is_empty() && !self.needs_upkeep(record)) {
             return Ok(None);
         }
         let mut objects = all_objects(record, folder)?;
@@ -95,7 +95,7 @@ impl Situation<'_> {
                 Ok(Some((Purpose::Compact, objects)))
             }
             None if seals => Ok(Some((Purpose::Seal, objects))),
-            None => Ok((!to_clean.is_empty()).then_some((Purpose::Compact, to_clean))),
+            None => Ok((!unclean.is_empty()).then_some((Purpose::Compact, unclean))),
         }
     }
 

@@ -106,7 +106,7 @@ impl Iot {
                         None => folder.insert(self.archive.list_folder(record.day()).await?),
                     };
                     let Some((purpose, inputs)) = situation.next_pass(record, folder)? else {
-                        let is_clean = situation.to_clean(record, folder)?.is_empty();
+                        let is_clean = situation.unclean(record, folder)?.is_empty();
                         return Ok(if is_clean { Outcome::Done } else { Outcome::Blocked });
                     };
                     if passes_made > 0 && visit.is_over() {
