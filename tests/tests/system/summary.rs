@@ -131,9 +131,9 @@ async fn rollups_and_readings_give_the_same_answer_as_a_plain_computation() {
         // Some days are large enough for quarter hours, some are not, and a late batch opens one again.
         for _ in 0..3 {
             let (day, count) =
-                (first_day + random.random_range(0..10), *[3, 250].choose(&mut random).unwrap());
+                (first_day + random.random_range(0..10), *[3, 650].choose(&mut random).unwrap());
             let seconds = (0..count)
-                .map(|_| day * 86_400 + random.random_range(0..288) * 300 + random.random_range(-1..=0));
+                .map(|_| day * 86_400 + random.random_range(0..864) * 100 + random.random_range(-1..=0));
             let mut batch = Vec::from_iter(seconds.map(|second: i64| (second, second * 7 % 101)));
             batch.extend(points.iter().skip(random.random_range(0..=points.len())).take(5));
             world.store("d", batch.iter().map(|(second, value)| reading(second, value))).await;

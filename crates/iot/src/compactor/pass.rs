@@ -24,6 +24,8 @@ const MOST_OBJECT_BYTES: usize = 32 << 20;
 const OBJECTS_PER_GROWTH: usize = 64;
 /// With fewer readings, the day itself is read as quickly as its quarter hours would be.
 const FEWEST_FOR_QUARTERS: u64 = 200;
+/// A quarter hour's figures have five values, so they are no smaller than this many readings.
+const READINGS_PER_QUARTER: u64 = 5;
 /// Enough for 350 fields in every quarter hour. A day with more is summarised from its readings.
 const MOST_ROLLUP_WEIGHT: usize = 8 << 20;
 /// Enough for about 30 fields. Larger totals are added up from the quarter hours.
@@ -157,7 +159,9 @@ impl Iot {
             return Err(ArchiveError::Corrupt(problem).into());
         }
         (lineage.replaces, lineage.parts) = (names(&pass.inputs), names(&pass.parts));
-        let quarters = rollup.as_ref().filter(|_| pass.tally.0 >= FEWEST_FOR_QUARTERS);
+        let fewest =
+            |rollup: &Rollup| FEWEST_FOR_QUARTERS.max(READINGS_PER_QUARTER * rollup.quarter_count() as u64);
+        let quarters = rollup.as_ref().filter(|rollup| pass.tally.0 >= fewest(rollup));
         pass.parts
             .extend(self.archive.put(writer, &lineage, quarters).await?.as_ref().map(ToString::to_string));
 

@@ -99,6 +99,11 @@ impl Rollup {
         self.quarters.into_iter().map(move |(second, figures)| (time(second), figures))
     }
 
+    /// How many quarter hours have a number.
+    pub fn quarter_count(&self) -> usize {
+        self.quarters.len()
+    }
+
     pub fn totals(&self) -> Figures {
         let mut totals = Figures::default();
         self.quarters.iter().for_each(|(_, figures)| totals.merge(figures));
