@@ -53,16 +53,10 @@ def test_a_deployed_stack_makes_a_match_and_a_second_fits_beside_it(endpoint):
 
 def test_the_application_tests_pass_on_a_second_engine(endpoint):
     env = ENV | {"EVENKEEL_TEST_DYNAMODB_ENDPOINT": endpoint}
-    # These test the checker, the embedded engine's folders, S3's objects and arithmetic, so a second engine would
-    # add only time.
-    names = [
-        "the_checker_catches",
-        "data_folder",
-        "damage::",
-        "rollups_and_readings",
-        "very_many_deleted",
-        "many_days_are",
-    ]
+    # These test the checker, the embedded engine's folders, S3's objects and arithmetic, or repeat one test's
+    # requests many times, so a second engine would add only time.
+    names = ["the_checker_catches", "data_folder", "damage::", "rollups_and_readings"]
+    names += ["very_many_deleted", "many_days_are", "can_die_at_any_step", "wherever_sealing"]
     skips = [f"--skip={name}" for name in names]
     done = run("cargo", "test", "--workspace", "--test", "system", "--", *skips, env=env, cwd=ROOT)
     assert re.search(r"test result: ok\. \d{2,} passed; 0 failed; 0 ignored", done.stdout)
