@@ -50,7 +50,7 @@ impl Selection {
         }
         // Deleted readings do not count towards the limit.
         let most = if self.deletions.touch(holding) { usize::MAX } else { self.max_count };
-        let mut readings = decode(&|times| self.first_in_window(times, most))?;
+        let mut readings = decode(&|times| self.useful(times, most))?;
         self.deletions.apply(holding, &mut readings);
         Ok(readings)
     }
@@ -77,12 +77,8 @@ impl Selection {
         self.max_count - self.readings.len()
     }
 
-    /// Which of some ascending, distinct readings it could keep, judged by their times alone.
-    pub fn useful(&self, times: &[Timestamp]) -> Range<usize> {
-        self.first_in_window(times, self.max_count)
-    }
-
-    fn first_in_window(&self, times: &[Timestamp], most: usize) -> Range<usize> {
+    /// Which of some ascending, distinct readings are among the window's first `most`, judged by their times alone.
+    fn useful(&self, times: &[Timestamp], most: usize) -> Range<usize> {
         let start = times.partition_point(|time| !self.window.is_above_low(Position::last_at(*time)));
         let end = times.partition_point(|time| self.window.is_below_high(Position::first_at(*time)));
         if start >= end {
@@ -237,7 +233,7 @@ mod tests {
                 readings.iter().cloned().for_each(|reading| selection.offer(reading));
                 (selection.end(), selection.finish())
             };
-            let useful = empty().useful(&Vec::from_iter(all.iter().map(Reading::time)));
+            let useful = empty().useful(&Vec::from_iter(all.iter().map(Reading::time)), max_count);
             prop_assert_eq!(select(&all[useful]), select(&all));
         }
     }
