@@ -105,6 +105,11 @@ impl Iot {
         Ok(())
     }
 
+    /// When the job may remove the bytes of a deletion that is pending from `now`.
+    fn cleaning_due(&self, now: Timestamp) -> Expiry {
+        Expiry::at(self.after_grace(later(now, WRITERS_END)))
+    }
+
     /// Records the deletion that `next` makes of the current generation.
     async fn begin_generation(&self, device: &Device, next: impl Fn(u32) -> Option<Deletion>) -> Result<()> {
         let (id, registration, mut backoff) = (&device.id, device.registration, self.control.backoff());
@@ -116,7 +121,7 @@ impl Iot {
             };
             let now = self.now();
             record.generation = generation;
-            record.pending.push(Pending(deletion, Expiry::at(self.after_grace(later(now, WRITERS_END)))));
+            record.pending.push(Pending(deletion, self.cleaning_due(now)));
             record.schedule();
             if record.pending.len() > MOST_PENDING {
                 return Err(Error::Busy(format!(
@@ -169,7 +174,7 @@ impl Iot {
             self.begin_generation(device, |current| (current < generation).then_some(nothing)).await?;
         }
         all.retain(|deletion| holdings.iter().any(|holding| deletion.touches(*holding)));
-        let due_at = Expiry::at(self.after_grace(later(self.now(), WRITERS_END)));
+        let due_at = self.cleaning_due(self.now());
         let add = |stored: Option<GenerationRecord>| {
             let mut record = stored?;
             record.pending.retain(|it| all.iter().all(|deletion| deletion.generation != it.0.generation));

@@ -200,15 +200,16 @@ impl Iot {
         buckets: &mut Buckets<'_>,
     ) -> Result<Option<Position>> {
         let ahead = survey.days.iter().filter(|day| ask.after < Some(day_ends(day.day.date).1));
-        let (read, rolled): (Vec<_>, Vec<_>) =
-            ahead.partition(|day| Grain::of(day, calendar, ask) == Grain::Readings);
+        let (read, rolled): (Vec<_>, Vec<_>) = ahead
+            .map(|day| (day, Grain::of(day, calendar, ask)))
+            .partition(|(_, grain)| *grain == Grain::Readings);
+        let read = Vec::from_iter(read.into_iter().map(|(day, _)| day));
         let Stretch { readings, end } = self.stretch(device, survey, &read, ask).await?;
         let readings = Vec::from_iter(readings.into_iter().map(|reading| fields.narrow(reading)));
 
         let reached =
-            rolled.into_iter().take_while(|day| end.is_none_or(|end| day_ends(day.day.date).0 <= end));
-        let fetches =
-            Vec::from_iter(reached.map(|day| self.figures_of(device, day, Grain::of(day, calendar, ask))));
+            rolled.into_iter().take_while(|(day, _)| end.is_none_or(|end| day_ends(day.day.date).0 <= end));
+        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.figures_of(device, day, grain)));
         let (mut days, mut readings) = (stream::iter(fetches).buffered(CONCURRENT_DAYS), &readings[..]);
         while buckets.left_out.is_none()
             && let Some(figures) = days.try_next().await?
