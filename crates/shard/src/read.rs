@@ -68,8 +68,19 @@ impl Shards {
         query: impl Fn(Shard) -> Query<E>,
         request: &PageRequest,
     ) -> Result<Page<E>> {
-        let (scope, order) = (query(0).scope(), query(0).direction());
-        let after = scope.open::<MergePosition>(request)?;
+        let scope = query(0).scope();
+        self.merge_by_time(table, key, query, scope.open(request)?).await?.page(&scope, request).await
+    }
+
+    /// The merge behind [`Shards::page_by_time`], from its start or from where a page ended.
+    pub async fn merge_by_time<E: Sharded>(
+        &self,
+        table: &Table<E::Table>,
+        key: &str,
+        query: impl Fn(Shard) -> Query<E>,
+        after: Option<MergePosition>,
+    ) -> Result<Merge<E>> {
+        let order = query(0).direction();
         let day = after.as_ref().and_then(|after| day_at_start(after.sort_key()));
         let days = match order {
             Order::Ascending => day.unwrap_or(Date::MIN)..=Date::MAX,
@@ -93,8 +104,7 @@ impl Shards {
                 None => query.into(),
             }
         });
-        let merge = Merge::new(table, Vec::from_iter(inputs), after)?;
-        merge.checking(starts_with_its_day).page(&scope, request).await
+        Ok(Merge::new(table, Vec::from_iter(inputs), after)?.checking(starts_with_its_day))
     }
 
     async fn shards_on(&self, key: &str, days: RangeInclusive<Date>) -> Result<Vec<Shard>> {

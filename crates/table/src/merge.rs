@@ -133,10 +133,21 @@ impl<E: Readable> Merge<E> {
     }
 
     /// The next rows as a page, whose cursor holds a [`MergePosition`].
-    pub async fn page(mut self, scope: &CursorScope, request: &PageRequest) -> Result<Page<E>> {
+    pub async fn page(self, scope: &CursorScope, request: &PageRequest) -> Result<Page<E>> {
+        self.page_with(scope, request, |rows| std::future::ready(Ok(rows))).await
+    }
+
+    /// As [`Merge::page`], for a rule that needs other items. `sift` gets the rows in batches, and must give them
+    /// all back in order, each with its entity [converted or passed over](Fetched::and_then).
+    pub async fn page_with<U, Sifted: Future<Output = Result<Vec<Fetched<U>>>>>(
+        mut self,
+        scope: &CursorScope,
+        request: &PageRequest,
+        sift: impl Fn(Vec<Fetched<E>>) -> Sifted,
+    ) -> Result<Page<U>> {
         let mut page = PageFiller::new(request);
         while let Some(wanted) = page.wanted().filter(|_| !self.is_done()) {
-            page.add(self.take(wanted).await?);
+            page.add(sift(self.take(wanted).await?).await?);
         }
         let splits_a_tie = page.splits_a_tie();
         Ok(page.finish(|sort_key, tie_breakers| match splits_a_tie {

@@ -2,6 +2,8 @@
 
 use crate::{Fetched, Query, Readable, Result, Schema, Table};
 
+const MOST_READ_AHEAD: usize = 1_000;
+
 /// Which page to read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -64,7 +66,7 @@ impl<E> PageFiller<E> {
     /// that a last page has no cursor, and reads further ahead the more rows it has had to pass over.
     pub fn wanted(&self) -> Option<usize> {
         let missing = (self.limit - self.items.len()).saturating_add(1);
-        self.closed_by.is_none().then(|| missing.max(self.passed_over.min(1_000)))
+        self.closed_by.is_none().then(|| missing.max(self.passed_over.min(MOST_READ_AHEAD)))
     }
 
     /// Takes the next rows, as far as the page has room and budget.
@@ -100,14 +102,29 @@ impl<S: Schema> Table<S> {
         query: Query<E>,
         request: &PageRequest,
     ) -> Result<Page<E>> {
+        self.page_with(query, request, Some).await
+    }
+
+    /// As [`Table::page`], for a rule that no filter can say. `sift` gets each row, and may [convert or pass
+    /// over](Fetched::and_then) its entity. A row that it drops leaves no trace: it does not count against the
+    /// budget, and no cursor holds its key.
+    pub async fn page_with<E: Readable<Schema = S>, U>(
+        &self,
+        query: Query<E>,
+        request: &PageRequest,
+        sift: impl Fn(Fetched<E>) -> Option<Fetched<U>>,
+    ) -> Result<Page<U>> {
         let scope = query.scope();
         let mut reader = self.reader(query);
         if let Some((sort_key, tie_breakers)) = scope.open(request)? {
             reader.resume_after(sort_key, tie_breakers)?;
         }
-        let mut page = PageFiller::new(request);
+        let (mut page, mut dropped) = (PageFiller::new(request), 0);
         while let Some(wanted) = page.wanted().filter(|_| !reader.is_done()) {
-            page.add(reader.fetch(wanted).await?);
+            let rows = reader.fetch(wanted.max(dropped.min(MOST_READ_AHEAD))).await?;
+            let (fetched, kept) = (rows.len(), Vec::from_iter(rows.into_iter().filter_map(&sift)));
+            dropped += fetched - kept.len();
+            page.add(kept);
         }
         Ok(page.finish(|sort_key, tie_breakers| scope.seal(&(sort_key, tie_breakers))))
     }

@@ -35,6 +35,12 @@ pub struct Fetched<E> {
 }
 
 impl<E> Fetched<E> {
+    /// The same row with its entity converted. If that gives `None`, a page passes over the row.
+    pub fn and_then<U>(self, convert: impl FnOnce(E) -> Option<U>) -> Fetched<U> {
+        let Self { sort_key, entity, tie_breakers, filtered } = self;
+        Fetched { sort_key, entity: entity.and_then(convert), tie_breakers, filtered }
+    }
+
     /// How many items that gave no entity this row stands for.
     pub(crate) fn passed_over(&self) -> usize {
         self.filtered + usize::from(self.entity.is_none())

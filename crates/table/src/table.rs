@@ -86,6 +86,11 @@ impl<S: Schema> Table<S> {
         Write::new(self, key.into_item().map(Action::Check)).if_present()
     }
 
+    /// A transaction step that writes nothing, and requires only this condition. So the key may be vacant.
+    pub fn check_that<E: Stored<Table = S>>(&self, key: Key<E>, condition: Condition) -> Write<E> {
+        Write::new(self, key.into_item().map(Action::Check)).when(condition)
+    }
+
     /// The stored item as it is, with only the attributes that an `E` needs.
     pub(crate) async fn get_item<E: Readable<Schema = S>>(&self, key: Key<E>) -> Result<Option<Item>> {
         let (projection, names) = Selection::of::<E>(None)?.alone();
