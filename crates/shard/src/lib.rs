@@ -50,6 +50,7 @@
 #![deny(missing_docs)]
 
 mod control;
+mod erase;
 mod many_keys;
 mod read;
 mod records;

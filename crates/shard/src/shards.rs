@@ -118,19 +118,6 @@ impl Shards {
         }
     }
 
-    /// Deletes the key's record, counters and history. Its rows must be gone, and its writers too.
-    pub async fn erase(&self, key: &str) -> Result<()> {
-        let mut reader = self.table.reader(ShardRecord::query(self.family.name, key).collection::<Control>());
-        while !reader.is_done() {
-            let rows = reader.fetch(1_000).await?;
-            let keys: Vec<_> =
-                rows.iter().filter_map(|row| row.entity.as_ref()).map(Stored::primary_key).collect();
-            self.table.delete_all(keys).await?;
-        }
-        self.forget(key);
-        Ok(())
-    }
-
     /// Drops this process's copy of the key's records, after a change to one of their [neighbours](Layout::neighbours).
     pub fn forget(&self, key: &str) {
         self.layouts.forget(&key.to_owned());
@@ -180,11 +167,6 @@ impl Shards {
         rate: Option<f64>,
     ) -> Result<()> {
         let now = table.now();
-        let probe_at = later(now, SPAN_GRACE);
-        let mut changed = ShardRecord { count, mode, changed_at: now, probe_at, ..record.clone() };
-        // A writer may yet register an extent of the old count, so only a later review can tell.
-        let may_have_retired = self.family.has_classes || changed.retired().next().is_some();
-        changed.schedule_review(self.policy.hold(), may_have_retired);
         let change = Change {
             family: record.family.clone(),
             key: record.key.clone(),
@@ -197,7 +179,7 @@ impl Shards {
             rate: rate.map(|rate| rate.round() as u64),
             expires_at: Expiry::after(now, HISTORY_LIFETIME),
         };
-        self.save(table, changed, Some(&change)).await?;
+        self.save(table, self.changed(record, count, mode, now), Some(&change)).await?;
         tracing::info!(
             family = change.family,
             key = change.key,
@@ -210,6 +192,21 @@ impl Shards {
         metrics.count("ShardRaises", usize::from(count > record.count));
         metrics.count("ShardLowerings", usize::from(count < record.count));
         Ok(())
+    }
+
+    pub(crate) fn changed(
+        &self,
+        record: &ShardRecord,
+        count: u16,
+        mode: Mode,
+        now: Timestamp,
+    ) -> ShardRecord {
+        let probe_at = later(now, SPAN_GRACE);
+        let mut changed = ShardRecord { count, mode, changed_at: now, probe_at, ..record.clone() };
+        // A writer may yet register an extent of the old count, so only a later review can tell.
+        let may_have_retired = self.family.has_classes || changed.retired().next().is_some();
+        changed.schedule_review(self.policy.hold(), may_have_retired);
+        changed
     }
 
     /// Saves under the version lock. Win or lose, the cache then holds nothing outdated.
