@@ -154,7 +154,7 @@ Resources:
   # DynamoDB encrypts every table. SSEEnabled would only switch to the AWS-managed KMS key, which a new
   # account creates on first use, and tables that are made meanwhile can fail to find it.
 
-  # Likes and blocks.
+  # Likes, passes and blocks.
   LikeTable:
     Type: AWS::DynamoDB::Table
     DeletionPolicy: RetainExceptOnCreate
@@ -356,7 +356,8 @@ Resources:
   ApiFunction:
     Type: AWS::Serverless::Function
     # An upgrade reaches the functions that must understand its items before the one that writes them.
-    DependsOn: [ArchiverFunction, RebalancerFunction, CompactorFunction, PurgerFunction]
+    DependsOn:
+      [ArchiverFunction, RebalancerFunction, CompactorFunction, PurgerFunction, MatcherFunction, EraserFunction]
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: api}
@@ -381,6 +382,7 @@ Resources:
               - Effect: Allow
                 Action:
                   - dynamodb:GetItem
+                  - dynamodb:BatchGetItem
                   - dynamodb:PutItem
                   - dynamodb:UpdateItem
                   - dynamodb:DeleteItem
@@ -388,10 +390,11 @@ Resources:
                   - dynamodb:Query
                 Resource: !GetAtt LikeTable.Arn
               - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:DeleteItem]
+                Resource: !GetAtt MatchTable.Arn
+              - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
-                Resource:
-                  - !GetAtt MatchTable.Arn
-                  - !GetAtt CatalogTable.Arn
+                Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:BatchWriteItem, dynamodb:Query]
                 Resource: !GetAtt DataTable.Arn
@@ -463,8 +466,11 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:ConditionCheckItem]
                 Resource: !GetAtt LikeTable.Arn
               - Effect: Allow
-                Action: [dynamodb:PutItem]
+                Action: [dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt MatchTable.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: !GetAtt ShardTable.Arn
               - Effect: Allow
                 Action:
                   - dynamodb:DescribeStream
@@ -699,18 +705,24 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
+                Action:
+                  - dynamodb:GetItem
+                  - dynamodb:PutItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:BatchWriteItem
+                  - dynamodb:Query
                 Resource: !GetAtt ShardTable.Arn
               - Effect: Allow
                 Action:
                   - dynamodb:GetItem
+                  - dynamodb:BatchGetItem
                   - dynamodb:PutItem
                   - dynamodb:DeleteItem
                   - dynamodb:ConditionCheckItem
                   - dynamodb:Query
                 Resource: !GetAtt LikeTable.Arn
               - Effect: Allow
-                Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt MatchTable.Arn
               - Effect: Allow
                 Action: [dynamodb:Query]

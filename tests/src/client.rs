@@ -152,6 +152,20 @@ impl Client {
         self.put(&format!("/v1/users/{from}/likes/{to}")).await.is(200)
     }
 
+    pub async fn pass(&self, from: &str, to: &str) {
+        self.put(&format!("/v1/users/{from}/passes/{to}")).await.is(204);
+    }
+
+    pub async fn pending(&self, user: &str) -> Vec<String> {
+        self.column(&format!("/v1/users/{user}/liked-by?pending=true"), "from").await
+    }
+
+    pub async fn unseen(&self, user: &str, candidates: &[impl serde::Serialize]) -> Vec<String> {
+        let body = json!({"candidates": candidates}).to_string();
+        let mut answer = self.send("POST", &format!("/v1/users/{user}/unseen"), body).await.is(200);
+        serde_json::from_value(answer["unseen"].take()).unwrap()
+    }
+
     pub async fn matches(&self, user: &str) -> Vec<String> {
         self.column(&format!("/v1/users/{user}/matches"), "with").await
     }

@@ -13,7 +13,7 @@ use crate::unknown::{IgnoredFields, fields_in};
 use crate::{Code, Problem, Shared};
 
 const MAX_BYTES: usize = 4 << 20;
-/// For a `JsonBody`. A batch of readings and a `LenientBody` may be larger.
+/// For a `JsonBody` that names no other limit. A batch of readings and a `LenientBody` may be larger.
 pub(crate) const MAX_SMALL_BYTES: usize = 64 << 10;
 
 /// The body with gzip undone. Its content type is not looked at.
@@ -27,13 +27,13 @@ impl FromRequest<Shared> for Body {
     }
 }
 
-pub(crate) struct JsonBody<T>(pub T);
+pub(crate) struct JsonBody<T, const MOST_BYTES: usize = MAX_SMALL_BYTES>(pub T);
 
-impl<T: DeserializeOwned> FromRequest<Shared> for JsonBody<T> {
+impl<T: DeserializeOwned, const MOST_BYTES: usize> FromRequest<Shared> for JsonBody<T, MOST_BYTES> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &Shared) -> Result<Self, Problem> {
-        let bytes = read(request, MAX_SMALL_BYTES).await?;
+        let bytes = read(request, MOST_BYTES).await?;
         from_object(serde_json::from_slice(&bytes).map_err(|error| Problem::invalid("body", error))?)
             .map(Self)
     }

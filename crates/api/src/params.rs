@@ -101,7 +101,8 @@ impl Params {
         self.each("field").collect()
     }
 
-    pub fn partial(&self) -> Result<bool, Problem> {
-        Ok(self.get("partial", "true or false", |text| text.parse().ok())?.unwrap_or(false))
+    /// A parameter that is `true` or `false`, and false when absent.
+    pub fn flag(&self, name: &str) -> Result<bool, Problem> {
+        Ok(self.get(name, "true or false", |text| text.parse().ok())?.unwrap_or(false))
     }
 }

@@ -157,7 +157,9 @@ impl From<evenkeel_dating::Error> for Problem {
         use evenkeel_dating::Error;
         match error {
             Error::Expired => Self::new(Code::LikeExpired, error.to_string()),
-            Error::Oneself | Error::InTheFuture => Self::new(Code::InvalidInput, error.to_string()),
+            Error::Oneself | Error::InTheFuture | Error::TooLong { .. } | Error::TooManyCandidates { .. } => {
+                Self::new(Code::InvalidInput, error.to_string())
+            }
             Error::Blocked(_) => Self::new(Code::UserBlocked, error.to_string()),
             Error::Table(error) => error.into(),
             error => Self::server_fault(&error, false),

@@ -15,6 +15,10 @@ pub enum Error {
     InTheFuture,
     #[error("liked_at: a like of that time has expired")]
     Expired,
+    #[error("{field}: must be at most {most} characters")]
+    TooLong { field: &'static str, most: usize },
+    #[error("candidates: must be at most {most}")]
+    TooManyCandidates { most: usize },
     #[error(transparent)]
     Table(#[from] evenkeel_table::Error),
     #[error(transparent)]

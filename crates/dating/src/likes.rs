@@ -1,16 +1,21 @@
-//! Giving, taking back and listing likes.
+//! Giving and taking back likes.
 
-use evenkeel_ambient::Freshness;
-use evenkeel_table::{Expiry, Id, Page, PageRequest, Stored, Transaction};
+use std::time::Duration;
+
+use evenkeel_table::{Expiry, Id, Stored, Transaction};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use crate::error::{happened, two_users};
 use crate::model::Stance;
+use crate::pair::Pair;
+use crate::swipe::{Swipe, is_free_for_a_swipe};
 use crate::{Dating, Error, Like, Match, Result};
 
 /// How far the caller's clock may be ahead of ours.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_mins(1);
+const LONGEST_NOTE: usize = 500;
+const LONGEST_LABEL: usize = 32;
 
 /// What a like may have besides its two users.
 #[derive(Clone, Debug, Default)]
@@ -19,25 +24,67 @@ pub struct LikeOptions {
     /// When it was given, if not now. Its lifetime counts from then. A like that stands already keeps its own
     /// time, and never expires sooner for this.
     pub liked_at: Option<Timestamp>,
+    /// Up to 500 characters. With `None` a like that stands already keeps its own, and an empty text removes it.
+    pub note: Option<String>,
+    /// Up to 32 characters, kept or removed as the note is.
+    pub label: Option<String>,
+}
+
+impl LikeOptions {
+    fn new_like(&self, from: &Id, to: &Id, now: Timestamp, lifetime: Duration) -> Result<Like> {
+        for (field, text, most) in [("note", &self.note, LONGEST_NOTE), ("label", &self.label, LONGEST_LABEL)]
+        {
+            if text.as_ref().is_some_and(|text| text.chars().nth(most).is_some()) {
+                return Err(Error::TooLong { field, most });
+            }
+        }
+        let liked_at = self.liked_at.unwrap_or(now);
+        let expires_at = Expiry::after(liked_at.min(now), lifetime);
+        if liked_at.duration_since(now) > CLOCK_TOLERANCE {
+            return Err(Error::InTheFuture);
+        }
+        if self.liked_at.is_some() && expires_at.timestamp() <= now {
+            return Err(Error::Expired);
+        }
+        Ok(Like {
+            from: from.clone(),
+            to: to.clone(),
+            shard: 0,
+            liked_at: liked_at.min(now),
+            renewed_at: now,
+            expires_at,
+            note: text_after(&self.note, &None),
+            label: text_after(&self.label, &None),
+        })
+    }
+
+    /// What a like that stands becomes when `new` is given too.
+    fn renewed(&self, standing: &Like, new: &Like) -> Like {
+        Like {
+            renewed_at: new.renewed_at,
+            expires_at: new.expires_at.max(standing.expires_at),
+            note: text_after(&self.note, &standing.note),
+            label: text_after(&self.label, &standing.label),
+            ..standing.clone()
+        }
+    }
+}
+
+fn text_after(given: &Option<String>, standing: &Option<String>) -> Option<String> {
+    given.as_ref().or(standing.as_ref()).filter(|text| !text.is_empty()).cloned()
 }
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Liked {
     pub like: Like,
-    /// The other user's like is live too, so they are matched or about to be.
+    /// They are matched, or about to be.
     pub mutual: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum List {
-    Given,
-    Received,
-}
-
 impl Dating {
-    /// Gives a like or renews it. Towards someone who has blocked `from`, it answers as usual and
-    /// stores nothing.
+    /// Gives a like or renews it, in place of any pass. Towards someone who has blocked `from`, it answers as usual,
+    /// and only `from` ever sees the like.
     pub async fn like(&self, from: &Id, to: &Id, deadline: Instant) -> Result<Liked> {
         self.like_with(from, to, &LikeOptions::default(), deadline).await
     }
@@ -50,112 +97,96 @@ impl Dating {
         deadline: Instant,
     ) -> Result<Liked> {
         two_users(from, to)?;
-        let like = self.store_like(from, to, options, deadline).await?;
-        // Read after the write, so that of two users who like at once, at least one learns it.
-        let mutual = self.likes.until(deadline).get(Like::key(to, from)).await?.is_some();
-        Ok(Liked { like, mutual })
-    }
-
-    async fn store_like(&self, from: &Id, to: &Id, options: &LikeOptions, deadline: Instant) -> Result<Like> {
-        let likes = self.likes.until(deadline);
-        let mut backoff = likes.backoff();
+        let dating = self.until(deadline);
+        let mut backoff = dating.likes.backoff();
         loop {
-            let now = likes.now();
-            let liked_at = options.liked_at.unwrap_or(now);
-            let expires_at = Expiry::after(liked_at.min(now), self.settings.like_lifetime);
-            if liked_at.duration_since(now) > CLOCK_TOLERANCE {
-                return Err(Error::InTheFuture);
+            let new = options.new_like(from, to, self.likes.now(), self.settings.like_lifetime)?;
+            if let Some(like) = dating.try_to_store(&new, options, deadline).await? {
+                // Read after the write, so that of two users who like at once, at least one learns it.
+                return Ok(Liked { like, mutual: dating.is_returned(from, to).await? });
             }
-            if options.liked_at.is_some() && expires_at.timestamp() <= now {
-                return Err(Error::Expired);
-            }
-            let fresh = Like {
-                from: from.clone(),
-                to: to.clone(),
-                shard: 0,
-                liked_at: liked_at.min(now),
-                renewed_at: now,
-                expires_at,
-            };
-            let created =
-                self.shards
-                    .put_with(&likes, to.as_str(), fresh.clone(), deadline, |table, like| table.create(like));
-            let refusal = match created.await {
-                Ok(like) => return Ok(like),
-                Err(error) => error,
-            };
-            let standing = match refusal.found()? {
-                Some(Stance::Like(standing)) => standing,
-                Some(Stance::Blocked(_)) => return Ok(fresh),
-                Some(Stance::Block(block)) => return Err(Error::Blocked(block.to)),
-                None => return Err(refusal.into()),
-            };
-            let expires_at = expires_at.max(standing.expires_at);
-            let renewal = likes
-                .update(standing.primary_key())
-                .set(Like::RENEWED_AT, now)
-                .set(Like::EXPIRES_AT, expires_at);
-            match renewal.when(Like::EXPIRES_AT.at_most(expires_at)).await {
-                Err(error) if error.is_condition_failed() => {
-                    backoff.pause_or(evenkeel_table::Error::Contended).await?
-                }
-                renewed => return Ok(renewed?),
-            }
+            backoff.pause_or(evenkeel_table::Error::Contended).await?;
         }
     }
 
+    /// `None` if the key has changed meanwhile, so that the like must be tried again.
+    async fn try_to_store(
+        &self,
+        new: &Like,
+        options: &LikeOptions,
+        deadline: Instant,
+    ) -> Result<Option<Like>> {
+        let created =
+            self.shards.put_with(&self.likes, new.to.as_str(), new.clone(), deadline, |table, like| {
+                table.put(like).when(is_free_for_a_swipe(new.renewed_at))
+            });
+        let refusal = match created.await {
+            Ok(like) => return Ok(Some(like)),
+            Err(error) => error,
+        };
+        match refusal.found()? {
+            None => return Err(refusal.into()),
+            Some(Stance::Like(standing)) => {
+                if !self.later_cutoff(&new.from, &new.to).await?.covers(standing.renewed_at) {
+                    return self.renew(&standing, options.renewed(&standing, new)).await;
+                }
+            }
+            Some(_) => {}
+        }
+        // A block is in the way, or a like that is being erased. This also clears away whatever is being erased.
+        let hide = |pair: &mut Pair| {
+            let like =
+                pair.ours.like().map_or_else(|| new.clone(), |standing| options.renewed(standing, new));
+            Ok(pair.like_if_hidden(like.clone())?.then_some(like))
+        };
+        Box::pin(self.change_pair(&new.from, &new.to, hide)).await
+    }
+
+    async fn renew(&self, standing: &Like, renewed: Like) -> Result<Option<Like>> {
+        let mut update = self.likes.update(standing.primary_key());
+        update = update.set(Like::RENEWED_AT, renewed.renewed_at).set(Like::EXPIRES_AT, renewed.expires_at);
+        for (attribute, text) in [(Like::NOTE, renewed.note), (Like::LABEL, renewed.label)] {
+            update = match text {
+                Some(text) => update.set(attribute, text),
+                None => update.remove(attribute),
+            };
+        }
+        match update.when(Like::RENEWED_AT.equals(standing.renewed_at)).await {
+            Err(error) if error.is_condition_failed() => Ok(None),
+            outcome => Ok(Some(outcome?)),
+        }
+    }
+
+    /// Whether `to` likes `from` too, or did so long enough to make a match that still stands.
+    async fn is_returned(&self, from: &Id, to: &Id) -> Result<bool> {
+        let (opposite, made) = futures::try_join!(
+            self.likes.get(Like::key(to, from)),
+            self.matches.get(Match::between(from, to))
+        )?;
+        match opposite.map(|like| like.renewed_at).max(made.map(|made| made.dates_from())) {
+            Some(time) => Ok(!self.later_cutoff(from, to).await?.covers(time)),
+            None => Ok(false),
+        }
+    }
+
+    /// The like as its giver sees it.
     pub async fn get_like(&self, from: &Id, to: &Id) -> Result<Option<Like>> {
         two_users(from, to)?;
-        Ok(self.likes.get(Like::key(from, to)).await?)
+        let (stance, cutoff) =
+            futures::try_join!(self.likes.get::<Stance>(Like::key(from, to).cast()), self.cutoff(from))?;
+        let like = stance.and_then(|stance| stance.swipe(self.likes.now())).and_then(Swipe::into_like);
+        Ok(like.filter(|like| !cutoff.covers(like.renewed_at)))
     }
 
     /// Deletes the like and any match, whether its giver takes it back or its receiver dismisses it.
     pub async fn unlike(&self, from: &Id, to: &Id) -> Result<()> {
         two_users(from, to)?;
-        // If a block has the key, there is no like and no match.
-        let like = self.likes.delete(Like::key(from, to)).unless_another_type();
         let both = Transaction::new()
-            .with("like", like)
+            .with("like", self.likes.delete(Like::key(from, to)).unless_another_type())
             .with("match", self.matches.delete(Match::between(from, to)));
-        happened(both.await).map(drop)
-    }
-
-    /// By the liked user's id.
-    pub async fn likes_given(
-        &self,
-        user: &Id,
-        page: &PageRequest,
-        freshness: Freshness,
-    ) -> Result<Page<Like>> {
-        self.cached(List::Given, user, page, freshness, self.likes.page(Like::query(user), page)).await
-    }
-
-    /// Newest first.
-    pub async fn likes_received(
-        &self,
-        user: &Id,
-        page: &PageRequest,
-        freshness: Freshness,
-    ) -> Result<Page<Like>> {
-        let read = self.shards.page_by_time(
-            &self.likes,
-            user.as_str(),
-            |shard| Like::received(user, shard).descending(),
-            page,
-        );
-        self.cached(List::Received, user, page, freshness, read).await
-    }
-
-    async fn cached(
-        &self,
-        list: List,
-        user: &Id,
-        page: &PageRequest,
-        freshness: Freshness,
-        read: impl Future<Output = evenkeel_table::Result<Page<Like>>>,
-    ) -> Result<Page<Like>> {
-        let now = self.likes.now();
-        let all_live = |page: &Page<Like>| page.items.iter().all(|like| like.is_visible(now));
-        Ok(self.pages.get_or_read((list, user.clone(), page.clone()), freshness, all_live, read).await?)
+        match happened(both.await)? {
+            true => Ok(()),
+            false => self.apply(from, to, Pair::unlike).await,
+        }
     }
 }

@@ -2,8 +2,11 @@
 
 use evenkeel_shard::{Shard, Sharded};
 use evenkeel_table::jobs::due_lane;
-use evenkeel_table::{Attribute, Entity, Expiry, Id, Index, Key, KeyPart, Query, ReadOnly, Schema};
+use evenkeel_table::{
+    Attribute, Entity, Expiry, Id, Index, Item, Key, KeyPart, Query, ReadOnly, Result, Schema, Stored,
+};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 #[derive(Debug)]
@@ -37,6 +40,10 @@ pub struct Like {
     pub(crate) renewed_at: Timestamp,
     #[entity(expiry = "hide")]
     pub expires_at: Expiry,
+    /// A message for the liked user.
+    pub note: Option<String>,
+    /// The app's own word for the kind of like, such as `super`.
+    pub label: Option<String>,
 }
 
 impl Sharded for Like {
@@ -47,6 +54,18 @@ impl Sharded for Like {
     fn time(&self) -> Timestamp {
         self.liked_at
     }
+}
+
+/// `from` has passed on `to`. It takes the key of their like, and is in no index, so `to` has no way to find it.
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = LikeTable, name = "pass", partition(from), sort(to))]
+#[non_exhaustive]
+pub struct Pass {
+    pub from: Id,
+    pub to: Id,
+    pub passed_at: Timestamp,
+    #[entity(expiry = "hide")]
+    pub expires_at: Expiry,
 }
 
 /// `from` has blocked `to`. It takes the key of their like.
@@ -61,19 +80,70 @@ pub struct Block {
 }
 
 /// `from` was blocked by `to`. It takes the key of their like, so a like need not look for a block.
-#[derive(Clone, Debug, Entity)]
+#[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = LikeTable, name = "blocked", partition(from), sort(to))]
 pub(crate) struct Blocked {
     pub from: Id,
     pub to: Id,
+    /// What `from` did about `to`. It is shown to `from` as if there were no block, and to nobody else.
+    pub hidden: Option<Hidden>,
+    /// When `hidden` was last written, for a condition to tell whether it has changed.
+    pub hidden_at: Option<Timestamp>,
+}
+
+/// A like or a pass inside a [`Blocked`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub(crate) enum Hidden {
+    Like {
+        liked_at: Timestamp,
+        renewed_at: Timestamp,
+        expires_at: Expiry,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        label: Option<String>,
+    },
+    Pass {
+        passed_at: Timestamp,
+        expires_at: Expiry,
+    },
 }
 
 /// Whatever one user's key for another holds.
-#[derive(Clone, Debug, Entity)]
+#[derive(Clone, Debug, PartialEq, Entity)]
 pub(crate) enum Stance {
     Like(Like),
+    Pass(Pass),
     Block(Block),
     Blocked(Blocked),
+}
+
+/// A [`Stance`] that reads show even when it has expired and only waits for TTL.
+pub(crate) struct EvenIfExpired(pub Stance);
+
+impl Stored for EvenIfExpired {
+    type Table = LikeTable;
+
+    fn accepts(type_name: &str) -> bool {
+        Stance::accepts(type_name)
+    }
+
+    fn primary_key(&self) -> Key<Self> {
+        self.0.primary_key().cast()
+    }
+
+    fn hidden_from(&self) -> Option<Expiry> {
+        None
+    }
+
+    fn to_item(&self) -> Result<Item> {
+        self.0.to_item()
+    }
+
+    fn from_item(item: Item) -> Result<Option<Self>> {
+        Ok(Stance::from_item(item)?.map(Self))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Entity)]
@@ -90,6 +160,8 @@ pub struct Match {
     /// Each like lasts at least this long, which tells `reconcile` a lost like from an expired one.
     pub(crate) left_like_until: Expiry,
     pub(crate) right_like_until: Expiry,
+    /// When the older of its likes was last given. Release one's matches have none.
+    pub(crate) older_like_at: Option<Timestamp>,
     #[entity(rename = "digested_at")]
     pub(crate) reported_at: Option<Timestamp>,
 }
@@ -112,6 +184,7 @@ impl Match {
             matched_at: now,
             left_like_until: left.expires_at,
             right_like_until: right.expires_at,
+            older_like_at: Some(left.renewed_at.min(right.renewed_at)),
             reported_at: None,
         }
     }
@@ -127,6 +200,11 @@ impl Match {
 
     pub fn partner_of(&self, user: &Id) -> &Id {
         if self.left == *user { &self.right } else { &self.left }
+    }
+
+    /// An erasure of this time or later takes the match, even one that was asked for while the match was being made.
+    pub(crate) fn dates_from(&self) -> Timestamp {
+        self.older_like_at.unwrap_or(self.matched_at).min(self.matched_at)
     }
 
     fn is_pending(&self) -> bool {

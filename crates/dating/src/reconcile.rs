@@ -46,7 +46,8 @@ impl Dating {
     }
 
     async fn restore_match(&self, like: &Like) -> Result<bool> {
-        Ok(self.get_match(&like.from, &like.to).await?.is_none() && self.find_match(like).await?)
+        let has_match = self.matches.get(Match::between(&like.from, &like.to)).await?.is_some();
+        Ok(!has_match && self.find_match(like).await?)
     }
 
     async fn remove_if_stray(&self, found: &Match) -> Result<bool> {

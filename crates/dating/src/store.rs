@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use evenkeel_ambient::ReadCache;
-use evenkeel_shard::{Family, Policy, ShardTable, Shards};
+use evenkeel_shard::{Family, Policy, ShardState, ShardTable, Shards};
 use evenkeel_table::{Id, Page, PageRequest, Table};
 use tokio::time::Instant;
 
-use crate::likes::List;
+use crate::lists::List;
 use crate::{Like, LikeTable, MatchTable, Result};
 
 const ADMIRERS: Family = Family::of_index_keys("admirers");
@@ -19,7 +19,7 @@ pub struct Settings {
     pub like_lifetime: Duration,
     /// How long a page of likes may be served from memory. Zero turns the cache off.
     pub cache_lifetime: Duration,
-    /// Longer than an index lags. An erasure's last pass waits this long.
+    /// Longer than an index lags. An erasure's last sweep waits this long.
     pub grace: Duration,
     pub policy: Policy,
 }
@@ -53,7 +53,11 @@ impl Dating {
         control: Table<ShardTable>,
         settings: Settings,
     ) -> Self {
-        let weight = |page: &Page<Like>| 4 + page.items.len() as u32;
+        // A long note takes as much memory as several bare likes.
+        let weight = |page: &Page<Like>| {
+            let notes = page.items.iter().flat_map(|like| &like.note).map(String::len).sum::<usize>();
+            (4 + page.items.len() + notes / 256) as u32
+        };
         let pages = ReadCache::new(CACHED_LIKES, weight, settings.cache_lifetime, likes.ambient());
         let shards = Shards::new(control.clone(), ADMIRERS, settings.policy);
         Self { likes, matches, control, shards, pages, settings }
@@ -64,6 +68,13 @@ impl Dating {
         &self.shards
     }
 
+    /// The user's shard count and its recent changes, without the changes that are being erased.
+    pub async fn shard_state(&self, user: &Id) -> Result<ShardState> {
+        let (mut state, cutoff) = futures::try_join!(self.shards.state(user.as_str()), self.cutoff(user))?;
+        state.changes.retain(|change| !cutoff.covers(change.at));
+        Ok(state)
+    }
+
     /// Lowers quiet users' counts, and returns how many users it looked at.
     pub async fn review_shards(&self, deadline: Instant) -> Result<usize> {
         let is_empty = |key: String, shard| async move {
@@ -71,5 +82,11 @@ impl Dating {
             self.likes.is_empty(Like::received(user, shard)).await
         };
         Ok(self.shards.review(deadline, is_empty).await?)
+    }
+
+    /// The same backend, retrying until `deadline`.
+    pub(crate) fn until(&self, deadline: Instant) -> Self {
+        let (likes, matches) = (self.likes.until(deadline), self.matches.until(deadline));
+        Self { likes, matches, control: self.control.until(deadline), ..self.clone() }
     }
 }

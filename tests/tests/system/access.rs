@@ -29,6 +29,8 @@ async fn status(
         _ if method == "PATCH" => json!({"tags": {}}),
         _ if method == "POST" && path.ends_with("/keys") => json!({"name": "n"}),
         _ if path.contains("/keys") || path == "/ping" => json!({}),
+        _ if path.ends_with("/unseen") => json!({"candidates": ["bob"]}),
+        _ if path.contains("/passes") || path.ends_with("/counts") => json!({}),
         "/v1/ingest" => json!({"readings": [{"device": "d", "time": 1, "values": {"v": 1}}]}),
         _ => json!({"readings": [reading(1, 1)]}),
     };
@@ -48,7 +50,8 @@ async fn status(
 
 /// `None` where the caller is let in.
 fn refusal(who: Who, method: &str, route: &str) -> Option<i64> {
-    let operators_only = method != "GET" && (route.starts_with("/v1/catalog") || route.ends_with("/shards"));
+    let operators_only = method != "GET"
+        && (route.starts_with("/v1/catalog") || route.ends_with("/shards") || route.ends_with("/unseen"));
     match who {
         _ if route == "/v1/ingest" || route.ends_with("/write") => (who != Who::Gateway).then_some(401),
         _ if !route.starts_with("/v1/") => None,
@@ -109,7 +112,7 @@ async fn every_route_admits_exactly_the_callers_that_it_should() {
             }
         }
     }
-    assert!(checked >= 7 * 41, "{checked}");
+    assert!(checked >= 7 * 46, "{checked}");
     assert_eq!(status(&api, "GET", "/v1/unknown", None, "").await, 401);
 }
 

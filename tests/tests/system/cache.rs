@@ -25,10 +25,9 @@ async fn a_page_is_served_for_its_lifetime_unless_the_request_says_no_cache() {
     world.all(ADMIRERS).await;
     world.like("a", "b").await;
     world.tap.take();
-    assert_eq!(
-        (world.all(ADMIRERS).await.len(), world.metric("CacheHits"), world.tap.take().len()),
-        (0, 1, 0)
-    );
+    assert_eq!((world.all(ADMIRERS).await.len(), world.metric("CacheHits")), (0, 1));
+    let calls = Vec::from_iter(world.tap.take().into_iter().map(|call| call.operation));
+    assert_eq!(calls, ["GetItem"], "it asks only whether the user is being erased");
     assert_eq!(world.with("cache-control", "max-age=0, No-Cache").all(ADMIRERS).await.len(), 1);
     world.like("c", "b").await;
     world.advance(10 * MINUTE);

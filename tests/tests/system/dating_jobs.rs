@@ -1,4 +1,4 @@
-//! Erasure, the match report and reconciling.
+//! The match report and reconciling.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use evenkeel_table::PageRequest;
 use evenkeel_tests::{DAY, Fault, World};
 use serde_json::{Value, json};
 
-async fn match_with_hub(world: &World, names: impl Iterator<Item = usize>) {
+pub async fn match_with_hub(world: &World, names: impl Iterator<Item = usize>) {
     for name in names.map(|number| format!("u{number}")) {
         world.like("hub", &name).await;
         world.like(&name, "hub").await;
@@ -31,52 +31,6 @@ async fn reconcile(world: &World) -> (usize, usize) {
             return (made, removed);
         }
     }
-}
-
-#[tokio::test]
-async fn the_eraser_finishes_what_a_lagging_index_hid_and_spares_what_came_later() {
-    let world = World::new().await;
-    world.tap.inject(|_| Some(Fault::Stale));
-    world.delete("/v1/users/hub/dating").await.is(202);
-    match_with_hub(&world, 0..3).await;
-    world.like("admirer", "hub").await;
-    world.put("/v1/users/hub/blocks/pest").await.is(204);
-    world.put("/v1/users/wary/blocks/hub").await.is(204);
-    world.drain().await;
-
-    world.delete("/v1/users/hub/dating").await.is(202);
-    world.tap.heal();
-    assert_eq!(world.column("/v1/users/hub/liked-by", "from").await.len(), 4, "the index hid these");
-    match_with_hub(&world, 7..8).await;
-    world.drain().await;
-    world.finish(Job::Eraser).await;
-
-    assert_eq!(world.matches("hub").await, ["u7"]);
-    assert_eq!(world.column("/v1/users/hub/liked-by", "from").await, ["u7"]);
-    assert_eq!(world.column("/v1/users/hub/likes", "to").await, ["u7"]);
-    assert_eq!(world.all("/v1/users/hub/blocks").await.len(), 0);
-    assert_eq!(world.column("/v1/users/wary/blocks", "to").await, ["hub"]);
-    assert_eq!(world.items("ShardTable").await.len(), 0);
-}
-
-#[tokio::test]
-async fn the_eraser_does_it_all_when_the_request_could_only_record_it() {
-    let world = World::new().await;
-    match_with_hub(&world, 0..2).await;
-    world.drain().await;
-    world.advance(91 * DAY);
-    world.put("/v1/users/hub/blocks/pest").await.is(204);
-    world.put("/v1/users/pest/blocks/hub").await.is(204);
-    world.tap.inject(|call| (call.operation == "Query").then_some(Fault::Refused));
-    world.delete("/v1/users/hub/dating").await.is(202);
-    world.tap.heal();
-    match_with_hub(&world, 1..2).await;
-    world.drain().await;
-    world.finish(Job::Eraser).await;
-    assert_eq!(world.matches("hub").await, ["u1"], "likes given since make a new match");
-    assert_eq!(world.all("/v1/users/hub/blocks").await.len(), 0);
-    assert_eq!(world.like("hub", "pest").await["mutual"], false);
-    world.get("/v1/users/hub/likes/pest").await.is(404);
 }
 
 #[tokio::test]

@@ -73,6 +73,24 @@ async fn a_write_key_and_tags_match_the_snapshot() {
         .assert_eq(&items.map(|item| format!("{item}\n")).collect::<String>());
 }
 
+#[tokio::test]
+async fn notes_passes_and_what_a_block_hides_match_the_snapshot() {
+    let world = at_a_fixed_time().await;
+    for other in ["bob", "cat"] {
+        world
+            .put_json(&format!("/v1/users/ann/likes/{other}"), json!({"note": "Hello", "label": "super"}))
+            .await
+            .is(200);
+    }
+    tokio::join!(world.pass("ann", "dan"), world.pass("ann", "eve"));
+    for blocker in ["cat", "eve"] {
+        world.put(&format!("/v1/users/{blocker}/blocks/ann")).await.is(204);
+    }
+    let items = world.items("LikeTable").await.into_iter().filter(|item| item["pk"]["S"] == "ann");
+    expect_file![format!("{GOLDEN}/swipes.txt")]
+        .assert_eq(&items.map(|item| format!("{item}\n")).collect::<String>());
+}
+
 pub fn archived() -> Value {
     json!({"time": "2001-02-03T04:05:06.000000007Z", "values": {"big": i64::MAX, "celsius": 21.5, "door": "open", "ok": true}})
 }

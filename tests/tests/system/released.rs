@@ -157,7 +157,8 @@ async fn release_one_s_data_folder_takes_new_writes() {
     world.like("eve", "ann").await;
     world.drain().await;
     assert_eq!(world.matches("fan-3").await, ["ann"]);
-    world.get("/v1/users/eve/likes/ann").await.is(404);
+    world.get("/v1/users/eve/likes/ann").await.is(200);
+    assert!(!world.column("/v1/users/ann/liked-by", "from").await.contains(&"eve".into()));
 }
 
 #[tokio::test]

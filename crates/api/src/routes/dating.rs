@@ -39,6 +39,12 @@ struct Like {
     liked_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
     expires_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    note: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    label: Option<String>,
 }
 
 impl From<dating::Like> for Like {
@@ -48,6 +54,8 @@ impl From<dating::Like> for Like {
             to: like.to,
             liked_at: like.liked_at,
             expires_at: like.expires_at.timestamp(),
+            note: like.note,
+            label: like.label,
         }
     }
 }
@@ -57,17 +65,23 @@ struct NewLike {
     /// Only an operator may give this. The like's lifetime counts from it.
     #[schema(value_type = Option<String>, format = DateTime)]
     liked_at: Option<Value>,
+    /// A message for the other user. Liking again without one keeps it, and an empty text removes it.
+    #[schema(max_length = 500)]
+    note: Option<String>,
+    /// Your app's word for the kind of like, such as `super`. It is kept or removed as the note is.
+    #[schema(max_length = 32)]
+    label: Option<String>,
 }
 
 impl Lenient for NewLike {
-    const FIELDS: &[&str] = &["liked_at"];
+    const FIELDS: &[&str] = &["liked_at", "note", "label"];
 }
 
 #[derive(Serialize, ToSchema)]
 struct Liked {
     #[serde(flatten)]
     like: Like,
-    /// The other user's like is live too, so a match exists or is coming.
+    /// A match exists or is coming.
     mutual: bool,
 }
 
@@ -112,6 +126,7 @@ async fn like(
     }
     let instant = |json: Value| json.as_str().map_or_else(|| parse_instant(&json.to_string()), parse_instant);
     let mut options = dating::LikeOptions::default();
+    (options.note, options.label) = (new.note, new.label);
     options.liked_at =
         new.liked_at.map(instant).transpose().map_err(|cause| Problem::invalid("liked_at", cause))?;
     let liked = app.dating.like_with(&user, &other, &options, deadline()).await?;
@@ -138,9 +153,15 @@ async fn likes_given(app: App, User(user): User, params: Params) -> Answer<List<
 }
 
 /// Likes received, newest first
-#[utoipa::path(get, path = "/v1/users/{user}/liked-by", responses((status = 200, description = "A page", body = List<Like>)))]
+#[utoipa::path(get, path = "/v1/users/{user}/liked-by",
+    params(("pending" = Option<bool>, Query, description = "Only the likes that the user has not liked back, passed or matched")),
+    responses((status = 200, description = "A page", body = List<Like>)))]
 async fn likes_received(app: App, User(user): User, params: Params) -> Answer<List<Like>> {
-    list(app.dating.likes_received(&user, &params.page()?, params.freshness).await?, Like::from)
+    let page = match params.flag("pending")? {
+        true => app.dating.pending_likes(&user, &params.page()?).await?,
+        false => app.dating.likes_received(&user, &params.page()?, params.freshness).await?,
+    };
+    list(page, Like::from)
 }
 
 /// Dismiss a like received, and end any match
@@ -170,7 +191,7 @@ async fn unmatch(app: App, User(user): User, Other(other): Other) -> Result<Stat
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Block someone, which deletes both likes and any match
+/// Block someone, which ends any match and hides their likes
 #[utoipa::path(put, path = "/v1/users/{user}/blocks/{other}", responses((status = 204, description = "They are blocked")))]
 async fn block(app: App, User(user): User, Other(other): Other) -> Result<StatusCode, Problem> {
     app.dating.block(&user, &other).await?;
@@ -191,10 +212,10 @@ async fn blocks(app: App, User(user): User, params: Params) -> Answer<List<Block
     list(page, |block| Block { from: block.from, to: block.to, blocked_at: block.blocked_at })
 }
 
-/// Erase the user's likes given and received, matches and own blocks
+/// Erase the user's likes given and received, passes, matches and own blocks
 #[utoipa::path(delete, path = "/v1/users/{user}/dating", responses((status = 202, description = "The server will finish it")))]
 async fn erase(app: App, User(user): User) -> Result<StatusCode, Problem> {
-    const FIRST_PASS: std::time::Duration = std::time::Duration::from_secs(2);
-    app.dating.erase(&user, tokio::time::Instant::now() + FIRST_PASS).await?;
+    const FIRST_SWEEP: std::time::Duration = std::time::Duration::from_secs(2);
+    app.dating.erase(&user, tokio::time::Instant::now() + FIRST_SWEEP).await?;
     Ok(StatusCode::ACCEPTED)
 }

@@ -66,7 +66,7 @@ async fn ingest(app: App, KeyedDevice(device): KeyedDevice, params: Params, body
 }
 
 async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> StoreAnswer {
-    let partial = params.partial()?;
+    let partial = params.flag("partial")?;
     let mut batch = Batch::parse(&body, app.iot.now(), partial)?;
     let (rejected, ignored) = (std::mem::take(&mut batch.rejected), std::mem::take(&mut batch.ignored));
     let stored = app.iot.ingest(device, batch, deadline()).await?;
@@ -78,7 +78,7 @@ async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> 
     params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
     responses((status = 200, description = "All are stored", body = Stored)))]
 async fn ingest_fleet(app: App, Gateway(key): Gateway, params: Params, Body(body): Body) -> Answer<Stored> {
-    let partial = params.partial()?;
+    let partial = params.flag("partial")?;
     let batch = FleetBatch::parse(&body, app.iot.now(), partial)?;
     let done = app.iot.ingest_fleet(&key, batch, deadline()).await?;
     Ok(Stored::new(done.stored, done.rejected, partial))

@@ -8,6 +8,7 @@ mod influxdb;
 mod ingest;
 mod readings;
 mod shards;
+mod swipe_screen;
 mod write_keys;
 
 use axum::Json;
@@ -34,6 +35,7 @@ pub(crate) fn all() -> Routes {
         Routes::with_openapi(openapi::Root::openapi()).routes(routes!(health)).routes(routes!(document));
     [
         dating::routes(),
+        swipe_screen::routes(),
         devices::routes(),
         write_keys::routes(),
         ingest::routes(),

@@ -55,7 +55,7 @@ struct ShardChange {
 /// A device's shard count, and its recent changes
 #[utoipa::path(get, path = "/v1/devices/{device}/shards", responses((status = 200, description = "The state", body = ShardState)))]
 async fn device_shards(app: App, OwnDevice(device): OwnDevice) -> Answer<ShardState> {
-    state(app.iot.shards(), &device.id).await
+    Ok(state(app.iot.shards().state(device.id.as_str()).await?))
 }
 
 /// Set a device's shard count or mode
@@ -67,13 +67,14 @@ async fn set_device_shards(
     OwnDevice(device): OwnDevice,
     body: JsonBody<ShardSettings>,
 ) -> Answer<ShardState> {
-    set(app.iot.shards(), &device.id, body.0).await
+    set(app.iot.shards(), &device.id, body.0).await?;
+    device_shards(app, OwnDevice(device)).await
 }
 
 /// The shard count of a user's likes received, and its recent changes
 #[utoipa::path(get, path = "/v1/users/{user}/shards", responses((status = 200, description = "The state", body = ShardState)))]
 async fn user_shards(app: App, User(user): User) -> Answer<ShardState> {
-    state(app.dating.shards(), &user).await
+    Ok(state(app.dating.shard_state(&user).await?))
 }
 
 /// Set the shard count or mode of a user's likes received
@@ -85,23 +86,17 @@ async fn set_user_shards(
     User(user): User,
     body: JsonBody<ShardSettings>,
 ) -> Answer<ShardState> {
-    set(app.dating.shards(), &user, body.0).await
+    set(app.dating.shards(), &user, body.0).await?;
+    user_shards(app, User(user)).await
 }
 
-async fn set(shards: &Shards, key: &Id, settings: ShardSettings) -> Answer<ShardState> {
+async fn set(shards: &Shards, key: &Id, settings: ShardSettings) -> Result<(), Problem> {
     let mode = settings.mode.or(settings.count.map(|_| Mode::Fixed));
-    shards
-        .set(
-            key.as_str(),
-            mode.ok_or_else(|| Problem::invalid("body", "needs count, mode or both"))?,
-            settings.count,
-        )
-        .await?;
-    state(shards, key).await
+    let mode = mode.ok_or_else(|| Problem::invalid("body", "needs count, mode or both"))?;
+    Ok(shards.set(key.as_str(), mode, settings.count).await?)
 }
 
-async fn state(shards: &Shards, key: &Id) -> Answer<ShardState> {
-    let state = shards.state(key.as_str()).await?;
+fn state(state: evenkeel_shard::ShardState) -> Json<ShardState> {
     let changes = state.changes.into_iter();
     let changes = changes.map(|c| ShardChange {
         at: c.at,
@@ -111,5 +106,5 @@ async fn state(shards: &Shards, key: &Id) -> Answer<ShardState> {
         reason: c.reason,
         rate: c.rate,
     });
-    Ok(Json(ShardState { count: state.count, mode: state.mode, changes: changes.collect() }))
+    Json(ShardState { count: state.count, mode: state.mode, changes: changes.collect() })
 }

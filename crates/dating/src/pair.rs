@@ -1,0 +1,125 @@
+//! The rules for what stands between two users. Nothing here reads or writes: `pair_change` does that.
+//!
+//! Each user has one key for the other in the LIKE table. It holds their block if they made one. Otherwise, if the
+//! other user blocks them, it holds a marker with their like or pass hidden inside. Otherwise it holds that like or pass.
+
+use evenkeel_table::Id;
+use jiff::Timestamp;
+
+use crate::erasure::Cutoff;
+use crate::model::{Blocked, Stance};
+use crate::swipe::Swipe;
+use crate::{Block, Error, Like, Match, Pass, Result};
+
+/// Two users, as seen by the one who acts.
+pub(crate) struct Pair {
+    pub ours: Side,
+    pub theirs: Side,
+    pub made_match: Option<Match>,
+}
+
+/// What one user has done about the other.
+pub(crate) struct Side {
+    pub user: Id,
+    swipe: Option<Swipe>,
+    blocks_since: Option<Timestamp>,
+}
+
+impl Side {
+    pub fn new(user: &Id, stored: Option<&Stance>, now: Timestamp) -> Self {
+        let blocks_since =
+            if let Some(Stance::Block(block)) = stored { Some(block.blocked_at) } else { None };
+        Self { user: user.clone(), swipe: stored.and_then(|stance| stance.swipe(now)), blocks_since }
+    }
+
+    pub fn like(&self) -> Option<&Like> {
+        if let Some(Swipe::Like(like)) = &self.swipe { Some(like) } else { None }
+    }
+
+    /// What this user's key must hold.
+    pub fn to_stance(&self, other: &Self) -> Option<Stance> {
+        let (from, to) = (self.user.clone(), other.user.clone());
+        match (self.blocks_since, other.blocks_since) {
+            (Some(blocked_at), _) => Some(Stance::Block(Block { from, to, blocked_at })),
+            (None, Some(_)) => Some(Stance::Blocked(Blocked::hiding(from, to, self.swipe.clone()))),
+            (None, None) => self.swipe.clone().map(Swipe::into_stance),
+        }
+    }
+
+    fn drop_like(&mut self) {
+        self.swipe.take_if(|swipe| matches!(swipe, Swipe::Like(_)));
+    }
+}
+
+impl Pair {
+    /// The same two, as seen by the other.
+    pub fn flipped(self) -> Self {
+        Self { ours: self.theirs, theirs: self.ours, ..self }
+    }
+
+    /// Whether they have a match, or the matcher is about to make one.
+    pub fn is_matched(&self) -> bool {
+        self.made_match.is_some() || (self.ours.like().is_some() && self.theirs.like().is_some())
+    }
+
+    /// Gives the like if the other user's block is there to hide it, and says whether it did. Any other like needs
+    /// a shard, so it is not given here.
+    pub fn like_if_hidden(&mut self, like: Like) -> Result<bool> {
+        self.refuse_if_blocking()?;
+        if self.theirs.blocks_since.is_some() {
+            self.ours.swipe = Some(Swipe::Like(like));
+        }
+        Ok(self.theirs.blocks_since.is_some())
+    }
+
+    pub fn unlike(&mut self) {
+        self.ours.drop_like();
+        self.made_match = None;
+    }
+
+    pub fn pass(&mut self, pass: Pass) -> Result<()> {
+        self.refuse_if_blocking()?;
+        (self.ours.swipe, self.made_match) = (Some(Swipe::Pass(pass)), None);
+        Ok(())
+    }
+
+    pub fn unpass(&mut self) {
+        self.ours.swipe.take_if(|swipe| matches!(swipe, Swipe::Pass(_)));
+    }
+
+    pub fn unmatch(&mut self) {
+        if self.is_matched() {
+            self.unlike();
+            self.theirs.drop_like();
+        }
+    }
+
+    /// To the other user it looks like an unmatch, or like a like that is never answered.
+    pub fn block(&mut self, now: Timestamp) {
+        self.unmatch();
+        (self.ours.swipe, self.ours.blocks_since) = (None, Some(now));
+    }
+
+    /// A like that the block hid is never delivered. To its giver it looks dismissed.
+    pub fn unblock(&mut self) {
+        if self.ours.blocks_since.take().is_some() {
+            self.theirs.drop_like();
+        }
+    }
+
+    /// Takes away all that our user's erasure covers.
+    pub fn erase(&mut self, cutoff: Cutoff) {
+        self.ours.swipe.take_if(|swipe| cutoff.covers(swipe.given_at()));
+        if self.theirs.like().is_some_and(|like| cutoff.covers(like.renewed_at)) {
+            self.theirs.drop_like();
+        }
+        if self.ours.blocks_since.is_some_and(|since| cutoff.covers(since)) {
+            self.unblock();
+        }
+        self.made_match.take_if(|made| cutoff.covers(made.dates_from()));
+    }
+
+    fn refuse_if_blocking(&self) -> Result<()> {
+        self.ours.blocks_since.map_or(Ok(()), |_| Err(Error::Blocked(self.theirs.user.clone())))
+    }
+}

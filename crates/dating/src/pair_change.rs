@@ -1,0 +1,92 @@
+//! Reads what stands between two users, lets a rule change it, and writes it back in one transaction.
+//!
+//! The everyday like, pass and unlike are one write each and do not come here. Blocks, unmatching, and whatever
+//! meets a block or an unfinished erasure do.
+
+use evenkeel_table::{Condition, Id, Key, Transaction, Write};
+
+use crate::error::happened;
+use crate::model::{Blocked, EvenIfExpired, Stance};
+use crate::pair::{Pair, Side};
+use crate::{Block, Dating, Like, Match, Pass, Result};
+
+impl Dating {
+    /// `rule` sees the pair without whatever is being erased, and runs again if someone else changes it meanwhile.
+    pub(crate) async fn change_pair<T>(
+        &self,
+        user: &Id,
+        other: &Id,
+        rule: impl Fn(&mut Pair) -> Result<T>,
+    ) -> Result<T> {
+        let keys = [Like::key(user, other), Like::key(other, user)].map(Key::cast::<EvenIfExpired>);
+        let mut backoff = self.likes.backoff();
+        loop {
+            let (stored, made_match, [our_cutoff, their_cutoff]) = futures::try_join!(
+                self.likes.get_all(keys.clone()),
+                self.matches.get(Match::between(user, other)),
+                self.cutoffs(user, other),
+            )?;
+            let stored = [0, 1].map(|side| stored[side].as_ref().map(|held| &held.0));
+            let (now, had_match) = (self.likes.now(), made_match.is_some());
+            let (ours, theirs) = (Side::new(other, stored[1], now), Side::new(user, stored[0], now));
+            let mut pair = Pair { ours, theirs, made_match };
+            pair.erase(their_cutoff);
+            let mut pair = pair.flipped();
+            pair.erase(our_cutoff);
+            let outcome = rule(&mut pair)?;
+
+            let wanted = [pair.ours.to_stance(&pair.theirs), pair.theirs.to_stance(&pair.ours)];
+            let wanted = wanted.each_ref().map(Option::as_ref);
+            // The matcher may have made a match since the read, so a write deletes it whether or not it was seen.
+            let must_have_no_match = !pair.is_matched();
+            if wanted == stored && !(had_match && must_have_no_match) {
+                return Ok(outcome);
+            }
+            let step = |side: usize| self.replace(keys[side].clone().cast(), stored[side], wanted[side]);
+            let mut writes = Transaction::new().with("ours", step(0)).with("theirs", step(1));
+            if must_have_no_match {
+                writes = writes.with("match", self.matches.delete(Match::between(user, other)));
+            }
+            if happened(writes.await)? {
+                return Ok(outcome);
+            }
+            backoff.pause_or(evenkeel_table::Error::Contended).await?;
+        }
+    }
+
+    /// As [`Dating::change_pair`], for a rule that cannot refuse.
+    pub(crate) async fn apply(&self, user: &Id, other: &Id, rule: impl Fn(&mut Pair)) -> Result<()> {
+        let never_refusing = |pair: &mut Pair| {
+            rule(pair);
+            Ok(())
+        };
+        self.change_pair(user, other, never_refusing).await
+    }
+
+    fn replace(&self, key: Key<Stance>, stored: Option<&Stance>, wanted: Option<&Stance>) -> Write<Stance> {
+        match wanted {
+            _ if wanted == stored => self.likes.check_that(key, still_holds(stored)),
+            Some(stance) => self.likes.put(stance).when(still_holds(stored)),
+            None => self.likes.delete(key).when(still_holds(stored)),
+        }
+    }
+}
+
+/// The key holds what was read from it.
+pub(crate) fn still_holds(stored: Option<&Stance>) -> Condition {
+    match stored {
+        Some(Stance::Like(like)) => Condition::is::<Like>().and(Like::RENEWED_AT.equals(like.renewed_at)),
+        Some(Stance::Pass(pass)) => Condition::is::<Pass>().and(Pass::PASSED_AT.equals(pass.passed_at)),
+        Some(Stance::Block(block)) => {
+            Condition::is::<Block>().and(Block::BLOCKED_AT.equals(block.blocked_at))
+        }
+        Some(Stance::Blocked(marker)) => Condition::is::<Blocked>().and(match marker.hidden_at {
+            Some(time) => Blocked::HIDDEN_AT.equals(time),
+            None => !Blocked::HIDDEN_AT.is_set(),
+        }),
+        None => !Condition::is::<Like>()
+            .or(Condition::is::<Pass>())
+            .or(Condition::is::<Block>())
+            .or(Condition::is::<Blocked>()),
+    }
+}

@@ -1,0 +1,84 @@
+//! A user's like or pass, whether it is an item of its own or hidden by the other user's block.
+
+use evenkeel_table::{Condition, Expiry, Id, Stored};
+use jiff::Timestamp;
+
+use crate::model::{Blocked, Hidden, Stance};
+use crate::{Like, LikeTable, Pass};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Swipe {
+    Like(Like),
+    Pass(Pass),
+}
+
+impl Swipe {
+    /// When it was last given. A renewal counts.
+    pub fn given_at(&self) -> Timestamp {
+        match self {
+            Self::Like(like) => like.renewed_at,
+            Self::Pass(pass) => pass.passed_at,
+        }
+    }
+
+    pub fn into_like(self) -> Option<Like> {
+        if let Self::Like(like) = self { Some(like) } else { None }
+    }
+
+    pub fn into_pass(self) -> Option<Pass> {
+        if let Self::Pass(pass) = self { Some(pass) } else { None }
+    }
+
+    pub fn into_stance(self) -> Stance {
+        match self {
+            Self::Like(like) => Stance::Like(like),
+            Self::Pass(pass) => Stance::Pass(pass),
+        }
+    }
+}
+
+/// The key holds nothing that a new like or pass would have to withdraw, renew or respect.
+pub(crate) fn is_free_for_a_swipe(now: Timestamp) -> Condition {
+    let expired_like = Condition::is::<Like>().and(Like::EXPIRES_AT.at_most(Expiry::passed_at(now)));
+    Condition::vacant::<LikeTable>().or(Condition::is::<Pass>()).or(expired_like)
+}
+
+impl Stance {
+    /// The live like or pass that this holds.
+    pub fn swipe(&self, now: Timestamp) -> Option<Swipe> {
+        let swipe = match self {
+            Self::Like(like) => Swipe::Like(like.clone()),
+            Self::Pass(pass) => Swipe::Pass(pass.clone()),
+            Self::Blocked(marker) => marker.clone().into_swipe()?,
+            Self::Block(_) => return None,
+        };
+        let is_live = match &swipe {
+            Swipe::Like(like) => like.is_visible(now),
+            Swipe::Pass(pass) => pass.is_visible(now),
+        };
+        is_live.then_some(swipe)
+    }
+}
+
+impl Blocked {
+    pub fn hiding(from: Id, to: Id, swipe: Option<Swipe>) -> Self {
+        let hidden_at = swipe.as_ref().map(Swipe::given_at);
+        let hidden = swipe.map(|swipe| match swipe {
+            Swipe::Like(Like { liked_at, renewed_at, expires_at, note, label, .. }) => {
+                Hidden::Like { liked_at, renewed_at, expires_at, note, label }
+            }
+            Swipe::Pass(Pass { passed_at, expires_at, .. }) => Hidden::Pass { passed_at, expires_at },
+        });
+        Self { from, to, hidden, hidden_at }
+    }
+
+    fn into_swipe(self) -> Option<Swipe> {
+        let Self { from, to, hidden, .. } = self;
+        Some(match hidden? {
+            Hidden::Like { liked_at, renewed_at, expires_at, note, label } => {
+                Swipe::Like(Like { from, to, shard: 0, liked_at, renewed_at, expires_at, note, label })
+            }
+            Hidden::Pass { passed_at, expires_at } => Swipe::Pass(Pass { from, to, passed_at, expires_at }),
+        })
+    }
+}

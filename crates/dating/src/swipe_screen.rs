@@ -1,0 +1,92 @@
+//! Whom a user has not dealt with yet: among an app's candidates, and among their own admirers.
+//!
+//! Both come from two batch gets for each person: the user's key for them, and their match. So the answer is
+//! current, and a like costs nothing more to write.
+
+use std::collections::HashSet;
+
+use evenkeel_table::{CursorScope, Fetched, Id, Page, PageRequest};
+
+use crate::erasure::Cutoff;
+use crate::model::Stance;
+use crate::{Dating, Error, Like, Match, Result};
+
+const MOST_CANDIDATES: usize = 500;
+const MOST_COUNTED: usize = 1_000;
+
+/// The numbers for a user's badges, each counted up to 1,000.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    pub pending_likes: usize,
+    pub matches: usize,
+    /// Counting stopped before the end of a list, so a number may be too low.
+    pub capped: bool,
+}
+
+impl Dating {
+    /// Those of up to 500 candidates whom the user has not liked, passed, matched or blocked, in the same order.
+    /// It also leaves out the user and whoever blocks them, so never show the difference to the user.
+    pub async fn unseen(&self, user: &Id, mut candidates: Vec<Id>) -> Result<Vec<Id>> {
+        if candidates.len() > MOST_CANDIDATES {
+            return Err(Error::TooManyCandidates { most: MOST_CANDIDATES });
+        }
+        candidates.retain(|candidate| candidate != user);
+        let unseen = self.unseen_among(user, self.cutoff(user).await?, candidates.clone()).await?;
+        candidates.retain(|candidate| unseen.contains(candidate));
+        Ok(candidates)
+    }
+
+    /// The likes received that the user has not liked back, passed or matched, newest first. It is never cached.
+    pub async fn pending_likes(&self, user: &Id, page: &PageRequest) -> Result<Page<Like>> {
+        let scope = CursorScope::new(&[&"pending", user]);
+        let (cutoff, admirers) = futures::try_join!(self.cutoff(user), self.admirers(user, &scope, page))?;
+        let sift = |rows| async move {
+            let rows: Vec<Fetched<Like>> = cutoff.pass_over(rows, |like: &Like| like.renewed_at);
+            let givers =
+                Vec::from_iter(rows.iter().filter_map(|row| Some(row.entity.as_ref()?.from.clone())));
+            let unseen = self.unseen_among(user, cutoff, givers).await?;
+            let if_pending = |like: Like| unseen.contains(&like.from).then_some(like);
+            Ok(Vec::from_iter(rows.into_iter().map(|row| row.and_then(if_pending))))
+        };
+        Ok(admirers.page_with(&scope, page, sift).await?)
+    }
+
+    pub async fn counts(&self, user: &Id) -> Result<Counts> {
+        let page = PageRequest::first(MOST_COUNTED);
+        let (likes, matches) =
+            futures::try_join!(self.pending_likes(user, &page), self.matches_of(user, &page))?;
+        let capped = likes.next.is_some() || matches.next.is_some();
+        Ok(Counts { pending_likes: likes.items.len(), matches: matches.items.len(), capped })
+    }
+
+    async fn unseen_among(
+        &self,
+        user: &Id,
+        cutoff: Cutoff,
+        others: Vec<Id>,
+    ) -> evenkeel_table::Result<HashSet<Id>> {
+        let is_seen = |stance: &Stance| match stance {
+            Stance::Like(like) => !cutoff.covers(like.renewed_at),
+            Stance::Pass(pass) => !cutoff.covers(pass.passed_at),
+            Stance::Block(block) => !cutoff.covers(block.blocked_at),
+            Stance::Blocked(_) => true,
+        };
+        let keys = Vec::from_iter(others.iter().map(|other| Like::key(user, other).cast()));
+        let others = without(others, self.likes.get_all(keys).await?, is_seen);
+        // A match outlives its likes, so only the MATCH table can tell for those who are left.
+        let keys = Vec::from_iter(others.iter().map(|other| Match::between(user, other)));
+        let matches = self.matches.get_all(keys).await?;
+        Ok(HashSet::from_iter(without(others, matches, |made| !cutoff.covers(made.dates_from()))))
+    }
+}
+
+/// The users, without those whose item passes the test.
+fn without<E>(users: Vec<Id>, items: Vec<Option<E>>, test: impl Fn(&E) -> bool) -> Vec<Id> {
+    users
+        .into_iter()
+        .zip(items)
+        .filter(|(_, item)| !item.as_ref().is_some_and(&test))
+        .map(|(user, _)| user)
+        .collect()
+}
