@@ -8,7 +8,7 @@ use clap::Args;
 use evenkeel_ambient::Random;
 use evenkeel_table::{Backoff, Id};
 use jiff::Timestamp;
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Method, Url};
 use serde::Deserialize;
 use serde_json::Value;
@@ -120,6 +120,8 @@ impl Client {
         loop {
             let request =
                 self.http.request(method.clone(), url.clone()).header(CONTENT_TYPE, "application/json");
+            // An export must not miss what was written within the cache's lifetime.
+            let request = request.header(CACHE_CONTROL, "no-cache");
             let request = self.token.iter().fold(request, |request, token| request.bearer_auth(token));
             let (problem, wait) = match exchange(request.body(body.clone())).await {
                 Ok((status, wait, text)) => {
