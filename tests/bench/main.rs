@@ -17,12 +17,13 @@ mod reads;
 mod rig;
 mod sealing;
 mod server;
+mod swipes;
 
 use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 25] = [
+const BENCHMARKS: [(&str, Benchmark); 26] = [
     ("peers", || Box::pin(peers::beside_time_series_databases())),
     ("lines", || Box::pin(gateways::lines_beside_influxdb())),
     ("gateway", || Box::pin(gateways::beside_a_bare_loop())),
@@ -37,6 +38,7 @@ const BENCHMARKS: [(&str, Benchmark); 25] = [
     ("step", || Box::pin(gate::step())),
     ("fleet", || Box::pin(gate::fleet())),
     ("match", || Box::pin(reads::match_delay())),
+    ("swipes", || Box::pin(swipes::screen())),
     ("growth", || Box::pin(growth::at_ten_times_the_size())),
     ("summary", || Box::pin(history::summaries_beside_time_series_databases())),
     ("years", || Box::pin(history::ten_years())),

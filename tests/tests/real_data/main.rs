@@ -29,9 +29,17 @@ fn rows<Row: serde::de::DeserializeOwned>(file: &str, has_header: bool) -> Vec<R
     reader.unwrap().deserialize().map(Result::unwrap).collect()
 }
 
-fn likes() -> Vec<(String, String)> {
+fn rated(keep: fn(i32) -> bool) -> Vec<(String, String)> {
     let ratings = rows::<(String, String, i32)>("trust_graph.csv", false).into_iter();
-    ratings.filter(|(.., rating)| *rating > 0).map(|(from, to, _)| (from, to)).collect()
+    ratings.filter(|(.., rating)| keep(*rating)).map(|(from, to, _)| (from, to)).collect()
+}
+
+fn likes() -> Vec<(String, String)> {
+    rated(i32::is_positive)
+}
+
+fn passes() -> Vec<(String, String)> {
+    rated(i32::is_negative)
 }
 
 fn temperatures() -> Vec<(Timestamp, f64)> {
@@ -76,6 +84,35 @@ async fn assert_every_match(world: &World) {
     assert_eq!(world.matches("23").await.len(), 500);
 }
 
+async fn assert_every_swipe_screen(world: &World) {
+    let (likes, passes) = (BTreeSet::from_iter(likes()), BTreeSet::from_iter(passes()));
+    let mut screens = BTreeMap::<&str, (BTreeSet<String>, usize)>::new();
+    for (from, to) in likes.iter().chain(&passes) {
+        screens.entry(from).or_default();
+        screens.entry(to).or_default();
+    }
+    for (from, to) in &likes {
+        let (answer, (pending, matches)) =
+            ((to.clone(), from.clone()), screens.get_mut(to.as_str()).unwrap());
+        if likes.contains(&answer) {
+            *matches += 1;
+        } else if !passes.contains(&answer) {
+            pending.insert(from.clone());
+        }
+    }
+    let all_pending: usize = screens.values().map(|(pending, _)| pending.len()).sum();
+    println!("{} users, {} passes, {all_pending} pending likes", screens.len(), passes.len());
+    assert!(all_pending < LIKES - 2 * MATCHES, "no like is answered by a pass");
+    let check = async |(user, (pending, matches)): (&str, (BTreeSet<String>, usize))| {
+        let mut listed = world.pending(user).await;
+        listed.sort();
+        assert!(listed.iter().eq(&pending), "{user}");
+        let counts = json!({"pending_likes": pending.len(), "matches": matches, "capped": false});
+        assert_eq!(world.get(&format!("/v1/users/{user}/counts")).await.is(200), counts, "{user}");
+    };
+    stream::iter(screens).for_each_concurrent(8, check).await;
+}
+
 fn print_calls(what: &str, calls: &[Seen]) {
     let mut counts = BTreeMap::<_, usize>::new();
     for call in calls {
@@ -95,8 +132,11 @@ async fn on_disk() -> World {
 #[tokio::test]
 async fn the_trust_graph_s_likes_give_its_matches_by_stream_and_by_reconcile() {
     let world = on_disk().await;
+    world.put_json("/v1/users/23/shards", json!({"count": 8})).await.is(200);
     load_likes(&world).await;
     print_calls("liking", &world.tap.take());
+    load("passes", &passes(), 1, async |pass| world.pass(&pass[0].0, &pass[0].1).await).await;
+    print_calls("passing", &world.tap.take());
 
     let (dating, mut cursor, mut made) = (world.stack.instance("reconcile").dating().clone(), None, 0);
     while made == 0 || cursor.is_some() {
@@ -119,6 +159,7 @@ async fn the_trust_graph_s_likes_give_its_matches_by_stream_and_by_reconcile() {
     world.drain().await;
     print_calls("matching", &world.tap.take());
     assert_every_match(&world).await;
+    assert_every_swipe_screen(&world).await;
 }
 
 #[tokio::test]
