@@ -11,7 +11,6 @@ mod flags;
 mod format;
 mod producer;
 pub mod reassemble;
-mod spreader;
 #[doc(hidden)]
 pub mod trial;
 pub mod watch;

@@ -1,5 +1,7 @@
 //! A producer that salts flagged keys. Flags are read in the background, never on the send path.
 
+mod spreader;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -11,9 +13,10 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 
+use self::spreader::Spreader;
 use crate::cluster::saltable_partitions;
 use crate::flags::locked;
-use crate::spreader::Spreader;
+
 use crate::{Error, FlagStore, HEADER, NeverSalt, Result};
 
 const REFRESH_PAUSE: Duration = Duration::from_millis(500);
