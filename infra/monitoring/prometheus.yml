@@ -6,6 +6,10 @@ scrape_configs:
   - job_name: evenkeel-salt
     static_configs:
       - targets: ["127.0.0.1:9464"]
+  # For `evenkeel-salt reassemble --listen 127.0.0.1:9465`.
+  - job_name: evenkeel-reassemble
+    static_configs:
+      - targets: ["127.0.0.1:9465"]
 
 rule_files: [rules.yml]
 

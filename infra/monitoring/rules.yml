@@ -23,3 +23,8 @@ groups:
         for: 1m
         annotations:
           summary: A watcher is down, or cannot reach Kafka or Redis. Its flags last two minutes.
+
+      - alert: SaltRecordsSetAside
+        expr: increase(evenkeel_salt_set_aside_total[10m]) > 0
+        annotations:
+          summary: The reassembler of {{ $labels.topic }} has set {{ $labels.reason }} records aside.

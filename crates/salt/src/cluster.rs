@@ -1,48 +1,80 @@
 //! What the brokers say about a topic.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::{Client, ClientContext, DefaultClientContext};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use crate::{Error, Result};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) fn partition_count(client: &Client<impl ClientContext>, topic: &str) -> Result<usize> {
-    let metadata = client.fetch_metadata(Some(topic), TIMEOUT)?;
-    match metadata.topics().first().map(|found| found.partitions().len()) {
-        Some(count @ 1..) => Ok(count),
-        _ => Err(Error::Invalid(format!("topic {topic} does not exist, or may not be read"))),
-    }
+pub(crate) type Admin = AdminClient<DefaultClientContext>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Partitions {
+    pub count: usize,
+    /// These can be neither read nor written for now.
+    pub leaderless: BTreeSet<usize>,
 }
 
-/// The topic's partition count, or `None` if it is compacted: there, a key's tombstone would leave
-/// its salted records behind.
-pub(crate) fn saltable_partitions(config: &ClientConfig, topic: &str) -> Result<Option<usize>> {
-    let admin: AdminClient<DefaultClientContext> = config.create()?;
-    let partitions = partition_count(admin.inner(), topic)?;
+/// It fails with [`Error::Invalid`] only if the brokers answered, and have no such topic for this client.
+pub(crate) fn partitions(
+    client: &Client<impl ClientContext>,
+    topic: &str,
+    timeout: Duration,
+) -> Result<Partitions> {
+    let metadata = client.fetch_metadata(Some(topic), timeout)?;
+    let found = metadata.topics().first();
+    let Some(partitions) = found.map(|found| found.partitions()).filter(|partitions| !partitions.is_empty())
+    else {
+        return Err(match found.and_then(|found| found.error()).map(RDKafkaErrorCode::from) {
+            Some(code @ RDKafkaErrorCode::LeaderNotAvailable) => KafkaError::MetadataFetch(code).into(),
+            _ => Error::Invalid(format!("topic {topic} does not exist, or may not be read")),
+        });
+    };
+    let leaderless = partitions.iter().filter(|partition| partition.leader() < 0);
+    Ok(Partitions {
+        count: partitions.len(),
+        leaderless: leaderless.map(|partition| partition.id() as usize).collect(),
+    })
+}
+
+/// In a compacted topic, a key's tombstone would leave its salted records behind.
+pub(crate) fn is_compacted(admin: &Admin, topic: &str) -> Result<bool> {
     // librdkafka's mock cluster cannot describe a topic, and never compacts one.
     if admin.inner().fetch_cluster_id(TIMEOUT).is_some_and(|id| id.starts_with("mockCluster")) {
-        return Ok(Some(partitions));
+        return Ok(false);
     }
     let (resource, options) =
         (ResourceSpecifier::Topic(topic), AdminOptions::new().request_timeout(Some(TIMEOUT)));
     let described = futures::executor::block_on(admin.describe_configs([&resource], &options))?;
-    let described = described.into_iter().next().transpose().map_err(KafkaError::AdminOp)?;
-    match described.and_then(|topic| topic.get("cleanup.policy")?.value.clone()) {
-        Some(policy) => Ok((!policy.contains("compact")).then_some(partitions)),
-        None => Err(Error::Invalid(format!(
-            "cannot tell whether {topic} is compacted; allow DescribeConfigs on it"
-        ))),
-    }
+    let policy = match described.into_iter().next().transpose() {
+        Ok(described) => described.and_then(|topic| topic.get("cleanup.policy")?.value.clone()),
+        Err(RDKafkaErrorCode::TopicAuthorizationFailed) => None,
+        Err(code) => return Err(KafkaError::AdminOp(code).into()),
+    };
+    policy.map(|policy| policy.contains("compact")).ok_or_else(|| {
+        Error::Invalid(format!(
+            "cannot tell whether {topic} is compacted, so it is not salted; allow DescribeConfigs on it"
+        ))
+    })
+}
+
+/// The user's settings, with those that every client of ours needs.
+pub(crate) fn client_config(config: &ClientConfig) -> ClientConfig {
+    let mut config = config.clone();
+    // Some brokers would otherwise create a mistyped topic as soon as it is asked about.
+    config.set("allow.auto.create.topics", "false");
+    config
 }
 
 /// Settings for a consumer that is given its partitions, and commits only when told to.
 pub(crate) fn reader_config(config: &ClientConfig, group: &str) -> ClientConfig {
-    let mut config = config.clone();
+    let mut config = client_config(config);
     config.set("group.id", group).set("enable.auto.commit", "false").set("auto.offset.reset", "earliest");
     config.set("fetch.wait.max.ms", "50").set("enable.partition.eof", "true");
     config

@@ -1,17 +1,30 @@
-//! Rate-limited consumers, for the demo, the tests and the benchmark.
+//! Rate-limited consumers and throwaway topics, for the demo, the tests and the benchmarks.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use crate::Result;
-use crate::cluster::{partition_count, reader_config};
+use crate::cluster::{Admin, TIMEOUT, partitions, reader_config};
+
+/// The keys whose delay is measured start with this.
+pub const QUIET: &str = "quiet";
 
 const SLICE: Duration = Duration::from_millis(100);
+
+/// Creates a topic, and returns its name.
+pub fn new_topic(config: &ClientConfig, partitions: usize) -> Result<String> {
+    let (admin, name): (Admin, _) = (config.create()?, format!("trial-{}", crate::unique_name()));
+    let topic = NewTopic::new(&name, partitions as i32, TopicReplication::Fixed(1));
+    futures::executor::block_on(admin.create_topics([&topic], &AdminOptions::new()))?;
+    std::thread::sleep(Duration::from_secs(1));
+    Ok(name)
+}
 
 /// One consumer for each partition. They stop when this is dropped.
 pub struct SlowConsumers {
@@ -23,6 +36,8 @@ pub struct SlowConsumers {
 struct Shared {
     consumed: AtomicU64,
     stopping: AtomicBool,
+    /// In milliseconds, of the records whose keys start with [`QUIET`].
+    worst_delay: AtomicU64,
 }
 
 impl SlowConsumers {
@@ -30,7 +45,9 @@ impl SlowConsumers {
     pub fn start(config: &ClientConfig, topic: &str, group: &str, rate: u32) -> Result<Self> {
         let (config, shared) = (reader_config(config, group), Arc::<Shared>::default());
         let mut threads = Vec::new();
-        for partition in 0..partition_count(config.create::<BaseConsumer>()?.client(), topic)? as i32 {
+        for partition in
+            0..partitions(config.create::<BaseConsumer>()?.client(), topic, TIMEOUT)?.count as i32
+        {
             let (consumer, topic, shared) = (config.create()?, topic.to_owned(), shared.clone());
             threads.push(std::thread::spawn(move || consume(&consumer, &topic, partition, rate, &shared)));
         }
@@ -39,6 +56,11 @@ impl SlowConsumers {
 
     pub fn consumed(&self) -> u64 {
         self.shared.consumed.load(Ordering::Relaxed)
+    }
+
+    /// The longest that a quiet key's record has waited, among those consumed since this was last asked.
+    pub fn take_worst_delay(&self) -> Duration {
+        Duration::from_millis(self.shared.worst_delay.swap(0, Ordering::Relaxed))
     }
 }
 
@@ -64,6 +86,11 @@ fn consume(consumer: &BaseConsumer, topic: &str, partition: i32, rate: u32, shar
         {
             next = Some(Offset::Offset(record.offset() + 1));
             shared.consumed.fetch_add(1, Ordering::Relaxed);
+            if record.key().is_some_and(|key| key.starts_with(QUIET.as_bytes())) {
+                let sent_at = record.timestamp().to_millis().unwrap_or_default().unsigned_abs();
+                let delay = (crate::wall_clock().as_millis() as u64).saturating_sub(sent_at);
+                shared.worst_delay.fetch_max(delay, Ordering::Relaxed);
+            }
         }
         if let Some(next) = next {
             consumer.commit(&at(next)?, CommitMode::Async)?;

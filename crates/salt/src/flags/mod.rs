@@ -1,15 +1,19 @@
-//! Which keys are salted. Every flag expires, so a dead engine leaves none behind.
+//! Which keys are salted, and which partitions lag. All of it expires, so a dead watcher leaves nothing behind.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod in_memory;
+mod in_redis;
+
+use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use redis::{Connection, RedisResult, cmd};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+pub use self::in_memory::MemoryFlags;
+pub use self::in_redis::RedisFlags;
 use crate::Result;
-
-const REDIS_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The value of `SALT_STATUS:<topic>:<key>`. Any other value counts as a flag set by hand.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,7 +23,7 @@ pub struct Flag {
     pub automatic: bool,
     pub since_ms: u64,
     pub reason: String,
-    /// The records a second at which the key is safe on one partition again.
+    /// 60% of the records a second that the consumer of the key's partition managed while it lagged.
     pub safe_rate: f64,
 }
 
@@ -36,6 +40,39 @@ pub struct StoredFlag {
     pub expires_in: Option<Duration>,
 }
 
+/// A partition that is far behind the others. Producers send it no salted records.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Backlog {
+    pub partition: usize,
+    pub lag: u64,
+    /// Records a second.
+    pub incoming: f64,
+    pub consumed: f64,
+    /// The busiest first.
+    pub top_keys: Vec<KeyRate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KeyRate {
+    pub key: String,
+    /// Records a second.
+    pub rate: f64,
+}
+
+impl fmt::Display for Backlog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { partition, lag, incoming, consumed, top_keys } = self;
+        write!(
+            f,
+            "partition {partition} lags by {lag}: it gets {incoming:.0} records a second, and {consumed:.0} are consumed"
+        )?;
+        let keys = top_keys.iter().map(|KeyRate { key, rate }| format!("{key:?} at {rate:.0}")).join(", ");
+        if keys.is_empty() { Ok(()) } else { write!(f, "; its top keys are {keys}") }
+    }
+}
+
 pub trait FlagStore: Send + Sync {
     /// By key.
     fn list(&self, topic: &str) -> Result<BTreeMap<String, StoredFlag>>;
@@ -49,139 +86,16 @@ pub trait FlagStore: Send + Sync {
 
     /// Takes or renews the right to decide for a topic, and says whether `candidate` has it.
     fn lead(&self, topic: &str, candidate: &str, lifetime: Duration) -> Result<bool>;
-}
 
-/// It connects when first used, and again after a failure.
-pub struct RedisFlags {
-    client: redis::Client,
-    connection: Mutex<Option<Connection>>,
-}
-
-impl RedisFlags {
-    pub fn new(url: &str) -> Result<Self> {
-        Ok(Self { client: redis::Client::open(url)?, connection: Mutex::default() })
+    /// What a watcher last stored with [`FlagStore::set_backlogs`], if that is still there.
+    fn backlogs(&self, _topic: &str) -> Result<Option<Vec<Backlog>>> {
+        Ok(None)
     }
 
-    /// The topics that have a flag.
-    pub fn topics(&self) -> Result<BTreeSet<String>> {
-        Ok(self
-            .names(&name("*", "*"))?
-            .iter()
-            .filter_map(|full| full.split(':').nth(1))
-            .map(Into::into)
-            .collect())
-    }
-
-    fn names(&self, pattern: &str) -> Result<Vec<String>> {
-        let mut scan = cmd("SCAN");
-        scan.cursor_arg(0).arg("MATCH").arg(pattern).arg("COUNT").arg(1_000);
-        let names: Vec<Vec<u8>> = self.with(|redis| scan.iter(redis)?.collect())?;
-        Ok(names.into_iter().filter_map(|name| String::from_utf8(name).ok()).collect())
-    }
-
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> RedisResult<T>) -> Result<T> {
-        let mut kept = locked(&self.connection);
-        let mut connection =
-            kept.take().map_or_else(|| self.client.get_connection_with_timeout(REDIS_TIMEOUT), Ok)?;
-        connection.set_read_timeout(Some(REDIS_TIMEOUT))?;
-        connection.set_write_timeout(Some(REDIS_TIMEOUT))?;
-        let outcome = work(&mut connection)?;
-        *kept = Some(connection);
-        Ok(outcome)
-    }
-}
-
-/// A topic's name holds no colon and no wildcard, so the key is whatever follows it.
-fn name(topic: &str, key: &str) -> String {
-    format!("SALT_STATUS:{topic}:{key}")
-}
-
-fn millis(duration: Duration) -> u64 {
-    duration.as_millis().max(1) as u64
-}
-
-impl FlagStore for RedisFlags {
-    fn list(&self, topic: &str) -> Result<BTreeMap<String, StoredFlag>> {
-        let mut flags = BTreeMap::new();
-        for full in self.names(&name(topic, "*"))? {
-            let (value, left): (Option<Vec<u8>>, i64) =
-                self.with(|redis| redis::pipe().atomic().get(&full).pttl(&full).query(redis))?;
-            if let Some((key, value)) = full.strip_prefix(&name(topic, "")).zip(value) {
-                let flag = serde_json::from_slice(&value).unwrap_or_else(|_| Flag::by_hand(Duration::ZERO));
-                flags.insert(
-                    key.to_owned(),
-                    StoredFlag { flag, expires_in: left.try_into().ok().map(Duration::from_millis) },
-                );
-            }
-        }
-        Ok(flags)
-    }
-
-    fn set(&self, topic: &str, key: &str, flag: &Flag, lifetime: Duration) -> Result<()> {
-        let value = serde_json::json!(flag).to_string();
-        self.with(|redis| {
-            cmd("SET").arg(name(topic, key)).arg(value).arg("PX").arg(millis(lifetime)).exec(redis)
-        })
-    }
-
-    fn renew(&self, topic: &str, key: &str, lifetime: Duration) -> Result<()> {
-        self.with(|redis| cmd("PEXPIRE").arg(name(topic, key)).arg(millis(lifetime)).exec(redis))
-    }
-
-    fn clear(&self, topic: &str, key: &str) -> Result<()> {
-        self.with(|redis| cmd("DEL").arg(name(topic, key)).exec(redis))
-    }
-
-    fn lead(&self, topic: &str, candidate: &str, lifetime: Duration) -> Result<bool> {
-        const TAKE: &str = "local leader = redis.call('GET', KEYS[1])
-            if leader and leader ~= ARGV[1] then return 0 end
-            redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-            return 1";
-        let lease = format!("SALT_LEADER:{topic}");
-        self.with(|redis| {
-            cmd("EVAL").arg(TAKE).arg(1).arg(lease).arg(candidate).arg(millis(lifetime)).query(redis)
-        })
-    }
-}
-
-/// For an engine and producers in one process.
-#[derive(Default)]
-pub struct MemoryFlags(Mutex<BTreeMap<(String, String), (Flag, Instant)>>);
-
-impl FlagStore for MemoryFlags {
-    fn list(&self, topic: &str) -> Result<BTreeMap<String, StoredFlag>> {
-        let (mut flags, now) = (locked(&self.0), Instant::now());
-        flags.retain(|_, (_, expiry)| *expiry > now);
-        let stored = |(flag, expiry): &(Flag, Instant)| StoredFlag {
-            flag: flag.clone(),
-            expires_in: Some(*expiry - now),
-        };
-        Ok(flags
-            .iter()
-            .filter(|((of, _), _)| of == topic)
-            .map(|((_, key), flag)| (key.clone(), stored(flag)))
-            .collect())
-    }
-
-    fn set(&self, topic: &str, key: &str, flag: &Flag, lifetime: Duration) -> Result<()> {
-        locked(&self.0).insert((topic.into(), key.into()), (flag.clone(), Instant::now() + lifetime));
+    /// A store that keeps none still salts. But lagging partitions then get their full share of salted records, and
+    /// a watcher cannot tell when the store has lost its flags.
+    fn set_backlogs(&self, _topic: &str, _backlogs: &[Backlog], _lifetime: Duration) -> Result<()> {
         Ok(())
-    }
-
-    fn renew(&self, topic: &str, key: &str, lifetime: Duration) -> Result<()> {
-        locked(&self.0)
-            .entry((topic.into(), key.into()))
-            .and_modify(|(_, expiry)| *expiry = Instant::now() + lifetime);
-        Ok(())
-    }
-
-    fn clear(&self, topic: &str, key: &str) -> Result<()> {
-        locked(&self.0).remove(&(topic.into(), key.into()));
-        Ok(())
-    }
-
-    fn lead(&self, _: &str, _: &str, _: Duration) -> Result<bool> {
-        Ok(true)
     }
 }
 

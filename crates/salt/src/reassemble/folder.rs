@@ -1,20 +1,28 @@
-//! The checkpoint and the two outputs.
+//! The checkpoint and the outputs.
 //!
-//! New lines go into the checkpoint first, with the place in their file where they belong. After a
-//! kill they are written to that same place again, so no line is lost, doubled or changed.
+//! Nothing is written to an output before a checkpoint has fixed what it will be, and where. After a kill the same
+//! bytes are written to the same place again, so no line is lost, doubled or changed.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::spill::Spills;
 use super::windows::Windows;
 use super::{Counts, Settings};
 use crate::{Error, Result};
 
-const FORMAT: u32 = 1;
+/// Format 1 had no corrections and no spills, and opens as it is.
+const FORMAT: u32 = 2;
+const CHECKPOINT: &str = "checkpoint.json";
+pub(super) const TOTALS: &str = "totals.jsonl";
+pub(super) const CORRECTIONS: &str = "corrections.jsonl";
+const SET_ASIDE: &str = "set-aside.jsonl";
+const SPILLS: &str = "spilled";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Progress {
@@ -24,14 +32,28 @@ pub(super) struct Progress {
     /// The next to read, by partition.
     pub offsets: BTreeMap<i32, i64>,
     pub windows: Windows,
+    #[serde(default)]
+    pub spills: Spills,
     pub counts: Counts,
-    pub totals: Output,
+    /// How many of the late records are in the corrections. Those that release one set aside are not.
+    #[serde(default)]
+    pub corrected: u64,
+    totals: Output,
+    #[serde(default)]
+    corrections: Output,
     pub set_aside: Output,
+}
+
+impl Progress {
+    fn has_unwritten_totals(&self) -> bool {
+        self.windows.has_closed() || self.spills.has_any_before(self.windows.closed_before())
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Output {
     length: u64,
+    /// The lines that come next.
     pub pending: String,
 }
 
@@ -41,6 +63,7 @@ pub(super) struct Folder {
 }
 
 impl Folder {
+    /// It also finishes the writes that a kill interrupted.
     pub fn open(settings: &Settings) -> Result<(Self, Progress)> {
         let Settings { folder: path, topic, window, value_field, time_field, .. } = settings;
         let invalid = |problem: String| Error::Invalid(format!("{}: {problem}", path.display()));
@@ -50,52 +73,122 @@ impl Folder {
 
         let time = time_field.as_deref().unwrap_or("the Kafka timestamp");
         let job = format!("{value_field} of {topic} in {}ms windows by {time}", window.as_millis());
-        let progress = match fs::read(path.join("checkpoint.json")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Progress {
-                format: FORMAT,
-                job: job.clone(),
-                offsets: BTreeMap::new(),
-                windows: Windows::new(*window),
-                counts: Counts::default(),
-                totals: Output::default(),
-                set_aside: Output::default(),
-            },
-            bytes => serde_json::from_slice(&bytes?)
-                .map_err(|error| invalid(format!("the checkpoint is unreadable: {error}")))?,
-        };
-        if (progress.format, &progress.job) != (FORMAT, &job) {
+        let mut progress = read_checkpoint(path)?.unwrap_or_else(|| Progress {
+            format: FORMAT,
+            job: job.clone(),
+            offsets: BTreeMap::new(),
+            windows: Windows::new(*window),
+            spills: Spills::default(),
+            counts: Counts::default(),
+            corrected: 0,
+            totals: Output::default(),
+            corrections: Output::default(),
+            set_aside: Output::default(),
+        });
+        if progress.format > FORMAT || progress.job != job {
             return Err(invalid(format!(
                 "it holds {}, in format {}; use another folder",
                 progress.job, progress.format
             )));
         }
-        Ok((Self { path: path.clone(), _lock: lock }, progress))
+        progress.format = FORMAT;
+        let folder = Self { path: path.clone(), _lock: lock };
+        folder.write_outputs(&mut progress)?;
+        Ok((folder, progress))
+    }
+
+    /// Moves all the open windows from memory to disk.
+    pub fn spill(&self, progress: &mut Progress) -> Result<()> {
+        progress.spills.add(&self.path.join(SPILLS), Box::new(progress.windows.take_before(i64::MAX).map(Ok)))
     }
 
     pub fn save(&self, progress: &mut Progress) -> Result<()> {
+        let corrections = progress.windows.take_corrections();
+        progress.corrections.pending.extend(corrections.map(|total| format!("{total}\n")));
+        self.write_checkpoint(progress)?;
+        self.write_outputs(progress)
+    }
+
+    fn write_checkpoint(&self, progress: &Progress) -> Result<()> {
         let draft = self.path.join("checkpoint.draft");
-        let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(progress).map_err(io::Error::from)?)?;
-        file.sync_all()?;
-        fs::rename(draft, self.path.join("checkpoint.json"))?;
-        progress.totals.write_to(&self.path.join("totals.jsonl"))?;
-        progress.set_aside.write_to(&self.path.join("set-aside.jsonl"))
+        let mut file = BufWriter::new(File::create(&draft)?);
+        serde_json::to_writer(&mut file, progress).map_err(io::Error::from)?;
+        file.flush()?;
+        file.get_ref().sync_all()?;
+        fs::rename(draft, self.path.join(CHECKPOINT))?;
+        File::open(&self.path)?.sync_all()?;
+        progress.spills.delete_unused(&self.path.join(SPILLS))
+    }
+
+    /// Writes what the last checkpoint has fixed.
+    fn write_outputs(&self, progress: &mut Progress) -> Result<()> {
+        progress.set_aside.write_pending(&self.path.join(SET_ASIDE))?;
+        progress.corrections.write_pending(&self.path.join(CORRECTIONS))?;
+        if !progress.has_unwritten_totals() {
+            // Release one kept a closed window's lines in the checkpoint.
+            return progress.totals.write_pending(&self.path.join(TOTALS));
+        }
+        // Totals can be too many to hold, so they are streamed from the windows that the checkpoint says have closed.
+        let Progress { windows, spills, totals, .. } = progress;
+        let edge = windows.closed_before();
+        totals.append(&self.path.join(TOTALS), u64::MAX, |file| {
+            let in_memory = Box::new(windows.take_before(edge).map(Ok));
+            spills
+                .take_before(&self.path.join(SPILLS), edge, in_memory, |total| Ok(writeln!(file, "{total}")?))
+        })?;
+        self.write_checkpoint(progress)
+    }
+}
+
+/// `None` if the folder has no checkpoint yet.
+pub(super) fn read_checkpoint<T: DeserializeOwned>(folder: &Path) -> Result<Option<T>> {
+    let unreadable =
+        |error| Error::Invalid(format!("{}: the checkpoint is unreadable: {error}", folder.display()));
+    match fs::read(folder.join(CHECKPOINT)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        bytes => serde_json::from_slice(&bytes?).map_err(unreadable),
     }
 }
 
 impl Output {
-    fn write_to(&mut self, path: &Path) -> Result<()> {
-        let mut file = File::options().create(true).truncate(false).write(true).open(path)?;
-        if !(self.length..=self.length + self.pending.len() as u64).contains(&file.metadata()?.len()) {
-            return Err(Error::Invalid(format!(
-                "{} is not as the checkpoint left it; use another folder",
-                path.display()
-            )));
+    /// The lines that the checkpoint vouches for, whatever has been written since.
+    pub fn read(self, path: &Path) -> Result<impl io::BufRead + use<>> {
+        let written: Box<dyn Read> = match path.metadata().map_or(0, |file| file.len()) {
+            length if length < self.length => return Err(tampered(path)),
+            0 => Box::new(io::empty()),
+            _ => Box::new(File::open(path)?.take(self.length)),
+        };
+        Ok(BufReader::new(written.chain(io::Cursor::new(self.pending))))
+    }
+
+    fn write_pending(&mut self, path: &Path) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        self.append(path, pending.len() as u64, |file| Ok(file.write_all(pending.as_bytes())?))
+    }
+
+    /// An interrupted try may have written up to `most_written` of the bytes already.
+    fn append(
+        &mut self,
+        path: &Path,
+        most_written: u64,
+        write: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
+    ) -> Result<()> {
+        let mut file = BufWriter::new(File::options().create(true).truncate(false).write(true).open(path)?);
+        let found = file.get_ref().metadata()?.len();
+        if !(self.length..=self.length.saturating_add(most_written)).contains(&found) {
+            return Err(tampered(path));
         }
         file.seek(SeekFrom::Start(self.length))?;
-        file.write_all(self.pending.as_bytes())?;
-        file.sync_data()?;
-        self.length += std::mem::take(&mut self.pending).len() as u64;
+        write(&mut file)?;
+        let length = file.stream_position()?;
+        if length > self.length {
+            file.get_ref().sync_data()?;
+        }
+        self.length = length;
         Ok(())
     }
+}
+
+pub(super) fn tampered(path: &Path) -> Error {
+    Error::Invalid(format!("{} is not as the checkpoint left it; use another folder", path.display()))
 }

@@ -1,38 +1,50 @@
 //! The one-machine reassembler: count, sum, minimum and maximum for each original key and window.
 
+mod clock;
+mod corrected;
 mod folder;
 mod record;
+mod source;
+mod spill;
+mod status;
+mod total;
 mod windows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Message};
 
+pub use self::corrected::write_corrected_totals;
 use self::folder::{Folder, Progress};
+use self::source::Source;
+pub use self::status::Status;
+use self::status::Warnings;
 use self::windows::Refusal;
-use crate::cluster::{TIMEOUT, partition_count, reader_config};
-use crate::{Error, Result};
+use crate::{Error, Result, wall_clock};
 
 const CHECKPOINT_PAUSE: Duration = Duration::from_secs(1);
-const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+/// These two bound the memory, and the size of a checkpoint.
+const MOST_OPEN_BYTES: usize = 16 << 20;
+const MOST_SET_ASIDE_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
     pub topic: String,
-    /// Holds the checkpoint, `totals.jsonl` and `set-aside.jsonl`.
+    /// Holds the checkpoint, `totals.jsonl`, `corrections.jsonl` and `set-aside.jsonl`.
     pub folder: PathBuf,
     /// Offsets are committed to it, only so that its lag can be watched.
     pub group: String,
     pub window: Duration,
     /// How far out of order one partition's records may be.
     pub lateness: Duration,
-    /// A partition that has been read to its end, and stayed so this long, holds no window open.
+    /// A record whose time is further ahead of this machine's clock is set aside.
+    pub max_ahead: Duration,
+    /// A partition that has been read to its end, and whose time then stands still this long, holds no window open.
+    /// After an outage, no window closes for this long.
     pub idle_after: Duration,
     pub value_field: String,
     /// Without one, the event time is the record's Kafka timestamp.
@@ -49,6 +61,7 @@ impl Settings {
             group: "evenkeel-reassemble".into(),
             window: Duration::from_secs(60),
             lateness: Duration::from_secs(5),
+            max_ahead: Duration::from_secs(30 * 60),
             idle_after: Duration::from_secs(30),
             value_field: "value".into(),
             time_field: None,
@@ -68,117 +81,124 @@ pub struct Counts {
 
 /// Runs until `should_stop`, or the end if the settings say so. It may be killed at any moment.
 pub fn run(config: &ClientConfig, settings: &Settings, should_stop: impl Fn() -> bool) -> Result<Counts> {
+    run_with_status(config, settings, |_| should_stop())
+}
+
+/// As [`run`], but `should_stop` is given the status, about once a second.
+pub fn run_with_status(
+    config: &ClientConfig,
+    settings: &Settings,
+    mut should_stop: impl FnMut(Status) -> bool,
+) -> Result<Counts> {
     if settings.window.as_millis() == 0 {
         return Err(Error::Invalid("window: must be at least 1ms".into()));
     }
-    let consumer: BaseConsumer = reader_config(config, &settings.group).create()?;
-    let (folder, progress) = Folder::open(settings)?;
-    let mut reassembler = Reassembler { settings, consumer, folder, progress, at_end_since: BTreeMap::new() };
+    let (folder, mut progress) = Folder::open(settings)?;
+    let source = Source::open(config, settings, &mut progress.offsets)?;
+    let warnings = Warnings::new(progress.counts);
+    let mut reassembler = Reassembler { settings, source, folder, progress, warnings, saved: None };
     loop {
-        reassembler.assign_new_partitions()?;
-        let checkpoint_at = Instant::now() + CHECKPOINT_PAUSE;
-        while Instant::now() < checkpoint_at && !reassembler.is_finished() {
-            reassembler.poll()?;
-        }
+        let with_records = reassembler.read_a_while()?;
+        reassembler.source.look(&mut reassembler.progress.offsets);
+        reassembler.close_windows(&with_records);
         reassembler.checkpoint()?;
-        if reassembler.is_finished() || should_stop() {
-            return Ok(reassembler.progress.counts);
+        let status = reassembler.status();
+        let (counts, is_last) = (status.counts, should_stop(status) || reassembler.is_finished());
+        reassembler.warnings.set_aside(counts, is_last);
+        if is_last {
+            return Ok(counts);
         }
     }
 }
 
 struct Reassembler<'a> {
     settings: &'a Settings,
-    consumer: BaseConsumer,
+    source: Source<'a>,
     folder: Folder,
     progress: Progress,
-    /// For each assigned partition.
-    at_end_since: BTreeMap<i32, Option<Instant>>,
+    warnings: Warnings,
+    /// The offsets and the edge of the closed windows in the last checkpoint. While they stand, so does all the rest.
+    saved: Option<(BTreeMap<i32, i64>, i64)>,
 }
 
 impl Reassembler<'_> {
-    fn assign_new_partitions(&mut self) -> Result<()> {
-        let topic = &self.settings.topic;
-        let count = match partition_count(self.consumer.client(), topic) {
-            Err(error) if !self.at_end_since.is_empty() => {
-                tracing::warn!(?error, "cannot look for new partitions");
-                return Ok(());
-            }
-            count => count? as i32,
-        };
-        let mut starts = TopicPartitionList::new();
-        for partition in self.at_end_since.len() as i32..count {
-            let next = self.progress.offsets.get(&partition).copied();
-            let (low, high) = self.consumer.fetch_watermarks(topic, partition, TIMEOUT)?;
-            if let Some(next) = next.filter(|next| !(low..=high).contains(next)) {
-                let problem = format!(
-                    "partition {partition} holds offsets {low} to {high}, and the checkpoint is at {next}"
-                );
-                return Err(Error::Invalid(format!(
-                    "{problem}; the totals would not be exact, so start in a new folder"
-                )));
-            }
-            starts.add_partition_offset(topic, partition, next.map_or(Offset::Beginning, Offset::Offset))?;
-            self.at_end_since.insert(partition, None);
+    /// Reads until a checkpoint is due, and returns the partitions that had records.
+    fn read_a_while(&mut self) -> Result<BTreeSet<i32>> {
+        let (checkpoint_at, mut with_records) = (Instant::now() + CHECKPOINT_PAUSE, BTreeSet::new());
+        while Instant::now() < checkpoint_at && !self.is_finished() && !self.is_full() {
+            self.source.poll(|record| {
+                with_records.insert(record.partition());
+                take(&mut self.progress, self.settings, record)
+            })?;
         }
-        Ok(self.consumer.incremental_assign(&starts)?)
-    }
-
-    fn poll(&mut self) -> Result<()> {
-        match self.consumer.poll(POLL_TIMEOUT) {
-            Some(Ok(record)) => {
-                self.at_end_since.insert(record.partition(), None);
-                take(&mut self.progress, self.settings, &record);
-            }
-            Some(Err(KafkaError::PartitionEOF(partition))) => {
-                _ = self.at_end_since.insert(partition, Some(Instant::now()))
-            }
-            Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
-            Some(Err(error)) => {
-                // While the brokers are out of reach, silence says nothing about a partition.
-                self.at_end_since.values_mut().flatten().for_each(|since| *since = Instant::now());
-                tracing::warn!(%error, "reading failed, and goes on");
-            }
-            None => {}
-        }
-        Ok(())
+        self.progress.offsets.extend(self.source.positions());
+        Ok(with_records)
     }
 
     fn is_finished(&self) -> bool {
-        self.settings.until_end && self.at_end_since.values().all(Option::is_some)
+        self.settings.until_end && self.source.is_at_end()
+    }
+
+    fn is_full(&self) -> bool {
+        self.progress.windows.open_bytes() >= MOST_OPEN_BYTES
+            || self.progress.set_aside.pending.len() >= MOST_SET_ASIDE_BYTES
+    }
+
+    fn close_windows(&mut self, with_records: &BTreeSet<i32>) {
+        let (is_finished, windows) = (self.is_finished(), &mut self.progress.windows);
+        if is_finished {
+            return windows.close_all(self.progress.spills.last_start());
+        }
+        if self.source.is_recovering() {
+            return;
+        }
+        windows.close_behind(self.source.active(), self.settings.lateness, wall_clock().as_millis() as i64);
+        if let Some(slowest) = self.source.active().min_by_key(|partition| windows.time_of(*partition)) {
+            self.warnings.holds_open(slowest, windows.held_open_by(slowest));
+        }
+        for &partition in with_records.iter().filter(|partition| self.source.is_idle(**partition)) {
+            if let Some(time) = windows.time_of(partition).filter(|time| *time < windows.closed_before()) {
+                self.warnings.is_stuck(partition, time);
+            }
+        }
     }
 
     fn checkpoint(&mut self) -> Result<()> {
-        let is_idle =
-            |since: &Option<Instant>| since.is_some_and(|since| since.elapsed() >= self.settings.idle_after);
-        let active =
-            self.at_end_since.iter().filter(|(_, since)| !is_idle(since)).map(|(partition, _)| *partition);
-        let closed = match self.is_finished() {
-            true => self.progress.windows.close_all(),
-            false => self.progress.windows.close_behind(active, self.settings.lateness),
-        };
-        self.progress.totals.pending.extend(closed.iter().map(|total| format!("{total}\n")));
+        let state = Some((self.progress.offsets.clone(), self.progress.windows.closed_before()));
+        if state == self.saved {
+            return Ok(());
+        }
+        if self.progress.windows.open_bytes() >= MOST_OPEN_BYTES {
+            self.folder.spill(&mut self.progress)?;
+            self.warnings.spilled(self.progress.spills.bytes());
+        }
         self.folder.save(&mut self.progress)?;
+        self.saved = state;
+        self.source.commit(&self.progress.offsets)
+    }
 
-        let mut offsets = TopicPartitionList::new();
-        for (partition, next) in &self.progress.offsets {
-            offsets.add_partition_offset(&self.settings.topic, *partition, Offset::Offset(*next))?;
-        }
-        if offsets.count() > 0 {
-            self.consumer.commit(&offsets, CommitMode::Async)?;
-        }
-        Ok(())
+    fn status(&self) -> Status {
+        let closed_before = Duration::from_millis(self.progress.windows.closed_before().unsigned_abs());
+        Status { counts: self.progress.counts, closed_before, spilled_bytes: self.progress.spills.bytes() }
     }
 }
 
-fn take(progress: &mut Progress, settings: &Settings, record: &BorrowedMessage) {
-    progress.offsets.insert(record.partition(), record.offset() + 1);
-    let event = record::read(record, settings, crate::wall_clock()).map_err(Refusal::Unreadable);
-    let (count, reason) = match event.and_then(|event| progress.windows.add(record.partition(), event)) {
-        Ok(()) => (&mut progress.counts.counted, None),
-        Err(Refusal::Late) => (&mut progress.counts.late, Some("late".into())),
-        Err(Refusal::Unreadable(reason)) => (&mut progress.counts.unreadable, Some(reason)),
-    };
+/// Returns whether the record moved its partition's clock.
+fn take(progress: &mut Progress, settings: &Settings, record: &BorrowedMessage) -> bool {
+    let (partition, now) = (record.partition(), wall_clock());
+    let time_before = progress.windows.time_of(partition);
+    progress.offsets.insert(partition, record.offset() + 1);
+    let event = record::read(record, settings, now).map_err(Refusal::Unreadable);
+    let (count, reason) =
+        match event.and_then(|event| progress.windows.add(partition, event, now.as_millis() as i64)) {
+            Ok(()) => (&mut progress.counts.counted, None),
+            Err(Refusal::Late) => {
+                progress.corrected += 1;
+                (&mut progress.counts.late, Some("late".into()))
+            }
+            Err(Refusal::Unreadable(reason)) => (&mut progress.counts.unreadable, Some(reason)),
+        };
     *count += 1;
     progress.set_aside.pending.extend(reason.map(|reason| record::set_aside_line(record, &reason)));
+    progress.windows.time_of(partition) != time_before
 }

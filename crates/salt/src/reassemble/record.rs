@@ -15,9 +15,6 @@ use super::Settings;
 use super::windows::Event;
 use crate::original_key;
 
-/// One time far in the future would close every window before it.
-const FURTHEST_AHEAD: Duration = Duration::from_secs(86_400);
-
 pub(super) fn read<'a>(
     record: &'a impl Message,
     settings: &Settings,
@@ -44,9 +41,12 @@ pub(super) fn read<'a>(
             .ok_or_else(|| format!("{name} is neither RFC 3339 nor epoch milliseconds"))?,
         None => record.timestamp().to_millis().ok_or("the record has no timestamp")?,
     };
-    match (0..(now + FURTHEST_AHEAD).as_millis() as i64).contains(&millis) {
-        true => Ok(Event { key, millis, value }),
-        false => Err("the time is before 1970, or over a day ahead".into()),
+    match u128::try_from(millis) {
+        Err(_) => Err("the time is before 1970".into()),
+        Ok(time) if time > now.saturating_add(settings.max_ahead).as_millis() => {
+            Err(format!("the time is more than {:?} ahead of this machine's", settings.max_ahead))
+        }
+        Ok(_) => Ok(Event { key, millis, value }),
     }
 }
 

@@ -1,123 +1,142 @@
-//! Open windows, and when they close.
+//! The open windows that are in memory, and when windows close.
 //!
 //! Salted records overtake the backlog on the hot partition, so only the slowest partition closes one.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+
+use super::clock::Clock;
+use super::total::{Figures, Total};
+
+/// About what one key in one window takes in memory, besides the key's text.
+const BYTES_PER_ENTRY: usize = 200;
 
 pub(super) struct Event<'a> {
     pub key: &'a str,
     pub millis: i64,
-    /// Decimal, so that a sum does not depend on the order of its parts.
     pub value: Decimal,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Refusal {
+    /// Its window has closed, so it goes into the corrections.
     Late,
     Unreadable(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Figures {
-    count: u64,
-    sum: Decimal,
-    min: Decimal,
-    max: Decimal,
-}
-
-/// One key's closed window. It displays as a line of JSON.
-#[derive(Debug, PartialEq)]
-pub(super) struct Total {
-    start: i64,
-    end: i64,
-    key: String,
-    figures: Figures,
-}
+/// By the window's start, and then by key.
+type FiguresByWindow = BTreeMap<i64, BTreeMap<String, Figures>>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Windows {
     length: i64,
-    /// By start, then by key.
-    open: BTreeMap<i64, BTreeMap<String, Figures>>,
-    /// The latest time seen, by partition.
-    latest: BTreeMap<i32, i64>,
+    /// A window that has closed stays here until its totals are written.
+    open: FiguresByWindow,
+    #[serde(rename = "latest")]
+    clocks: BTreeMap<i32, Clock>,
     closed_before: i64,
+    /// What late records have added since the corrections were last taken.
+    #[serde(skip)]
+    late: FiguresByWindow,
+    #[serde(default)]
+    open_bytes: usize,
 }
 
 impl Windows {
     pub fn new(length: Duration) -> Self {
-        Self {
-            length: length.as_millis() as i64,
-            open: BTreeMap::new(),
-            latest: BTreeMap::new(),
-            closed_before: 0,
+        let (length, open, clocks, late) =
+            (length.as_millis() as i64, BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        Self { length, open, clocks, closed_before: 0, late, open_bytes: 0 }
+    }
+
+    /// `now` is this machine's time, in epoch milliseconds.
+    pub fn add(
+        &mut self,
+        partition: i32,
+        Event { key, millis, value }: Event,
+        now: i64,
+    ) -> Result<(), Refusal> {
+        // A partition's first record is held against the rest of the topic.
+        let furthest = (!self.clocks.contains_key(&partition)).then(|| self.furthest()).flatten();
+        let start = || Clock::starting_at(furthest.unwrap_or(now).min(millis));
+        self.clocks.entry(partition).or_insert_with(start).observe(millis, now);
+
+        let is_late = millis < self.closed_before;
+        let windows = if is_late { &mut self.late } else { &mut self.open };
+        let keys = windows.entry(millis - millis % self.length).or_default();
+        match keys.get_mut(key) {
+            Some(figures) => {
+                let overflow = || Refusal::Unreadable("the sum would overflow".into());
+                *figures = figures.plus(Figures::of(value)).ok_or_else(overflow)?;
+            }
+            None => {
+                keys.insert(key.into(), Figures::of(value));
+                self.open_bytes += if is_late { 0 } else { BYTES_PER_ENTRY + key.len() };
+            }
         }
+        if is_late { Err(Refusal::Late) } else { Ok(()) }
     }
 
-    pub fn add(&mut self, partition: i32, Event { key, millis, value }: Event) -> Result<(), Refusal> {
-        self.latest.entry(partition).and_modify(|latest| *latest = millis.max(*latest)).or_insert(millis);
-        if millis < self.closed_before {
-            return Err(Refusal::Late);
-        }
-        let empty = Figures { count: 0, sum: Decimal::ZERO, min: value, max: value };
-        let figures =
-            self.open.entry(millis - millis % self.length).or_default().entry(key.into()).or_insert(empty);
-        let sum = figures
-            .sum
-            .checked_add(value)
-            .ok_or_else(|| Refusal::Unreadable("the sum would overflow".into()))?;
-        *figures = Figures {
-            count: figures.count + 1,
-            sum,
-            min: figures.min.min(value),
-            max: figures.max.max(value),
-        };
-        Ok(())
+    pub fn time_of(&self, partition: i32) -> Option<i64> {
+        self.clocks.get(&partition).map(Clock::time)
     }
 
-    /// Closes the windows that every `active` partition has passed. With none active, the furthest decides.
-    pub fn close_behind(&mut self, active: impl Iterator<Item = i32>, lateness: Duration) -> Vec<Total> {
-        let slowest = active.map(|partition| self.latest.get(&partition).copied().unwrap_or(0)).min();
-        let watermark =
-            slowest.or(self.latest.values().max().copied()).unwrap_or(0) - lateness.as_millis() as i64;
-        self.close_before(watermark - watermark % self.length)
+    /// How many windows lie between this partition's time and the furthest one's.
+    pub fn held_open_by(&self, partition: i32) -> i64 {
+        let first_open = self.open.keys().next().copied();
+        let behind = self.furthest().zip(self.time_of(partition).max(first_open));
+        behind.map_or(0, |(furthest, time)| (furthest - time) / self.length)
     }
 
-    pub fn close_all(&mut self) -> Vec<Total> {
-        self.close_before(self.open.last_key_value().map_or(0, |(start, _)| start + self.length))
+    pub fn closed_before(&self) -> i64 {
+        self.closed_before
     }
 
-    fn close_before(&mut self, edge: i64) -> Vec<Total> {
-        self.closed_before = self.closed_before.max(edge);
-        let (still_open, length) = (self.open.split_off(&self.closed_before), self.length);
-        let closed = std::mem::replace(&mut self.open, still_open).into_iter();
-        closed
-            .flat_map(|(start, keys)| {
-                keys.into_iter().map(move |(key, figures)| Total { start, end: start + length, key, figures })
-            })
-            .collect()
+    pub fn open_bytes(&self) -> usize {
+        self.open_bytes
+    }
+
+    /// Closes the windows that every `active` partition has passed. With none active, the furthest decides. No window
+    /// closes before `now` has passed it too.
+    pub fn close_behind(&mut self, active: impl Iterator<Item = i32>, lateness: Duration, now: i64) {
+        let slowest = active.map(|partition| self.time_of(partition).unwrap_or(0)).min();
+        let watermark = slowest.or(self.furthest()).unwrap_or(0).min(now) - lateness.as_millis() as i64;
+        self.closed_before = self.closed_before.max(watermark - watermark % self.length);
+    }
+
+    /// `last_spilled` is the start of the last window that is on disk.
+    pub fn close_all(&mut self, last_spilled: Option<i64>) {
+        let last = self.open.keys().next_back().copied().max(last_spilled);
+        self.closed_before = self.closed_before.max(last.map_or(0, |start| start + self.length));
+    }
+
+    pub fn has_closed(&self) -> bool {
+        self.open.keys().next().is_some_and(|start| *start < self.closed_before)
+    }
+
+    /// Takes out the windows that start before `edge`.
+    pub fn take_before(&mut self, edge: i64) -> impl Iterator<Item = Total> + use<> {
+        let kept = self.open.split_off(&edge);
+        self.open_bytes = kept.values().flat_map(BTreeMap::keys).map(|key| BYTES_PER_ENTRY + key.len()).sum();
+        totals(std::mem::replace(&mut self.open, kept), self.length)
+    }
+
+    pub fn take_corrections(&mut self) -> impl Iterator<Item = Total> + use<> {
+        totals(std::mem::take(&mut self.late), self.length)
+    }
+
+    fn furthest(&self) -> Option<i64> {
+        self.clocks.values().map(Clock::time).max()
     }
 }
 
-impl fmt::Display for Total {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [start, end] = [self.start, self.end]
-            .map(|millis| Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX));
-        let [sum, min, max] =
-            [self.figures.sum, self.figures.min, self.figures.max].map(|number| number.normalize());
-        let (key, count) = (json!(self.key), self.figures.count);
-        write!(
-            f,
-            r#"{{"key":{key},"window_start":"{start}","window_end":"{end}","count":{count},"sum":{sum},"min":{min},"max":{max}}}"#
-        )
-    }
+fn totals(windows: FiguresByWindow, length: i64) -> impl Iterator<Item = Total> {
+    windows.into_iter().flat_map(move |(start, keys)| {
+        keys.into_iter().map(move |(key, figures)| Total { start, end: start + length, key, figures })
+    })
 }
 
 #[cfg(test)]
@@ -126,23 +145,30 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+    use crate::reassemble::total::{SortedTotals, merged};
 
     const SECOND: Duration = Duration::from_secs(1);
+    const NOW: i64 = 1_000_000_000;
 
     fn event(key: &str, millis: i64, tenths: i64) -> Event<'_> {
         Event { key, millis, value: Decimal::new(tenths, 1) }
     }
 
+    fn close(windows: &mut Windows, active: std::ops::Range<i32>) -> Vec<Total> {
+        windows.close_behind(active, Duration::ZERO, NOW);
+        windows.take_before(windows.closed_before()).collect()
+    }
+
     #[test]
     fn a_window_waits_for_the_slowest_partition_and_then_refuses_stragglers() {
         let mut windows = Windows::new(SECOND);
-        windows.add(0, event("a", 10, 1)).unwrap();
-        windows.add(1, event("a", 20, 2)).unwrap();
-        windows.add(1, event("a", 9_000, 5)).unwrap();
-        assert_eq!(windows.close_behind(0..2, Duration::ZERO), []);
+        windows.add(0, event("a", 10, 1), NOW).unwrap();
+        windows.add(1, event("a", 20, 2), NOW).unwrap();
+        windows.add(1, event("a", 9_000, 5), NOW).unwrap();
+        assert_eq!(close(&mut windows, 0..2), []);
         let expected = r#"{"key":"a","window_start":"1970-01-01T00:00:00Z","window_end":"1970-01-01T00:00:01Z","count":2,"sum":0.3,"min":0.1,"max":0.2}"#;
-        assert_eq!(windows.close_behind(1..2, Duration::ZERO)[0].to_string(), expected);
-        assert_eq!(windows.add(0, event("a", 30, 1)), Err(Refusal::Late));
+        assert_eq!(close(&mut windows, 1..2)[0].to_string(), expected);
+        assert_eq!(windows.add(0, event("a", 30, 1), NOW), Err(Refusal::Late));
     }
 
     proptest! {
@@ -156,17 +182,34 @@ mod tests {
             let (mut plain, mut spread, mut totals) = (Windows::new(SECOND), Windows::new(SECOND), Vec::new());
             let mut queues: [std::collections::VecDeque<_>; 4] = Default::default();
             for (millis, (partition, key, value)) in (0..).step_by(150).zip(&records) {
-                plain.add(0, event(key, millis, *value)).unwrap();
+                plain.add(0, event(key, millis, *value), NOW).unwrap();
                 queues[*partition].push_back(event(key, millis, *value));
             }
             for partition in turns.into_iter().chain((0..320).map(|turn| turn % 4)) {
                 if let Some(event) = queues[partition].pop_front() {
-                    spread.add(partition as i32, event).unwrap();
-                    totals.extend(spread.close_behind(0..4, Duration::ZERO));
+                    spread.add(partition as i32, event, NOW).unwrap();
+                    totals.extend(close(&mut spread, 0..4));
                 }
             }
-            totals.extend(spread.close_all());
-            prop_assert_eq!(totals, plain.close_all());
+            totals.extend(spread.take_before(i64::MAX));
+            prop_assert_eq!(totals, Vec::from_iter(plain.take_before(i64::MAX)));
+        }
+
+        #[test]
+        fn totals_and_corrections_add_up_to_the_same_however_late_the_records_are(
+            records in prop::collection::vec((0..9_000_i64, "[ab\"\n]", -99..99_i64), 0..80),
+        ) {
+            let (mut plain, mut hasty) = (Windows::new(SECOND), Windows::new(SECOND));
+            let mut parts = Vec::<SortedTotals>::new();
+            for (millis, key, value) in &records {
+                plain.add(0, event(key, *millis, *value), NOW).unwrap();
+                _ = hasty.add(0, event(key, *millis, *value), NOW);
+                let lines = hasty.take_corrections().chain(close(&mut hasty, 0..1));
+                parts.push(Box::new(lines.map(|total| Total::parse(&total.to_string()))));
+            }
+            parts.push(Box::new(hasty.take_before(i64::MAX).map(Ok)));
+            let corrected = Vec::from_iter(merged(parts).map(|total| total.unwrap()));
+            prop_assert_eq!(corrected, Vec::from_iter(plain.take_before(i64::MAX)));
         }
     }
 }

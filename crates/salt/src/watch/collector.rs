@@ -8,19 +8,21 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use crate::cluster::{TIMEOUT, partition_count, reader_config};
+use crate::cluster::{TIMEOUT, partitions, reader_config};
 use crate::{Error, Result, original_key};
 
 const SAMPLE_RECORDS: i64 = 500;
 /// Finds every key with over about 3% of a sample.
 const SKETCH_SIZE: usize = 128;
-const KEYS_PER_PARTITION: usize = 16;
+const KEYS_PER_PARTITION: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Measurement {
     /// Since the one before. Zero for the first, which has no rates.
     pub elapsed: Duration,
     pub partitions: Vec<Partition>,
+    /// Whether the group has committed an offset for any partition.
+    pub has_commits: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,7 +55,8 @@ pub(super) struct Collector {
     /// It has the watched group's id to read its commits, and never joins it.
     offsets: BaseConsumer,
     sampler: BaseConsumer,
-    previous: Option<(Instant, Vec<Offsets>)>,
+    /// The last measurement that succeeded. A partition without a leader has no offsets.
+    previous: Option<(Instant, Vec<Option<Offsets>>)>,
 }
 
 impl Collector {
@@ -63,50 +66,56 @@ impl Collector {
     }
 
     pub fn measure(&mut self) -> Result<Measurement> {
-        let (now, current) = (Instant::now(), self.read_offsets()?);
-        let (then, previous) = self
-            .previous
-            .take()
-            .filter(|(_, old)| old.len() == current.len())
-            .unwrap_or((now, current.clone()));
-        let mut shares = self.sample(&previous, &current)?;
-        let rate = |from: i64, to: i64| (to - from).max(0) as f64 / (now - then).as_secs_f64().max(1e-3);
-        let partition = |(number, (old, new)): (usize, (&Offsets, &Offsets))| Partition {
-            lag: new.lag(),
-            incoming: rate(old.high, new.high),
-            consumed: old.committed.zip(new.committed).map_or(0.0, |(from, to)| rate(from, to)),
-            shares: shares.remove(&(number as i32)).unwrap_or_default(),
+        // Errors of an outage that is over, and token refreshes, wait in a queue until it is polled.
+        for consumer in [&self.offsets, &self.sampler] {
+            while consumer.poll(Duration::ZERO).is_some() {}
+        }
+        let (current, now) = (self.read_offsets()?, Instant::now());
+        let (then, previous) = self.previous.clone().unwrap_or((now, Vec::new()));
+        // A partition that is new, or has a leader again, has no rates until the next measurement.
+        let pair = |(number, new): (usize, &Option<Offsets>)| {
+            previous.get(number).copied().flatten().or(*new).zip(*new)
         };
-        let partitions = previous.iter().zip(&current).enumerate().map(partition).collect();
+        let pairs = Vec::from_iter(current.iter().enumerate().map(pair));
+        let shares = self.sample(&pairs);
+        self.sampler.unassign()?;
+        let mut shares = shares?;
+
+        let rate = |from: i64, to: i64| (to - from).max(0) as f64 / (now - then).as_secs_f64().max(1e-3);
+        let partition = |(number, pair): (i32, Option<(Offsets, Offsets)>)| {
+            pair.map_or_else(Partition::default, |(old, new)| Partition {
+                lag: new.lag(),
+                incoming: rate(old.high, new.high),
+                consumed: old.committed.zip(new.committed).map_or(0.0, |(from, to)| rate(from, to)),
+                shares: shares.remove(&number).unwrap_or_default(),
+            })
+        };
+        let partitions = (0..).zip(pairs).map(partition).collect();
+        let has_commits = current.iter().flatten().any(|offsets| offsets.committed.is_some());
         self.previous = Some((now, current));
-        Ok(Measurement { elapsed: now - then, partitions })
+        Ok(Measurement { elapsed: now - then, partitions, has_commits })
     }
 
-    fn read_offsets(&self) -> Result<Vec<Offsets>> {
-        // Its errors and token refreshes wait in a queue until it is polled.
-        while self.offsets.poll(Duration::ZERO).is_some() {}
+    fn read_offsets(&self) -> Result<Vec<Option<Offsets>>> {
+        let partitions = partitions(self.offsets.client(), &self.topic, TIMEOUT)?;
         let mut wanted = TopicPartitionList::new();
-        wanted.add_partition_range(
-            &self.topic,
-            0,
-            partition_count(self.offsets.client(), &self.topic)? as i32 - 1,
-        );
+        wanted.add_partition_range(&self.topic, 0, partitions.count as i32 - 1);
         let commits = self.offsets.committed_offsets(wanted, TIMEOUT)?;
         let read = |commit: &rdkafka::topic_partition_list::TopicPartitionListElem| {
+            if partitions.leaderless.contains(&(commit.partition() as usize)) {
+                return Ok(None);
+            }
             let (low, high) = self.offsets.fetch_watermarks(&self.topic, commit.partition(), TIMEOUT)?;
-            Ok(Offsets { low, high, committed: commit.offset().to_raw().filter(|offset| *offset >= 0) })
+            Ok(Some(Offsets { low, high, committed: commit.offset().to_raw().filter(|offset| *offset >= 0) }))
         };
         commits.elements().iter().map(read).collect()
     }
 
-    fn sample(
-        &self,
-        previous: &[Offsets],
-        current: &[Offsets],
-    ) -> Result<BTreeMap<i32, BTreeMap<String, f64>>> {
+    /// The heavy keys' shares by partition, between each partition's old and new offsets.
+    fn sample(&self, offsets: &[Option<(Offsets, Offsets)>]) -> Result<BTreeMap<i32, BTreeMap<String, f64>>> {
         let (mut starts, mut open, mut shares) =
             (TopicPartitionList::new(), BTreeMap::new(), BTreeMap::new());
-        for (number, (old, new)) in (0..).zip(previous.iter().zip(current)) {
+        for (number, (old, new)) in (0..).zip(offsets).filter_map(|(number, pair)| Some((number, (*pair)?))) {
             let start = old.high.max(new.low).max(new.high - SAMPLE_RECORDS);
             if start < new.high {
                 starts.add_partition_offset(&self.topic, number, Offset::Offset(start))?;
@@ -114,18 +123,24 @@ impl Collector {
             }
         }
         self.sampler.assign(&starts)?;
-        let deadline = Instant::now() + TIMEOUT;
+        let (deadline, mut failure) = (Instant::now() + TIMEOUT, KafkaError::NoMessageReceived);
         while !open.is_empty() {
-            let finished = match self.sampler.poll(deadline.saturating_duration_since(Instant::now())) {
+            // Half a sample would make a hot key look quiet.
+            let Some(time_left) = deadline.checked_duration_since(Instant::now()) else {
+                return Err(failure.into());
+            };
+            let finished = match self.sampler.poll(time_left) {
                 Some(Ok(record)) => open.get_mut(&record.partition()).and_then(|sample| sample.add(&record)),
                 Some(Err(KafkaError::PartitionEOF(number))) => Some(number),
-                Some(Err(error)) => return Err(error.into()),
-                // Half a sample would make a hot key look quiet.
-                None => return Err(KafkaError::NoMessageReceived.into()),
+                // The client mends most failures by itself, so only the deadline ends the wait.
+                Some(Err(error)) => {
+                    failure = error;
+                    None
+                }
+                None => None,
             };
             shares.extend(finished.and_then(|number| Some((number, open.remove(&number)?.shares()))));
         }
-        self.sampler.unassign()?;
         Ok(shares)
     }
 }

@@ -5,18 +5,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use evenkeel_skew::{SmoothedRate, Streak};
+use evenkeel_skew::Streak;
 
 use super::collector::Measurement;
-use crate::{Flag, NeverSalt};
+use super::trend::Trend;
+use crate::{Backlog, Flag, KeyRate, NeverSalt, partition_of};
 
-/// A heavy key has this share of its partition, and this many times another partition's whole rate.
-const HEAVY_SHARE: f64 = 0.3;
-const HEAVY_RATE: f64 = 1.5;
-/// A key is safe at this share of what its partition's consumer managed while it lagged.
-const SAFE_USE: f64 = 0.6;
-/// A key's rate is forgotten below this many records a second.
-const NEGLIGIBLE_RATE: f64 = 0.01;
+/// A flag's `safe_rate` is this share of its partition's capacity.
+const SAFE_RATE_SHARE: f64 = 0.6;
+/// A key is released if its partition would then get at most this share of its capacity. It is well under the load
+/// that turns salting on, so that a key near the limit does not go on and off.
+const RELEASE_USE: f64 = 0.8;
+/// Salting a key with less than this share of its partition achieves nothing.
+const NEGLIGIBLE_SHARE: f64 = 0.02;
+/// A partition that lagged is spared until its lag is down to the floor divided by this.
+const CAUGHT_UP_DIVISOR: u64 = 10;
+const TOP_KEYS: usize = 5;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -63,63 +67,75 @@ impl Change {
 }
 
 #[derive(Clone, Default)]
-struct Trend {
-    incoming: SmoothedRate,
-    consumed: SmoothedRate,
-    keys: BTreeMap<String, SmoothedRate>,
+struct Watched {
+    trend: Trend,
+    lag: Option<u64>,
+    /// Whether it is far behind the others, or has not yet caught up since it was.
+    is_behind: bool,
     hot: Streak,
 }
 
 pub(super) struct Engine {
     rules: Rules,
-    partitions: Vec<Trend>,
+    partitions: Vec<Watched>,
+    has_rates: bool,
     calm: BTreeMap<String, Streak>,
 }
 
 impl Engine {
     pub fn new(rules: Rules) -> Self {
-        Self { rules, partitions: Vec::new(), calm: BTreeMap::new() }
+        Self { rules, partitions: Vec::new(), has_rates: false, calm: BTreeMap::new() }
     }
 
     pub fn observe(&mut self, measured: &Measurement) {
-        let (elapsed, memory) = (measured.elapsed, self.rules.sustain / 3);
-        self.partitions.resize(measured.partitions.len(), Trend::default());
-        for (trend, now) in self.partitions.iter_mut().zip(&measured.partitions) {
-            trend.incoming.update(now.incoming, elapsed, memory);
-            trend.consumed.update(now.consumed, elapsed, memory);
-            for key in now.shares.keys() {
-                trend.keys.entry(key.clone()).or_default();
-            }
-            trend.keys.retain(|key, rate| {
-                rate.update(now.incoming * now.shares.get(key).unwrap_or(&0.0), elapsed, memory);
-                rate.get() > NEGLIGIBLE_RATE
-            });
+        let Rules { lag_floor, sustain, .. } = self.rules;
+        self.has_rates = !measured.elapsed.is_zero();
+        self.partitions.resize(measured.partitions.len(), Watched::default());
+        for (partition, now) in self.partitions.iter_mut().zip(&measured.partitions) {
+            partition.trend.update(now, now.lag > Some(lag_floor), measured.elapsed, sustain);
+            partition.lag = now.lag;
+        }
+        for number in 0..self.partitions.len() {
+            let floor =
+                if self.partitions[number].is_behind { lag_floor / CAUGHT_UP_DIVISOR } else { lag_floor };
+            self.partitions[number].is_behind = self.is_skewed(number, floor);
         }
     }
 
     pub fn incoming(&self) -> Vec<f64> {
-        self.partitions.iter().map(|trend| trend.incoming.get()).collect()
+        self.partitions.iter().map(|partition| partition.trend.incoming()).collect()
     }
 
     /// Over all partitions, so salting a key does not make it look quiet.
     pub fn rate_of(&self, key: &str) -> f64 {
-        self.partitions.iter().filter_map(|trend| trend.keys.get(key)).fold(0.0, |sum, rate| sum + rate.get())
+        self.partitions.iter().fold(0.0, |sum, partition| sum + partition.trend.rate_of(key))
+    }
+
+    pub fn backlogs(&self) -> Vec<Backlog> {
+        let behind = self.partitions.iter().enumerate().filter(|(_, partition)| partition.is_behind);
+        let backlog = |(partition, Watched { trend, lag, .. }): (usize, &Watched)| Backlog {
+            partition,
+            lag: lag.unwrap_or_default(),
+            incoming: trend.incoming(),
+            consumed: trend.capacity(),
+            top_keys: trend.busiest_keys().take(TOP_KEYS).collect(),
+        };
+        behind.map(backlog).collect()
     }
 
     pub fn decide(
         &mut self,
-        measured: &Measurement,
         flags: &BTreeMap<String, Flag>,
         alerted: &BTreeSet<usize>,
         now: Duration,
     ) -> Vec<Change> {
         let mut changes = Vec::new();
         for number in 0..self.partitions.len() {
-            changes.extend(self.turn_on(number, measured, flags, alerted.contains(&number), now));
+            changes.extend(self.turn_on(number, flags, alerted.contains(&number), now));
         }
         self.calm.retain(|key, _| flags.contains_key(key));
         for (key, flag) in flags.iter().filter(|(_, flag)| flag.automatic) {
-            changes.extend(self.turn_off(key, flag, measured, now));
+            changes.extend(self.turn_off(key, flag, flags, now));
         }
         changes
     }
@@ -127,66 +143,95 @@ impl Engine {
     fn turn_on(
         &mut self,
         number: usize,
-        measured: &Measurement,
         flags: &BTreeMap<String, Flag>,
         alerted: bool,
         now: Duration,
-    ) -> Option<Change> {
-        let lag = measured.partitions[number].lag.filter(|lag| *lag > self.rules.lag_floor);
-        let others = others_lag(measured, number);
-        let is_skewed =
-            lag.zip(others).is_some_and(|(lag, others)| lag as f64 > self.rules.lag_ratio * others as f64);
-        let heavy = self.heavy_key(number, flags);
-        let trend = &mut self.partitions[number];
-        let lasted = trend.hot.has_lasted(is_skewed && heavy.is_some(), self.rules.sustain, now)
-            && !self.rules.alerts_only;
-        let (lag, (key, rate)) = lag.zip(heavy).filter(|_| lasted || alerted)?;
+    ) -> Vec<Change> {
+        let Watched { trend, lag, .. } = &self.partitions[number];
+        let (load, capacity) = (trend.incoming_without(flags.keys()), trend.capacity());
+        let may_salt = |key: &str| !flags.contains_key(key) && !self.rules.never.covers(key);
+        let keys = trend.keys_to_salt(load, self.incoming_elsewhere(number), may_salt);
+        let is_hot = self.is_skewed(number, self.rules.lag_floor) && !keys.is_empty();
+        let (lag, others) = (lag.unwrap_or_default(), self.lag_elsewhere(number).unwrap_or_default());
 
-        trend.hot = Streak::default();
-        let (cause, others) = (if lasted { "" } else { "an alert fired: " }, others.unwrap_or_default());
-        let share = 100.0 * rate / trend.incoming.get();
-        let reason = format!(
-            "{cause}partition {number} lags by {lag}, the others by {others}, and the key is {share:.0}% of it at {rate:.0} a second"
-        );
-        let flag = Flag {
-            automatic: true,
-            since_ms: now.as_millis() as u64,
-            reason: reason.clone(),
-            safe_rate: SAFE_USE * trend.consumed.get(),
+        let hot = &mut self.partitions[number].hot;
+        let lasted = hot.has_lasted(is_hot, self.rules.sustain, now) && !self.rules.alerts_only;
+        // A partition whose backlog is shrinking already needs no more keys salted.
+        if !(lasted || alerted) || lag <= self.rules.lag_floor || load <= capacity {
+            return Vec::new();
+        }
+        *hot = Streak::default();
+        let cause = if lasted { "" } else { "an alert fired: " };
+        let change = |KeyRate { key, rate }| {
+            let share = 100.0 * rate / load;
+            let reason = format!(
+                "{cause}partition {number} lags by {lag}, the others by {others}, and the key is {share:.0}% of it at {rate:.0} a second"
+            );
+            let (since_ms, safe_rate) = (now.as_millis() as u64, SAFE_RATE_SHARE * capacity);
+            Change {
+                key,
+                flag: Some(Flag { automatic: true, since_ms, reason: reason.clone(), safe_rate }),
+                reason,
+            }
         };
-        Some(Change { key, reason, flag: Some(flag) })
+        keys.into_iter().map(change).collect()
     }
 
-    /// A stalled consumer lags too, but then no key stands out from the other partitions.
-    fn heavy_key(&self, number: usize, flags: &BTreeMap<String, Flag>) -> Option<(String, f64)> {
-        let (own, total) = (self.partitions[number].incoming.get(), self.incoming().iter().sum::<f64>());
-        let elsewhere = (total - own) / (self.partitions.len() as f64 - 1.0).max(1.0);
-        let keys = self.partitions[number].keys.iter().map(|(key, rate)| (key, rate.get()));
-        let keys = keys.filter(|(key, _)| !flags.contains_key(*key) && !self.rules.never.covers(key));
-        let (key, rate) = keys.max_by(|a, b| a.1.total_cmp(&b.1))?;
-        (rate >= HEAVY_SHARE * own && rate >= HEAVY_RATE * elsewhere).then(|| (key.clone(), rate))
-    }
-
-    fn turn_off(&mut self, key: &str, flag: &Flag, measured: &Measurement, now: Duration) -> Option<Change> {
-        let rate = self.rate_of(key);
-        let other_keys = (self.incoming().iter().sum::<f64>() - rate) / self.partitions.len() as f64;
-        let lag = measured.partitions.iter().filter_map(|partition| partition.lag).max().unwrap_or(0);
-        let is_calm = lag <= self.rules.lag_floor
-            && rate <= flag.safe_rate.max(other_keys)
-            && !measured.elapsed.is_zero();
+    fn turn_off(
+        &mut self,
+        key: &str,
+        flag: &Flag,
+        flags: &BTreeMap<String, Flag>,
+        now: Duration,
+    ) -> Option<Change> {
+        let (rate, count) = (self.rate_of(key), self.partitions.len());
+        let home = partition_of(key.as_bytes(), count);
+        let lag = self.partitions.iter().filter_map(|partition| partition.lag).max().unwrap_or(0);
+        let is_calm = self.has_rates && lag <= self.rules.lag_floor && self.fits_at(home, rate, flag, flags);
         let lasted = self.calm.entry(key.into()).or_default().has_lasted(is_calm, self.rules.sustain, now);
-        let held = now >= Duration::from_millis(flag.since_ms).saturating_add(self.rules.hold);
+        if !lasted || now < Duration::from_millis(flag.since_ms).saturating_add(self.rules.hold) {
+            return None;
+        }
+        // The partition's other salted keys may fit alone but not together, so they wait until this one's load shows.
+        self.calm.retain(|other, _| partition_of(other.as_bytes(), count) != home);
         let reason = format!("the lag is down to {lag}, and the key to {rate:.0} a second");
-        (lasted && held).then(|| Change { key: key.into(), reason, flag: None })
+        Some(Change { key: key.into(), reason, flag: None })
     }
-}
 
-/// Against the mean of all, one of three partitions could never be three times as far behind.
-fn others_lag(measured: &Measurement, number: usize) -> Option<u64> {
-    let others = measured.partitions.iter().enumerate().filter(|(other, _)| *other != number);
-    let mut lags: Vec<_> = others.filter_map(|(_, partition)| partition.lag).collect();
-    lags.sort_unstable();
-    lags.get(lags.len().checked_sub(1)? / 2).copied()
+    /// Whether the partition's consumer would keep up if a key of this rate came back to it.
+    fn fits_at(&self, home: usize, rate: f64, flag: &Flag, flags: &BTreeMap<String, Flag>) -> bool {
+        let trend = &self.partitions[home].trend;
+        let (load, capacity) =
+            (trend.incoming_without(flags.keys()) + rate, flag.safe_rate / SAFE_RATE_SHARE);
+        // A consumer that now keeps up with more than that was stalled when it was measured. Its capacity is then
+        // unknown, and a key that is no busier than an ordinary partition is taken to fit.
+        if capacity < RELEASE_USE * trend.incoming() {
+            let other_keys = self.incoming().iter().sum::<f64>() - rate;
+            return rate <= other_keys / self.partitions.len() as f64;
+        }
+        load <= RELEASE_USE * capacity || rate <= NEGLIGIBLE_SHARE * load
+    }
+
+    fn is_skewed(&self, number: usize, floor: u64) -> bool {
+        let lags = self.partitions[number].lag.zip(self.lag_elsewhere(number));
+        lags.is_some_and(|(lag, others)| lag > floor && lag as f64 > self.rules.lag_ratio * others as f64)
+    }
+
+    /// Against the mean of all, one of three partitions could never be three times as far behind.
+    fn lag_elsewhere(&self, number: usize) -> Option<u64> {
+        self.median_of_others(number, |partition| partition.lag.map(|lag| lag as f64)).map(|lag| lag as u64)
+    }
+
+    fn incoming_elsewhere(&self, number: usize) -> f64 {
+        self.median_of_others(number, |partition| Some(partition.trend.incoming())).unwrap_or_default()
+    }
+
+    fn median_of_others(&self, number: usize, figure: fn(&Watched) -> Option<f64>) -> Option<f64> {
+        let others = self.partitions.iter().enumerate().filter(|(other, _)| *other != number);
+        let mut figures = Vec::from_iter(others.filter_map(|(_, partition)| figure(partition)));
+        figures.sort_by(f64::total_cmp);
+        figures.get(figures.len().checked_sub(1)? / 2).copied()
+    }
 }
 
 #[cfg(test)]

@@ -2,8 +2,10 @@
 
 mod collector;
 mod engine;
+mod keeper;
 mod metrics;
 mod server;
+mod trend;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -14,14 +16,13 @@ use rdkafka::ClientConfig;
 use self::collector::Collector;
 use self::engine::Engine;
 pub use self::engine::{Change, Rules};
+use self::keeper::Keeper;
 pub use self::server::router;
-use crate::cluster::saltable_partitions;
+use crate::cluster::{Admin, TIMEOUT, client_config, is_compacted, partitions};
 use crate::flags::locked;
-use crate::{Error, FlagStore, Result};
+use crate::reminder::Reminder;
+use crate::{Backlog, Error, FlagStore, Result};
 
-/// A flag outlives a restart of the engine, and a lease only a few missed rounds.
-const FLAG_LIFETIME: Duration = Duration::from_secs(120);
-const ROUNDS_PER_LEASE: u32 = 4;
 /// Alertmanager repeats a firing alert. One that it has not repeated for this long is dropped.
 const ALERT_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
@@ -31,13 +32,16 @@ const ALERT_LIFETIME: Duration = Duration::from_secs(15 * 60);
 pub struct Status {
     pub topic: String,
     pub group: String,
-    /// By partition. `None` where the group has no commit.
+    /// By partition. `None` where the group has no commit, or the partition no leader.
     pub lags: Vec<Option<u64>>,
     /// Records a second, by partition.
     pub incoming: Vec<f64>,
     /// Each salted key's records a second, over all its destinations.
     pub salted: BTreeMap<String, f64>,
+    /// The partitions that are far behind the others, with their top keys.
+    pub backlogs: Vec<Backlog>,
     pub is_leader: bool,
+    pub failed_rounds: u64,
     pub turned_on: u64,
     pub turned_off: u64,
     pub measured_at: Duration,
@@ -48,11 +52,11 @@ pub struct Status {
 pub struct Watcher {
     collector: Collector,
     engine: Engine,
-    flags: Arc<dyn FlagStore>,
-    topic: String,
-    name: String,
-    interval: Duration,
+    keeper: Keeper,
     status: Arc<Mutex<Status>>,
+    group_reminder: Reminder,
+    /// For each partition that is behind now.
+    backlog_reminders: BTreeMap<usize, Reminder>,
 }
 
 impl Watcher {
@@ -65,8 +69,11 @@ impl Watcher {
         rules: Rules,
         interval: Duration,
     ) -> Result<Self> {
-        saltable_partitions(config, topic)?
-            .ok_or_else(|| Error::Invalid(format!("topic {topic} is compacted, so it cannot be salted")))?;
+        let admin: Admin = client_config(config).create()?;
+        partitions(admin.inner(), topic, TIMEOUT)?;
+        if is_compacted(&admin, topic)? {
+            return Err(Error::Invalid(format!("topic {topic} is compacted, so it cannot be salted")));
+        }
         Ok(Self {
             collector: Collector::new(config, topic, group)?,
             engine: Engine::new(rules),
@@ -75,10 +82,9 @@ impl Watcher {
                 group: group.into(),
                 ..Status::default()
             })),
-            name: format!("{}-{}", std::process::id(), crate::wall_clock().as_nanos()),
-            topic: topic.into(),
-            flags,
-            interval,
+            keeper: Keeper::new(flags, topic, interval),
+            group_reminder: Reminder::default(),
+            backlog_reminders: BTreeMap::new(),
         })
     }
 
@@ -89,42 +95,51 @@ impl Watcher {
     /// Measures, and makes the changes that are due. Of several watchers of one topic, all measure
     /// and only one decides. `now` is the time since the epoch.
     pub fn round(&mut self, now: Duration) -> Result<Vec<Change>> {
+        self.measure(now).and_then(|()| self.decide(now)).inspect_err(|_| {
+            let mut status = locked(&self.status);
+            (status.is_leader, status.failed_rounds) = (false, status.failed_rounds + 1);
+        })
+    }
+
+    fn measure(&mut self, now: Duration) -> Result<()> {
         let measured = self.collector.measure()?;
         self.engine.observe(&measured);
-        let alerted = {
-            let mut status = locked(&self.status);
-            status.lags = measured.partitions.iter().map(|partition| partition.lag).collect();
-            (status.incoming, status.measured_at, status.is_leader) = (self.engine.incoming(), now, false);
-            status.alerts.retain(|_, came| now.saturating_sub(*came) < ALERT_LIFETIME);
-            status.alerts.keys().copied().collect()
-        };
+        let mut status = locked(&self.status);
+        status.lags = measured.partitions.iter().map(|partition| partition.lag).collect();
+        (status.incoming, status.backlogs) = (self.engine.incoming(), self.engine.backlogs());
+        status.measured_at = now;
+        status.alerts.retain(|_, came| now.saturating_sub(*came) < ALERT_LIFETIME);
 
-        let is_leader = self.flags.lead(&self.topic, &self.name, self.interval * ROUNDS_PER_LEASE)?;
-        let mut flags: BTreeMap<_, _> =
-            self.flags.list(&self.topic)?.into_iter().map(|(key, stored)| (key, stored.flag)).collect();
-        let mut changes = self.engine.decide(&measured, &flags, &alerted, now);
-        changes.retain(|_| is_leader);
-        let lifetime = FLAG_LIFETIME.max(self.interval * 3 * ROUNDS_PER_LEASE);
-        for (key, _) in flags.iter().filter(|(_, flag)| is_leader && flag.automatic) {
-            self.flags.renew(&self.topic, key, lifetime)?;
+        // It is no error, because a watcher may start before the consumers do.
+        if !measured.has_commits && self.group_reminder.is_due() {
+            let Status { group, topic, .. } = &*status;
+            tracing::warn!(
+                "group {group} has committed no offset on {topic}, so its lag is unknown and nothing is salted; check the group's name"
+            );
         }
-        for change in &changes {
-            match &change.flag {
-                Some(flag) => (
-                    self.flags.set(&self.topic, &change.key, flag, lifetime)?,
-                    flags.insert(change.key.clone(), flag.clone()),
-                ),
-                None => (self.flags.clear(&self.topic, &change.key)?, flags.remove(&change.key)),
-            };
+        self.backlog_reminders.retain(|number, _| status.backlogs.iter().any(|it| it.partition == *number));
+        // The first measurement has no rates, and so no keys to name.
+        for backlog in status.backlogs.iter().filter(|_| !measured.elapsed.is_zero()) {
+            if self.backlog_reminders.entry(backlog.partition).or_default().is_due() {
+                tracing::warn!("{backlog}");
+            }
+        }
+        Ok(())
+    }
+
+    fn decide(&mut self, now: Duration) -> Result<Vec<Change>> {
+        let is_leader = self.keeper.read(now)?;
+        let alerted = locked(&self.status).alerts.keys().copied().collect();
+        let mut changes = self.engine.decide(&self.keeper.flags(), &alerted, now);
+        match is_leader {
+            true => self.keeper.write(&changes, &self.engine.backlogs())?,
+            false => changes.clear(),
         }
 
         let mut status = locked(&self.status);
         status.is_leader = is_leader;
-        status.salted = flags
-            .into_keys()
-            .map(|key| (self.engine.rate_of(&key), key))
-            .map(|(rate, key)| (key, rate))
-            .collect();
+        status.salted =
+            self.keeper.flags().into_keys().map(|key| (key.clone(), self.engine.rate_of(&key))).collect();
         status.turned_on += changes.iter().filter(|change| change.is_on()).count() as u64;
         status.turned_off += changes.iter().filter(|change| !change.is_on()).count() as u64;
         Ok(changes)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use evenkeel_salt::{Flag, FlagStore, wall_clock};
+use evenkeel_salt::{Flag, FlagStore, RedisFlags, StoredFlag, wall_clock};
 use serde_json::json;
 
 use crate::servers::{Servers, duration, topic};
@@ -49,7 +49,7 @@ impl Off {
     }
 }
 
-/// Show the salted keys, and why they are
+/// Show the salted keys and why they are, and the lagging partitions with their top keys
 #[derive(Args)]
 pub struct Status {
     /// Only this key
@@ -57,38 +57,58 @@ pub struct Status {
     /// Only this topic
     #[arg(long, value_parser = topic)]
     topic: Option<String>,
-    /// Print JSON Lines
+    /// Print JSON Lines, one for each salted key
     #[arg(long)]
     json: bool,
+    /// Only the lagging partitions. With --json, one line for each
+    #[arg(long, conflicts_with = "key")]
+    lagging: bool,
     #[command(flatten)]
     servers: Servers,
 }
 
 impl Status {
     pub fn run(self) -> Result<()> {
-        let (flags, mut shown) = (self.servers.flags()?, 0);
-        for topic in self.topic.map_or_else(|| flags.topics(), |topic| Ok([topic].into()))? {
-            for (key, stored) in flags
-                .list(&topic)?
-                .iter()
-                .filter(|(key, _)| self.key.as_ref().is_none_or(|only| only == *key))
-            {
-                let seconds = stored.expires_in.map(|left| left.as_secs());
-                match (self.json, seconds) {
-                    (true, _) => println!(
-                        "{}",
-                        json!({"topic": topic, "key": key, "flag": stored.flag, "expires_in_seconds": seconds})
-                    ),
-                    (false, Some(seconds)) => {
-                        println!("{topic}  {key:?}  expires in {seconds}s  {}", stored.flag.reason)
-                    }
-                    (false, None) => println!("{topic}  {key:?}  never expires  {}", stored.flag.reason),
-                }
-                shown += 1;
+        let store = self.servers.flags()?;
+        let topics = self.topic.clone().map_or_else(|| store.topics(), |topic| Ok([topic].into()))?;
+        if !self.lagging {
+            let shown = topics.iter().map(|topic| self.show_flags(&store, topic)).sum::<Result<usize>>()?;
+            if shown == 0 && !self.json {
+                println!("Nothing is salted.");
             }
         }
-        if shown == 0 && !self.json {
-            println!("Nothing is salted.");
+        if self.lagging || !(self.json || self.key.is_some()) {
+            topics.iter().try_for_each(|topic| self.show_backlogs(&store, topic))?;
+        }
+        Ok(())
+    }
+
+    /// Returns how many it showed.
+    fn show_flags(&self, store: &RedisFlags, topic: &str) -> Result<usize> {
+        let mut flags = store.list(topic)?;
+        flags.retain(|key, _| self.key.as_ref().is_none_or(|only| only == key));
+        for (key, StoredFlag { flag, expires_in }) in &flags {
+            let seconds = expires_in.map(|left| left.as_secs());
+            match (self.json, seconds) {
+                (true, _) => println!(
+                    "{}",
+                    json!({"topic": topic, "key": key, "flag": flag, "expires_in_seconds": seconds})
+                ),
+                (false, Some(seconds)) => {
+                    println!("{topic}  {key:?}  expires in {seconds}s  {}", flag.reason)
+                }
+                (false, None) => println!("{topic}  {key:?}  never expires  {}", flag.reason),
+            }
+        }
+        Ok(flags.len())
+    }
+
+    fn show_backlogs(&self, store: &RedisFlags, topic: &str) -> Result<()> {
+        for backlog in store.backlogs(topic)?.unwrap_or_default() {
+            match self.json {
+                true => println!("{}", json!({"topic": topic, "lagging": backlog})),
+                false => println!("{topic}  {backlog}"),
+            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod by_hand;
 mod demo;
+mod listen;
 mod produce;
 mod reassemble;
 mod servers;
@@ -20,6 +21,7 @@ enum Command {
     Watch(watch::Watch),
     Produce(produce::Produce),
     Reassemble(reassemble::Reassemble),
+    Totals(reassemble::Totals),
     On(by_hand::On),
     Off(by_hand::Off),
     Status(by_hand::Status),
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Command::Watch(command) => command.run(),
         Command::Produce(command) => command.run(),
         Command::Reassemble(command) => command.run(),
+        Command::Totals(command) => command.run(),
         Command::On(command) => command.run(),
         Command::Off(command) => command.run(),
         Command::Status(command) => command.run(),

@@ -43,7 +43,10 @@ impl Produce {
             })?);
             anyhow::Ok(())
         });
-        producer.flush(self.flush_timeout).context("not every record reached the brokers")?;
+        producer.flush(self.flush_timeout).with_context(|| match producer.undelivered() {
+            0 => "not every record reached the brokers".into(),
+            lost => format!("not every record reached the brokers: at least {lost} of {sent} are lost"),
+        })?;
         outcome.inspect(|()| eprintln!("Sent {sent} records."))
     }
 

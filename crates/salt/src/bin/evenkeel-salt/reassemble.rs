@@ -1,12 +1,18 @@
-//! `reassemble`.
+//! `reassemble` and `totals`.
 
+use std::io::{BufWriter, Write};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use axum::Router;
+use axum::routing::get;
 use clap::Args;
 use evenkeel_salt::reassemble::{self, Settings};
+use tokio::sync::watch;
 
+use crate::listen::serve;
 use crate::servers::{Servers, duration, topic};
 
 /// Total each original key's records by window, exactly, also across a kill
@@ -17,7 +23,7 @@ use crate::servers::{Servers, duration, topic};
 pub struct Reassemble {
     #[arg(long, value_parser = topic)]
     topic: String,
-    /// Holds the checkpoint, totals.jsonl and set-aside.jsonl
+    /// Holds the checkpoint, totals.jsonl, corrections.jsonl and set-aside.jsonl
     #[arg(long, default_value = "reassembled")]
     dir: PathBuf,
     /// The field to total
@@ -31,7 +37,10 @@ pub struct Reassemble {
     /// How far out of order one partition's records may be
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration)]
     lateness: Duration,
-    /// A partition that stays empty this long holds no window open
+    /// A record whose time is further ahead of this machine's clock is set aside
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration)]
+    max_ahead: Duration,
+    /// A partition whose time stands still this long, once it has caught up, holds no window open
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     idle_after: Duration,
     /// The group that offsets are committed to, so that its lag can be watched
@@ -40,6 +49,9 @@ pub struct Reassemble {
     /// Stop at the end of the topic, close every window, and print the counts
     #[arg(long)]
     until_end: bool,
+    /// Serves /metrics, at an address such as 127.0.0.1:9465
+    #[arg(long)]
+    listen: Option<SocketAddr>,
     #[command(flatten)]
     servers: Servers,
 }
@@ -50,9 +62,41 @@ impl Reassemble {
         (settings.value_field, settings.time_field, settings.group) = (self.value, self.time, self.group);
         (settings.window, settings.lateness, settings.idle_after) =
             (self.window, self.lateness, self.idle_after);
-        settings.until_end = self.until_end;
-        let counts = reassemble::run(&self.servers.kafka()?, &settings, || false)?;
+        (settings.max_ahead, settings.until_end) = (self.max_ahead, self.until_end);
+        let (latest, metrics) = watch::channel(String::new());
+        let router = Router::new().route("/metrics", get(async move || metrics.borrow().clone()));
+        let _server = self.listen.map(|address| serve(address, router)).transpose()?;
+        let counts = reassemble::run_with_status(&self.servers.kafka()?, &settings, |status| {
+            latest.send_replace(status.metrics(&settings));
+            false
+        })?;
         println!("{}", serde_json::json!(counts));
         Ok(())
+    }
+}
+
+/// Print a reassembler's totals with the late records added, also while it runs
+#[derive(Args)]
+#[command(after_help = "Example:
+  evenkeel-salt totals --dir reassembled > corrected.jsonl")]
+pub struct Totals {
+    /// The reassembler's folder
+    #[arg(long, default_value = "reassembled")]
+    dir: PathBuf,
+    // Every subcommand takes these, so that a script can pass them to all.
+    #[command(flatten)]
+    _servers: Servers,
+}
+
+impl Totals {
+    pub fn run(self) -> Result<()> {
+        let mut out = BufWriter::new(std::io::stdout());
+        let left_out = reassemble::write_corrected_totals(&self.dir, &mut out)?;
+        if left_out > 0 {
+            eprintln!(
+                "warning: {left_out} records are in no total; set-aside.jsonl has them, each with its reason"
+            );
+        }
+        Ok(out.flush()?)
     }
 }

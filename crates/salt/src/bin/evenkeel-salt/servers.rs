@@ -14,7 +14,7 @@ use jiff::{Span, SpanRelativeTo};
 pub struct Servers {
     #[arg(long, env = "EVENKEEL_SALT_BROKERS", default_value = "127.0.0.1:9092")]
     brokers: String,
-    /// A URL, or HOST:PORT
+    /// HOST:PORT, or a URL such as rediss://user:password@host:6380 for TLS
     #[arg(long, env = "EVENKEEL_SALT_REDIS", hide_env_values = true, default_value = "127.0.0.1:6379")]
     redis: String,
     /// A librdkafka setting, such as security.protocol=SASL_SSL

@@ -3,13 +3,14 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use evenkeel_salt::watch::{Rules, Watcher, router};
 use evenkeel_salt::{NeverSalt, wall_clock};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use crate::listen::serve;
 use crate::servers::{Servers, duration, topic};
 
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -77,12 +78,7 @@ impl Watch {
             self.every,
         )?;
 
-        let runtime = tokio::runtime::Runtime::new()?;
-        let listener = runtime.block_on(tokio::net::TcpListener::bind(self.listen));
-        let listener = listener
-            .with_context(|| format!("cannot listen on {}; choose another with --listen", self.listen))?;
-        eprintln!("Metrics are at http://{}/metrics", listener.local_addr()?);
-        runtime.spawn(axum::serve(listener, router(watcher.status(), self.alert_token)).into_future());
+        let runtime = serve(self.listen, router(watcher.status(), self.alert_token))?;
         let (outbox, changes) = mpsc::unbounded_channel();
         runtime.spawn(notify(self.notify, changes));
 

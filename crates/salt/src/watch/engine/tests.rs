@@ -8,20 +8,23 @@ const CAPACITY: f64 = 1_000.0;
 
 struct Topic {
     partitions: usize,
-    /// The records a second of the key `hot`, by the second. It lives on partition 0.
-    hot: fn(u64) -> f64,
-    stalled: bool,
+    /// The records a second of each busy key, by the second. They all live on partition 0.
+    hot: fn(u64) -> Vec<f64>,
+    /// The records a second of many small keys: on partition 0, and on each of the others.
+    quiet: [f64; 2],
+    /// What the consumer of partition 0 manages, by the second.
+    capacity: fn(u64) -> f64,
     restart_every: u64,
     alerted: BTreeSet<usize>,
     rules: Rules,
 }
 
 fn burst(partitions: usize) -> Topic {
-    let hot = |second| if (100..700).contains(&second) { 2_000.0 } else { 50.0 };
     Topic {
         partitions,
-        hot,
-        stalled: false,
+        hot: |second| vec![if (100..700).contains(&second) { 2_000.0 } else { 50.0 }],
+        quiet: [100.0; 2],
+        capacity: |_| CAPACITY,
         restart_every: u64::MAX,
         alerted: BTreeSet::new(),
         rules: Rules::default(),
@@ -31,30 +34,43 @@ fn burst(partitions: usize) -> Topic {
 /// The second of each change, and whether it turned salting on.
 fn run(topic: &Topic) -> Vec<(u64, bool)> {
     let (mut engine, mut flags, mut log) = (Engine::new(topic.rules.clone()), BTreeMap::new(), Vec::new());
+    let names = (0..).map(|number| format!("hot{number}"));
+    let names =
+        Vec::from_iter(names.filter(|name| partition_of(name.as_bytes(), topic.partitions) == 0).take(10));
     let mut lags = vec![0.0_f64; topic.partitions];
     for second in (0..3_600).step_by(STEP as usize) {
-        let mut measured = Measurement { elapsed: Duration::from_secs(STEP), partitions: Vec::new() };
+        let mut measured = Measurement { elapsed: Duration::from_secs(STEP), ..Measurement::default() };
+        let spared = Vec::from_iter(engine.backlogs().iter().map(|backlog| backlog.partition));
         for (number, lag) in lags.iter_mut().enumerate() {
-            let part = if flags.is_empty() { f64::from(number == 0) } else { 1.0 / topic.partitions as f64 };
-            let (hot, capacity) =
-                ((topic.hot)(second) * part, if topic.stalled && number == 0 { 0.0 } else { CAPACITY });
-            let incoming = 100.0 + hot;
+            let part = |name: &String| match flags.contains_key(name) {
+                true => f64::from(!spared.contains(&number)) / (topic.partitions - spared.len()) as f64,
+                false => f64::from(number == 0),
+            };
+            let rates = names.iter().zip((topic.hot)(second)).map(|(name, rate)| (name, rate * part(name)));
+            let incoming = topic.quiet[number.min(1)] + rates.clone().map(|(_, rate)| rate).sum::<f64>();
+            let capacity = if number == 0 { (topic.capacity)(second) } else { CAPACITY };
             let consumed = capacity.min(incoming + *lag / STEP as f64);
             *lag += (incoming - consumed) * STEP as f64;
-            let shares = [("hot".into(), hot / incoming), (format!("cold{number}"), 40.0 / incoming)].into();
+            let shares = rates.map(|(name, rate)| (name.clone(), rate / incoming)).collect();
             measured.partitions.push(Partition { lag: Some(*lag as u64), incoming, consumed, shares });
         }
         if second > 0 && second % topic.restart_every == 0 {
             (engine, measured.elapsed) = (Engine::new(topic.rules.clone()), Duration::ZERO);
         }
         engine.observe(&measured);
-        for change in engine.decide(&measured, &flags, &topic.alerted, Duration::from_secs(second)) {
-            assert_eq!(change.key, "hot");
-            log.push((second, change.is_on()));
-            flags = change.flag.map(|flag| (change.key, flag)).into_iter().collect();
+        for Change { key, flag, .. } in engine.decide(&flags, &topic.alerted, Duration::from_secs(second)) {
+            log.push((second, flag.is_some()));
+            _ = match flag {
+                Some(flag) => flags.insert(key, flag),
+                None => flags.remove(&key),
+            };
         }
     }
     log
+}
+
+fn switches(topic: &Topic) -> Vec<bool> {
+    run(topic).into_iter().map(|(_, is_on)| is_on).collect()
 }
 
 #[test]
@@ -69,19 +85,43 @@ fn a_burst_is_salted_after_a_minute_and_released_once_the_key_is_calm() {
 
 #[test]
 fn a_short_burst_is_left_alone_and_a_longer_one_is_held() {
-    assert_eq!(run(&Topic { hot: |second| if second < 20 { 2_000.0 } else { 50.0 }, ..burst(12) }), []);
-    let log = run(&Topic { hot: |second| if second < 80 { 2_000.0 } else { 50.0 }, ..burst(12) });
-    assert_eq!(log, [(60, true), (360, false)]);
+    assert_eq!(run(&Topic { hot: |second| vec![if second < 20 { 2_000.0 } else { 50.0 }], ..burst(12) }), []);
+    let log = run(&Topic { hot: |second| vec![if second < 90 { 2_000.0 } else { 50.0 }], ..burst(12) });
+    assert!(matches!(log[..], [(on @ 60..=70, true), (off, false)] if off == on + 300), "{log:?}");
 }
 
 #[test]
 fn restarts_do_not_make_it_flap() {
-    assert_eq!(run(&Topic { restart_every: 200, ..burst(12) }).len(), 2);
+    assert_eq!(switches(&Topic { restart_every: 200, ..burst(12) }), [true, false]);
 }
 
 #[test]
-fn a_stalled_consumer_with_no_heavy_key_salts_nothing_even_on_an_alert() {
-    assert_eq!(run(&Topic { hot: |_| 50.0, stalled: true, alerted: [0].into(), ..burst(12) }), []);
+fn a_key_stays_salted_while_its_partition_s_other_load_leaves_it_no_room() {
+    for quiet in [[700.0, 100.0], [700.0; 2], [850.0, 700.0]] {
+        assert_eq!(switches(&Topic { hot: |_| vec![500.0], quiet, ..burst(4) }), [true], "{quiet:?}");
+        let fading = |second| vec![if second < 900 { 500.0 } else { 0.0 }];
+        assert_eq!(switches(&Topic { hot: fading, quiet, ..burst(4) }), [true, false], "{quiet:?}");
+    }
+}
+
+#[test]
+fn the_fewest_warm_keys_are_salted_and_only_those_that_fit_come_back() {
+    assert_eq!(switches(&Topic { hot: |_| vec![350.0; 4], ..burst(4) }), [true; 2]);
+    let easing = |second| vec![if second < 900 { 350.0 } else { 220.0 }; 4];
+    assert_eq!(switches(&Topic { hot: easing, ..burst(4) }), [true, true, false]);
+}
+
+#[test]
+fn a_stalled_or_slow_consumer_with_no_heavy_key_salts_nothing_even_on_an_alert() {
+    let ordinary = || Topic { hot: |_| vec![25.0; 4], quiet: [0.0, 100.0], alerted: [0].into(), ..burst(12) };
+    assert_eq!(run(&Topic { capacity: |_| 0.0, ..ordinary() }), []);
+    assert_eq!(run(&Topic { capacity: |_| 50.0, ..ordinary() }), []);
+}
+
+#[test]
+fn a_key_that_was_salted_during_a_stall_is_released_too() {
+    let capacity = |second| if second < 300 { 0.0 } else { CAPACITY };
+    assert_eq!(switches(&Topic { capacity, ..burst(12) }), [true, false]);
 }
 
 #[test]

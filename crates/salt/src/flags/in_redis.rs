@@ -1,0 +1,226 @@
+//! The flags in Redis.
+//!
+//! A key is salted while `SALT_STATUS:<topic>:<key>` exists. Finding those by a scan costs as much as Redis has keys,
+//! so the set `SALT_KEYS:<topic>` lists them. A flag that release one or another program sets is not in that set. So
+//! each client scans once when it starts, and after that one client at a time scans slowly and lists what it finds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use redis::{Connection, RedisResult, cmd};
+
+use super::{Backlog, Flag, FlagStore, StoredFlag, locked};
+use crate::{Error, Result};
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+const FLAG_PREFIX: &str = "SALT_STATUS:";
+const SCANNER_LEASE: Duration = Duration::from_secs(2);
+/// Each call is short, so that Redis's other clients do not wait.
+const KEYS_PER_SCAN_CALL: usize = 1_000;
+const SCAN_CALLS_PER_LIST: usize = 10;
+
+/// It connects when first used, and again after a failure.
+pub struct RedisFlags {
+    client: redis::Client,
+    connection: Mutex<Option<Connection>>,
+    scan: Mutex<Scan>,
+    name: String,
+}
+
+#[derive(Default)]
+struct Scan {
+    cursor: u64,
+    has_been_through: bool,
+    /// Flagged keys by topic. They are kept here too, because a client that may only read cannot list them in Redis.
+    found: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl RedisFlags {
+    /// `url` starts with `redis://`, or with `rediss://` for TLS.
+    pub fn new(url: &str) -> Result<Self> {
+        if url.starts_with("rediss:") {
+            // This fails only if the program has chosen a provider already.
+            _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        }
+        let (client, name) = (redis::Client::open(url)?, crate::unique_name());
+        Ok(Self { client, connection: Mutex::default(), scan: Mutex::default(), name })
+    }
+
+    /// The topics that have a flag or a lagging partition. It scans all of Redis.
+    pub fn topics(&self) -> Result<BTreeSet<String>> {
+        let (_, names) = self.scan_for("SALT_*", 0, usize::MAX)?;
+        let of_topics = |name: &String| {
+            name.strip_prefix(FLAG_PREFIX).or(name.strip_prefix(&backlogs_name(""))).map(String::from)
+        };
+        Ok(names
+            .iter()
+            .filter_map(of_topics)
+            .filter_map(|rest| Some(rest.split(':').next()?.into()))
+            .collect())
+    }
+
+    /// Goes on with the scan for flags, if this client has never finished one, or it is its turn.
+    fn discover(&self, scan: &mut Scan) -> Result<()> {
+        let calls = match scan.has_been_through {
+            false => usize::MAX,
+            // A client that may not take the lease cannot count on another to scan for it.
+            true if self.take_lease("SALT_SCANNER", &self.name, SCANNER_LEASE).unwrap_or(true) => {
+                SCAN_CALLS_PER_LIST
+            }
+            true => return Ok(()),
+        };
+        let (cursor, names) = self.scan_for(&format!("{FLAG_PREFIX}*"), scan.cursor, calls)?;
+        (scan.cursor, scan.has_been_through) = (cursor, true);
+        for (topic, key) in names.iter().filter_map(|name| name.strip_prefix(FLAG_PREFIX)?.split_once(':')) {
+            scan.found.entry(topic.into()).or_default().insert(key.into());
+            _ = self.add_to_set(topic, key);
+        }
+        Ok(())
+    }
+
+    /// The next cursor, which is 0 at the end, and the names that it met.
+    fn scan_for(&self, pattern: &str, mut cursor: u64, most_calls: usize) -> Result<(u64, Vec<String>)> {
+        let mut names = Vec::new();
+        for _ in 0..most_calls {
+            let mut call = cmd("SCAN");
+            call.arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(KEYS_PER_SCAN_CALL);
+            let (next, met): (u64, Vec<Vec<u8>>) = self.with(|redis| call.query(redis))?;
+            names.extend(met.into_iter().filter_map(|name| String::from_utf8(name).ok()));
+            cursor = next;
+            if cursor == 0 {
+                break;
+            }
+        }
+        Ok((cursor, names))
+    }
+
+    fn add_to_set(&self, topic: &str, key: &str) -> Result<()> {
+        self.with(|redis| cmd("SADD").arg(set_name(topic)).arg(key).exec(redis))
+    }
+
+    fn remove_from_set(&self, topic: &str, key: &str) -> Result<()> {
+        self.with(|redis| cmd("SREM").arg(set_name(topic)).arg(key).exec(redis))?;
+        // Someone may have set the flag again just before that.
+        let is_back = self.with(|redis| cmd("EXISTS").arg(flag_name(topic, key)).query(redis))?;
+        if is_back { self.add_to_set(topic, key) } else { Ok(()) }
+    }
+
+    fn read(&self, topic: &str, key: &str) -> Result<Option<StoredFlag>> {
+        let name = flag_name(topic, key);
+        let (value, left): (Option<Vec<u8>>, i64) =
+            self.with(|redis| redis::pipe().atomic().get(&name).pttl(&name).query(redis))?;
+        let flag = value
+            .map(|value| serde_json::from_slice(&value).unwrap_or_else(|_| Flag::by_hand(Duration::ZERO)));
+        Ok(flag.map(|flag| StoredFlag { flag, expires_in: left.try_into().ok().map(Duration::from_millis) }))
+    }
+
+    fn write(&self, name: &str, value: serde_json::Value, lifetime: Duration) -> Result<()> {
+        self.with(|redis| {
+            cmd("SET").arg(name).arg(value.to_string()).arg("PX").arg(millis(lifetime)).exec(redis)
+        })
+    }
+
+    fn take_lease(&self, lease: &str, candidate: &str, lifetime: Duration) -> Result<bool> {
+        const TAKE: &str = "local leader = redis.call('GET', KEYS[1])
+            if leader and leader ~= ARGV[1] then return 0 end
+            redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+            return 1";
+        self.with(|redis| {
+            cmd("EVAL").arg(TAKE).arg(1).arg(lease).arg(candidate).arg(millis(lifetime)).query(redis)
+        })
+    }
+
+    /// Every command here is safe to repeat, so one that meets a closed connection is sent again on a new one.
+    fn with<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T> {
+        let mut kept = locked(&self.connection);
+        loop {
+            let is_new = kept.is_none();
+            let mut connection = kept.take().map_or_else(|| self.connect(), Ok)?;
+            match work(&mut connection) {
+                Err(error) if error.is_connection_dropped() && !is_new => {}
+                // A refusal by Redis leaves the connection usable, unless a failover has made that server a replica.
+                Err(error) if error.code().is_none_or(|code| code == "READONLY") => return Err(error.into()),
+                outcome => {
+                    *kept = Some(connection);
+                    return Ok(outcome?);
+                }
+            }
+        }
+    }
+
+    fn connect(&self) -> RedisResult<Connection> {
+        let connection = self.client.get_connection_with_timeout(TIMEOUT)?;
+        connection.set_read_timeout(Some(TIMEOUT))?;
+        connection.set_write_timeout(Some(TIMEOUT))?;
+        Ok(connection)
+    }
+}
+
+/// A topic's name holds no colon and no wildcard, so the key is whatever follows it.
+fn flag_name(topic: &str, key: &str) -> String {
+    format!("{FLAG_PREFIX}{topic}:{key}")
+}
+
+fn set_name(topic: &str) -> String {
+    format!("SALT_KEYS:{topic}")
+}
+
+fn backlogs_name(topic: &str) -> String {
+    format!("SALT_BACKLOGS:{topic}")
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().max(1) as u64
+}
+
+impl FlagStore for RedisFlags {
+    fn list(&self, topic: &str) -> Result<BTreeMap<String, StoredFlag>> {
+        let mut scan = locked(&self.scan);
+        self.discover(&mut scan)?;
+        let mut keys: BTreeSet<String> =
+            self.with(|redis| cmd("SMEMBERS").arg(set_name(topic)).query(redis))?;
+        let found = scan.found.entry(topic.into()).or_default();
+        keys.extend(found.iter().cloned());
+        let mut flags = BTreeMap::new();
+        for key in keys {
+            match self.read(topic, &key)? {
+                Some(stored) => _ = flags.insert(key, stored),
+                None => {
+                    found.remove(&key);
+                    _ = self.remove_from_set(topic, &key);
+                }
+            }
+        }
+        Ok(flags)
+    }
+
+    fn set(&self, topic: &str, key: &str, flag: &Flag, lifetime: Duration) -> Result<()> {
+        self.write(&flag_name(topic, key), serde_json::json!(flag), lifetime)?;
+        self.add_to_set(topic, key)
+    }
+
+    fn renew(&self, topic: &str, key: &str, lifetime: Duration) -> Result<()> {
+        self.with(|redis| cmd("PEXPIRE").arg(flag_name(topic, key)).arg(millis(lifetime)).exec(redis))
+    }
+
+    fn clear(&self, topic: &str, key: &str) -> Result<()> {
+        self.with(|redis| cmd("DEL").arg(flag_name(topic, key)).exec(redis))?;
+        self.remove_from_set(topic, key)
+    }
+
+    fn lead(&self, topic: &str, candidate: &str, lifetime: Duration) -> Result<bool> {
+        self.take_lease(&format!("SALT_LEADER:{topic}"), candidate, lifetime)
+    }
+
+    fn backlogs(&self, topic: &str) -> Result<Option<Vec<Backlog>>> {
+        let name = backlogs_name(topic);
+        let json: Option<String> = self.with(|redis| cmd("GET").arg(&name).query(redis))?;
+        let backlogs = json.map(|json| serde_json::from_str(&json)).transpose();
+        backlogs.map_err(|error| Error::Invalid(format!("{name} in Redis is unreadable: {error}")))
+    }
+
+    fn set_backlogs(&self, topic: &str, backlogs: &[Backlog], lifetime: Duration) -> Result<()> {
+        self.write(&backlogs_name(topic), serde_json::json!(backlogs), lifetime)
+    }
+}

@@ -1,0 +1,95 @@
+//! What a running reassembler tells its operator: metrics, and warnings on the log.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Counts, Settings};
+use crate::prometheus::Metrics;
+use crate::reminder::Reminder;
+
+const SET_ASIDE_PAUSE: Duration = Duration::from_secs(10);
+const MANY_WINDOWS: i64 = 60;
+
+/// How a reassembler stands after a checkpoint.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Status {
+    pub counts: Counts,
+    /// The windows before this time since the epoch have their totals.
+    pub closed_before: Duration,
+    /// How much of the open windows is on disk, for lack of memory.
+    pub spilled_bytes: u64,
+}
+
+impl Status {
+    /// In Prometheus's text format.
+    pub fn metrics(&self, settings: &Settings) -> String {
+        let set_aside = [("late", self.counts.late as f64), ("unreadable", self.counts.unreadable as f64)];
+        Metrics::new(&settings.topic, &settings.group)
+            .single("counted_total", "Records that were counted in time.", self.counts.counted as f64)
+            .by(
+                "reason",
+                "set_aside_total",
+                "Records set aside. The late ones are in the corrections.",
+                set_aside,
+            )
+            .single(
+                "closed_timestamp_seconds",
+                "Windows before this have their totals.",
+                self.closed_before.as_secs_f64(),
+            )
+            .single("spilled_bytes", "Open windows that are on disk.", self.spilled_bytes as f64)
+            .finish()
+    }
+}
+
+/// Each is given at once, and then repeated now and then while its cause lasts.
+pub(super) struct Warnings {
+    told: Counts,
+    set_aside: Reminder,
+    spill: Reminder,
+    held: Reminder,
+    stuck: Reminder,
+}
+
+impl Warnings {
+    pub fn new(counts: Counts) -> Self {
+        let (spill, held, stuck) = Default::default();
+        Self { told: counts, set_aside: Reminder::every(SET_ASIDE_PAUSE), spill, held, stuck }
+    }
+
+    pub fn set_aside(&mut self, counts: Counts, is_last: bool) {
+        let (late, unreadable) = (counts.late - self.told.late, counts.unreadable - self.told.unreadable);
+        if late + unreadable > 0 && (is_last || self.set_aside.is_due()) {
+            tracing::warn!(
+                "set aside {late} late and {unreadable} unreadable records in set-aside.jsonl; the late ones are added in corrections.jsonl"
+            );
+            self.told = counts;
+        }
+    }
+
+    pub fn spilled(&mut self, bytes: u64) {
+        if self.spill.is_due() {
+            let megabytes = bytes.div_ceil(1 << 20);
+            tracing::warn!(
+                "the open windows pass the memory limit, so {megabytes} MB of them are on disk; totals stay exact"
+            );
+        }
+    }
+
+    pub fn holds_open(&mut self, partition: i32, windows: i64) {
+        if windows >= MANY_WINDOWS && self.held.is_due() {
+            tracing::warn!("partition {partition} is behind in event time, and holds {windows} windows open");
+        }
+    }
+
+    pub fn is_stuck(&mut self, partition: i32, millis: i64) {
+        if self.stuck.is_due() {
+            let time = Timestamp::from_millisecond(millis).unwrap_or_default();
+            tracing::warn!(
+                "partition {partition} gets records, but their time is stuck at {time}; windows close without it"
+            );
+        }
+    }
+}
