@@ -13,18 +13,26 @@ CREATE TABLE records (
   `time` BIGINT,
   `value` DECIMAL(28, 9),
   headers MAP<STRING, BYTES> METADATA VIRTUAL,
-  event_time AS TO_TIMESTAMP_LTZ(`time`, 3),
+  -- A missing time would stop the job, and one far ahead would close every window before it. Both become 1970.
+  event_time AS TO_TIMESTAMP_LTZ(
+    CASE WHEN `time` BETWEEN 1 AND (UNIX_TIMESTAMP() + 1800) * 1000 THEN `time` ELSE CAST(0 AS BIGINT) END, 3
+  ),
   -- The Kafka source keeps one for each partition, and passes on the slowest.
   WATERMARK FOR event_time AS event_time - INTERVAL '5' SECOND
 ) WITH (
   'connector' = 'kafka',
   'properties.bootstrap.servers' = '127.0.0.1:9092',
   'properties.group.id' = 'evenkeel-flink',
+  -- Java's default would also count the records of aborted transactions.
+  'properties.isolation.level' = 'read_committed',
+  'properties.allow.auto.create.topics' = 'false',
   'topic' = 'trades',
   'scan.startup.mode' = 'earliest-offset',
   'key.format' = 'raw',
   'key.fields' = 'record_key',
   'value.format' = 'json',
+  -- Without this, one unreadable record would fail the job at every restart.
+  'value.json.ignore-parse-errors' = 'true',
   'value.fields-include' = 'EXCEPT_KEY'
 );
 
@@ -37,7 +45,8 @@ SELECT
   END AS original_key,
   `value`,
   event_time
-FROM records;
+FROM records
+WHERE record_key IS NOT NULL AND `value` IS NOT NULL AND event_time > TO_TIMESTAMP_LTZ(0, 3);
 
 -- The sink is at-least-once. A repeated row is identical, so key it by key and window_start.
 CREATE TABLE totals (
