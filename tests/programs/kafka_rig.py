@@ -8,13 +8,15 @@ import random
 import re
 import subprocess
 import time
+from datetime import UTC, datetime
+from decimal import Decimal
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from support import BINARIES, DIRECT, ROOT, data_file, eventually, free_port, is_listening, run, running
 
 SALT = BINARIES / "evenkeel-salt"
-QUICK = ["--every", "500ms", "--sustain", "2s", "--hold", "4s"]
+QUICK = {"--every": "500ms", "--sustain": "2s", "--hold": "4s"}
 
 
 @contextlib.contextmanager
@@ -26,11 +28,50 @@ def server(name, folder, port, *more):
         yield process
 
 
+@contextlib.contextmanager
+def started(folder, *redis_options):
+    """A rig with servers of its own, which a test may stop and start again."""
+    with contextlib.ExitStack() as kafka, contextlib.ExitStack() as redis:
+        rig = Rig(free_port(), free_port())
+        rig.controller_port = free_port()
+        rig.servers = {
+            "kafka": (kafka, folder, rig.brokers.split(":")[1], rig.controller_port),
+            "redis": (redis, folder, rig.redis.split(":")[1], *redis_options),
+        }
+        rig.start("redis")
+        rig.start("kafka")
+        yield rig
+
+
 class Rig:
     def __init__(self, kafka_port, redis_port):
         self.brokers = f"127.0.0.1:{kafka_port}"
         self.redis = f"127.0.0.1:{redis_port}"
-        self.admin = AdminClient({"bootstrap.servers": self.brokers})
+        self.admin = AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
+
+    def start(self, name):
+        stack, folder, port, *more = self.servers[name]
+        stack.enter_context(server(name, folder, int(port), *more))
+
+    def kill(self, name):
+        self.servers[name][0].close()
+
+    def end_offsets(self, topic):
+        consumer = Consumer({"bootstrap.servers": self.brokers, "group.id": "test"})
+        partitions = self.admin.list_topics(topic).topics[topic].partitions
+        ends = [consumer.get_watermark_offsets(TopicPartition(topic, n), 30)[1] for n in range(len(partitions))]
+        consumer.close()
+        return ends
+
+    def put(self, topic, records):
+        """Sends pairs of a partition and a record."""
+        self.put_back(topic, [{"partition": n, "key": it["key"], "value": json.dumps(it)} for n, it in records])
+
+    def keys_on(self, topic, partition, count):
+        """Keys that Java's partitioner sends there, found by asking the client on a topic of the same width."""
+        self.create(f"{topic}-probe", len(self.end_offsets(topic)))
+        self.produce(f"{topic}-probe", [{"key": f"k{n}"} for n in range(20 * count)])
+        return [it.key().decode() for it in self.read(f"{topic}-probe") if it.partition() == partition][:count]
 
     def create(self, topic, partitions, **config):
         self.admin.create_topics([NewTopic(topic, partitions, 1, config=config)])[topic].result()
@@ -78,10 +119,14 @@ class Rig:
     @contextlib.contextmanager
     def watching(self, topic, log, *flags, port=None):
         port = port or free_port()
-        command = self.command("watch", topic, "--group", topic, "--listen", f"127.0.0.1:{port}", *QUICK, *flags)
-        with open(log, "a") as output, running(*command, stdout=output) as process:
+        quick = [word for flag, value in QUICK.items() if flag not in flags for word in (flag, value)]
+        command = self.command("watch", topic, "--group", topic, "--listen", f"127.0.0.1:{port}", *quick, *flags)
+        with open(log, "a") as output, logged(log.with_suffix(".warnings"), *command, stdout=output) as process:
             eventually(lambda: is_listening(port))
             yield Watcher(port, log, process)
+
+    def producing(self, topic, log, *flags):
+        return logged(log, *self.command("produce", topic, "--key", "key", *flags), stdin=subprocess.PIPE)
 
     @contextlib.contextmanager
     def traffic(self, topic, consumer_rate):
@@ -102,8 +147,53 @@ class Watcher:
         return [(change["key"], change["salted"]) for change in map(json.loads, self.log.read_text().splitlines())]
 
     def metric(self, name):
-        text = DIRECT.open(f"http://127.0.0.1:{self.port}/metrics").read().decode()
-        return [float(value) for value in re.findall(rf"^evenkeel_salt_{name}{{.*}} (\S+)$", text, re.MULTILINE)]
+        return metric(self.port, name)
+
+
+@contextlib.contextmanager
+def logged(log, *command, **options):
+    """A running process whose `warnings()` is its standard error so far."""
+    with open(log, "a") as errors, running(*command, stderr=errors, **options) as process:
+        process.warnings = log.read_text
+        yield process
+
+
+def metric(port, name):
+    text = DIRECT.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+    return [float(value) for value in re.findall(rf"^evenkeel_salt_{name}{{.*}} (\S+)$", text, re.MULTILINE)]
+
+
+def feed(producer, records):
+    producer.stdin.write(lines(records))
+    producer.stdin.flush()
+
+
+def expected_totals(records, seconds=60):
+    values = collections.defaultdict(list)
+    for record in records:
+        values[record["key"], record["time"] // (1_000 * seconds) * seconds].append(Decimal(str(record["value"])))
+    return {window: (len(all_), sum(all_), min(all_), max(all_)) for window, all_ in values.items()}
+
+
+def totals(json_lines):
+    found = {}
+    for total in (json.loads(line, parse_float=Decimal) for line in json_lines):
+        window = total["key"], datetime.fromisoformat(total["window_start"]).replace(tzinfo=UTC).timestamp()
+        assert window not in found
+        found[window] = tuple(total[figure] for figure in ("count", "sum", "min", "max"))
+    return found
+
+
+def reassemble(rig, topic, folder, *flags):
+    return rig.command("reassemble", topic, "--dir", folder, "--time", "time", *flags)
+
+
+def corrected_totals(folder):
+    return totals(run(SALT, "totals", "--dir", folder).stdout.splitlines())
+
+
+def lines_of(file):
+    return file.read_text().splitlines() if file.exists() else []
 
 
 def lines(records):
@@ -136,8 +226,7 @@ class Traffic:
                 for k, t in zip(keys, times, strict=False)
             ]
             self.sent += records
-            self.producer.stdin.write(lines(records))
-            self.producer.stdin.flush()
+            feed(self.producer, records)
             return done()
 
         eventually(send_a_tenth, seconds)

@@ -134,7 +134,7 @@ def test_a_summary_by_a_local_calendar_equals_duckdbs(api, sensor, every, unit, 
 
 def test_a_summary_is_a_table_or_csv_and_a_name_stays_text(api):
     readings = [{"time": n, "values": {"=a,\x1b": n / 3, "kwh": 10 * n}} for n in (1, 2)]
-    api.send("PUT", "/v1/users/ann/devices/meter")
+    api.call("PUT", "/v1/users/ann/devices/meter")
     api.call("POST", "/v1/devices/meter/readings", {"readings": readings})
     assert api.cli("summary", "--device", "meter", "--format", "table").stdout.splitlines() == [
         "time                  field      count        min        max  mean  sum      first       last",
@@ -190,7 +190,7 @@ def test_awkward_values_export_as_no_formula_and_import_back_equal(api, form):
         {"=name": "@cmd", "Mixed": -1.5, "big": 2**63 - 1, "ok": "true", "": 1e-300, "code": 130},
     ]
     now = int(time.time())
-    api.send("PUT", f"/v1/users/ann/devices/awkward-{form}")
+    api.call("PUT", f"/v1/users/ann/devices/awkward-{form}")
     api.call(
         "POST",
         f"/v1/devices/awkward-{form}/readings",
@@ -253,9 +253,9 @@ def test_a_dating_export_has_all_of_the_user_s_own_and_nothing_of_who_shuns_them
     fans = [f"fan{number}" for number in range(1_001)]
     api.cli("import", "likes", "-", input="from,to\n" + "".join(f"{fan},zoe\n" for fan in fans))
     note = 'Say "hi"\n안녕'
-    api.send("PUT", "/v1/users/zoe/likes/fan0", {"note": note})
+    api.call("PUT", "/v1/users/zoe/likes/fan0", {"note": note})
     for path in ["zoe/passes/dull", "zoe/blocks/pest", "wary/blocks/zoe", "picky/passes/zoe"]:
-        api.send("PUT", f"/v1/users/{path}")
+        api.call("PUT", f"/v1/users/{path}")
     eventually(lambda: api.all("/v1/users/zoe/matches"))
 
     text = api.cli("export", "dating", "--user", "zoe", env=ENV | {"EVENKEEL_TOKEN": "user:zoe"}).stdout

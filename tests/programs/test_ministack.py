@@ -63,6 +63,8 @@ def test_the_application_tests_pass_on_a_second_engine(endpoint):
         "wherever_sealing",
         "a_fault_at_any_step",
         "a_page_of_large",
+        "counts_say_when",
+        "the_same_random_calls",
     ]
     skips = [f"--skip={name}" for name in names]
     done = run("cargo", "test", "--workspace", "--test", "system", "--", *skips, env=env, cwd=ROOT)

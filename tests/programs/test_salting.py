@@ -1,47 +1,16 @@
 """Kafka salting on real Kafka, Redis, Prometheus, Alertmanager and Flink."""
 
-import collections
 import json
 import re
 import shutil
-import subprocess
 import threading
 import urllib.parse
-from datetime import UTC, datetime
-from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
-from kafka_rig import SALT, Rig, lines, server, ticker_mixes
+from kafka_rig import SALT, expected_totals, lines, reassemble, server, ticker_mixes, totals
 from support import RELEASED, ROOT, Api, eventually, free_port, run, running
-
-
-@pytest.fixture(scope="module")
-def rig(tmp_path_factory):
-    folder, kafka, redis = tmp_path_factory.mktemp("servers"), free_port(), free_port()
-    with server("kafka", folder, kafka, free_port()), server("redis", folder, redis):
-        yield Rig(kafka, redis)
-
-
-def expected_totals(records):
-    values = collections.defaultdict(list)
-    for record in records:
-        values[record["key"], record["time"] // 60_000 * 60].append(Decimal(str(record["value"])))
-    return {window: (len(all_), sum(all_), min(all_), max(all_)) for window, all_ in values.items()}
-
-
-def totals(json_lines):
-    found = {}
-    for total in (json.loads(line, parse_float=Decimal) for line in json_lines):
-        window = total["key"], datetime.fromisoformat(total["window_start"]).replace(tzinfo=UTC).timestamp()
-        assert window not in found
-        found[window] = tuple(total[figure] for figure in ("count", "sum", "min", "max"))
-    return found
-
-
-def reassemble(rig, topic, folder, *flags):
-    return rig.command("reassemble", topic, "--dir", folder, "--time", "time", *flags)
 
 
 def by_flink(rig, topic, folder):
@@ -118,6 +87,7 @@ def test_an_alert_alone_turns_it_on_and_every_dashboard_query_finds_data(rig, tm
     watch, prometheus, alertmanager = free_port(), free_port(), free_port()
     for file in (ROOT / "infra/monitoring").glob("*.yml"):
         text = file.read_text().replace(":9464", f":{watch}").replace(":9093", f":{alertmanager}")
+        text = text.replace(":9465", f":{prometheus}")
         (tmp_path / file.name).write_text(text.replace("10s", "1s").replace("for: 1m", "for: 2s"))
     (tmp_path / "alert-token").write_text("open-sesame")
 
@@ -251,21 +221,27 @@ def test_release_one_s_flags_still_show_and_salt(rig):
     assert salted == {b"by:hand", b"hot"}
 
 
-def test_late_and_unreadable_records_are_counted_and_set_aside(rig, tmp_path):
-    rig.create("late", 2)
-    rig.produce("late", [{"key": "a", "time": "2020-01-01T00:00:30Z", "value": 1}])
-    with running(*reassemble(rig, "late", tmp_path, "--idle-after", "1s"), stderr=subprocess.DEVNULL):
-        rig.produce("late", [{"key": "a", "time": "2020-01-01T00:05:00Z", "value": 2}])
-        eventually(lambda: (tmp_path / "totals.jsonl").exists() and (tmp_path / "totals.jsonl").read_text())
-        assert "another reassembler" in run(*reassemble(rig, "late", tmp_path), status=1).stderr
-    stragglers = [{"key": "a", "time": "2020-01-01T00:00:31Z", "value": 4}, {"key": "a", "time": 0, "value": "x"}]
-    rig.produce("late", stragglers)
-    counts = json.loads(run(*reassemble(rig, "late", tmp_path, "--until-end")).stdout)
-    assert counts == {"counted": 2, "late": 1, "unreadable": 1}
-    assert [
-        json.loads(json.loads(line)["payload"]) for line in (tmp_path / "set-aside.jsonl").read_text().splitlines()
-    ] == stragglers
-    assert "another folder" in run(*reassemble(rig, "late", tmp_path, "--window", "5s"), status=1).stderr
+def test_flink_passes_over_unreadable_records_and_aborted_ones(rig, tmp_path):
+    rig.create("dirty", 2)
+    good = [{"key": "a", "time": 1_425_000_000_000 + 20_000 * n, "value": n} for n in range(10)]
+    rig.produce("dirty", good[:5])
+    producer = Producer({"bootstrap.servers": rig.brokers, "transactional.id": "dirty"})
+    producer.init_transactions()
+    faulty = [{"value": "x"}, {"value": None}, {"time": None}, {"time": "soon"}, {"time": 2**62}]
+    payloads = [b"\xff not JSON", b"[]", None, *(json.dumps(good[0] | fault) for fault in faulty)]
+    for records, end in [
+        ([("a", json.dumps(good[0]))], producer.abort_transaction),
+        ([(None, json.dumps(good[0])), *(("a", payload) for payload in payloads)], producer.commit_transaction),
+    ]:
+        producer.begin_transaction()
+        for key, payload in records:
+            producer.produce("dirty", payload, key)
+        producer.flush()
+        end()
+    rig.produce("dirty", good[5:])
+    assert by_flink(rig, "dirty", tmp_path) == expected_totals(good)
+    counts = json.loads(run(*reassemble(rig, "dirty", tmp_path, "--until-end")).stdout)
+    assert counts == {"counted": 10, "late": 0, "unreadable": 9}
 
 
 def test_the_demo_needs_nothing_installed(tmp_path):
