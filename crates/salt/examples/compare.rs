@@ -1,20 +1,32 @@
-//! Benchmarks salting beside no salting and ten blind salts, and the producer beside plain `rdkafka`.
+//! Benchmarks the closed loop beside no salting and ten blind salts, and the producer beside plain `rdkafka`.
 //!
-//! `compare BROKERS`. `scripts/bench` starts the broker and runs it.
+//! `compare BROKERS REDIS_URL`. `scripts/bench` starts the servers and runs it. No flag is set beforehand, and the watcher
+//! has its default settings. The consumers are simulated: they take records at a fixed rate, and do nothing with them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use evenkeel_salt::trial::SlowConsumers;
-use evenkeel_salt::{Flag, FlagStore, MemoryFlags, NeverSalt, SaltingProducer, wall_clock};
+use anyhow::{Context, Result, anyhow};
+use evenkeel_salt::trial::{QUIET, SlowConsumers, new_topic};
+use evenkeel_salt::watch::{Rules, Watcher};
+use evenkeel_salt::{
+    FlagStore, MemoryFlags, NeverSalt, RedisFlags, SaltingProducer, partition_of, wall_clock,
+};
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 
-const PARTITIONS: i32 = 12;
-const RECORDS: u64 = 60_000;
-const CONSUMER_RATE: u32 = 2_000;
+const PARTITIONS: usize = 4;
+/// Records a second: each consumer's limit, each partition's quiet keys together, and the hot key.
+const CONSUMER_RATE: u32 = 200;
+const QUIET_RATE: usize = 40;
+const HOT_RATE: u64 = 400;
+const CALM: Duration = Duration::from_secs(15);
+const HOT: Duration = Duration::from_secs(420);
+/// The quiet keys have recovered once none waits longer than this again.
+const RECOVERED: Duration = Duration::from_secs(2);
+const WATCH_EVERY: Duration = Duration::from_secs(10);
+const TICK: Duration = Duration::from_millis(100);
 const RACE_RECORDS: usize = 1_000_000;
 const PAYLOAD: &[u8] =
     br#"{"symbol":"AAPL","time":1767225600000,"price":187.25,"volume":100,"venue":"XNAS"}"#;
@@ -22,42 +34,92 @@ const WAIT: Duration = Duration::from_secs(60);
 
 type Plain = ThreadedProducer<DefaultProducerContext>;
 
-fn new_topic(config: &ClientConfig) -> Result<String> {
-    let (admin, name): (AdminClient<_>, _) =
-        (config.create()?, format!("compare-{}", wall_clock().as_nanos()));
-    let topic = NewTopic::new(&name, PARTITIONS, TopicReplication::Fixed(1));
-    futures::executor::block_on(admin.create_topics([&topic], &AdminOptions::new()))?;
-    std::thread::sleep(Duration::from_secs(1));
-    Ok(name)
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Cure {
+    None,
+    TenBlindSalts,
+    /// The watcher and the flags, but the lagging partition goes on getting its share, as in release one.
+    EvenShares,
+    Evenkeel,
 }
 
-/// The busiest partition over the mean, and the records a second that the consumers get through.
-fn spread(config: &ClientConfig, salted: bool, hot_key: fn(u64) -> String) -> Result<(f64, f64)> {
-    let (topic, flags) = (new_topic(config)?, Arc::new(MemoryFlags::default()));
-    if salted {
-        flags.set(&topic, "AAPL", &Flag::by_hand(wall_clock()), WAIT)?;
-    }
-    let producer = SaltingProducer::new(config, &topic, flags, NeverSalt::default())?;
-    for number in 0..RECORDS {
-        let key = if number % 5 == 0 { format!("S{}", number / 5 % 50) } else { hot_key(number) };
-        producer.send(key.as_bytes(), PAYLOAD)?;
-    }
-    producer.flush(WAIT)?;
-    let (probe, mut busiest): (Plain, _) = (config.create()?, 0);
-    for partition in 0..PARTITIONS {
-        busiest = busiest.max(probe.client().fetch_watermarks(&topic, partition, WAIT)?.1);
-    }
-
-    let consumers = SlowConsumers::start(config, &topic, &topic, CONSUMER_RATE)?;
-    let reached = |count| {
-        while consumers.consumed() < count {
-            std::thread::sleep(Duration::from_millis(2));
+/// Runs the watcher until `is_over`, and returns when it first salted a key.
+fn watch(
+    mut watcher: Watcher,
+    is_over: &AtomicBool,
+    after_round: impl Fn() -> Result<()>,
+) -> Result<Option<Instant>> {
+    let mut salted_at = None;
+    while !is_over.load(Ordering::Relaxed) {
+        let next_round = Instant::now() + WATCH_EVERY;
+        if watcher.round(wall_clock())?.iter().any(|change| change.is_on()) {
+            salted_at.get_or_insert(Instant::now());
         }
-        Instant::now()
+        after_round()?;
+        std::thread::sleep(next_round.saturating_duration_since(Instant::now()));
+    }
+    Ok(salted_at)
+}
+
+/// Sends the load, and returns the quiet keys' worst delay, and when one last waited too long if they recovered.
+fn send_load(
+    cure: Cure,
+    producer: &SaltingProducer,
+    consumers: &SlowConsumers,
+    began: Instant,
+) -> Result<(Duration, Option<Duration>)> {
+    let on_partition = |number| {
+        let keys = (0..).map(|n| format!("{QUIET}{n}"));
+        keys.filter(move |key| partition_of(key.as_bytes(), PARTITIONS) == number).take(QUIET_RATE / 10)
     };
-    let began = reached(1);
-    let seconds = (reached(RECORDS) - began).as_secs_f64();
-    Ok((busiest as f64 * f64::from(PARTITIONS) / RECORDS as f64, RECORDS as f64 / seconds))
+    let quiet_keys = Vec::from_iter((0..PARTITIONS).flat_map(on_partition));
+    let (mut worst, mut late_at) = (Duration::ZERO, Duration::ZERO);
+    for elapsed in (0..).map(|tick| TICK * tick).take_while(|elapsed| *elapsed < CALM + HOT) {
+        std::thread::sleep((began + elapsed).saturating_duration_since(Instant::now()));
+        let hot_key =
+            |n| if cure == Cure::TenBlindSalts { format!("AAPL_{}", n % 10) } else { "AAPL".into() };
+        let hot_keys = (0..HOT_RATE / 10).filter(|_| elapsed >= CALM).map(hot_key);
+        quiet_keys
+            .iter()
+            .cloned()
+            .chain(hot_keys)
+            .try_for_each(|key| producer.send(key.as_bytes(), PAYLOAD))?;
+        let (delay, hot_for) = (consumers.take_worst_delay(), elapsed.saturating_sub(CALM));
+        if !hot_for.is_zero() {
+            (worst, late_at) = (worst.max(delay), if delay > RECOVERED { hot_for } else { late_at });
+        }
+    }
+    Ok((worst, Some(late_at).filter(|late_at| *late_at + RECOVERED < HOT)))
+}
+
+fn closed_loop(config: &ClientConfig, redis: &str, topic: &str, cure: Cure) -> Result<String> {
+    let store = Arc::new(RedisFlags::new(redis)?);
+    let producer =
+        SaltingProducer::new(config, topic, Arc::new(RedisFlags::new(redis)?), NeverSalt::default())?;
+    let consumers = SlowConsumers::start(config, topic, topic, CONSUMER_RATE)?;
+    let watcher = matches!(cure, Cure::EvenShares | Cure::Evenkeel)
+        .then(|| Watcher::new(config, topic, topic, store.clone(), Rules::default(), WATCH_EVERY))
+        .transpose()?;
+    let hide_backlogs =
+        || if cure == Cure::EvenShares { Ok(store.set_backlogs(topic, &[], WAIT)?) } else { Ok(()) };
+
+    let (began, is_over) = (Instant::now(), AtomicBool::new(false));
+    let (salted_at, delays) = std::thread::scope(|scope| {
+        let watching =
+            scope.spawn(|| watcher.map_or(Ok(None), |watcher| watch(watcher, &is_over, hide_backlogs)));
+        let delays = send_load(cure, &producer, &consumers, began);
+        is_over.store(true, Ordering::Relaxed);
+        (watching.join(), delays)
+    });
+    let (salted_at, (worst, recovered_at)) =
+        (salted_at.map_err(|_| anyhow!("the watcher failed"))??, delays?);
+    let seconds =
+        |time: Option<Duration>| time.map_or("never".into(), |time| format!("{:.0} s", time.as_secs_f64()));
+    let salted = seconds(salted_at.map(|at| at - (began + CALM)));
+    Ok(format!(
+        "{cure:?}: salted {salted}; quiet keys' worst delay {worst:.1?}; recovered {}",
+        seconds(recovered_at)
+    ))
 }
 
 fn rate(send: impl Fn(&[u8]) -> Result<()>, flush: impl Fn() -> Result<()>) -> Result<f64> {
@@ -68,7 +130,7 @@ fn rate(send: impl Fn(&[u8]) -> Result<()>, flush: impl Fn() -> Result<()>) -> R
 }
 
 fn race(config: &ClientConfig) -> Result<[f64; 2]> {
-    let topic = new_topic(config)?;
+    let topic = new_topic(config, PARTITIONS)?;
     let ours = SaltingProducer::new(config, &topic, Arc::new(MemoryFlags::default()), NeverSalt::default())?;
     let plain: Plain =
         config.clone().set("partitioner", "murmur2_random").set("enable.idempotence", "true").create()?;
@@ -88,20 +150,23 @@ fn race(config: &ClientConfig) -> Result<[f64; 2]> {
 }
 
 fn main() -> Result<()> {
-    let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", std::env::args().nth(1).context("usage: compare BROKERS")?);
-    let ours = spread(&config, true, |_| "AAPL".into())?;
-    let none = spread(&config, false, |_| "AAPL".into())?;
-    let blind = spread(&config, false, |number| {
-        format!("AAPL_{}", number.wrapping_mul(0x9e37_79b9_7f4a_7c15) / 7 % 10)
+    let argument = |number| std::env::args().nth(number).context("usage: compare BROKERS REDIS_URL");
+    let (mut config, redis) = (ClientConfig::new(), argument(2)?);
+    config.set("bootstrap.servers", argument(1)?);
+    let (config, redis) = (&config, &redis);
+    println!("In the {HOT:?} after a key becomes hot:");
+    // The load is light, so they run side by side.
+    std::thread::scope(|scope| {
+        let start = |cure| {
+            new_topic(config, PARTITIONS)
+                .map(|topic| scope.spawn(move || closed_loop(config, redis, &topic, cure)))
+        };
+        for run in [Cure::None, Cure::TenBlindSalts, Cure::EvenShares, Cure::Evenkeel].map(start) {
+            println!("  {}", run?.join().map_err(|_| anyhow!("a run failed"))??);
+        }
+        anyhow::Ok(())
     })?;
-    for (name, (skew, consumed)) in [("no salting", none), ("ten blind salts", blind), ("evenkeel", ours)] {
-        println!(
-            "{name:16} busiest partition {skew:5.2}x the mean, {consumed:6.0} consumed a second; evenkeel gets {:.1}x",
-            ours.1 / consumed
-        );
-    }
-    let [plain, ours] = race(&config)?;
+    let [plain, ours] = race(config)?;
     println!(
         "nothing salted: {ours:.0} records a second, {:.0}% of plain rdkafka's {plain:.0}",
         100.0 * ours / plain
