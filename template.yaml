@@ -764,6 +764,9 @@ Resources:
                 Action: [dynamodb:Query]
                 Resource: !Sub "${MatchTable.Arn}/index/pending"
               - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: !GetAtt ShardTable.Arn
+              - Effect: Allow
                 Action: [s3:PutObject]
                 Resource: !Sub "${ArchiveBucket.Arn}/matches/*"
 

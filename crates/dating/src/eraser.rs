@@ -19,6 +19,15 @@ const CONCURRENT_USERS: usize = 4;
 const CONCURRENT_DELETES: usize = 8;
 const ITEMS_PER_READ: usize = 100;
 
+/// How a sweep went. Of two parts' outcomes, the greater is that of both.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Swept {
+    Clean,
+    WithDeletions,
+    /// Its time ran out.
+    InPart,
+}
+
 impl Dating {
     /// Records the erasure, and works on it until `deadline`. From its return on, nothing that it covers is shown
     /// to the user or makes a match.
@@ -48,68 +57,80 @@ impl Dating {
         let wait = self.settings.grace.max(self.settings.cache_lifetime);
         let last_sweep_at = requested_at.checked_add(wait).unwrap_or(Timestamp::MAX);
         self.shards.erase_history(user.as_str(), requested_at).await?;
-        let write = match self.sweep(&user, Cutoff::at(requested_at), deadline).await? {
-            true if began >= last_sweep_at => {
+        let due_at = match self.sweep(&user, Cutoff::at(requested_at), deadline).await? {
+            Swept::InPart => Some(self.control.now()),
+            _ if began < last_sweep_at => Some(last_sweep_at),
+            // The index may still show the likes that have just gone, and their shards would seem to be in use.
+            Swept::WithDeletions => self.control.now().checked_add(self.settings.grace).ok(),
+            Swept::Clean => None,
+        };
+        let write = match due_at {
+            Some(due_at) => self.control.put(&Erasure { due_at, ..erasure }),
+            None => {
                 let is_empty = |shard| self.likes.is_empty(Like::received(&user, shard));
                 self.shards.erase_unused_record(user.as_str(), requested_at, is_empty).await?;
                 self.control.delete(erasure.primary_key())
             }
-            true => self.control.put(&Erasure { due_at: last_sweep_at, ..erasure }),
-            false => self.control.put(&Erasure { due_at: self.control.now(), ..erasure }),
         };
         let not_asked_again = Erasure::REQUESTED_AT.equals(requested_at);
         happened(write.when(not_asked_again).await).map(drop)
     }
 
-    /// Returns whether it reached the end in time.
-    async fn sweep(&self, user: &Id, cutoff: Cutoff, deadline: Instant) -> Result<bool> {
+    async fn sweep(&self, user: &Id, cutoff: Cutoff, deadline: Instant) -> Result<Swept> {
         let erase_stance = |EvenIfExpired(stance)| self.erase_stance(stance, cutoff);
-        let erase_match = |old: Match| async move {
-            if cutoff.covers(old.dates_from()) { self.remove_match(&old).await.map(drop) } else { Ok(()) }
-        };
+        let erase_match =
+            |old: Match| async move { Ok(cutoff.covers(old.dates_from()) && self.remove_match(&old).await?) };
 
-        let mut finished = each(&self.likes, Like::query(user).collection(), deadline, erase_stance).await?;
+        let mut swept = each(&self.likes, Like::query(user).collection(), deadline, erase_stance).await?;
         for shard in self.shards.in_use(user.as_str()).await? {
-            finished &=
-                each(&self.likes, Like::received(user, shard).collection(), deadline, erase_stance).await?;
+            swept = swept.max(
+                each(&self.likes, Like::received(user, shard).collection(), deadline, erase_stance).await?,
+            );
         }
         for side in [Match::of_left(user), Match::of_right(user)] {
-            finished &= each(&self.matches, side, deadline, erase_match).await?;
+            swept = swept.max(each(&self.matches, side, deadline, erase_match).await?);
         }
-        Ok(finished)
+        Ok(swept)
     }
 
-    async fn erase_stance(&self, stance: Stance, cutoff: Cutoff) -> Result<()> {
+    /// Returns whether it erased anything.
+    async fn erase_stance(&self, stance: Stance, cutoff: Cutoff) -> Result<bool> {
         let delete = self.likes.delete(stance.primary_key()).when(still_holds(Some(&stance)));
         match stance {
             Stance::Like(like) if cutoff.covers(like.renewed_at) => {
                 let any_match = self.matches.delete(Match::between(&like.from, &like.to));
-                happened(Transaction::new().with("like", delete).with("match", any_match).await).map(drop)
+                happened(Transaction::new().with("like", delete).with("match", any_match).await)
             }
-            Stance::Pass(pass) if cutoff.covers(pass.passed_at) => happened(delete.await).map(drop),
+            Stance::Pass(pass) if cutoff.covers(pass.passed_at) => happened(delete.await),
             Stance::Block(Block { from, to, blocked_at: time })
             | Stance::Blocked(Blocked { from, to, hidden_at: Some(time), .. })
                 if cutoff.covers(time) =>
             {
-                self.apply(&from, &to, |pair| pair.erase(cutoff)).await
+                self.apply(&from, &to, |pair| pair.erase(cutoff)).await.map(|()| true)
             }
-            _ => Ok(()),
+            _ => Ok(false),
         }
     }
 }
 
-/// Runs `job` on everything that the query finds, and returns whether it reached the end in time.
-async fn each<E: Stored, Job: Future<Output = Result<()>>>(
+/// Runs `erase` on everything that the query finds, until `deadline`.
+async fn each<E: Stored, Erased: Future<Output = Result<bool>>>(
     table: &Table<E::Table>,
     query: Query<E>,
     deadline: Instant,
-    job: impl Fn(E) -> Job,
-) -> Result<bool> {
-    let mut reader = table.reader(query);
+    erase: impl Fn(E) -> Erased,
+) -> Result<Swept> {
+    let (mut reader, mut swept) = (table.reader(query), Swept::Clean);
     while !reader.is_done() && Instant::now() < deadline {
-        let jobs: Vec<_> =
-            reader.fetch(ITEMS_PER_READ).await?.into_iter().filter_map(|row| row.entity).map(&job).collect();
-        stream::iter(jobs).buffer_unordered(CONCURRENT_DELETES).try_collect::<()>().await?;
+        let jobs: Vec<_> = reader
+            .fetch(ITEMS_PER_READ)
+            .await?
+            .into_iter()
+            .filter_map(|row| row.entity)
+            .map(&erase)
+            .collect();
+        let erased: Vec<_> = stream::iter(jobs).buffer_unordered(CONCURRENT_DELETES).try_collect().await?;
+        swept = if erased.contains(&true) { Swept::WithDeletions } else { swept };
     }
-    Ok(reader.is_done())
+    Ok(if reader.is_done() { swept } else { Swept::InPart })
 }

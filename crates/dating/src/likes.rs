@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use crate::error::{happened, two_users};
-use crate::model::Stance;
+use crate::model::{Blocked, Stance};
 use crate::pair::Pair;
 use crate::swipe::{Swipe, is_free_for_a_swipe};
 use crate::{Dating, Error, Like, Match, Result};
@@ -61,7 +61,8 @@ impl LikeOptions {
     /// What a like that stands becomes when `new` is given too.
     fn renewed(&self, standing: &Like, new: &Like) -> Like {
         Like {
-            renewed_at: new.renewed_at,
+            // It only moves forward, or a slow request could put a later like back under an erasure.
+            renewed_at: new.renewed_at.max(standing.renewed_at + SignedDuration::from_nanos(1)),
             expires_at: new.expires_at.max(standing.expires_at),
             note: text_after(&self.note, &standing.note),
             label: text_after(&self.label, &standing.label),
@@ -184,9 +185,10 @@ impl Dating {
         let both = Transaction::new()
             .with("like", self.likes.delete(Like::key(from, to)).unless_another_type())
             .with("match", self.matches.delete(Match::between(from, to)));
-        match happened(both.await)? {
-            true => Ok(()),
-            false => self.apply(from, to, Pair::unlike).await,
+        match both.await {
+            // If another type has the key, there is no match, and only a block's marker can hold a like.
+            Err(error) if error.found::<Blocked>()?.is_some() => self.apply(from, to, Pair::unlike).await,
+            outcome => happened(outcome).map(drop),
         }
     }
 }

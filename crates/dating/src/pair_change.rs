@@ -28,6 +28,7 @@ impl Dating {
             )?;
             let stored = [0, 1].map(|side| stored[side].as_ref().map(|held| &held.0));
             let (now, had_match) = (self.likes.now(), made_match.is_some());
+            // It starts from the other user's side, to apply their erasure.
             let (ours, theirs) = (Side::new(other, stored[1], now), Side::new(user, stored[0], now));
             let mut pair = Pair { ours, theirs, made_match };
             pair.erase(their_cutoff);
@@ -84,6 +85,7 @@ pub(crate) fn still_holds(stored: Option<&Stance>) -> Condition {
             Some(time) => Blocked::HIDDEN_AT.equals(time),
             None => !Blocked::HIDDEN_AT.is_set(),
         }),
+        // A read gives nothing for an item of an unknown type too, so requiring a vacant key could fail for ever.
         None => !Condition::is::<Like>()
             .or(Condition::is::<Pass>())
             .or(Condition::is::<Block>())

@@ -31,17 +31,24 @@ impl Dating {
             for lane in &mut lanes {
                 listed.extend(lane.fetch(MATCHES_PER_LANE).await?.into_iter().filter_map(|row| row.entity));
             }
-            // The index lags, and nobody should be told of a match that a block has since ended.
-            let reads: Vec<_> = listed.iter().map(|listed| self.matches.get(listed.primary_key())).collect();
+            let reads: Vec<_> = listed.iter().map(|listed| self.if_still_to_report(listed)).collect();
             let stored: Vec<_> = stream::iter(reads).buffer_unordered(CONCURRENT_ITEMS).try_collect().await?;
-            let pending: Vec<_> =
-                stored.into_iter().flatten().filter(|found| found.reported_at.is_none()).collect();
+            let pending = Vec::from_iter(stored.into_iter().flatten());
             if !pending.is_empty() {
                 written += pending.len();
                 self.write_report(bucket, pending).await?;
             }
         }
         Ok(written)
+    }
+
+    /// The index lags, and nobody should be told of a match that a block has since ended, or that is being erased.
+    async fn if_still_to_report(&self, listed: &Match) -> Result<Option<Match>> {
+        let (stored, cutoff) = futures::try_join!(
+            self.matches.get(listed.primary_key()),
+            self.later_cutoff(&listed.left, &listed.right)
+        )?;
+        Ok(stored.filter(|found| found.reported_at.is_none() && !cutoff.covers(found.dates_from())))
     }
 
     async fn write_report(&self, bucket: &Bucket, mut matches: Vec<Match>) -> Result<()> {

@@ -32,7 +32,7 @@ impl Dating {
             return Err(Error::TooManyCandidates { most: MOST_CANDIDATES });
         }
         candidates.retain(|candidate| candidate != user);
-        let unseen = self.unseen_among(user, self.cutoff(user).await?, candidates.clone()).await?;
+        let unseen = self.unseen_among(user, self.cutoff(user).await?, candidates.clone(), true).await?;
         candidates.retain(|candidate| unseen.contains(candidate));
         Ok(candidates)
     }
@@ -45,7 +45,8 @@ impl Dating {
             let rows: Vec<Fetched<Like>> = cutoff.pass_over(rows, |like: &Like| like.renewed_at);
             let givers =
                 Vec::from_iter(rows.iter().filter_map(|row| Some(row.entity.as_ref()?.from.clone())));
-            let unseen = self.unseen_among(user, cutoff, givers).await?;
+            // While the index lags, a blocker's like must linger here just as one that was taken back does.
+            let unseen = self.unseen_among(user, cutoff, givers, false).await?;
             let if_pending = |like: Like| unseen.contains(&like.from).then_some(like);
             Ok(Vec::from_iter(rows.into_iter().map(|row| row.and_then(if_pending))))
         };
@@ -65,12 +66,12 @@ impl Dating {
         user: &Id,
         cutoff: Cutoff,
         others: Vec<Id>,
+        without_blockers: bool,
     ) -> evenkeel_table::Result<HashSet<Id>> {
         let is_seen = |stance: &Stance| match stance {
-            Stance::Like(like) => !cutoff.covers(like.renewed_at),
-            Stance::Pass(pass) => !cutoff.covers(pass.passed_at),
             Stance::Block(block) => !cutoff.covers(block.blocked_at),
-            Stance::Blocked(_) => true,
+            Stance::Blocked(_) if without_blockers => true,
+            _ => stance.swipe(self.likes.now()).is_some_and(|swipe| !cutoff.covers(swipe.given_at())),
         };
         let keys = Vec::from_iter(others.iter().map(|other| Like::key(user, other).cast()));
         let others = without(others, self.likes.get_all(keys).await?, is_seen);

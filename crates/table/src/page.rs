@@ -78,8 +78,11 @@ impl<E> PageFiller<E> {
                 return;
             }
             self.passed_over += row.passed_over();
+            // A cursor can be read, so a full page's must not hold the key of a row that it did not show.
+            if self.items.len() < self.limit {
+                self.last = Some((row.sort_key, row.tie_breakers));
+            }
             self.items.extend(row.entity);
-            self.last = Some((row.sort_key, row.tie_breakers));
         }
     }
 

@@ -47,6 +47,7 @@ async fn from_the_answer_on_nothing_shows_or_matches() {
     world.drain().await;
     assert_eq!(world.items("MatchTable").await.len(), 1, "likes whose records came late make no match");
     assert_nothing_shows(&world).await;
+    assert_eq!(world.run(Job::Digest).await, 0);
     world.get("/v1/users/hub/likes/crush").await.is(404);
     world.get("/v1/users/hub/matches/u0").await.is(404);
     assert_eq!(
@@ -142,6 +143,25 @@ async fn all_that_remains_is_other_users_blocks_and_passes() {
         ["hub blocked shy", "hub blocked wary", "picky pass hub", "shy block hub", "wary block hub"];
     assert_eq!(Vec::from_iter(left), expected);
     assert!(everything_stored(&world).await.ends_with(",[],[]]"), "{}", everything_stored(&world).await);
+}
+
+#[tokio::test]
+async fn the_shard_record_outlasts_a_late_sweep_that_still_found_likes() {
+    let world = World::new().await;
+    world.put_json("/v1/users/hub/shards", json!({"count": 4})).await.is(200);
+    match_with_hub(&world, 0..8).await;
+    record_erasure(&world).await;
+    world.advance(11 * MINUTE);
+    world.run(Job::Eraser).await;
+    let types =
+        Vec::from_iter(world.items("ShardTable").await.into_iter().map(|mut item| item["type"]["S"].take()));
+    assert_eq!(
+        types,
+        ["shards", "erasure"],
+        "the index cannot yet be trusted to show that the shards are empty"
+    );
+    world.finish(Job::Eraser).await;
+    assert_eq!(world.items("ShardTable").await.len(), 0);
 }
 
 #[tokio::test]

@@ -58,8 +58,11 @@ async fn transcript(seed: u64, of_m: Option<&str>) -> Vec<(String, u16, Value)> 
             world.put(&format!("/v1/users/m/{list}/me")).await.is(204);
         }
         second.fetch_add(if random.random_ratio(1, 25) { 40 * 86_400 } else { 1 }, Ordering::Relaxed);
-        // TTL may take days, so whether an expired like is still there tells a user nothing.
-        world.expire().await;
+        // In every other seed, expired likes and passes stay in the table, as they may for days.
+        if seed.is_multiple_of(2) {
+            world.stack.sweep().await.unwrap();
+        }
+        world.drain().await;
         let (caller, method, path, body) = random_call(&mut random);
         let answer =
             world.bearing(&format!("user:{caller}")).send(method, &format!("/v1/users/{path}"), body).await;
@@ -89,7 +92,12 @@ async fn a_cursor_never_names_a_blocker() {
     tokio::join!(world.like("me", "a"), world.like("me", "z"));
     let before = world.get("/v1/users/me/likes?limit=1").await.is(200);
     world.put("/v1/users/m/blocks/me").await.is(204);
-    assert_eq!(world.get("/v1/users/me/likes?limit=1").await.is(200), before);
+    world.pass("me", "n").await;
+    assert_eq!(
+        world.get("/v1/users/me/likes?limit=1").await.is(200),
+        before,
+        "a full page names only what it shows"
+    );
 }
 
 #[tokio::test]
