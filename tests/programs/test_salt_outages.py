@@ -60,10 +60,14 @@ def outage(rig, tmp_path_factory):
         producers[2].send_signal(signal.SIGSTOP)
         rig.start("kafka")
         late = producers.pop()
-        [failed] = watcher.metric("failed_rounds_total") or [0]
+        eventually(lambda: "watched" in rig.admin.list_topics().topics and rig.end_offsets("watched"))
+        seen.failed_rounds, failed = (
+            watcher.metric("failed_rounds_total"),
+            watcher.process.warnings().count("a round failed"),
+        )
         with contextlib.suppress(AssertionError):
             traffic.send_until(lambda: tick() or watcher.changes(), {"hot": 1}, 800, 60)
-        seen.changes, seen.failed_rounds = watcher.changes(), failed
+        seen.changes, seen.failed_since = watcher.changes(), watcher.process.warnings().count("a round failed") - failed
         traffic.send_until(lambda: tick() or len(lines_of(folder / "totals.jsonl")) >= 32, {"a": 1}, 10)
         late.send_signal(signal.SIGCONT)
         for producer in [*producers, late, impatient]:
@@ -84,7 +88,8 @@ def test_totals_and_corrections_are_exact_after_an_outage(outage):
 
 def test_the_watcher_salts_as_usual_after_an_outage(outage):
     assert outage.changes == [("hot", True)]
-    assert outage.failed_rounds > 0
+    assert outage.failed_since <= 3, "the errors of the outage go on failing rounds"
+    assert outage.failed_rounds[0] > 0
 
 
 def test_losses_are_reported_as_they_happen(outage):
@@ -100,12 +105,10 @@ def test_a_key_near_the_limit_stays_salted_and_spares_the_lagging_partition(rig,
     with rig.traffic("near", 500) as traffic, rig.watching("near", tmp_path / "changes", *flags) as watcher:
         traffic.send_until(watcher.changes, mix, 700)
         traffic.send_for(1, mix, 600)
-        lagging = json.loads(status(rig, "near", "--lagging", "--json"))["lagging"]
-        assert (lagging["partition"], lagging["top_keys"][0]["rate"] > 0) == (0, True)
-        assert {record.partition() for record in salted(rig, "near")} == {1, 2, 3}
+        destinations = {record.partition() for record in salted(rig, "near")}
         traffic.send_until(lambda: max(watcher.metric("partition_lag")) < 200, mix, 600)
         traffic.send_for(8, mix, 600)
-        assert watcher.changes() == [(hot, True)]
+        assert (watcher.changes(), destinations) == ([(hot, True)], {1, 2, 3})
 
 
 def test_the_fewest_warm_keys_are_salted_and_top_keys_are_named_when_none_may_be(rig, tmp_path):
@@ -116,6 +119,7 @@ def test_the_fewest_warm_keys_are_salted_and_top_keys_are_named_when_none_may_be
             traffic.send_until(lambda: "top keys" in watcher.process.warnings(), mix, 750, 30)
             shown = status(rig, "warm")
             assert "Nothing is salted" in shown
+            assert json.loads(status(rig, "warm", "--lagging", "--json"))["lagging"]["partition"] == 0
             assert all(f'"{key}" at' in text for key in mix for text in (shown, watcher.process.warnings()))
         with rig.watching("warm", tmp_path / "changes", "--sustain", "4s") as watcher:
             traffic.send_until(watcher.changes, mix, 750, 30)
@@ -140,20 +144,32 @@ def test_a_salted_key_spreads_over_added_partitions(rig, tmp_path):
         eventually(uses_all, 20)
 
 
-def test_a_partition_without_a_leader_stops_neither_salting_nor_watching(rig, tmp_path):
-    with server("second-broker", tmp_path, free_port(), rig.controller_port) as broker:
-        eventually(lambda: len(rig.admin.list_topics().brokers) == 2)
-        rig.admin.create_topics([NewTopic("limping", 4, replica_assignment=[[1], [1], [1], [2]])])["limping"].result()
-        eventually(lambda: rig.admin.list_topics("limping").topics["limping"].partitions)
-        [hot] = rig.keys_on("limping", 0, 1)
-        rig.put("limping", [(n, {"key": "first"}) for n in range(4)])
-        broker.terminate()
-        broker.wait(60)
-    eventually(lambda: rig.admin.list_topics("limping").topics["limping"].partitions[3].leader == -1)
-    # The traffic ends by checking that every record was delivered.
-    with rig.traffic("limping", 200) as traffic, rig.watching("limping", tmp_path / "changes") as watcher:
-        traffic.send_until(watcher.changes, {hot: 1}, 800, 30)
-        traffic.send_until(lambda: min(watcher.metric("partition_incoming_rate")[1:3]) > 100, {hot: 1}, 500, 20)
+def test_a_partition_without_a_leader_stops_neither_salting_nor_watching_nor_totals_for_good(rig, tmp_path):
+    def second_broker():
+        return server("second-broker", tmp_path, port, rig.controller_port)
+
+    port, command = free_port(), reassemble(rig, "limping", tmp_path / "totals", "--idle-after", "2s")
+    with contextlib.ExitStack() as stack:
+        with second_broker() as broker:
+            eventually(lambda: len(rig.admin.list_topics().brokers) == 2)
+            topic = NewTopic("limping", 4, replica_assignment=[[1], [1], [1], [2]])
+            rig.admin.create_topics([topic])["limping"].result()
+            eventually(lambda: rig.admin.list_topics("limping").topics["limping"].partitions)
+            [hot] = rig.keys_on("limping", 0, 1)
+            rig.put("limping", [(n, {"key": "first", "time": 1_425_000_000_000, "value": 1}) for n in range(4)])
+            stack.enter_context(logged(tmp_path / "log", *command))
+            eventually(lambda: (tmp_path / "totals/checkpoint.json").exists())
+            broker.terminate()
+            broker.wait(60)
+        eventually(lambda: rig.admin.list_topics("limping").topics["limping"].partitions[3].leader == -1)
+        # The traffic ends by checking that every record was delivered.
+        with rig.traffic("limping", 200) as traffic, rig.watching("limping", tmp_path / "changes") as watcher:
+            traffic.send_until(watcher.changes, {hot: 1}, 800, 30)
+            traffic.send_until(lambda: min(watcher.metric("partition_incoming_rate")[1:3]) > 100, {hot: 1}, 500, 20)
+            traffic.send_for(4, {hot: 1}, 500)
+        assert lines_of(tmp_path / "totals/totals.jsonl") == [], "the partition may have records waiting"
+        with second_broker():
+            eventually(lambda: lines_of(tmp_path / "totals/totals.jsonl"), 60)
 
 
 def test_the_watcher_restores_the_flags_that_redis_lost_and_no_others(rig, tmp_path):

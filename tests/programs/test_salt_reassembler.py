@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Producer, TopicPartition
 from kafka_rig import SALT, corrected_totals, expected_totals, lines_of, logged, metric, reassemble, totals
 from support import eventually, free_port, is_listening, run, running
 
@@ -91,19 +91,24 @@ def test_a_record_an_hour_ahead_makes_no_other_late(rig, tmp_path, is_live, part
     assert totals(lines_of(tmp_path / "totals.jsonl")) == expected_totals(counted)
 
 
-def test_a_partition_whose_clock_is_stuck_holds_back_no_totals(rig, tmp_path):
+def test_a_busy_partition_whose_clock_is_stuck_holds_back_no_totals(rig, tmp_path):
     rig.create("stuck", 2)
-    sent = []
+    sent, producer = [], Producer({"bootstrap.servers": rig.brokers, "linger.ms": 0, "enable.idempotence": True})
 
     def send_a_minute():
-        pair = [(0, record(LONG_AGO + 30_000 * len(sent))), (1, record(LONG_AGO, "stuck"))]
-        rig.put("stuck", pair)
-        sent.extend(it for _, it in pair)
+        """Often enough that no fetch finds the stuck partition empty."""
+        for partition, it in [(0, record(LONG_AGO + 1_000 * len(sent))), *[(1, record(LONG_AGO, "stuck"))] * 59]:
+            producer.produce("stuck", json.dumps(it), it["key"], partition)
+            sent.append(it)
+            time.sleep(0.005)
 
     with logged(tmp_path / "log", *reassemble(rig, "stuck", tmp_path, "--idle-after", "3s")) as process:
-        eventually(lambda: send_a_minute() or "partition 1 gets records, but their time" in process.warnings(), 30)
-        eventually(lambda: send_a_minute() or lines_of(tmp_path / "corrections.jsonl"))
+        end = time.monotonic() + 30
+        while not ("partition 1 gets records, but" in process.warnings() and lines_of(tmp_path / "corrections.jsonl")):
+            assert time.monotonic() < end
+            send_a_minute()
         assert lines_of(tmp_path / "totals.jsonl")
+    assert producer.flush(30) == 0
     run(*reassemble(rig, "stuck", tmp_path, "--until-end"))
     assert corrected_totals(tmp_path) == expected_totals(sent)
 

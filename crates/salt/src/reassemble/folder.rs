@@ -92,6 +92,7 @@ impl Folder {
             )));
         }
         progress.format = FORMAT;
+        progress.windows.count_open_bytes();
         let folder = Self { path: path.clone(), _lock: lock };
         folder.write_outputs(&mut progress)?;
         Ok((folder, progress))

@@ -99,7 +99,7 @@ pub fn run_with_status(
     let mut reassembler = Reassembler { settings, source, folder, progress, warnings, saved: None };
     loop {
         let with_records = reassembler.read_a_while()?;
-        reassembler.source.look(&mut reassembler.progress.offsets);
+        reassembler.source.look(&mut reassembler.progress.offsets)?;
         reassembler.close_windows(&with_records);
         reassembler.checkpoint()?;
         let status = reassembler.status();
@@ -154,7 +154,7 @@ impl Reassembler<'_> {
         }
         windows.close_behind(self.source.active(), self.settings.lateness, wall_clock().as_millis() as i64);
         if let Some(slowest) = self.source.active().min_by_key(|partition| windows.time_of(*partition)) {
-            self.warnings.holds_open(slowest, windows.held_open_by(slowest));
+            self.warnings.is_behind(slowest, windows.behind_by(slowest));
         }
         for &partition in with_records.iter().filter(|partition| self.source.is_idle(**partition)) {
             if let Some(time) = windows.time_of(partition).filter(|time| *time < windows.closed_before()) {

@@ -9,7 +9,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::Settings;
-use crate::cluster::{TIMEOUT, partitions, reader_config};
+use crate::cluster::{Partitions, TIMEOUT, partitions, reader_config};
 use crate::reminder::Reminder;
 use crate::{Error, Result};
 
@@ -39,6 +39,20 @@ struct Reading {
     is_at_end: bool,
     /// When it was first read to its end after its clock last moved.
     still_since: Option<Instant>,
+    /// When the first of its latest records came, if none of them has moved its clock.
+    stuck_since: Option<Instant>,
+}
+
+impl Reading {
+    fn got_record(&mut self, has_moved_clock: bool, idle_after: Duration) {
+        self.is_at_end = false;
+        if has_moved_clock {
+            (self.still_since, self.stuck_since) = (None, None);
+        } else if self.stuck_since.get_or_insert_with(Instant::now).elapsed() >= idle_after {
+            // A busy partition may never be read to its very end.
+            self.still_since = self.stuck_since;
+        }
+    }
 }
 
 impl<'a> Source<'a> {
@@ -60,31 +74,44 @@ impl<'a> Source<'a> {
         let failure_reminder = Reminder::default();
         let mut source =
             Self { settings, consumer, readings, looked_at, interrupted_at: None, failure_reminder };
-        source.assign_new_partitions(offsets)?;
+        let partitions = partitions(source.consumer.client(), &settings.topic, TIMEOUT)?;
+        source.follow(&partitions, offsets)?;
         source.looked_at = Instant::now();
         Ok(source)
     }
 
     /// Looks for new partitions, and notices an outage or a pause. Call it every second.
-    pub fn look(&mut self, offsets: &mut BTreeMap<i32, i64>) {
-        if let Err(error) = self.assign_new_partitions(offsets) {
-            self.warn(&error);
-            self.interrupted_at = Some(Instant::now());
+    pub fn look(&mut self, offsets: &mut BTreeMap<i32, i64>) -> Result<()> {
+        match partitions(self.consumer.client(), &self.settings.topic, TIMEOUT) {
+            Ok(partitions) => self.follow(&partitions, offsets)?,
+            Err(error) => self.interrupt(&error),
         }
         if std::mem::replace(&mut self.looked_at, Instant::now()).elapsed() > LONGEST_GAP {
             self.interrupted_at = Some(Instant::now());
         }
+        Ok(())
     }
 
-    fn assign_new_partitions(&mut self, offsets: &mut BTreeMap<i32, i64>) -> Result<()> {
-        let topic = &self.settings.topic;
-        let partitions = partitions(self.consumer.client(), topic, TIMEOUT)?;
-        for (_, reading) in
-            self.readings.iter_mut().enumerate().filter(|(n, _)| partitions.leaderless.contains(n))
-        {
+    fn follow(&mut self, partitions: &Partitions, offsets: &mut BTreeMap<i32, i64>) -> Result<()> {
+        for (number, reading) in self.readings.iter_mut().enumerate() {
             // Its silence says nothing, as producers may be holding records for it.
-            *reading = Reading::default();
+            if partitions.leaderless.contains(&number) {
+                reading.still_since = reading.still_since.map(|_| Instant::now());
+            }
         }
+        match self.assign_new_partitions(partitions, offsets) {
+            Err(error @ Error::Kafka(_)) => self.interrupt(&error),
+            outcome => outcome?,
+        }
+        Ok(())
+    }
+
+    fn assign_new_partitions(
+        &mut self,
+        partitions: &Partitions,
+        offsets: &mut BTreeMap<i32, i64>,
+    ) -> Result<()> {
+        let topic = &self.settings.topic;
         // New partitions hold windows open from now on, also if they cannot be read yet.
         let known = self.consumer.assignment()?.count();
         self.readings.resize_with(partitions.count.max(self.readings.len()), Reading::default);
@@ -114,9 +141,8 @@ impl<'a> Source<'a> {
         let error = match self.consumer.poll(POLL_TIMEOUT) {
             None => return Ok(()),
             Some(Ok(record)) => {
-                let (has_moved, reading) = (take(&record), &mut self.readings[record.partition() as usize]);
-                *reading =
-                    Reading { is_at_end: false, still_since: reading.still_since.filter(|_| !has_moved) };
+                self.readings[record.partition() as usize]
+                    .got_record(take(&record), self.settings.idle_after);
                 return Ok(());
             }
             Some(Err(error)) => error,
@@ -124,19 +150,15 @@ impl<'a> Source<'a> {
         match (&error, error.rdkafka_error_code()) {
             (KafkaError::PartitionEOF(partition), _) => {
                 let reading = &mut self.readings[*partition as usize];
-                *reading =
-                    Reading { is_at_end: true, still_since: reading.still_since.or(Some(Instant::now())) };
+                reading.is_at_end = true;
+                reading.still_since.get_or_insert_with(Instant::now);
             }
             (KafkaError::MessageConsumptionFatal(_), _) => return Err(error.into()),
             (_, Some(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation)) => {
                 return Err(self.explain_loss());
             }
-            (_, code) => {
-                if code == Some(RDKafkaErrorCode::AllBrokersDown) {
-                    self.interrupted_at = Some(Instant::now());
-                }
-                self.warn(&error.into());
-            }
+            (_, Some(RDKafkaErrorCode::AllBrokersDown)) => self.interrupt(&error.into()),
+            _ => self.warn(&error.into()),
         }
         Ok(())
     }
@@ -185,6 +207,11 @@ impl<'a> Source<'a> {
             list.add_partition_offset(&self.settings.topic, *partition, Offset::Offset(*next))?;
         }
         Ok(self.consumer.commit(&list, CommitMode::Async)?)
+    }
+
+    fn interrupt(&mut self, error: &Error) {
+        self.interrupted_at = Some(Instant::now());
+        self.warn(error);
     }
 
     fn warn(&mut self, error: &Error) {

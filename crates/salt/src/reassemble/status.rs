@@ -78,9 +78,11 @@ impl Warnings {
         }
     }
 
-    pub fn holds_open(&mut self, partition: i32, windows: i64) {
+    pub fn is_behind(&mut self, partition: i32, windows: i64) {
         if windows >= MANY_WINDOWS && self.held.is_due() {
-            tracing::warn!("partition {partition} is behind in event time, and holds {windows} windows open");
+            tracing::warn!(
+                "partition {partition} is {windows} windows behind the others in event time, and their totals wait for it"
+            );
         }
     }
 

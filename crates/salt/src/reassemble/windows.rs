@@ -41,7 +41,7 @@ pub(super) struct Windows {
     /// What late records have added since the corrections were last taken.
     #[serde(skip)]
     late: FiguresByWindow,
-    #[serde(default)]
+    #[serde(skip)]
     open_bytes: usize,
 }
 
@@ -85,10 +85,10 @@ impl Windows {
     }
 
     /// How many windows lie between this partition's time and the furthest one's.
-    pub fn held_open_by(&self, partition: i32) -> i64 {
-        let first_open = self.open.keys().next().copied();
-        let behind = self.furthest().zip(self.time_of(partition).max(first_open));
-        behind.map_or(0, |(furthest, time)| (furthest - time) / self.length)
+    pub fn behind_by(&self, partition: i32) -> i64 {
+        self.furthest()
+            .zip(self.time_of(partition))
+            .map_or(0, |(furthest, time)| (furthest - time) / self.length)
     }
 
     pub fn closed_before(&self) -> i64 {
@@ -120,8 +120,15 @@ impl Windows {
     /// Takes out the windows that start before `edge`.
     pub fn take_before(&mut self, edge: i64) -> impl Iterator<Item = Total> + use<> {
         let kept = self.open.split_off(&edge);
-        self.open_bytes = kept.values().flat_map(BTreeMap::keys).map(|key| BYTES_PER_ENTRY + key.len()).sum();
-        totals(std::mem::replace(&mut self.open, kept), self.length)
+        let taken = std::mem::replace(&mut self.open, kept);
+        self.count_open_bytes();
+        totals(taken, self.length)
+    }
+
+    /// Call it after loading a checkpoint.
+    pub fn count_open_bytes(&mut self) {
+        self.open_bytes =
+            self.open.values().flat_map(BTreeMap::keys).map(|key| BYTES_PER_ENTRY + key.len()).sum();
     }
 
     pub fn take_corrections(&mut self) -> impl Iterator<Item = Total> + use<> {

@@ -187,7 +187,9 @@ impl Engine {
         let (rate, count) = (self.rate_of(key), self.partitions.len());
         let home = partition_of(key.as_bytes(), count);
         let lag = self.partitions.iter().filter_map(|partition| partition.lag).max().unwrap_or(0);
-        let is_calm = self.has_rates && lag <= self.rules.lag_floor && self.fits_at(home, rate, flag, flags);
+        // A partition without a leader has no lag, and looks as if it had no load either.
+        let is_measured = self.has_rates && self.partitions[home].lag.is_some();
+        let is_calm = is_measured && lag <= self.rules.lag_floor && self.fits_at(home, rate, flag, flags);
         let lasted = self.calm.entry(key.into()).or_default().has_lasted(is_calm, self.rules.sustain, now);
         if !lasted || now < Duration::from_millis(flag.since_ms).saturating_add(self.rules.hold) {
             return None;

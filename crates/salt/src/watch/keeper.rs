@@ -57,12 +57,13 @@ impl Keeper {
     }
 
     fn restore(&self, flags: &mut BTreeMap<String, StoredFlag>, now: Duration) -> Result<()> {
+        let unseen_for = now.saturating_sub(self.read_at);
         for (key, stored) in &self.flags {
             let lifetime = match stored.flag.automatic {
                 true => Some(self.lifetime),
-                false => {
-                    stored.expires_in.and_then(|left| left.checked_sub(now.saturating_sub(self.read_at)))
-                }
+                // The backlogs may just have expired, and the flag been turned off on purpose meanwhile.
+                false if unseen_for >= self.lifetime => None,
+                false => stored.expires_in.and_then(|left| left.checked_sub(unseen_for)),
             };
             if let Some(lifetime) = lifetime.filter(|_| !flags.contains_key(key)) {
                 self.store.set(&self.topic, key, &stored.flag, lifetime)?;
