@@ -218,8 +218,14 @@ class Traffic:
     def send_until(self, done, mix, rate, seconds=90):
         """Sends `rate` records a second, their keys weighted by `mix`. Event time runs at 20 ms a record."""
 
-        def send_a_tenth():
-            keys = self.random.choices(list(mix), list(mix.values()), k=rate // 10)
+        sent_until = time.monotonic() - 0.1
+
+        def send_what_is_due():
+            # By the clock, so that a busy machine does not lower the rate.
+            nonlocal sent_until
+            due = round(rate * (time.monotonic() - sent_until))
+            sent_until += due / rate
+            keys = self.random.choices(list(mix), list(mix.values()), k=due)
             times = range(1_425_000_000_000 + 20 * len(self.sent), 2**62, 20)
             records = [
                 {"key": k, "time": t, "value": self.random.randint(-999, 9999) / 100}
@@ -229,7 +235,7 @@ class Traffic:
             feed(self.producer, records)
             return done()
 
-        eventually(send_a_tenth, seconds)
+        eventually(send_what_is_due, seconds)
 
     def send_for(self, seconds, mix, rate):
         end = time.monotonic() + seconds

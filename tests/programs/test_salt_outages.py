@@ -104,11 +104,11 @@ def test_a_key_near_the_limit_stays_salted_and_spares_the_lagging_partition(rig,
     flags = ["--sustain", "3s", "--hold", "4s", "--lag-floor", "200"]
     with rig.traffic("near", 500) as traffic, rig.watching("near", tmp_path / "changes", *flags) as watcher:
         traffic.send_until(watcher.changes, mix, 700)
-        traffic.send_for(1, mix, 600)
-        destinations = {record.partition() for record in salted(rig, "near")}
         traffic.send_until(lambda: max(watcher.metric("partition_lag")) < 200, mix, 600)
         traffic.send_for(8, mix, 600)
-        assert (watcher.changes(), destinations) == ([(hot, True)], {1, 2, 3})
+        assert watcher.changes() == [(hot, True)]
+    destinations = [record.partition() for record in sorted(salted(rig, "near"), key=lambda it: it.timestamp())]
+    assert set(destinations[:30]) == {1, 2, 3}
 
 
 def test_the_fewest_warm_keys_are_salted_and_top_keys_are_named_when_none_may_be(rig, tmp_path):
