@@ -30,9 +30,12 @@ pub fn openapi() -> Value {
     let mut document = json!(routes::all().into_openapi());
     let components = &mut document["components"];
     components["securitySchemes"] = json!({
-        "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"},
-        "deviceKey": {"type": "http", "scheme": "bearer"},
-        "writeKey": {"type": "http", "scheme": "bearer", "description": "Also after `Token`, or as the password of `Basic`"},
+        "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT", "description": "Send `Authorization: Bearer <token>`."},
+        "deviceKey": {"type": "http", "scheme": "bearer", "description": "Send `Authorization: Bearer <the device's key>`."},
+        "writeKey": {
+            "type": "http", "scheme": "bearer",
+            "description": "Send `Authorization: Bearer <write key>`. It may also follow `Token`, or be the password of `Basic`.",
+        },
     });
     components["schemas"]["Id"] = json!({
         "type": "string", "minLength": 1, "maxLength": 128, "pattern": r"^[^/#?%\x00-\x1f\x7f-\x9f]+$",
@@ -46,7 +49,10 @@ pub fn openapi() -> Value {
     for (path, item) in
         paths.filter(|(path, _)| path.starts_with("/v1/") || WRITE_PATHS.contains(&path.as_str()))
     {
-        item.as_object_mut().into_iter().flatten().for_each(|(_, operation)| complete(path, operation));
+        item.as_object_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|(method, operation)| complete(path, method, operation));
     }
     document
 }
@@ -69,7 +75,23 @@ fn move_tags_into_variants(schemas: &mut Value, name: &str) {
     schemas[name]["oneOf"] = variants;
 }
 
-fn complete(path: &str, operation: &mut Value) {
+/// Who may call a route, for people to read. A test holds it against what the routes do.
+fn access(path: &str, method: &str, scheme: &str) -> &'static str {
+    let is_for_operators =
+        path.starts_with("/v1/catalog") || path.ends_with("/shards") || path.ends_with("/unseen");
+    match (scheme, method, path.starts_with("/v1/devices/")) {
+        ("writeKey", ..) => "A gateway, with a user's write key.",
+        ("deviceKey", ..) => "The device itself, with its key.",
+        (_, "get", _) if path.starts_with("/v1/catalog") => "Any user, a reader or an operator.",
+        (_, "get", true) => "The device's owner, a reader or an operator.",
+        (_, "get", false) => "That user, a reader or an operator.",
+        _ if is_for_operators => "Only an operator.",
+        (_, _, true) => "The device's owner or an operator.",
+        (_, _, false) => "That user or an operator.",
+    }
+}
+
+fn complete(path: &str, method: &str, operation: &mut Value) {
     let ids = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let id = |name| json!({"name": name, "in": "path", "required": true, "schema": {"$ref": "#/components/schemas/Id"}});
     let mut parameters: Vec<_> = ids.map(id).collect();
@@ -102,6 +124,7 @@ fn complete(path: &str, operation: &mut Value) {
         _ if path.starts_with("/v1/ingest/") => "deviceKey",
         _ => "token",
     };
+    operation["x-access"] = access(path, method, scheme).into();
     operation["security"] = json!([{scheme: []}]);
     for (status, description) in PROBLEMS {
         operation["responses"][status] = match is_influxdb_s {

@@ -65,6 +65,20 @@ fn refusal(who: Who, method: &str, route: &str) -> Option<i64> {
     }
 }
 
+/// Whether the document's sentence on access names this caller.
+fn names(access: &str, who: Who) -> bool {
+    let words: &[&str] = match who {
+        Who::Nobody => &[],
+        Who::Stranger => &["Any user"],
+        Who::Device => &["device itself"],
+        Who::Gateway => &["gateway"],
+        Who::Reader => &["reader"],
+        Who::Owner => &["Any user", "That user", "owner"],
+        Who::Operator => &["operator"],
+    };
+    words.iter().any(|word| access.contains(word))
+}
+
 #[tokio::test]
 async fn every_route_admits_exactly_the_callers_that_it_should() {
     let world = World::new().await;
@@ -102,6 +116,11 @@ async fn every_route_admits_exactly_the_callers_that_it_should() {
                     _ => "user:ann",
                 };
                 let status = status(&api, &method, &path, claims, &format!("Bearer {token}")).await;
+                let documented = operations[method.to_lowercase()]["x-access"].as_str();
+                assert_eq!(
+                    documented.is_none_or(|text| names(text, who)),
+                    refusal(who, &method, route).is_none()
+                );
                 match refusal(who, &method, route) {
                     Some(expected) => assert_eq!(status, expected, "{who:?} {method} {route}"),
                     None => assert!(

@@ -16,7 +16,7 @@ pub struct NewReadings {
 struct NewReading {
     time: Instant,
     /// At least one, and at most 16 KB as JSON. `null` is an absent field.
-    values: BTreeMap<String, Option<Value>>,
+    values: BTreeMap<String, NewFieldValue>,
 }
 
 #[derive(ToSchema)]
@@ -32,7 +32,7 @@ struct NewFleetReading {
     device: String,
     time: Instant,
     /// At least one, and at most 16 KB as JSON. `null` is an absent field.
-    values: BTreeMap<String, Option<Value>>,
+    values: BTreeMap<String, NewFieldValue>,
 }
 
 /// RFC 3339 with an offset, or epoch seconds, milliseconds, microseconds or nanoseconds.
@@ -45,10 +45,19 @@ enum Instant {
 }
 
 /// A 64-bit integer or float, a string or a boolean.
+// utoipa would take the name `Value` for any JSON at all.
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
-pub enum Value {
+pub enum FieldValue {
     Number(f64),
     Text(String),
     Boolean(bool),
+}
+
+/// A value, or `null` for an absent field.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum NewFieldValue {
+    Given(FieldValue),
+    Absent,
 }

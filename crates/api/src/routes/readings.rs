@@ -25,7 +25,7 @@ pub(super) struct Reading {
     #[schema(value_type = String, format = DateTime)]
     time: Timestamp,
     #[serde(serialize_with = "values_of")]
-    #[schema(value_type = BTreeMap<String, super::described::Value>)]
+    #[schema(value_type = BTreeMap<String, super::described::FieldValue>)]
     values: iot::Reading,
 }
 
