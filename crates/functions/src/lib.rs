@@ -11,6 +11,6 @@ mod streams;
 
 pub use functions::Functions;
 pub use jobs::Job;
-pub use set_aside::Replayed;
+pub use set_aside::{Replayed, SetAsideBatch};
 pub use settings::Settings;
 pub use streams::Consumer;

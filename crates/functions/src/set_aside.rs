@@ -6,13 +6,28 @@
 use anyhow::{Context, Result, bail};
 use aws_lambda_events::dynamodb::{Event, EventRecord};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Consumer, Functions};
 
 #[derive(Deserialize)]
 struct SetAside {
     payload: String,
+}
+
+/// What a set-aside object says.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SetAsideBatch {
+    pub cause: String,
+    /// When it was set aside, as RFC 3339.
+    pub at: Option<String>,
+    pub records: Vec<EventRecord>,
+}
+
+fn event_in(object: &[u8]) -> Result<Event> {
+    let object: SetAside = serde_json::from_slice(object).context("it is no batch")?;
+    serde_json::from_str(&object.payload).context("its payload is no stream event")
 }
 
 /// A batch that was fed back through the handlers.
@@ -49,11 +64,27 @@ impl Functions {
         Ok(self.set_aside_bucket.list("").await?)
     }
 
+    /// One batch's cause and records. An object that is no batch has none, and its cause says why.
+    pub async fn set_aside_batch(&self, key: &str) -> Result<SetAsideBatch> {
+        let bytes = self.set_aside_bucket.get(key).await?;
+        let object: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let (context, at) = (&object["requestContext"], object["timestamp"].as_str().map(String::from));
+        // Lambda names only why it gave up. The function's own error is in its log.
+        let cause = context["cause"].as_str().or(context["condition"].as_str()).unwrap_or("none is recorded");
+        Ok(match event_in(&bytes) {
+            Ok(event) => SetAsideBatch { cause: cause.into(), at, records: event.records },
+            Err(error) => SetAsideBatch { cause: format!("{error:#}"), at, records: Vec::new() },
+        })
+    }
+
+    /// Deletes a batch without processing it. It may hold the last copy of readings.
+    pub async fn discard(&self, key: &str) -> Result<()> {
+        Ok(self.set_aside_bucket.delete(&[key.to_owned()]).await?)
+    }
+
     /// Feeds one batch to the handlers, and deletes it only if all of it succeeds. Safe to repeat.
     pub async fn replay(&self, key: &str) -> Result<Replayed> {
-        let object: SetAside =
-            serde_json::from_slice(&self.set_aside_bucket.get(key).await?).context("it is no batch")?;
-        let event: Event = serde_json::from_str(&object.payload).context("its payload is no stream event")?;
+        let event = event_in(&self.set_aside_bucket.get(key).await?)?;
         // Each handler passes over the other's records.
         for consumer in Consumer::ALL {
             let left = self.process(*consumer, &event.records).await?;
@@ -64,7 +95,7 @@ impl Functions {
                 bail!("record {} is unreadable: {cause}", record.event_id);
             }
         }
-        self.set_aside_bucket.delete(&[key.to_owned()]).await?;
+        self.discard(key).await?;
         Ok(Replayed { records: event.records.len() })
     }
 }

@@ -5,6 +5,7 @@
 //! seen without what was deleted.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,6 +108,20 @@ impl ArchivedDay {
 }
 
 impl Iot {
+    /// Those of these UTC days that are sealed, so that their readings are read from S3 alone. Oldest first.
+    pub async fn sealed_days(&self, device: &Device, days: RangeInclusive<Date>) -> Result<Vec<Date>> {
+        let layout = self.shards.layout(device.id.as_str()).await?;
+        let (openings, deletions) =
+            (Openings::of(&device.id, &layout)?, GenerationRecord::of(device, &layout)?.deletions());
+        let mut sealed = Vec::new();
+        let items = self.control.all(DayItem::between(device, *days.start(), *days.end())).await?;
+        for items in items.chunk_by(|a, b| a.date() == b.date()) {
+            let day = ArchivedDay::of(device, items, &openings, &deletions, self.settings.grace)?;
+            sealed.extend(day.is_sealed.then_some(day.day.date));
+        }
+        Ok(sealed)
+    }
+
     /// Surveys the window from its start. `more_days` says how many more are wanted, given those so far.
     pub(crate) async fn survey(
         &self,

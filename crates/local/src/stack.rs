@@ -65,6 +65,10 @@ pub struct TriggerStatus {
     pub function: &'static str,
     /// The age of the oldest record that it is working on.
     pub lag_seconds: i64,
+    /// How long ago it last got through a read of its stream, and the delivery of what that gave.
+    pub unread_seconds: i64,
+    /// Why its last try failed, if it did.
+    pub failure: Option<String>,
     /// Records since the start.
     pub delivered: u64,
 }
@@ -195,6 +199,8 @@ impl Stack {
             lag_seconds: Some(gauge.oldest.load(Ordering::Relaxed))
                 .filter(|oldest| *oldest > 0)
                 .map_or(0, |oldest| now - oldest),
+            unread_seconds: gauge.last_poll().succeeded_at.elapsed().as_secs() as i64,
+            failure: gauge.last_poll().failure,
             delivered: gauge.delivered.load(Ordering::Relaxed),
         };
         self.0.triggers.iter().map(status).collect()

@@ -6,8 +6,9 @@ mod records;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use aws_sdk_dynamodbstreams::Client;
@@ -29,6 +30,25 @@ pub(crate) struct Gauge {
     /// When the oldest record in hand was written, in epoch seconds, or zero.
     pub oldest: AtomicI64,
     pub delivered: AtomicU64,
+    last_poll: Mutex<LastPoll>,
+}
+
+#[derive(Clone)]
+pub(crate) struct LastPoll {
+    pub succeeded_at: Instant,
+    pub failure: Option<String>,
+}
+
+impl Default for LastPoll {
+    fn default() -> Self {
+        Self { succeeded_at: Instant::now(), failure: None }
+    }
+}
+
+impl Gauge {
+    pub fn last_poll(&self) -> LastPoll {
+        self.last_poll.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 pub(crate) struct Poller {
@@ -68,6 +88,16 @@ impl Poller {
     /// Delivers one batch from each shard, and returns how many records it read. If `paced`, it
     /// waits between retries.
     pub async fn poll(&mut self, paced: bool) -> Result<usize> {
+        let outcome = self.poll_shards(paced).await;
+        let mut last = self.gauge.last_poll.lock().unwrap_or_else(PoisonError::into_inner);
+        match &outcome {
+            Ok(_) => *last = LastPoll::default(),
+            Err(error) => last.failure = Some(format!("{error:#}")),
+        }
+        outcome
+    }
+
+    async fn poll_shards(&mut self, paced: bool) -> Result<usize> {
         if self.shards.is_empty() {
             self.shards = self.list_shards().await?;
         }
