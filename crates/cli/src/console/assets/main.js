@@ -1,26 +1,38 @@
-import { dating } from "./dating.js";
-import { devices } from "./devices.js";
-import { failure, note } from "./page.js";
-import { reference } from "./reference.js";
-import { streams, tables } from "./storage.js";
+// Draws the page that the address names, and says so when the server stops answering.
 
-/** @type {Map<string, (visit: import("./page.js").Visit) => Promise<Node[]>>} */
-const pages = new Map(Object.entries({ devices, dating, tables, streams, api: reference }));
-let visit = new AbortController();
+import { Dating } from "./dating.js";
+import { Devices } from "./devices.js";
+import { note } from "./parts.js";
+import { Reference } from "./reference.js";
+import { call } from "./server.js";
+import { address, html, useLive } from "./state.js";
+import { Streams } from "./streams.js";
+import { Tables } from "./tables.js";
 
-async function show() {
-  visit.abort();
-  const { signal } = (visit = new AbortController());
-  const [name, query] = (location.hash.slice(1) || "devices").split("?");
-  for (const link of document.querySelectorAll("a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+const HEALTH_PATIENCE_MILLIS = 5_000;
 
-  const page = pages.get(name) ?? (async () => [note("There is no such page.")]);
-  const content = await page({ choice: new URLSearchParams(query), signal }).catch((error) => [failure(error)]);
-  if (signal.aborted) return;
-  const focused = document.activeElement?.getAttribute("name") ?? "";
-  document.querySelector("main")?.replaceChildren(...content);
-  document.getElementsByName(focused)[0]?.focus();
+const PAGES = new Map(
+  Object.entries({ devices: Devices, dating: Dating, tables: Tables, streams: Streams, api: Reference }),
+);
+
+/** @type {() => import("./state.js").View} */
+function Health() {
+  const { error } = useLive("health", (signal) => call("/healthz", { signal, patience: HEALTH_PATIENCE_MILLIS }));
+  return (
+    error && html`<p class="banner" role="status">The server does not answer, so this page may be out of date.</p>`
+  );
 }
 
-addEventListener("hashchange", show);
-void show();
+function draw() {
+  const { page, choices } = address();
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.matches(`[href="#${CSS.escape(page)}"]`) ? "page" : null;
+  const Page = PAGES.get(page) ?? (() => note("There is no such page."));
+  window.preact.render(
+    html`<${Page} choices=${choices} /><${Health} />`,
+    /** @type {Element} */ (document.querySelector("main")),
+  );
+}
+
+addEventListener("hashchange", draw);
+draw();

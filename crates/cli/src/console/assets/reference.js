@@ -1,58 +1,141 @@
-import { call, make, note, section, table } from "./page.js";
+// The API's routes, from its OpenAPI document.
 
-/** @type {() => Promise<Node[]>} */
-export async function reference() {
-  const api = await call("/openapi.json");
+import { example } from "./examples.js";
+import { note, numbered, section, shown, table } from "./parts.js";
+import { call } from "./server.js";
+import { choose, html, useLive } from "./state.js";
 
-  /**
-   * A schema as the outline of a value.
-   * @type {(schema: any) => unknown}
-   */
-  const outline = (schema) => {
-    if (schema.$ref) return outline(api.components.schemas[schema.$ref.split("/").at(-1)]);
-    if (schema.allOf) return Object.assign({}, ...schema.allOf.map(outline));
-    if (schema.oneOf) return { "one of": schema.oneOf.map(outline) };
-    if (schema.items) return [outline(schema.items)];
-    if (schema.properties)
-      return Object.fromEntries(Object.entries(schema.properties).map(([name, part]) => [name, outline(part)]));
-    if (schema.additionalProperties) return { "<name>": outline(schema.additionalProperties) };
-    return [schema.enum ?? schema.format ?? schema.type].flat().join(" | ");
-  };
-  /** @type {(title: string, body: any) => Node[]} */
-  const message = (title, body) => {
-    const schema = body.content?.["application/json"]?.schema;
-    return [note(title), ...(schema ? [make("pre", {}, JSON.stringify(outline(schema), null, 2))] : [])];
-  };
+/** @typedef {import("./state.js").View} View */
+/** @typedef {Record<string, any>} Part A piece of the document. */
 
-  /** @type {Map<string, Node[]>} */
-  const groups = new Map();
-  for (const [path, operations] of Object.entries(api.paths)) {
-    for (const [method, operation] of Object.entries(operations)) {
-      /** @type {{ name: string, in: string, description?: string }[]} */
-      const parameters = operation.parameters ?? [];
-      const entry = make(
-        "details",
-        {},
-        make("summary", {}, make("code", {}, `${method.toUpperCase()} ${path}`), operation.summary),
-        table(
-          ["Parameter", "In", "Meaning"],
-          parameters.map((it) => [it.name, it.in, it.description ?? ""]),
-          "No parameters.",
-        ),
-        ...(operation.requestBody ? message("Request", operation.requestBody) : []),
-        ...Object.entries(operation.responses).flatMap(([status, body]) =>
-          status < "300" ? message(`${status}: ${body.description}`, body) : [],
-        ),
-      );
-      groups.set(operation.tags[0], [...(groups.get(operation.tags[0]) ?? []), entry]);
-    }
-  }
-  const source = make(
-    "p",
-    {},
-    "Errors are RFC 9457 problems. The whole document is ",
-    make("a", { href: "/openapi.json" }, "openapi.json"),
-    ".",
+const HEADINGS = ["Name", "Required", "Allowed values", "Meaning"];
+
+/** @type {Record<string, (value: any) => string>} */
+const LIMITS = {
+  enum: (values) => values.join(" | "),
+  // A list of words is the only kind of pattern that reads well.
+  pattern: (pattern) => pattern.match(/^\^\(?([\w|]+)\)?\$$/)?.[1].replaceAll("|", " | ") ?? "",
+  minimum: (least) => `at least ${least}`,
+  maximum: (most) => `at most ${most}`,
+  maxLength: (most) => `at most ${most} long`,
+  maxItems: (most) => `at most ${most} items`,
+  default: (value) => `${value} by default`,
+};
+
+/**
+ * The document's descriptions put code between backticks.
+ * @type {(text?: string) => View}
+ */
+const prose = (text = "") => text.split("`").map((part, number) => (number % 2 ? html`<code>${part}</code>` : part));
+
+/** @type {(api: Part, part: Part) => Part} */
+const resolved = (api, part) =>
+  part.$ref
+    ? {
+        ...part.$ref
+          .split("/")
+          .slice(1)
+          .reduce((/** @type {Part} */ at, /** @type {string} */ name) => at[name], api),
+        ...part,
+      }
+    : part;
+
+/** @type {(api: Part, schema: Part) => string} */
+function allowed(api, schema) {
+  const part = resolved(api, schema);
+  const parts = part.oneOf ?? part.allOf;
+  if (parts) return [...new Set(parts.map((/** @type {Part} */ one) => allowed(api, one)))].join(" or ");
+  const type = [part.format === "date-time" ? "RFC 3339 time" : (part.type ?? "object")].flat().join(" or ");
+  const limits = Object.entries(LIMITS).map(([name, describe]) => (name in part ? describe(part[name]) : ""));
+  return [type, ...limits].filter(Boolean).join(", ");
+}
+
+/**
+ * A row for each field of a schema, however deep. `prefix` is the path to it.
+ * @type {(api: Part, schema: Part, prefix?: string) => View[][]}
+ */
+function fieldRows(api, schema, prefix = "") {
+  const { allOf, oneOf, items, properties = {}, additionalProperties: rest, required = [] } = resolved(api, schema);
+  if (allOf ?? oneOf) return (allOf ?? oneOf).flatMap((/** @type {Part} */ part) => fieldRows(api, part, prefix));
+  if (items) return fieldRows(api, items, `${prefix}[]`);
+  return Object.entries({ ...properties, ...(rest && { "<name>": rest }) }).flatMap(([name, field]) => {
+    const place = prefix ? `${prefix}.${name}` : name;
+    const row = [place, required.includes(name) ? "Yes" : "No", allowed(api, field), prose(field.description)];
+    return [row, ...fieldRows(api, field, place)];
+  });
+}
+
+/** @type {(props: { api: Part, method: string, route: string, operation: Part }) => View} */
+function Route({ api, method, route, operation }) {
+  const [scheme] = Object.keys(operation.security?.[0] ?? {});
+  /** @type {(body: Part) => View} */
+  const fields = ({ content = {} }) =>
+    "text/plain" in content
+      ? note("Line protocol.")
+      : table(HEADINGS, numbered(fieldRows(api, content["application/json"]?.schema ?? {})), "");
+  const parameters = (operation.parameters ?? []).map((/** @type {Part} */ it) => [
+    `${it.name} (${it.in})`,
+    it.required ? "Yes" : "No",
+    allowed(api, it.schema),
+    prose(it.description ?? resolved(api, it.schema).description),
+  ]);
+  const answers = Object.entries(operation.responses).map(
+    ([status, body]) => /** @type {const} */ ([status, resolved(api, body)]),
   );
-  return [source, ...[...groups].map(([tag, entries]) => section(tag[0].toUpperCase() + tag.slice(1), ...entries))];
+  const errors = answers
+    .filter(([status]) => status >= "400")
+    .map(([status, body]) => [status, prose(body.description)]);
+  return html`<div class="route">
+    <h3>Authorisation</h3>
+    <p>
+      ${operation["x-access"] ?? "Anyone may call it."} ${prose(api.components.securitySchemes[scheme]?.description)}
+    </p>
+    <h3>Try it</h3>
+    <pre>${example(method, route, operation.operationId, scheme)}</pre>
+    <h3>Parameters</h3>
+    ${table(HEADINGS, numbered(parameters), "None.")}
+    ${operation.requestBody && [html`<h3>Body${operation.requestBody.required ? "" : " (optional)"}</h3>`, fields(operation.requestBody)]}
+    ${answers.map(([status, body]) => status < "300" && [html`<h3>${status}: ${body.description}</h3>`, fields(body)])}
+    <h3>Errors</h3>
+    ${table(["Status", "Meaning"], numbered(errors), "None.")}
+  </div>`;
+}
+
+/** @type {(props: { choices: import("./state.js").Choices }) => View} */
+export function Reference({ choices }) {
+  /** @type {import("./state.js").Live<Part>} */
+  const live = useLive("api", (signal) => call("/openapi.json", { signal }), "it never changes");
+  const open = choices.open?.split(",") ?? [];
+  /** @type {(id: string) => (event: Event) => void} */
+  const toggle = (id) => (event) => {
+    event.preventDefault();
+    choose({ open: (open.includes(id) ? open.filter((other) => other !== id) : [...open, id]).join(",") || undefined });
+  };
+  return shown(live, (api) => {
+    const routes = Object.entries(api.paths).flatMap(([route, operations]) =>
+      Object.entries(operations).map(([method, operation]) => ({
+        api,
+        route,
+        operation,
+        method: method.toUpperCase(),
+      })),
+    );
+    const entry = (/** @type {(typeof routes)[number]} */ props) => {
+      const { operationId: id, summary } = props.operation;
+      return html`<details open=${open.includes(id)}>
+        <summary onClick=${toggle(id)}><code>${props.method} ${props.route}</code>${summary}</summary>
+        ${open.includes(id) && html`<${Route} ...${props} />`}
+      </details>`;
+    };
+    /** @type {Set<string>} */
+    const topics = new Set(routes.map(({ operation }) => operation.tags[0]));
+    const topic = (/** @type {string} */ name) =>
+      section(name[0].toUpperCase() + name.slice(1), routes.filter((it) => it.operation.tags[0] === name).map(entry));
+    return html`<p>
+        Here, a request without <code>Authorization</code> is an operator's, and <code>Bearer user:ann</code> is that
+        user's. An error is an RFC 9457 problem with a <code>code</code> and a <code>detail</code>. The whole document
+        is${" "} <a href="/openapi.json">openapi.json</a>.
+      </p>
+      ${[...topics].map(topic)}`;
+  });
 }

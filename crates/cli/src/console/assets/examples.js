@@ -1,0 +1,80 @@
+// A `curl` command for each route, with whatever must be run before it. They act only on ids that start with `example-`.
+
+/** @typedef {{ before?: string[], body?: unknown, query?: string, ids?: Record<string, string> }} Example */
+
+const API = location.origin;
+const [ANN, BOB] = ["example-ann", "example-bob"];
+const IDS = { user: ANN, other: BOB, device: "example-sensor", id: "example-book" };
+const READINGS = { readings: [{ time: "2026-01-01T09:00:00Z", values: { celsius: 21.5 } }] };
+const BOOK = { type: "book", title: "Dune", total_pages: 412 };
+
+/** @type {(method: string, route: string, body?: unknown) => string} */
+function curl(method, route, body) {
+  const data = body === undefined ? "" : ` --data '${typeof body === "string" ? body : JSON.stringify(body)}'`;
+  return `curl -sS${method === "GET" ? "" : ` -X ${method}`} "${API}${route}"${data}`;
+}
+
+/** @type {(method: string, route: string, body?: unknown) => string} */
+const quietly = (method, route, body) => `${curl(method, route, body)} -o /dev/null`;
+
+/**
+ * Keeps a field of the answer in the shell variable of the same name.
+ * @type {(field: string, command: string) => string}
+ */
+const keep = (field, command) => `${field}=$(${command} | sed 's/.*"${field}":"\\([^"]*\\)".*/\\1/')`;
+
+/** @type {(device: string) => string} */
+const register = (device) => quietly("PUT", `/v1/users/${ANN}/devices/${device}`);
+/** @type {(from: string, to: string) => string} */
+const like = (from, to) => quietly("PUT", `/v1/users/${from}/likes/${to}`);
+const NEW_WRITE_KEY = curl("POST", `/v1/users/${ANN}/keys`, { name: "example" });
+const STORE = quietly("POST", `/v1/devices/${IDS.device}/readings`, READINGS);
+const LINE = `air,device=${IDS.device} celsius=21.5`;
+
+export const FIRST_READING = [
+  quietly("PUT", "/v1/users/ann/devices/boiler"),
+  curl("POST", "/v1/devices/boiler/readings", READINGS),
+].join(" &&\n");
+
+/**
+ * By operation. A route that is not here needs nothing but its ids.
+ * @type {Record<string, Example>}
+ */
+const EXAMPLES = {
+  like: { body: { note: "Hello" } },
+  get_like: { before: [like(ANN, BOB)] },
+  get_match: { before: [like(ANN, BOB), like(BOB, ANN), "sleep 1"] },
+  block: { ids: { other: "example-eve" } },
+  unblock: { ids: { other: "example-eve" } },
+  unseen: { body: { candidates: [BOB, "example-cal"] } },
+  set_user_shards: { body: { mode: "auto" } },
+  set_device_shards: { body: { mode: "auto" } },
+  amend_device: { body: { tags: { site: "hill" } } },
+  delete_device: { ids: { device: "example-old-sensor" } },
+  add_readings: { body: READINGS },
+  ingest: { body: READINGS },
+  ingest_fleet: { body: { readings: [{ device: IDS.device, ...READINGS.readings[0] }] } },
+  write_v1: { body: LINE },
+  write_v2: { body: LINE },
+  readings: { before: [STORE] },
+  latest: { before: [STORE] },
+  summary: { before: [STORE], query: "?every=1d" },
+  delete_readings: { query: "?from=2026-01-01&to=2026-01-02" },
+  create_key: { body: { name: "example" } },
+  revoke_key: { before: [keep("id", NEW_WRITE_KEY)], ids: { id: "$id" } },
+  put_item: { body: BOOK },
+  get_item: { before: [quietly("PUT", `/v1/catalog/${IDS.id}`, BOOK)] },
+};
+
+/** @type {(method: string, route: string, operation: string, scheme?: string) => string} */
+export function example(method, route, operation, scheme) {
+  const { before = [], body, query = "", ids: own } = EXAMPLES[operation] ?? {};
+  const ids = /** @type {Record<string, string>} */ ({ ...IDS, ...own });
+  const newKey = { deviceKey: curl("POST", `/v1/devices/${ids.device}/key`), writeKey: NEW_WRITE_KEY }[scheme ?? ""];
+  const command = curl(method, route.replace(/{(\w+)}/g, (_, name) => ids[name]) + query, body);
+  return [
+    ...(route.includes("{device}") && operation !== "register" ? [register(ids.device)] : []),
+    ...before,
+    ...(newKey ? [keep("key", newKey), `${command} -H "Authorization: Bearer $key"`] : [command]),
+  ].join("\n");
+}

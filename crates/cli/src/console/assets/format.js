@@ -1,0 +1,72 @@
+// Numbers and times as text, and back. Nothing on a page goes through a default format that could drop digits.
+
+const UNIT_MILLIS = { s: 1e3, m: 6e4, h: 3.6e6, d: 8.64e7, w: 6.048e8 };
+
+/**
+ * A computed number, without the noise in a float's last digits.
+ * @type {(value: number) => string}
+ */
+export const computed = (value) => String(Number(value.toPrecision(15)));
+
+/** @type {(value: number) => string} */
+export function axisLabel(value) {
+  const isPlain = value === 0 || (Math.abs(value) >= 1e-6 && Math.abs(value) < 1e16);
+  return isPlain ? value.toLocaleString("en", { maximumSignificantDigits: 15 }) : computed(value);
+}
+
+/** @type {(zone: string) => boolean} */
+export function isZone(zone) {
+  try {
+    return Boolean(new Intl.DateTimeFormat("en", { timeZone: zone }));
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * What the zone's clocks show, such as `2026-01-31 09:00:00`. Swedish writes times in just that way.
+ * @type {(millis: number, zone: string) => string}
+ */
+const clockText = (millis, zone) => new Date(millis).toLocaleString("sv", { timeZone: zone });
+
+/**
+ * An RFC 3339 time on a zone's clocks, with all the decimals that it has.
+ * @type {(time: string, zone?: string) => string}
+ */
+export const exactTime = (time, zone = "UTC") => clockText(Date.parse(time), zone) + (time.match(/\.\d*[1-9]/) ?? "");
+
+/** @type {(time: string, zone?: string) => string} */
+export const shortTime = (time, zone = "UTC") => clockText(Date.parse(time), zone);
+
+/** @type {(time: string, now: number) => string} */
+export function ago(time, now) {
+  const millis = Date.parse(time) - now;
+  const [unit, length] = /** @type {const} */ ([
+    ["day", UNIT_MILLIS.d],
+    ["hour", UNIT_MILLIS.h],
+    ["minute", UNIT_MILLIS.m],
+  ]).find(([, length]) => Math.abs(millis) >= length) ?? ["second", UNIT_MILLIS.s];
+  return new Intl.RelativeTimeFormat("en").format(Math.trunc(millis / length), unit);
+}
+
+/**
+ * The epoch milliseconds of a time as someone types it: `now`, `now-24h`, a date, or a date and a time. Without an
+ * offset it is on the zone's clocks. It is NaN if there is no such time.
+ * @type {(text: string, zone: string) => number}
+ */
+export function parseTime(text, zone) {
+  const relative = text.match(/^now(?:([+-]\d+)([smhdw]))?$/);
+  if (relative) return Date.now() + Number(relative[1] ?? 0) * UNIT_MILLIS[/** @type {"s"} */ (relative[2] ?? "s")];
+  const parts = text.match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(Z|[+-]\d\d:\d\d)?)?$/);
+  if (!parts) return NaN;
+  const [, date, minute = "00:00", second = ":00", fraction = "", offset] = parts;
+  const [clock, asUtc] = [`${date} ${minute}${second}`, Date.parse(`${date}T${minute}${second}${fraction}Z`)];
+  if (Number.isNaN(asUtc) || clockText(asUtc, "UTC") !== clock) return NaN;
+  if (offset) return Date.parse(`${date}T${minute}${second}${fraction}${offset}`);
+  // The zone's offset may change around that time, so both are tried. Of a repeated time, the first is meant.
+  const candidates = [asUtc - UNIT_MILLIS.d, asUtc + UNIT_MILLIS.d].map((near) => {
+    const offset = Date.parse(`${clockText(near, zone).replace(" ", "T")}Z`) - Math.floor(near / 1000) * 1000;
+    return asUtc - offset;
+  });
+  return candidates.find((millis) => clockText(millis, zone) === clock) ?? candidates[0];
+}

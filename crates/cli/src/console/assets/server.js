@@ -1,0 +1,37 @@
+// Requests to the server.
+
+/** Longer than any request may take. The check for a server that hangs has a shorter limit of its own. */
+const PATIENCE_MILLIS = 40_000;
+
+/** @typedef {Record<string, string | number | undefined | null>} Query */
+
+/** @type {(segments: string[], query?: Query) => string} */
+export function path(segments, query = {}) {
+  const given = Object.entries(query).flatMap(([name, value]) => (value == null ? [] : [[name, String(value)]]));
+  return `/${segments.map(encodeURIComponent).join("/")}${given.length ? "?" : ""}${new URLSearchParams(given)}`;
+}
+
+/**
+ * A whole number that a float cannot hold becomes a BigInt, and so keeps its digits.
+ * @type {(name: string, value: unknown, context?: { source?: string }) => unknown}
+ */
+const keepDigits = (_, value, context) =>
+  typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source ?? "")
+    ? BigInt(context?.source ?? "")
+    : value;
+
+/** @type {(url: string, options?: { method?: string, body?: unknown, signal?: AbortSignal, patience?: number }) => Promise<any>} */
+export async function call(url, { method = "GET", body, signal, patience = PATIENCE_MILLIS } = {}) {
+  const request = {
+    method,
+    body: JSON.stringify(body),
+    headers: { "cache-control": "no-cache" },
+    signal: AbortSignal.any([AbortSignal.timeout(patience), ...(signal ? [signal] : [])]),
+  };
+  const { response, text } = await fetch(url, request)
+    .then(async (response) => ({ response, text: await response.text() }))
+    .catch(() => Promise.reject(new Error("The server does not answer. Is evenkeel still running?")));
+  const answer = response.headers.get("content-type")?.includes("json") ? JSON.parse(text, keepDigits) : null;
+  if (!response.ok) throw new Error(answer?.detail ?? `The server answered ${response.status}.`);
+  return answer;
+}

@@ -1,0 +1,100 @@
+//! The fleet across all owners, and a device's load and sealed days.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use evenkeel_iot::{Error, Iot, Reading};
+use evenkeel_table::Id;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::civil::Date;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::tables::{table_name, text_of};
+use super::{Failure, Local, View};
+
+const DEVICES_PER_PAGE: usize = 25;
+const CONCURRENT_DEVICES: usize = 8;
+const HEAT_SHOWN: Duration = Duration::from_secs(3_600);
+
+#[derive(Deserialize)]
+pub(super) struct Search {
+    #[serde(default)]
+    search: String,
+    #[serde(default)]
+    after: String,
+}
+
+/// A page of the devices whose id holds the search text, in any case, by id.
+pub(super) async fn fleet(local: Local, Query(Search { search, after }): Query<Search>) -> View {
+    let (all, search, iot) = (device_ids(&local).await?, search.to_lowercase(), local.functions.iot());
+    let found = Vec::from_iter(all.iter().filter(|id| id.as_str().to_lowercase().contains(&search)));
+    let rest = &found[found.partition_point(|id| id.as_str() <= after.as_str())..];
+    let page = &rest[..rest.len().min(DEVICES_PER_PAGE)];
+    let rows = stream::iter(Vec::from_iter(page.iter().map(|id| describe(iot, id))));
+    let rows: Vec<_> = rows.buffered(CONCURRENT_DEVICES).try_collect().await?;
+    let (items, next) =
+        (Vec::from_iter(rows.into_iter().flatten()), page.last().filter(|_| rest.len() > page.len()));
+    Ok(Json(json!({"items": items, "next": next, "found": found.len(), "all": all.len(), "now": iot.now()})))
+}
+
+async fn device_ids(local: &Local) -> Result<BTreeSet<Id>, Failure> {
+    // The index of owners holds only the live devices, their tags and the write keys.
+    let scan = local.stack.dynamodb().scan().table_name(table_name(local, "ShardTable")?).index_name("owner");
+    let scan = scan.projection_expression("owner_sk, #type").expression_attribute_names("#type", "type");
+    let (mut items, mut ids) = (scan.into_paginator().items().send(), BTreeSet::new());
+    while let Some(item) = items.try_next().await? {
+        if let (Some("device"), Some(id)) = (text_of(&item, "type"), text_of(&item, "owner_sk")) {
+            ids.insert(id.parse()?);
+        }
+    }
+    Ok(ids)
+}
+
+/// `None` for a device that has just been deleted.
+async fn describe(iot: &Iot, id: &Id) -> Result<Option<Value>, Error> {
+    let device = match iot.device(id).await {
+        Err(Error::NoDevice(_)) => return Ok(None),
+        device => device?,
+    };
+    let mut row = json!({"id": id, "owner": device.owner, "tags": iot.tags_of(&device).await?});
+    // One damaged device must not hide the others.
+    match iot.latest(&device).await {
+        Ok(latest) => row["last_time"] = json!(latest.as_ref().map(Reading::time)),
+        Err(error) => row["failure"] = error.to_string().into(),
+    }
+    Ok(Some(row))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Days {
+    first: Date,
+    last: Date,
+}
+
+/// The sealed days, as the first and last date of each unbroken run.
+pub(super) async fn sealed(
+    local: Local,
+    Path(id): Path<Id>,
+    Query(Days { first, last }): Query<Days>,
+) -> View {
+    let iot = local.functions.iot();
+    let days = iot.sealed_days(&iot.device(&id).await?, first..=last).await?;
+    let runs = days.chunk_by(|day, next| day.tomorrow().is_ok_and(|tomorrow| tomorrow == *next));
+    Ok(Json(runs.map(|run| json!([run.first(), run.last()])).collect()))
+}
+
+/// The last hour's windows, each as its start, write units and throttled units.
+pub(super) async fn heat(local: Local, Path(device): Path<String>) -> View {
+    let (shards, now) = (local.functions.iot().shards(), local.functions.iot().now());
+    let mut windows = BTreeMap::<i64, [u64; 2]>::new();
+    for counter in shards.heat(&device, now - HEAT_SHOWN).await? {
+        let [units, throttled] = windows.entry(counter.window.as_second()).or_default();
+        (*units, *throttled) = (*units + counter.units, *throttled + counter.throttled);
+    }
+    Ok(Json(
+        json!({"now": now.as_second(), "window_seconds": shards.policy().window().as_secs(), "windows": windows}),
+    ))
+}

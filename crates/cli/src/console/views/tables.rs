@@ -1,0 +1,118 @@
+//! The tables' items, by type.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use evenkeel_iot::DataItem;
+use evenkeel_table::{Item, Stored};
+use serde::Deserialize;
+use serde_dynamo::AttributeValue;
+use serde_json::{Value, json};
+
+use super::{Failure, Local, View, not_found};
+
+const ITEMS_PER_PAGE: usize = 50;
+const ITEMS_PER_SCAN: i32 = 1_000;
+/// A scan that takes longer answers with what it has, and says so.
+const PATIENCE: Duration = Duration::from_secs(20);
+const NO_TYPE: &str = "(none)";
+
+pub(super) fn table_name<'a>(local: &'a Local, logical_id: &str) -> Result<&'a str, Failure> {
+    let table = local.stack.template().tables.iter().find(|table| table.logical_id == logical_id);
+    table.map(|table| table.name.as_str()).ok_or_else(|| not_found("table"))
+}
+
+pub(super) fn text_of<'a>(item: &'a Item, name: &str) -> Option<&'a str> {
+    item.get(name)?.as_s().ok().map(String::as_str)
+}
+
+pub(super) async fn names(local: Local) -> Json<Value> {
+    Json(local.stack.template().tables.iter().map(|table| table.logical_id.as_str()).collect())
+}
+
+pub(super) async fn counts(local: Local, Path(id): Path<String>) -> View {
+    let scan = local.stack.dynamodb().scan().table_name(table_name(&local, &id)?);
+    let scan = scan.projection_expression("pk, #type").expression_attribute_names("#type", "type");
+    let (mut items, mut counts) = (scan.into_paginator().items().send(), BTreeMap::<String, usize>::new());
+    let deadline = Instant::now() + PATIENCE;
+    while let Some(item) = items.try_next().await? {
+        *counts.entry(text_of(&item, "type").unwrap_or(NO_TYPE).into()).or_default() += 1;
+        if Instant::now() > deadline {
+            return Ok(Json(json!({"counts": counts, "complete": false})));
+        }
+    }
+    Ok(Json(json!({"counts": counts, "complete": true})))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Wanted {
+    r#type: String,
+    /// The key of the last item of the page before, in DynamoDB's JSON.
+    after: Option<String>,
+}
+
+/// A page of the items of one type, with each attribute as text.
+pub(super) async fn items(local: Local, Path(id): Path<String>, Query(wanted): Query<Wanted>) -> View {
+    let after = wanted.after.as_deref().map(serde_json::from_str::<serde_dynamo::Item>).transpose()?;
+    let scan = local.stack.dynamodb().scan().table_name(table_name(&local, &id)?).limit(ITEMS_PER_SCAN);
+    let mut items = scan.set_exclusive_start_key(after.map(Into::into)).into_paginator().items().send();
+    let (mut shown, mut last, deadline) = (Vec::new(), None, Instant::now() + PATIENCE);
+    while let Some(mut item) = items.try_next().await? {
+        let is_wanted = text_of(&item, "type").unwrap_or(NO_TYPE) == wanted.r#type;
+        if (is_wanted && shown.len() == ITEMS_PER_PAGE) || (last.is_some() && Instant::now() > deadline) {
+            let next = last.map(|key: Item| json!(serde_dynamo::Item::from(key)).to_string());
+            return Ok(Json(json!({"items": shown, "next": next})));
+        }
+        shown.extend(is_wanted.then(|| cells(item.clone())));
+        item.retain(|name, _| name == "pk" || name == "sk");
+        last = Some(item);
+    }
+    Ok(Json(json!({"items": shown, "next": null})))
+}
+
+/// A pack is also shown by what it holds.
+fn cells(item: Item) -> BTreeMap<String, String> {
+    let pack =
+        DataItem::from_item(item.clone()).ok().flatten().filter(|item| matches!(item, DataItem::Pack(_)));
+    let cell = |(name, value): (String, AttributeValue)| match value {
+        AttributeValue::S(text) => (name, text),
+        other => (name, outline(&other)),
+    };
+    let mut cells = BTreeMap::from_iter(serde_dynamo::Item::from(item).into_inner().into_iter().map(cell));
+    let mut add = |name: &str, text: String| cells.insert(name.into(), text);
+    match pack.map(|pack| pack.readings()) {
+        Some(Ok(readings)) => {
+            add("readings", readings.len().to_string());
+            readings.first().and_then(|first| add("first_values", json!(first.values()).to_string()));
+            readings.last().and_then(|last| add("last_time", last.time().to_string()));
+        }
+        Some(Err(damage)) => _ = add("readings", damage.to_string()),
+        None => {}
+    }
+    cells
+}
+
+/// Much like JSON, but a number keeps all of its 38 digits, and bytes are shown by their length.
+pub(super) fn outline(value: &AttributeValue) -> String {
+    let list = |parts: Vec<String>| format!("[{}]", parts.join(", "));
+    let size = |bytes: &Vec<u8>| format!("{} bytes", bytes.len());
+    match value {
+        AttributeValue::S(text) => json!(text).to_string(),
+        AttributeValue::N(digits) => digits.clone(),
+        AttributeValue::Bool(truth) => truth.to_string(),
+        AttributeValue::Null(_) => "null".into(),
+        AttributeValue::B(bytes) => size(bytes),
+        AttributeValue::Ss(texts) => json!(texts).to_string(),
+        AttributeValue::Ns(numbers) => list(numbers.clone()),
+        AttributeValue::Bs(all) => list(all.iter().map(size).collect()),
+        AttributeValue::L(values) => list(values.iter().map(outline).collect()),
+        AttributeValue::M(map) => {
+            let entries = BTreeMap::from_iter(map)
+                .into_iter()
+                .map(|(name, value)| format!("{name}: {}", outline(value)));
+            format!("{{{}}}", Vec::from_iter(entries).join(", "))
+        }
+    }
+}
