@@ -1,36 +1,24 @@
-"""The demo, and the console in headless Chromium. Screenshots go to `target/screenshots`."""
+"""The demo, and the console's layout, dating and API pages in headless Chromium."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from support import EVENKEEL, ROOT, Api, dev, running
+from console_rig import region, screenshot
+from playwright.sync_api import expect
+from support import EVENKEEL, Api, dev, run, running
 
-PAGES = ["devices", "dating", "tables", "streams", "api"]
+LONG = "x" * 128
+PAGES = {
+    "fleet": "devices",
+    "device": "devices?device=turbine",
+    "long-device": f"devices?device={LONG}",
+    "dating": f"dating?user={LONG}&other={LONG}",
+    "tables": "tables?table=LikeTable",
+    "streams": "streams",
+    "api": "api?open=ingest",
+}
 MARKUP = "<img src=x onerror=alert(1)>"
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium")
-    assert program, "chromium must be on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    page, trouble = browser.new_page(viewport={"width": 1280, "height": 720}), []
-    page.on("pageerror", trouble.append)
-    page.on("dialog", trouble.append)
-    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or trouble.append(request.url))
-    yield page
-    page.close()
-    assert trouble == []
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +31,6 @@ def demo(tmp_path_factory):
         yield api
 
 
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
 def test_the_demo_tells_its_story(demo):
     verbs = list(dict.fromkeys(re.findall(r"^\w+", demo.story, re.MULTILINE)))
     assert set(verbs) == {"match", "load", "throttle", "widen", "quiet", "narrow", "archive", "seal"}, demo.story
@@ -56,11 +40,16 @@ def test_the_demo_tells_its_story(demo):
 
 def test_a_hot_device_shows_its_changes_and_zooms(demo, page):
     page.goto(demo.url)
+    page.get_by_role("link", name="turbine").click()
     expect(region(page, "Load and shards")).to_contain_text("Quiet for the hold time")
     expect(region(page, "Load and shards").locator("canvas")).to_be_visible()
     expect(region(page, "Readings")).to_contain_text("Mean and range")
+    expect(page.get_by_text("Loading…")).to_have_count(0)
+    page.mouse.move(0, 0)
+    page.screenshot(path=screenshot("readme"), full_page=True, clip={"x": 0, "y": 0, "width": 1280, "height": 782})
 
-    page.get_by_label("Device").select_option("boiler")
+    page.get_by_role("link", name="All devices").click()
+    page.get_by_role("link", name="boiler").click()
     expect(region(page, "Readings")).to_contain_text("48 readings, from DynamoDB and S3")
     page.get_by_role("button", name="Zoom in").press("Enter")
     expect(region(page, "Readings")).to_contain_text("24 readings")
@@ -73,15 +62,22 @@ def test_a_hot_device_shows_its_changes_and_zooms(demo, page):
 
 
 @pytest.mark.parametrize(("size", "width"), [("laptop", 1280), ("phone", 375)])
-def test_every_page_fits_its_screen(demo, page, size, width):
+def test_every_page_and_button_fits_its_screen_even_with_the_longest_ids(demo, page, size, width):
+    demo.call("PUT", f"/v1/users/{LONG}/devices/{LONG}", {"tags": {LONG: LONG}})
+    demo.call("POST", f"/v1/devices/{LONG}/readings", {"readings": [{"time": 1e9, "values": {LONG: 1, "s": LONG}}]})
+    for path in (f"{LONG}/likes/{'y' * 128}", f"{'y' * 128}/likes/{LONG}", f"{'z' * 128}/likes/{LONG}"):
+        demo.call("PUT", f"/v1/users/{path}", {"note": "Hello " * 80, "label": "super"})
     page.set_viewport_size({"width": width, "height": 720})
-    for name in PAGES:
-        page.goto(f"{demo.url}/?{name}#{name}")
+    for name, address in PAGES.items():
+        page.goto(f"{demo.url}/?{name}#{address}")
         expect(page.locator("section").first).to_be_visible()
         expect(page.get_by_text("Loading…")).to_have_count(0)
         expect(page.get_by_role("alert")).to_have_count(0)
-        page.screenshot(path=ROOT / f"target/screenshots/{name}-{size}.png", full_page=True)
+        page.screenshot(path=screenshot(f"{name}-{size}"), full_page=True)
         assert page.locator("html").evaluate("html => html.scrollWidth") <= width, name
+        for button in page.get_by_role("button").all():
+            box = button.bounding_box()
+            assert box["x"] + box["width"] <= width - 16, (name, button.inner_text())
 
 
 def test_a_match_is_made_by_keyboard_and_names_stay_text(page, tmp_path):
@@ -111,7 +107,80 @@ def test_errors_say_what_is_wrong(page, tmp_path):
         page.get_by_role("button", name="Like them").click()
         expect(page.get_by_role("alert")).to_contain_text("must not contain '#'")
 
-        (tmp_path / "buckets/setaside/a-batch").write_text("{}")
         page.get_by_role("link", name="Streams").click()
-        expect(region(page, "Set-aside batches")).to_contain_text("evenkeel replay")
+        expect(region(page, "Set-aside batches")).to_contain_text("Nothing is set aside")
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_an_action_goes_to_the_two_users_who_were_typed_and_a_reload_keeps_them(demo, page):
+    page.goto(f"{demo.url}/#dating")
+    page.get_by_label("User", exact=True).fill("")
+    for key in [*"carol", "Tab", *"dave", "Tab", "Enter"]:
+        page.keyboard.press(key)
+    expect(page.get_by_role("status")).to_have_text("carol likes dave.")
+    assert [like["to"] for like in demo.all("/v1/users/carol/likes")] == ["dave"]
+    page.reload()
+    expect(page.get_by_label("Other user")).to_have_value("dave")
+    expect(region(page, "Likes given")).to_contain_text("dave")
+
+
+def test_a_click_acts_on_the_row_under_the_pointer_whatever_arrives_or_goes(demo, page):
+    def match(name):
+        demo.call("PUT", f"/v1/users/hub/likes/{name}")
+        demo.call("PUT", f"/v1/users/{name}/likes/hub")
+        expect(region(page, "Matches")).to_contain_text(name)
+
+    page.goto(f"{demo.url}/#dating?user=hub")
+    for name in ("first", "second", "third"):
+        match(name)
+    region(page, "Matches").get_by_role("row", name="second").get_by_role("button").hover()
+    match("newcomer")
+    for _ in range(2):
+        page.mouse.down()
+        page.mouse.up()
+        expect(region(page, "Matches")).not_to_contain_text("second")
+    page.mouse.move(0, 0)
+    expect(region(page, "Matches").locator("td:first-child")).to_have_text(["newcomer", "third", "first"])
+    assert [found["with"] for found in demo.all("/v1/users/hub/matches")] == ["newcomer", "third", "first"]
+
+
+def test_dating_lists_are_paged_and_show_notes_passes_and_pending_likes(demo, page):
+    for number in range(8):
+        demo.call("PUT", f"/v1/users/fan{number}/likes/star", {"note": f"Hello {number}"})
+    page.goto(f"{demo.url}/#dating?user=star")
+    region(page, "Pending likes").get_by_role("row", name="fan7").get_by_role("button", name="Pass").press("Enter")
+    expect(region(page, "Passes")).to_contain_text("fan7")
+    expect(region(page, "Pending likes")).not_to_contain_text("fan7")
+    region(page, "Likes received").get_by_role("button", name="Next page").click()
+    page.reload()
+    expect(region(page, "Likes received").locator("td:nth-child(3)")).to_have_text(["Hello 1", "Hello 0"])
+
+
+def run_as_printed(commands):
+    """In a shell that stops at the first answer that is no success."""
+    run("bash", "-ec", f'set -o pipefail; curl() {{ command curl --fail-with-body "$@"; }}\n{commands}')
+
+
+def test_every_curl_command_works_as_printed(page, tmp_path):
+    with dev(tmp_path) as api:
+        page.goto(api.url)
+        run_as_printed(region(page, "No devices yet").locator("pre").first.inner_text())
+        expect(region(page, "Devices")).to_contain_text("boiler")
+
+        paths = api.call("GET", "/openapi.json")["paths"]
+        ids = [operation["operationId"] for operations in paths.values() for operation in operations.values()]
+        page.goto(f"{api.url}/#api?open={','.join(ids)}")
+        expect(page.locator("details pre")).to_have_count(len(ids))
+        for commands in page.locator("details pre").all_inner_texts():
+            run_as_printed(commands)
+
+        def route(title):
+            return page.locator("details", has=page.get_by_text(title, exact=True))
+
+        expect(route("POST /v1/ingest/{device}")).to_contain_text("Authorization: Bearer <the device's key>")
+        expect(route("POST /v1/ingest/{device}")).to_contain_text(re.compile("<name>No.*number or string or boolean"))
+        expect(route("POST /v1/users/{user}/unseen")).to_contain_text("Only an operator")
+        expect(route("POST /v1/users/{user}/unseen")).to_contain_text(re.compile("candidatesYes.*at most 500 items"))
+        expect(route("GET /v1/devices/{device}/readings")).to_contain_text(
+            re.compile(r"asc \| desc.*403Not yours", re.DOTALL)
+        )

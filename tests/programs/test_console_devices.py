@@ -1,0 +1,168 @@
+"""The console's fleet and device pages in headless Chromium."""
+
+import re
+import time
+
+import pytest
+from console_rig import region, screenshot
+from playwright.sync_api import expect
+from support import dev, eventually
+
+DAY = 86_400
+START = 1_577_836_800  # 2020-01-01
+# Notes each text that a chart draws, and where it begins, until the chart is drawn again.
+RECORD_LABELS = """
+const { fillText, clearRect } = CanvasRenderingContext2D.prototype;
+CanvasRenderingContext2D.prototype.clearRect = function (...all) { this.canvas.labels = []; clearRect.apply(this, all); };
+CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+  if (this.textAlign === "right") this.canvas.labels.push([text, x - this.measureText(text).width]);
+  fillText.call(this, text, x, y);
+};
+"""
+# For each column of pixels in the plot, whether the curve's colour is in it.
+INKED_COLUMNS = """canvas => {
+  const [box, over] = [canvas, canvas.parentNode.querySelector(".u-over")].map((it) => it.getBoundingClientRect());
+  const { data, width, height } = canvas.getContext("2d").getImageData(over.x - box.x, 0, over.width, canvas.height);
+  const isInked = (at) => data[4 * at] < 40 && data[4 * at + 2] > 120 && data[4 * at + 3] > 200;
+  return Array.from({ length: width }, (_, x) => Array.from({ length: height }).some((_, y) => isInked(y * width + x)));
+}"""
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    with dev(tmp_path_factory.mktemp("data"), "--seal-after", "off", "--ttl-sweep", "off") as running:
+        yield running
+
+
+def store(api, device, readings):
+    """Takes pairs of a time and values."""
+    api.call("PUT", f"/v1/users/ann/devices/{device}")
+    readings = [{"time": time, "values": values} for time, values in readings]
+    for first in range(0, len(readings), 1_000):
+        api.call("POST", f"/v1/devices/{device}/readings", {"readings": readings[first : first + 1_000]})
+
+
+def show(api, page, device, query=""):
+    page.add_init_script(RECORD_LABELS)
+    page.goto(f"{api.url}/#devices?device={device}{query}")
+    canvas = region(page, "Readings").locator("canvas")
+    expect(canvas).to_be_visible()
+    return canvas
+
+
+def expect_figures(page, *figures):
+    expect(region(page, "Readings").get_by_role("definition")).to_have_text(list(map(str, figures)))
+
+
+@pytest.mark.parametrize("values", [(101_500, 101_550, 101_600), (12_600_000, 12_700_000), (0.0001, 0.0002, 0.0004)])
+def test_the_axis_and_the_hover_show_the_numbers_themselves(api, page, values):
+    device = f"axis-{values[0]}"
+    store(api, device, [(START + n, {"v": value}) for n, value in enumerate(values)])
+    canvas = show(api, page, device)
+    labels = eventually(lambda: canvas.evaluate("canvas => canvas.labels"))
+    numbers, spread = [float(text.replace(",", "")) for text, _ in labels], values[-1] - values[0]
+    assert len(set(numbers)) == len(numbers) >= 3 and all(left >= 0 for _, left in labels), labels
+    assert all(values[0] - spread <= number <= values[-1] + spread for number in numbers), labels
+    region(page, "Readings").locator(".u-over").hover(position={"x": 2, "y": 50})
+    expect(region(page, "Readings").locator(".u-value").nth(1)).to_have_text(str(values[0]))
+    page.screenshot(path=screenshot(device))
+
+
+def test_a_large_integer_keeps_its_digits(api, page):
+    store(api, "large", [(START, {"v": 2**53 + 1}), (START + 1, {"v": 2**53 + 3})])
+    show(api, page, "large")
+    expect(region(page, "Readings").get_by_role("definition").nth(1)).to_have_text("9007199254740993")
+    expect(region(page, "Readings in the range, newest first")).to_contain_text("9007199254740993")
+    page.goto(f"{api.url}/#tables?table=DataTable")
+    expect(region(page, "Items")).to_contain_text("9007199254740993")
+
+
+@pytest.mark.parametrize("seconds_apart", [3_600, 120])
+def test_the_line_breaks_where_there_are_no_readings(api, page, seconds_apart):
+    times = [START + day * DAY + second for day in (0, 1, 2, 20, 21, 22) for second in range(0, DAY, seconds_apart)]
+    store(api, f"gap-{seconds_apart}", [(time, {"v": time // DAY % 7}) for time in times])
+    canvas = show(api, page, f"gap-{seconds_apart}")
+    inked = eventually(lambda: (columns := canvas.evaluate(INKED_COLUMNS)) and any(columns) and columns)
+    page.screenshot(path=screenshot(f"gap-{seconds_apart}"))
+    tenth = len(inked) // 10
+    assert all(inked[5:tenth]) and all(inked[-tenth:-5]) and not any(inked[2 * tenth : 8 * tenth])
+
+
+def test_a_newer_reading_appears_and_a_failed_request_leaves_no_curve(api, page):
+    store(api, "live", [(START, {"a": 1, "b": 10}), (START + 1, {"a": 2, "b": 20})])
+    canvas = show(api, page, "live")
+    store(api, "live", [(START + 2, {"a": 6, "b": 30})])
+    expect(region(page, "Readings")).to_contain_text("Newest: 2020-01-01 00:00:02, a = 6")
+    expect_figures(page, 3, 1, 6, 3)
+
+    page.route("**/readings?*limit=2000*", lambda route: route.abort())
+    page.get_by_label("Field").select_option("b")
+    expect_figures(page, 3, 10, 30, 20)
+    page.get_by_role("button", name="Refresh").click()
+    expect(region(page, "Readings").get_by_role("alert")).to_be_visible()
+    page.get_by_label("Field").select_option("a")
+    expect(canvas).to_have_count(0)
+    page.unroute_all()
+    expect_figures(page, 3, 1, 6, 3)
+
+
+def test_a_typed_range_a_zone_a_field_and_a_page_are_all_in_the_address(api, page):
+    rare = {"rare": 5, "door": "open", "ok": False}
+    store(api, "typed", [(START + 3_600 * n, {"v": n} | (rare if n == 30 else {})) for n in range(96)])
+    show(api, page, "typed")
+    expect(page.get_by_label("Field").locator("option")).to_have_text(["door", "ok", "rare", "v"])
+    page.get_by_label("Field").select_option("v")
+    for label, text in [("Time zone", "Asia/Tokyo"), ("From", "2020-01-02 09:00"), ("To", "2020-01-03 15:00")]:
+        page.get_by_label(label, exact=True).fill(text)
+        page.keyboard.press("Enter")
+    rows = region(page, "Readings in the range, newest first")
+    rows.get_by_role("button", name="Next page").click()
+
+    page.reload()
+    expect_figures(page, 30, 24, 53, 38.5)
+    expect(page.get_by_label("From", exact=True)).to_have_value("2020-01-02 09:00:00")
+    expect(rows.get_by_role("row").nth(4).get_by_role("cell")).to_have_text(
+        ["2020-01-02 15:00:00", "open", "false", "5", "30"]
+    )
+    page.screenshot(path=screenshot("typed"), full_page=True)
+    page.get_by_role("button", name="Zoom out").click()
+    expect_figures(page, 60, 9, 68, 38.5)
+    page.get_by_label("To", exact=True).fill("2020-02-30")
+    page.keyboard.press("Enter")
+    expect(region(page, "Readings").get_by_role("alert")).to_contain_text('"2020-02-30" is no time')
+
+
+def test_ten_years_take_one_or_two_summaries(api, page):
+    store(api, "decade", [(START - 5 * 365 * DAY + day * DAY, {"v": day % 365}) for day in range(3_650)])
+    summaries = []
+    page.on("request", lambda request: "/summary" in request.url and summaries.append(request.url))
+    show(api, page, "decade")
+    expect_figures(page, 3_650, 0, 364, 182)
+    time.sleep(2.5)
+    page.screenshot(path=screenshot("decade"))
+    assert 1 <= len(summaries) <= 2
+
+
+def test_sealed_days_are_named(page, tmp_path):
+    with dev(tmp_path, "--schedule-every", "1s") as api:
+        today = int(time.time())
+        store(api, "old", [(time, {"v": 1}) for time in (START, START + DAY, START + 5 * DAY, today)])
+        show(api, page, "old")
+        expect(region(page, "Readings")).to_contain_text(": 2020-01-01 to 2020-01-02, 2020-01-06.", timeout=60_000)
+
+
+def test_a_large_fleet_is_searched_and_paged(page, tmp_path):
+    with dev(tmp_path) as api:
+        for number in range(230):
+            api.call("PUT", f"/v1/users/owner{number % 2}/devices/Pump-{number:03}", {"tags": {"site": f"s{number}"}})
+        api.call(
+            "POST", "/v1/devices/Pump-226/readings", {"readings": [{"time": time.time() - 7_300, "values": {"v": 1}}]}
+        )
+        page.goto(api.url)
+        page.get_by_label("Search").press_sequentially("mp-2")
+        expect(region(page, "Devices")).to_contain_text("30 of 230 devices match")
+        page.get_by_role("button", name="Next page").click()
+        page.reload()
+        expect(region(page, "Devices").get_by_role("link")).to_have_text([f"Pump-{n}" for n in range(225, 230)])
+        cells = page.get_by_role("row", name="Pump-226").get_by_role("cell")
+        expect(cells).to_have_text(["Pump-226", "owner0", "site: s226", re.compile(r"^\d{4}-"), "2 hours ago"])
