@@ -35,6 +35,27 @@ def test_every_type_of_a_large_table_can_be_chosen_and_any_item_is_listed(page, 
         expect(page.get_by_label("Type").locator("option")).to_have_text(["common (21000)", "rare (2)"])
 
 
+def test_the_local_views_of_release_one_keep_their_fields(tmp_path):
+    items = [
+        {"pk": {"S": "a"}, "type": {"S": "plain"}, "n": {"N": "7"}, "m": {"M": {"ok": {"BOOL": True}}}},
+        {"pk": {"S": "b"}, "type": {"S": "binary"}, "bytes": {"B": "AAEC"}},
+    ]
+    with dev(tmp_path) as api:
+        for item in items:
+            dynamodb(api, "PutItem", {"TableName": "evenkeel-CatalogTable", "Item": item})
+        assert api.call("GET", "/_local/tables/CatalogTable?type=plain") == {
+            "counts": {"binary": 1, "plain": 1},
+            "items": [{"pk": "a", "type": "plain", "n": 7, "m": {"ok": True}}],
+            "complete": True,
+        }
+        assert {"pk": "b", "type": "binary", "bytes": "3 bytes"} in api.call("GET", "/_local/tables/CatalogTable")[
+            "items"
+        ]
+        assert "CatalogTable" in api.call("GET", "/_local/tables")
+        assert api.call("GET", "/_local/heat/d").keys() >= {"now", "window_seconds", "windows"}
+        assert api.call("GET", "/_local/streams")["triggers"][0].keys() >= {"function", "lag_seconds", "delivered"}
+
+
 def test_pages_recover_when_the_server_returns_and_say_when_it_hangs(page, tmp_path):
     port = free_port()
 

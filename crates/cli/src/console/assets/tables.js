@@ -35,7 +35,7 @@ export function Tables({ choices: { table: name = "ShardTable", type: wanted, af
 
 /** @type {(props: { name: string, type: string, after?: string }) => View} */
 function Items({ name, type, after }) {
-  const url = path(["_local", "tables", name], { type, after });
+  const url = path(["_local", "tables", name, "items"], { type, after });
   /** @type {import("./state.js").Live<{ items: Record<string, string>[], next: string | null }>} */
   const live = useLive(url, (signal) => call(url, { signal }));
   const rows = shown(live, ({ items, next }) => {

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{Failure, Local, View, not_found};
 
 const ITEMS_PER_PAGE: usize = 50;
+const ITEMS_PER_SAMPLE: usize = 200;
 const ITEMS_PER_SCAN: i32 = 1_000;
 /// A scan that takes longer answers with what it has, and says so.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -28,8 +29,47 @@ pub(super) fn text_of<'a>(item: &'a Item, name: &str) -> Option<&'a str> {
     item.get(name)?.as_s().ok().map(String::as_str)
 }
 
+fn type_of(item: &Item) -> &str {
+    text_of(item, "type").unwrap_or(NO_TYPE)
+}
+
 pub(super) async fn names(local: Local) -> Json<Value> {
     Json(local.stack.template().tables.iter().map(|table| table.logical_id.as_str()).collect())
+}
+
+#[derive(Deserialize)]
+pub(super) struct Sampled {
+    r#type: Option<String>,
+}
+
+/// The counts, and the first items as plain JSON. Users' test scripts have had this view since release one.
+pub(super) async fn overview(local: Local, Path(id): Path<String>, Query(sampled): Query<Sampled>) -> View {
+    let scan = local.stack.dynamodb().scan().table_name(table_name(&local, &id)?).limit(ITEMS_PER_SCAN);
+    let (mut items, mut sample) = (scan.into_paginator().items().send(), Vec::new());
+    let deadline = Instant::now() + PATIENCE;
+    let mut is_in_time = true;
+    while let Some(item) = items.try_next().await? {
+        is_in_time = Instant::now() < deadline;
+        if sampled.r#type.as_ref().is_none_or(|wanted| wanted == type_of(&item)) {
+            sample.push(plain(item));
+        }
+        if sample.len() == ITEMS_PER_SAMPLE || !is_in_time {
+            break;
+        }
+    }
+    let mut overview = counts(local, Path(id)).await?;
+    overview["items"] = sample.into();
+    overview["complete"] = (is_in_time && overview["complete"] == true).into();
+    Ok(overview)
+}
+
+/// JSON has no bytes, so a value that holds any is given as its outline.
+fn plain(item: Item) -> Value {
+    let attributes = serde_dynamo::Item::from(item).into_inner().into_iter();
+    Value::from_iter(attributes.map(|(name, value)| {
+        let json = serde_dynamo::from_attribute_value(value.clone());
+        (name, json.unwrap_or_else(|_| Value::String(outline(&value))))
+    }))
 }
 
 pub(super) async fn counts(local: Local, Path(id): Path<String>) -> View {
@@ -38,7 +78,7 @@ pub(super) async fn counts(local: Local, Path(id): Path<String>) -> View {
     let (mut items, mut counts) = (scan.into_paginator().items().send(), BTreeMap::<String, usize>::new());
     let deadline = Instant::now() + PATIENCE;
     while let Some(item) = items.try_next().await? {
-        *counts.entry(text_of(&item, "type").unwrap_or(NO_TYPE).into()).or_default() += 1;
+        *counts.entry(type_of(&item).into()).or_default() += 1;
         if Instant::now() > deadline {
             return Ok(Json(json!({"counts": counts, "complete": false})));
         }
@@ -60,7 +100,7 @@ pub(super) async fn items(local: Local, Path(id): Path<String>, Query(wanted): Q
     let mut items = scan.set_exclusive_start_key(after.map(Into::into)).into_paginator().items().send();
     let (mut shown, mut last, deadline) = (Vec::new(), None, Instant::now() + PATIENCE);
     while let Some(mut item) = items.try_next().await? {
-        let is_wanted = text_of(&item, "type").unwrap_or(NO_TYPE) == wanted.r#type;
+        let is_wanted = type_of(&item) == wanted.r#type;
         if (is_wanted && shown.len() == ITEMS_PER_PAGE) || (last.is_some() && Instant::now() > deadline) {
             let next = last.map(|key: Item| json!(serde_dynamo::Item::from(key)).to_string());
             return Ok(Json(json!({"items": shown, "next": next})));
