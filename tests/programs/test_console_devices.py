@@ -54,7 +54,16 @@ def expect_figures(page, *figures):
     expect(region(page, "Readings").get_by_role("definition")).to_have_text(list(map(str, figures)))
 
 
-@pytest.mark.parametrize("values", [(101_500, 101_550, 101_600), (12_600_000, 12_700_000), (0.0001, 0.0002, 0.0004)])
+@pytest.mark.parametrize(
+    "values",
+    [
+        (101_500, 101_550, 101_600),
+        (12_600_000, 12_700_000),
+        (0.0001, 0.0002, 0.0004),
+        (17 * 10**17, 17 * 10**17 + 10**9),
+        (1e-18, 3e-18),
+    ],
+)
 def test_the_axis_and_the_hover_show_the_numbers_themselves(api, page, values):
     device = f"axis-{values[0]}"
     store(api, device, [(START + n, {"v": value}) for n, value in enumerate(values)])
@@ -86,6 +95,45 @@ def test_the_line_breaks_where_there_are_no_readings(api, page, seconds_apart):
     page.screenshot(path=screenshot(f"gap-{seconds_apart}"))
     tenth = len(inked) // 10
     assert all(inked[5:tenth]) and all(inked[-tenth:-5]) and not any(inked[2 * tenth : 8 * tenth])
+
+
+def test_two_readings_are_dots_and_their_mean_keeps_its_whole_digits(api, page):
+    store(api, "pair", [(START, {"v": 1_767_225_600_000}), (START + 17 * DAY, {"v": 1_767_225_600_004})])
+    canvas = show(api, page, "pair")
+    expect_figures(page, 2, 1_767_225_600_000, 1_767_225_600_004, 1_767_225_600_002)
+    inked = eventually(lambda: (columns := canvas.evaluate(INKED_COLUMNS)) and any(columns) and columns)
+    assert not any(inked[20:-20])
+
+
+def test_an_empty_page_is_not_the_end_of_the_readings(api, page):
+    store(api, "slow", [(START + n, {"v": n}) for n in range(5)])
+
+    def run_out_of_time_at_first(route):
+        if "cursor=" in route.request.url:
+            route.continue_(url=route.request.url.replace("&cursor=more", ""))
+        else:
+            route.fulfill(json={"items": [], "next": "more"})
+
+    page.route("**/readings?*", run_out_of_time_at_first)
+    show(api, page, "slow")
+    expect_figures(page, 5, 0, 4, 2)
+    expect(region(page, "Readings").get_by_role("status")).to_contain_text("5 readings")
+
+
+def test_a_range_counted_from_now_moves_on_without_new_readings(api, page):
+    now = int(time.time())
+    store(api, "stopped", [(now - 3_000, {"v": 1}), (now - 60, {"v": 3})])
+    show(api, page, "stopped", "&from=now-1h")
+    expect_figures(page, 2, 1, 3, 2)
+    page.clock.set_system_time(now + 1_200)
+    expect_figures(page, 1, 3, 3, 3)
+
+
+def test_the_table_reads_a_time_in_the_address_as_the_chart_does(api, page):
+    store(api, "spelt", [(START + 3_600 * n, {"v": n}) for n in range(5)])
+    show(api, page, "spelt", "&from=2020-01-01 04:00 %2B01:00")
+    expect_figures(page, 2, 3, 4, 3.5)
+    expect(region(page, "Readings in the range, newest first").get_by_role("row")).to_have_count(3)
 
 
 def test_a_newer_reading_appears_and_a_failed_request_leaves_no_curve(api, page):
@@ -141,6 +189,8 @@ def test_ten_years_take_one_or_two_summaries(api, page):
     time.sleep(2.5)
     page.screenshot(path=screenshot("decade"))
     assert 1 <= len(summaries) <= 2
+    region(page, "Readings").locator(".u-over").hover()
+    expect(region(page, "Readings").locator(".u-value").first).to_have_text(re.compile(r"^7d from \S+ 00:00:00$"))
 
 
 def test_sealed_days_are_named(page, tmp_path):

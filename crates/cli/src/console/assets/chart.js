@@ -23,14 +23,22 @@ const unambiguous = (template) =>
     .replace(/{h}(:{mm})?{aa}/, "{HH}:{mm}");
 
 /**
- * An axis of numbers that shows all their digits, and is as wide as they need.
+ * An axis of numbers that is as wide as their digits need.
  * @type {import("uplot").Axis}
  */
-export const NUMBER_AXIS = {
+const NUMBER_AXIS = {
   grid: GRID,
-  values: (_, splits) => splits.map(axisLabel),
   size: (_, labels) => 20 + DIGIT_PIXELS * Math.max(1, ...(labels ?? []).map((label) => label.length)),
 };
+
+/**
+ * uPlot draws no axis for very large or very small numbers, so those are drawn as multiples of this power of ten.
+ * @type {(values: number[]) => number}
+ */
+export function unitFor(values) {
+  const exponent = Math.floor(Math.log10(Math.max(...values.map(Math.abs))));
+  return Number.isFinite(exponent) && (exponent < -2 || exponent > 14) ? Number(`1e${Math.max(exponent, -300)}`) : 1;
+}
 
 /**
  * @typedef {object} ChartProps
@@ -38,6 +46,8 @@ export const NUMBER_AXIS = {
  * @property {string} zone
  * @property {Partial<import("uplot").Options> & { series: import("uplot").Series[] }} options They are read once.
  * @property {import("uplot").AlignedData} columns The times, in epoch seconds, and then each series.
+ * @property {number} [unit] What 1 in a series stands for.
+ * @property {(number: number) => string} [timeOf] The time of the point under the pointer, if not its place.
  * @property {[number, number]} [span] The epoch milliseconds at its two ends, if not those of the data.
  * @property {(from: number, to: number) => void} [onZoom] Without it, dragging does nothing.
  */
@@ -47,16 +57,22 @@ export function Chart(props) {
   const { description, zone, options, columns, span } = props;
   const box = useRef(/** @type {HTMLElement} */ (/** @type {unknown} */ (null)));
   const plot = useRef(/** @type {import("uplot") | null} */ (null));
-  const onZoom = useRef(props.onZoom);
-  onZoom.current = props.onZoom;
+  const latest = useRef(props);
+  latest.current = props;
 
   useLayoutEffect(() => {
     /** @type {(self: import("uplot")) => void} */
     const zoomToSelection = (self) => {
       const { left, width } = self.select;
-      if (width > 4) onZoom.current?.(1000 * self.posToVal(left, "x"), 1000 * self.posToVal(left + width, "x"));
+      if (width > 4) latest.current.onZoom?.(1000 * self.posToVal(left, "x"), 1000 * self.posToVal(left + width, "x"));
       self.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
     };
+    /** @type {import("uplot").Axis.Values} */
+    const values = (_, splits) => splits.map((split) => axisLabel(split * (latest.current.unit ?? 1)));
+    /** @type {import("uplot").Series.Value} */
+    const time = props.timeOf
+      ? (_, __, ___, number) => (number === null ? "–" : (latest.current.timeOf?.(number) ?? ""))
+      : "{YYYY}-{MM}-{DD} {HH}:{mm}:{ss}";
     const made = new uPlot(
       {
         ...options,
@@ -64,10 +80,10 @@ export function Chart(props) {
         height: HEIGHT,
         tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), zone),
         fmtDate: (template) => uPlot.fmtDate(unambiguous(template)),
-        cursor: { drag: { x: Boolean(onZoom.current), setScale: false } },
+        cursor: { drag: { x: Boolean(props.onZoom), setScale: false } },
         hooks: { setSelect: [zoomToSelection] },
-        axes: [{ grid: GRID, space: 80 }, NUMBER_AXIS, ...(options.axes ?? [])],
-        series: [{ label: zone, value: "{YYYY}-{MM}-{DD} {HH}:{mm}:{ss}" }, ...options.series],
+        axes: [{ grid: GRID, space: 80 }, { ...NUMBER_AXIS, values }, ...(options.axes ?? [])],
+        series: [{ label: zone, value: time }, ...options.series],
       },
       [[]],
       box.current,

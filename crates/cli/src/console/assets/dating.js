@@ -121,7 +121,7 @@ function List({ kind, user, cursor, actOn }) {
   /** @type {(whom: string) => import("./parts.js").Row} */
   const row = (whom) => {
     const item = items.get(whom);
-    if (!item) return { key: whom, cells: headings.map((_, column) => (column === 0 ? "Removed." : "")) };
+    if (!item) return { key: whom, cells: headings.map((_, column) => (column === 0 ? "Gone from here." : "")) };
     const text = [item.label && `[${item.label}]`, item.note].filter(Boolean).join(" ");
     const buttons = kind.actions.map((action) => button(action.label, () => actOn(action, whom).then(live.reload)));
     return { key: whom, cells: [whom, shortTime(item[kind.time]), ...(hasNotes ? [text] : []), buttons] };

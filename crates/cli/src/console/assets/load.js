@@ -45,7 +45,7 @@ function columnsOf({ count, changes }, { now, window_seconds: step, windows }) {
   /** @type {(time: number) => number} */
   const countAt = (time) =>
     changes.find((change) => changedAt(change) < time + step)?.to ?? changes.at(-1)?.from ?? count;
-  const rates = [0, 1].map((figure) => times.map((time) => Math.round((windows[time]?.[figure] ?? 0) / step)));
+  const rates = [0, 1].map((figure) => times.map((time) => (windows[time]?.[figure] ?? 0) / step));
   return [times, ...rates, times.map(countAt)];
 }
 

@@ -1,9 +1,9 @@
 // A device's readings in a range: the chart and its figures, the sealed days, and the table.
 
-import { BLUE, Chart } from "./chart.js";
+import { BLUE, Chart, unitFor } from "./chart.js";
 import { computed, exactTime, parseTime, shortTime } from "./format.js";
 import { DraftBox, button, failure, note, numbered, pager, section, select, shown, table } from "./parts.js";
-import { combined, lineOf, loadSeries, rfc3339 } from "./series.js";
+import { combined, firstReadings, lineOf, loadSeries, rfc3339 } from "./series.js";
 import { call, path } from "./server.js";
 import { choose, html, useLive, useMemo, useRef } from "./state.js";
 
@@ -13,8 +13,13 @@ import { choose, html, useLive, useMemo, useRef } from "./state.js";
 
 const ROWS_PER_PAGE = 20;
 const MOST_SEALED_RUNS = 12;
+/** A range such as `now-24h` moves on even while no reading arrives. */
+const MOVING_RANGE_MILLIS = 60_000;
 /** Zooming out stops where times no longer have four digits for the year. */
 const [EARLIEST, LATEST] = [Date.parse("1000-01-01"), Date.parse("9999-01-01")];
+
+/** @type {(text?: string) => boolean} */
+const isRelative = (text) => Boolean(text?.startsWith("now"));
 
 /** @type {(from: number, to: number) => void} */
 function showRange(from, to) {
@@ -42,7 +47,7 @@ function rangeOf(choices) {
 /** @type {(name: "from" | "to", label: string, props: Props) => View} */
 function timeBox(name, label, { zone, choices }) {
   /** @type {(text: string, zone: string) => number} */
-  const fixedTime = (text, zone) => (text.startsWith("now") ? NaN : parseTime(text, zone));
+  const fixedTime = (text, zone) => (isRelative(text) ? NaN : parseTime(text, zone));
   // The address holds a fixed time in UTC, so that a link shows the same readings in any zone.
   /** @type {(text: string) => void} */
   const onDone = (text) => {
@@ -59,7 +64,7 @@ function timeBox(name, label, { zone, choices }) {
 export function Readings(props) {
   const { device, zone, choices } = props;
   const newest = useLive(device, async (signal) => {
-    const page = await call(path(["v1", "devices", device, "readings"], { order: "desc", limit: 1 }), { signal });
+    const page = await firstReadings(device, { order: "desc", limit: 1 }, signal);
     return /** @type {Reading | null} */ (page.items[0] ?? null);
   });
   const { problem } = rangeOf(choices);
@@ -89,7 +94,8 @@ function Curve({ device, zone, choices, newest }) {
     const { from, to } = rangeOf(choices);
     return { ...(await loadSeries(device, from, to, signal)), readAt: new Date().toISOString() };
   };
-  const live = useLive([device, choices.from, choices.to], load, newest);
+  const step = [choices.from, choices.to].some(isRelative) && Math.floor(Date.now() / MOVING_RANGE_MILLIS);
+  const live = useLive([device, choices.from, choices.to], load, `${newest} ${step}`);
   // The controls stay while a range loads or fails, so they go by the last one that was shown.
   const lastShown = useRef(live.data);
   const series = (lastShown.current = live.data ?? lastShown.current);
@@ -120,12 +126,13 @@ function Curve({ device, zone, choices, newest }) {
 
 /** @type {(props: { series: import("./series.js").Series & { readAt: string }, field: string, zone: string }) => View} */
 function Field({ series, field, zone }) {
-  const { line, columns } = useMemo(() => {
+  const { line, columns, unit } = useMemo(() => {
     const line = lineOf(series, field);
+    const unit = unitFor(line.flatMap(({ figures }) => (figures ? [Number(figures.min), Number(figures.max)] : [])));
     const figures = /** @type {const} */ (["mean", "min", "max"]).map((figure) =>
-      line.map((point) => (point.figures ? Number(point.figures[figure]) : null)),
+      line.map((point) => (point.figures ? Number(point.figures[figure]) / unit : null)),
     );
-    return { line, columns: [line.map((point) => point.millis / 1000), ...figures] };
+    return { line, unit, columns: [line.map((point) => point.millis / 1000), ...figures] };
   }, [series]);
   const hovered = useRef(line);
   hovered.current = line;
@@ -168,8 +175,15 @@ function Field({ series, field, zone }) {
   const what = series.bucket
     ? `Mean and range of each ${series.bucket}, from ${from} to ${to}`
     : `${count} reading${count === 1 ? "" : "s"}`;
-  const chart = { description: `${field} over time`, zone, options, columns, span: series.span, onZoom: showRange };
-  return html`<${Chart} ...${chart} />
+  /** A bucket is drawn at its middle, which is the time of no reading. @type {(number: number) => string} */
+  const timeOf = (number) => {
+    const { millis, figures } = line[number] ?? {};
+    if (!figures) return "–";
+    const start = exactTime(rfc3339(millis - (series.bucketMillis ?? 0) / 2), zone);
+    return series.bucket ? `${series.bucket} from ${start}` : start;
+  };
+  const chart = { description: `${field} over time`, zone, options, columns, unit, timeOf, span: series.span };
+  return html`<${Chart} ...${chart} onZoom=${showRange} />
     <dl class="figures">
       ${Object.entries({ Count: count, Minimum: min, Maximum: max, Mean: mean }).map(
         ([name, value]) =>
@@ -191,16 +205,20 @@ function SealedDays({ device, span }) {
   /** @type {import("./state.js").Live<[string, string][]>} */
   const live = useLive(url, (signal) => call(url, { signal }));
   return shown(live, (runs) => {
-    const named = runs.slice(0, MOST_SEALED_RUNS).map(([from, to]) => (from === to ? from : `${from} to ${to}`));
-    const more = runs.length > named.length ? `, and ${runs.length - named.length} more stretches` : "";
+    const named = runs.slice(-MOST_SEALED_RUNS).map(([from, to]) => (from === to ? from : `${from} to ${to}`));
+    const more = runs.length > named.length ? `, and ${runs.length - named.length} earlier stretches` : "";
     return note(`Sealed days (UTC), which are read from S3 alone: ${named.join(", ") || "none in this range"}${more}.`);
   });
 }
 
 /** @type {(props: Props) => View} */
 export function ReadingsTable({ device, zone, choices }) {
-  // The server reads `now-24h` itself, and keeps that time in its cursor.
-  const query = { from: choices.from, to: choices.to, order: "desc", limit: ROWS_PER_PAGE, cursor: choices.cursor };
+  // The server reads `now-24h` itself, and keeps that time in its cursor. A fixed time goes as the chart read it.
+  const range = rangeOf(choices);
+  const [from, to] = /** @type {const} */ (["from", "to"]).map((end) =>
+    range[end] === undefined || isRelative(choices[end]) ? choices[end] : rfc3339(range[end]),
+  );
+  const query = { from, to, order: "desc", limit: ROWS_PER_PAGE, cursor: choices.cursor };
   const url = path(["v1", "devices", device, "readings"], query);
   /** @type {import("./state.js").Live<{ items: Reading[], next: string | null }>} */
   const live = useLive(url, (signal) => call(url, { signal }));

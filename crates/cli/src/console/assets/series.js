@@ -4,6 +4,7 @@ import { call, path } from "./server.js";
 
 /** @typedef {number | bigint} Exact */
 /** @typedef {{ time: string, values: Record<string, Exact | string | boolean> }} Reading */
+/** @typedef {{ items: Reading[], next: string | null }} Page */
 /** @typedef {{ count: number, min: Exact, max: Exact, mean: Exact }} Figures */
 /** @typedef {{ millis: number, fields: Map<string, Figures> }} Point One reading, or one bucket of many. */
 /** @typedef {{ points: Point[], fields: string[], span: [number, number], bucket?: string, bucketMillis?: number }} Series */
@@ -15,6 +16,8 @@ const UNITS = { s: 1e3, m: 6e4, h: 3.6e6, d: 8.64e7 };
 const BUCKETS = "1s 2s 5s 10s 30s 1m 2m 5m 15m 30m 1h 3h 6h 12h 1d 2d 7d 14d 30d 90d 366d".split(" ");
 /** A line breaks where the time between two readings is this many times the usual. */
 const GAP_FACTOR = 5;
+/** Fewer steps than this do not tell what is usual, so their readings are not joined. */
+const FEWEST_STEPS = 3;
 
 /** @type {(bucket: string) => number} */
 const lengthOf = (bucket) => parseInt(bucket) * UNITS[/** @type {"s"} */ (bucket.slice(-1))];
@@ -33,6 +36,19 @@ function asPoint({ time, values }) {
 }
 
 /**
+ * The first page of a device's readings that has any, or the last page. One that ran out of time may be empty.
+ * @type {(device: string, query: import("./server.js").Query, signal: AbortSignal) => Promise<Page>}
+ */
+export async function firstReadings(device, query, signal) {
+  for (let cursor = undefined; ;) {
+    /** @type {Page} */
+    const page = await call(path(["v1", "devices", device, "readings"], { ...query, cursor }), { signal });
+    if (page.items.length > 0 || !page.next) return page;
+    cursor = page.next;
+  }
+}
+
+/**
  * Each reading from `from` up to `to`, or where there are too many, buckets of them. An end that is not given is
  * that of the device's readings.
  * @type {(device: string, from: number | undefined, to: number | undefined, signal: AbortSignal) => Promise<Series>}
@@ -41,8 +57,7 @@ export async function loadSeries(device, from, to, signal) {
   /** @type {(route: string, query: import("./server.js").Query) => Promise<any>} */
   const ask = (route, query) => call(path(["v1", "devices", device, route], query), { signal });
   const range = { from: from === undefined ? from : rfc3339(from), to: to === undefined ? to : rfc3339(to) };
-  /** @type {{ items: Reading[], next: string | null }} */
-  const { items, next } = await ask("readings", { ...range, limit: MOST_READINGS });
+  const { items, next } = await firstReadings(device, { ...range, limit: MOST_READINGS }, signal);
   const fields = new Set(items.flatMap(({ values }) => Object.keys(values)));
   const last = next && to === undefined ? (await ask("latest", {})).time : items.at(-1)?.time;
   const end = to ?? (last ? Date.parse(last) + 1 : Math.max(Date.now(), (from ?? 0) + 1));
@@ -79,7 +94,7 @@ export function lineOf({ points, bucketMillis = 0 }, field) {
   });
   const steps = line.slice(1).map((point, before) => point.millis - line[before].millis);
   const sorted = steps.filter((step) => step > 0).sort((a, b) => a - b);
-  const usual = sorted[Math.floor((sorted.length - 1) / 2)] ?? 0;
+  const usual = sorted.length < FEWEST_STEPS ? bucketMillis : sorted[Math.floor((sorted.length - 1) / 2)];
   // Where buckets usually follow each other, one empty bucket is a gap already.
   const longest = usual === bucketMillis ? usual : GAP_FACTOR * usual;
   return line.flatMap((point, number) =>
@@ -93,7 +108,8 @@ export function combined(all) {
   const min = all.map((figures) => figures.min).reduce((a, b) => (b < a ? b : a));
   const max = all.map((figures) => figures.max).reduce((a, b) => (b > a ? b : a));
   const mean = all.reduce((sum, figures) => sum + Number(figures.mean) * (figures.count / count), 0);
-  // Rounding hides the noise of adding floats, but must not take the mean of large numbers out of their range.
-  const rounded = Number(mean.toPrecision(12));
+  // Rounding hides the noise of adding floats. It must not change a whole digit, nor leave the numbers' range.
+  const wholeDigits = Math.ceil(Math.log10(Math.abs(mean)));
+  const rounded = Number(mean.toPrecision(Math.min(Math.max(12, wholeDigits + 1), 17)));
   return { count, min, max, mean: min === max ? min : min <= rounded && rounded <= max ? rounded : mean };
 }

@@ -3,7 +3,7 @@
 import { shortTime } from "./format.js";
 import { button, note, numbered, pager, section, shown, table, useOutcome } from "./parts.js";
 import { call, path } from "./server.js";
-import { choose, html, link, useLive, useState } from "./state.js";
+import { address, choose, html, link, useLive, useState } from "./state.js";
 
 /** @typedef {import("./state.js").View} View */
 /** @typedef {{ function: string, lag_seconds: number, unread_seconds: number, delivered: number, failure: string | null }} Trigger */
@@ -56,7 +56,12 @@ function OpenBatch({ name, report }) {
   /** @type {(method: string, done: string) => Promise<void>} */
   const finish = async (method, done) => {
     setStep("working");
-    await report(call(url, { method }).then(() => (choose({ batch: undefined }), `${done} ${name}.`)));
+    const close = () => {
+      // The user may have opened another batch in the meantime.
+      if (address().choices.batch === name) choose({ batch: undefined });
+      return `${done} ${name}.`;
+    };
+    await report(call(url, { method }).then(close));
     setStep("choosing");
   };
   // The button that confirms is not where the first one was, so a double click discards nothing.
