@@ -10,7 +10,7 @@ from cfnlint.decode import cfn_yaml
 from lambda_api import function, http_event, stream_event
 from support import BINARIES, ROOT, dev
 
-OLD, NEW = ROOT / "target/compat/functions", BINARIES
+OLD, NEW = ROOT / "target/compat/programs", BINARIES
 OPERATOR = {"cognito:groups": "[operators]"}
 TIMER = {"detail-type": "Scheduled Event", "source": "aws.events", "detail": {}}
 TTL = {"type": "Service", "principalId": "dynamodb.amazonaws.com"}
