@@ -1,5 +1,7 @@
 //! One request for many devices.
 
+use std::time::Duration;
+
 use evenkeel_functions::Job;
 use evenkeel_local::Capacity;
 use evenkeel_tests::{Client, DAY, Fault, MINUTE, World, heavy_reading, reading};
@@ -163,6 +165,8 @@ async fn a_busy_device_follows_a_count_that_was_set_by_hand_without_being_thrott
     send(14).await;
     world.set_shards("d0", 8).await;
     for request in 2..30 {
+        // A sample makes the writer read the count again, and samples are at least 100 ms apart.
+        world.advance(Duration::from_secs(1));
         send(14 * request).await;
     }
     let items = world.items("DataTable").await;
