@@ -11,7 +11,7 @@ import time
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from support import BINARIES, DIRECT, ROOT, data_file, eventually, free_port, is_listening, run, running
 
@@ -59,11 +59,14 @@ class Rig:
         self.servers[name][0].close()
 
     def end_offsets(self, topic):
-        consumer = Consumer({"bootstrap.servers": self.brokers, "group.id": "test"})
-        partitions = self.admin.list_topics(topic).topics[topic].partitions
-        ends = [consumer.get_watermark_offsets(TopicPartition(topic, n), 30)[1] for n in range(len(partitions))]
-        consumer.close()
-        return ends
+        def ask():
+            partitions = self.admin.list_topics(topic).topics[topic].partitions
+            # A broker lists a partition a moment before it serves it.
+            with contextlib.suppress(KafkaException):
+                return [consumer.get_watermark_offsets(TopicPartition(topic, n), 30)[1] for n in sorted(partitions)]
+
+        with contextlib.closing(Consumer({"bootstrap.servers": self.brokers, "group.id": "test"})) as consumer:
+            return eventually(ask)
 
     def put(self, topic, records):
         """Sends pairs of a partition and a record."""
@@ -77,7 +80,7 @@ class Rig:
 
     def create(self, topic, partitions, **config):
         self.admin.create_topics([NewTopic(topic, partitions, 1, config=config)])[topic].result()
-        eventually(lambda: len(self.admin.list_topics(topic).topics[topic].partitions) == partitions)
+        eventually(lambda: len(self.end_offsets(topic)) == partitions)
 
     def command(self, subcommand, topic, *flags):
         return [self.program, subcommand, "--topic", topic, "--brokers", self.brokers, "--redis", self.redis, *flags]

@@ -145,13 +145,19 @@ def test_a_salted_key_spreads_over_added_partitions(rig, tmp_path):
 
 
 def test_a_partition_without_a_leader_stops_neither_salting_nor_watching_nor_totals_for_good(rig, tmp_path):
+    @contextlib.contextmanager
     def second_broker():
-        return server("second-broker", tmp_path, port, rig.controller_port)
+        with server("second-broker", tmp_path, port, rig.controller_port) as broker:
+            eventually(lambda: len(rig.admin.list_topics().brokers) == 2)
+            yield
+            broker.terminate()
+            broker.wait(60)
+        # Until the cluster knows that it has gone, the next test's topic could be placed on it.
+        eventually(lambda: len(rig.admin.list_topics().brokers) == 1)
 
     port, command = free_port(), reassemble(rig, "limping", tmp_path / "totals", "--idle-after", "2s")
     with contextlib.ExitStack() as stack:
-        with second_broker() as broker:
-            eventually(lambda: len(rig.admin.list_topics().brokers) == 2)
+        with second_broker():
             topic = NewTopic("limping", 4, replica_assignment=[[1], [1], [1], [2]])
             rig.admin.create_topics([topic])["limping"].result()
             eventually(lambda: rig.admin.list_topics("limping").topics["limping"].partitions)
@@ -159,8 +165,6 @@ def test_a_partition_without_a_leader_stops_neither_salting_nor_watching_nor_tot
             rig.put("limping", [(n, {"key": "first", "time": 1_425_000_000_000, "value": 1}) for n in range(4)])
             stack.enter_context(logged(tmp_path / "log", *command))
             eventually(lambda: (tmp_path / "totals/checkpoint.json").exists())
-            broker.terminate()
-            broker.wait(60)
         eventually(lambda: rig.admin.list_topics("limping").topics["limping"].partitions[3].leader == -1)
         # The traffic ends by checking that every record was delivered.
         with rig.traffic("limping", 200) as traffic, rig.watching("limping", tmp_path / "changes") as watcher:
