@@ -170,9 +170,10 @@ async fn a_shard_is_forgotten_only_once_it_is_empty() {
     world.set_shards("d", 4).await;
     let now = world.now();
     // Lone readings on some day, and packs on the next, which alone keep their shards in use.
-    world.store_alone("d", (0..40).map(|n| reading(now - DAY, n))).await;
-    for pack in 1..=20 {
-        world.store("d", (0..2).map(|n| reading(now, 40 + 2 * (pack - 1) + n))).await;
+    // A hash places them, so it takes this many to be sure of reaching every shard.
+    world.store_alone("d", (0..60).map(|n| reading(now - DAY, n))).await;
+    for pack in 0..60 {
+        world.store("d", (0..2).map(|n| reading(now, 60 + 2 * pack + n))).await;
     }
     world.set_shards("d", 1).await;
     for (wait, partitions) in [(DAY, 8), (88 * DAY + MINUTE, 5), (2 * DAY, 2)] {
@@ -180,7 +181,7 @@ async fn a_shard_is_forgotten_only_once_it_is_empty() {
         world.expire().await;
         world.run(Job::Rebalancer).await;
         let sources = world.stack.instance("test").iot().shards().sources("d", Date::MIN..=Date::MAX).await;
-        assert_eq!((world.numbers("d", "limit=1000").await.len(), sources.unwrap().len()), (80, partitions));
+        assert_eq!((world.numbers("d", "limit=1000").await.len(), sources.unwrap().len()), (180, partitions));
     }
 }
 
