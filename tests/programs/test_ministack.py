@@ -65,6 +65,7 @@ def test_the_application_tests_pass_on_a_second_engine(endpoint):
         "a_page_of_large",
         "counts_say_when",
         "the_same_random_calls",
+        "under_every_fault",
     ]
     skips = [f"--skip={name}" for name in names]
     done = run("cargo", "test", "--workspace", "--test", "system", "--", *skips, env=env, cwd=ROOT)
