@@ -160,7 +160,6 @@ def test_a_partition_without_a_leader_stops_neither_salting_nor_watching_nor_tot
         with second_broker():
             topic = NewTopic("limping", 4, replica_assignment=[[1], [1], [1], [2]])
             rig.admin.create_topics([topic])["limping"].result()
-            eventually(lambda: rig.admin.list_topics("limping").topics["limping"].partitions)
             [hot] = rig.keys_on("limping", 0, 1)
             rig.put("limping", [(n, {"key": "first", "time": 1_425_000_000_000, "value": 1}) for n in range(4)])
             stack.enter_context(logged(tmp_path / "log", *command))
