@@ -4,9 +4,9 @@
 //! base64url( version: 1 byte | checksum: 8 bytes | position: JSON )
 //! ```
 //!
-//! The checksum is the start of SHA-256 over the query's identity and the position. It catches a cursor
-//! that is damaged or used on another query. It is no signature and needs to be none: a cursor
-//! holds a position only, and the partition always comes from the request.
+//! The checksum is the start of SHA-256 over the query's identity and the position. It catches a cursor that
+//! is damaged or used on another query. A client could forge it, but would gain nothing: a cursor holds only
+//! a position, and the partition to read always comes from the request.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;

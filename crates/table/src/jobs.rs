@@ -1,7 +1,8 @@
-//! Lists of work that is due, kept in one sparse index of a table.
+//! Queues of background work, ordered by the time when each item is due. They share one sparse index.
 //!
-//! An entity joins a list with `index(due = DUE, partition("<job>", lane()), sort(<time>))`, where
-//! `lane` calls [`due_lane`], and leaves it when that time is `None`.
+//! Each queue is spread over several partition keys of the index, its **lanes**, so that no key gets hot. An
+//! entity joins a queue with `index(due = DUE, partition("<job>", lane()), sort(<time>))`, where `lane` calls
+//! [`due_lane`]. It leaves the queue when that time is `None`.
 
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
@@ -12,12 +13,12 @@ use crate::{Error, Index, KeyPart, Query, Stored, Table, spread};
 /// The index of work that is due.
 pub const DUE: Index = Index::new("due", "due_pk", "due_sk");
 
-/// How many index keys each list is spread over.
+/// How many lanes each queue has.
 pub const DUE_LANES: u8 = 8;
 
 const ITEMS_PER_READ: usize = 50;
 
-/// The lane of a list that the item with this key belongs to.
+/// The lane that the item with this key belongs to.
 pub fn due_lane(key: &dyn KeyPart) -> u8 {
     spread(key, DUE_LANES)
 }

@@ -1,10 +1,17 @@
-//! Merges queries into one exact order, fetching little more than it returns.
+//! Merges several sorted queries, the **inputs**, into one exact order, and fetches little more than it
+//! returns.
 //!
-//! A row is settled once every input has been read up to it. Inputs are read together, in rounds: a
-//! small first fetch shows how dense each one is, and later fetches are sized by that.
+//! Fetched rows wait in a buffer. A row is **settled** once every input has been read at least as far as its
+//! sort key, so that no earlier row can still arrive. Only settled rows are returned. For example, if input A
+//! has given the keys 1, 4 and 9, and input B has given 2 and 5, then 1, 2, 4 and 5 are settled. The 9 must
+//! wait, because B may still hold a 6.
 //!
-//! In an index, several rows may have one sort key, and DynamoDB gives them in no stated order. The merge orders
-//! them by their primary keys, so they are settled only when every input has been read beyond them.
+//! Inputs are fetched concurrently, in rounds. A small first fetch shows what share of the rows each input
+//! supplies, and later fetches are sized by that share. The sizes affect only the cost, never the result.
+//!
+//! In an index, several rows may have the same sort key (a **tie**), and DynamoDB returns them in no stated
+//! order. The merge orders them by their primary keys, the **tie-breakers**. It needs all of them to do so,
+//! and therefore an index's row is settled only when every input has been read past its sort key.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -31,8 +38,8 @@ pub struct MergeInput<E> {
 }
 
 impl<E> MergeInput<E> {
-    /// A query that has no row up to this sort key, in its direction. It is not asked until the merge gets there,
-    /// so a wrong claim puts rows out of order.
+    /// An input that the caller knows to have no row up to this sort key, in the query's direction. The merge
+    /// sends it no request until it gets there. If the caller is wrong, rows come out of order.
     pub fn beyond(sort_key: String, query: Query<E>) -> Self {
         Self { query, empty_through: Some(sort_key) }
     }
@@ -54,7 +61,7 @@ pub struct MergePosition(Position);
 enum Position {
     /// After every row with this sort key.
     After(String),
-    /// After this row, with more of its sort key to come.
+    /// After this row, in the middle of a tie: the next page has more rows with the same sort key.
     Among(Place),
 }
 
@@ -68,7 +75,8 @@ impl MergePosition {
 
 struct Input<E: Readable> {
     reader: Reader<E>,
-    /// No row before this sort key is still unread. `None` until something is known.
+    /// How far the input has been read: it has no unread row before this sort key. `None` until that is
+    /// known.
     reached: Option<String>,
     fetched: usize,
     /// How many rows the merge had returned when this input was first read.
@@ -77,14 +85,16 @@ struct Input<E: Readable> {
 
 /// Several queries with one direction, read as one.
 ///
-/// Rows of a table with equal sort keys are taken as copies, and given once. Rows of a global index are
-/// copies only if their primary keys are equal too, and rows of a local one if the table's sort keys are. More than 5,000 rows with one sort key are refused.
+/// A row that several queries return is given once. Rows of a table count as copies if their sort keys are
+/// equal. Rows of a global index must also have equal primary keys, and rows of a local index equal sort keys
+/// in the table. The merge fails if more than 5,000 rows have one sort key.
 pub struct Merge<E: Readable> {
     inputs: Vec<Input<E>>,
     order: Order,
     buffer: BTreeMap<Place, Fetched<E>>,
     returned: usize,
-    /// An earlier page gave the rows up to here.
+    /// The last row of the previous page, if that page ended in the middle of a tie. The whole tie is then
+    /// fetched again, and the rows up to this one are dropped.
     given_through: Option<Place>,
     check: fn(&Fetched<E>) -> Result<()>,
 }
@@ -161,8 +171,8 @@ impl<E: Readable> Merge<E> {
         self.inputs.is_empty() && self.buffer.is_empty()
     }
 
-    /// The next rows: at most `wanted`, and none only at the end. Pass all that you still need, as
-    /// fetches are sized by it.
+    /// Returns up to `wanted` of the next rows, and none only at the end. Pass the whole number that you
+    /// still need, because fetches are sized by it.
     pub async fn take(&mut self, wanted: usize) -> Result<Vec<Fetched<E>>> {
         let wanted = wanted.max(1);
         while self.settled() == 0 && !self.inputs.is_empty() {
@@ -177,7 +187,7 @@ impl<E: Readable> Merge<E> {
         Ok((0..count).filter_map(next).map(|(_, row)| row).collect())
     }
 
-    /// The input that the merge is waiting for.
+    /// The input that has been read least far. It decides how many rows are settled.
     fn slowest(&self) -> Option<&Input<E>> {
         self.inputs.iter().min_by(|a, b| match (&a.reached, &b.reached) {
             (Some(x), Some(y)) => self.order.compare(x, y).then(b.reader.may_tie().cmp(&a.reader.may_tie())),
@@ -189,7 +199,7 @@ impl<E: Readable> Merge<E> {
         self.slowest().map_or(self.buffer.len(), |input| self.rank(input))
     }
 
-    /// How many buffered rows this input can add nothing before.
+    /// How many of the buffer's first rows are sure to come before all of this input's unread rows.
     fn rank(&self, input: &Input<E>) -> usize {
         let Some(reached) = &input.reached else { return 0 };
         let is_behind = |(sort_key, _): &&Place| {
@@ -203,7 +213,7 @@ impl<E: Readable> Merge<E> {
 
     /// How many rows to ask an input for now, if any.
     fn share(&self, input: &Input<E>, wanted: usize) -> Option<usize> {
-        // The last row of an index settles only with the one after it.
+        // In an index, only the next row shows that a tie is complete, so one extra row is fetched.
         let lookahead = usize::from(input.reader.may_tie());
         if self.inputs.len() == 1 {
             return Some(wanted.saturating_add(lookahead).max(self.buffer.len()));
@@ -213,12 +223,13 @@ impl<E: Readable> Merge<E> {
             return (self.slowest()?.reached == input.reached).then_some(first_fetch + lookahead);
         };
         let rank = self.rank(input);
-        // The other inputs hold about a row each that is still unread, and will come before this one's.
+        // Each other input probably has an unread row that will fill a place before this input's next row.
         let unread = (self.inputs.len() - 1).min(wanted / 3);
         let missing = wanted.checked_sub(rank + unread).filter(|missing| *missing > 0)?;
         let expected =
             missing.saturating_mul(input.fetched).div_ceil((self.returned - opened_at + rank).max(1));
-        // An input can be dense and then thin out, as shard 0 does where a key widens.
+        // A fetch at most doubles what was read so far, because an input's share can fall sharply. Shard 0's
+        // does at the point where its key was given more shards.
         Some(expected.clamp(1, input.fetched.max(first_fetch)))
     }
 

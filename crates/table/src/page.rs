@@ -62,8 +62,8 @@ impl<E> PageFiller<E> {
         Self { limit: request.limit, items: Vec::new(), passed_over: 0, last: None, closed_by: None }
     }
 
-    /// How many rows to read next, or `None` once the page is closed. It looks one row ahead, so
-    /// that a last page has no cursor, and reads further ahead the more rows it has had to pass over.
+    /// How many rows to read next, or `None` once the page is complete. It asks for one row more than fits,
+    /// to learn whether a next page exists. The more rows it has had to skip, the more it asks for.
     pub fn wanted(&self) -> Option<usize> {
         let missing = (self.limit - self.items.len()).saturating_add(1);
         self.closed_by.is_none().then(|| missing.max(self.passed_over.min(MOST_READ_AHEAD)))
@@ -78,7 +78,7 @@ impl<E> PageFiller<E> {
                 return;
             }
             self.passed_over += row.passed_over();
-            // A cursor can be read, so a full page's must not hold the key of a row that it did not show.
+            // Clients can decode a cursor, so a full page's cursor must not hold the key of a hidden row.
             if self.items.len() < self.limit {
                 self.last = Some((row.sort_key, row.tie_breakers));
             }
