@@ -4,8 +4,8 @@ use std::time::Duration;
 
 /// The samples of all writers that used one shard count during one window.
 ///
-/// A counter for each count means that a raise is judged on the load since, not on an average that
-/// includes the time before it.
+/// Each shard count has its own counter. After a raise, the new count is then judged only on the load since
+/// the raise, and not on an average that includes the time before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Heat {
     /// When the window began.
@@ -30,8 +30,9 @@ pub(crate) struct Estimate {
 }
 
 impl Heat {
-    /// `step` is what one sample of small writes weighs. Anything shorter than `shortest` is spread
-    /// over that time, so that one lump does not read as an enormous rate.
+    /// Estimates the key's rate. `step` is the write units that one sample of small writes stands for.
+    /// Samples that cover less time than `shortest` are averaged over `shortest`, so that a single burst does
+    /// not look like an enormous rate.
     pub(crate) fn estimate(&self, step: f64, shortest: Duration) -> Estimate {
         let samples = self.samples.max(2) as f64;
         // n samples span n - 1 gaps, but carry the load of n.

@@ -1,10 +1,11 @@
-//! Decides how wide a hot key should be. Observations and time go in, decisions come out.
+//! Decides how many shards a hot key should have. Observations and time go in, decisions come out.
 //!
 //! There is no I/O, clock or randomness here. A time is a [`Duration`](std::time::Duration) since
 //! any origin that all callers share, such as the Unix epoch.
 //!
-//! Each writer keeps a [`Meter`], which turns a few of its writes into [`Sample`]s. The host adds
-//! those to a shared [`Heat`] counter, and asks the [`Policy`] what the counter means.
+//! No writer sees all of a key's load. So each keeps a [`Meter`], which picks a few of its writes at random
+//! as [`Sample`]s. The caller adds those to a [`Heat`] counter that all writers share, and asks the
+//! [`Policy`] whether the rate that the counter shows calls for another shard count.
 //!
 //! ```
 //! use std::time::Duration;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::Policy;
 
-/// A busy writer saves up its samples, so that they cannot crowd out the raise that they call for.
+/// The least time between two samples of one writer. A busy writer adds up its samples meanwhile. Otherwise
+/// its writes to the counter could throttle the write that raises the shard count.
 const SAMPLE_SPACING: Duration = Duration::from_millis(100);
 const LOOK_SPACING: Duration = Duration::from_millis(400);
 const THROTTLE_MEMORY: Duration = Duration::from_secs(2);
@@ -43,7 +44,8 @@ impl Meter {
         roll: f64,
         now: Duration,
     ) -> Option<Sample> {
-        // What an instance saved up before it froze is not today's load.
+        // Drop units that were saved up long ago, as before a Lambda instance froze. They are not current
+        // load.
         if !is_recent(Some(self.added_at), policy.window(), now) {
             self.unsent.units = 0;
         }
@@ -73,7 +75,8 @@ impl Meter {
         due
     }
 
-    /// Whether the key's own partitions throttled lately, which explains a throttle that gives no reason.
+    /// Whether the key's own partitions throttled a write lately. If so, a throttle that comes without a
+    /// reason is assumed to have the same cause.
     pub fn is_throttled(&self, now: Duration) -> bool {
         is_recent(self.looked_at, THROTTLE_MEMORY, now) && !self.is_limited(now)
     }
@@ -89,7 +92,8 @@ impl Meter {
     }
 }
 
-/// A clock that stepped back must not make an old moment recent for as long as the step.
+/// It compares in both directions. Otherwise, after the clock is set back an hour, a moment from just before
+/// would count as recent for that whole hour.
 fn is_recent(moment: Option<Duration>, within: Duration, now: Duration) -> bool {
     moment.is_some_and(|moment| now.abs_diff(moment) < within)
 }

@@ -1,4 +1,9 @@
-//! The thresholds, and the three decisions: raise on rate, raise on a throttle, lower when quiet.
+//! The thresholds, and the three decisions about a key's shard count: raise it because of the rate, raise it
+//! after a throttle, and lower it when the key is quiet.
+//!
+//! A key's **use** is its write rate divided by the capacity of all its shards. For example, 1,200 units a
+//! second on two shards of 1,000 is a use of 0.6. The **hold** is how long a count must have stood, with a
+//! low rate, before it is lowered.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,18 +16,19 @@ use crate::Heat;
 const TARGET_USE: f64 = 0.6;
 /// The use at which the rate alone raises the count.
 const RAISE_USE: f64 = 0.8;
-/// The use at which a throttle is believed to be this key's own.
+/// From this use on, a throttle is blamed on this key, and not on another key in the same partition.
 const EXPLAINING_USE: f64 = 0.7;
-/// Doubling stops where it would leave the shards emptier than this.
+/// A throttle doubles the count, but not so far that the use would fall below this.
 const EMPTIEST_USE: f64 = 0.5;
 /// A count is lowered only to this share of itself or less.
 const WORTH_LOWERING: f64 = 0.75;
 /// Samples a second from a key that fills one shard.
 const SAMPLES_AT_FULL_USE: f64 = 15.0;
-/// The share of the counter's own partition that a wide key's samples may take.
+/// The share of one partition's write capacity that a key's samples may spend on its heat counter.
 const COUNTER_USE: f64 = 0.1;
 const RAISE_SPACING: Duration = Duration::from_secs(1);
-/// The shortest stretch that a rate is measured over, without and with a throttle to back it.
+/// The shortest time that a rate is averaged over. It is shorter after a throttle, which is evidence in
+/// itself.
 const RATE_EVIDENCE: Duration = Duration::from_secs(2);
 const THROTTLE_EVIDENCE: Duration = Duration::from_secs(1);
 
@@ -151,7 +157,7 @@ impl Policy {
         let mut peak = 0.0_f64;
         for heat in history.iter().filter(|heat| heat.window >= self.review_from(now)) {
             *window_units.entry(heat.window).or_default() += heat.units;
-            // A burst shorter than a window would raise the count again, so it holds it up too.
+            // A burst shorter than a window is enough to raise the count, so it must also prevent a lowering.
             peak = peak.max(heat.estimate(self.step(heat.count), RATE_EVIDENCE).at_least(2.0));
         }
         let busiest = window_units.into_values().max().unwrap_or(0);
@@ -167,8 +173,8 @@ impl Policy {
         self.window_of(now.saturating_sub(self.hold))
     }
 
-    /// The units that one sample of small writes stands for. A wide key can afford more samples, and
-    /// so less noise, but never so many that the counter's own key gets hot.
+    /// The write units that one sample of small writes stands for. A key with more shards is sampled more
+    /// often, which lowers the noise, but never so often that the counter itself becomes a hot key.
     pub(crate) fn step(&self, count: u16) -> f64 {
         let count = f64::from(count);
         let samples = (SAMPLES_AT_FULL_USE * count.powf(0.75)).min(self.capacity * COUNTER_USE);
