@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::records::{ShardRecord, from_epoch, since_epoch};
 use crate::{HeatCounter, Mode, Shards};
 
-/// Counters outlive the hold time by this much, for people to look at.
+/// Heat counters are kept this much longer than decisions need them, so that operators can look at them.
 const HEAT_HISTORY: Duration = Duration::from_secs(3_600);
 
 /// What one round of writes met, in write units.
@@ -27,7 +27,7 @@ pub(crate) struct Round {
 impl Round {
     pub fn was_throttled(&mut self, units: u64, cause: Throttle) {
         self.throttled += units;
-        // A limit outranks a partition, and any reason outranks none.
+        // Keep the most telling cause: a table's or account's limit, then a hot partition, then no reason.
         if self.cause.is_none_or(|known| known == Throttle::Unexplained) || cause == Throttle::Limit {
             self.cause = Some(cause);
         }
@@ -35,9 +35,11 @@ impl Round {
 }
 
 impl Shards {
-    /// Feeds a round to the controller. `uncounted` is the request's load that it has not yet been
-    /// told of: a unit counts once, when it is accepted or its own partition seems to throttle it.
-    /// Returns whether the round was sampled.
+    /// Reports a round's load, and raises the count if that is called for. Returns whether it took a sample.
+    ///
+    /// `uncounted` is the part of the request's write units that has not been reported yet. It keeps retries
+    /// from inflating the rate: each unit is reported once, when it is accepted or when the key's own
+    /// partition seems to have throttled it.
     pub(crate) async fn observe(&self, record: &ShardRecord, round: &Round, uncounted: &mut u64) -> bool {
         let own_throttle = round.cause == Some(self.family.own_throttle);
         let now = self.table.now();
@@ -56,7 +58,7 @@ impl Shards {
             let sample = meter.wrote(&self.policy, record.count, load, roll, time);
             (sample, throttled, own_throttle && meter.should_look(time), !meter.is_limited(time))
         };
-        // A rate alone is averaged over longer, which would make a throttled key's raise too small.
+        // `on_sample` averages over a longer time, so it would raise a throttled key's count too little.
         let judge = if throttled { Policy::on_throttle } else { Policy::on_sample };
 
         if sample.is_none() && !look {
@@ -104,8 +106,8 @@ impl Shards {
         update.add(HeatCounter::THROTTLED, sample.throttled).await
     }
 
-    /// Reads the count afresh, as it may have risen already, and asks whether the key's own heat
-    /// explains a throttle.
+    /// After a throttle, reads the count again, as another writer may have raised it already. Then raises it
+    /// if the key's own load explains the throttle. Returns whether the policy made a decision.
     async fn look(&self, key: &str, now: Timestamp) -> Result<bool> {
         let record = &self.layout(key).await?.record;
         if record.mode == Mode::Fixed {

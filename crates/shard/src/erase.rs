@@ -40,8 +40,10 @@ impl Shards {
         self.delete_where(key, is_old).await
     }
 
-    /// Deletes the key's record if it has had one shard since `reset_at`, and the others are empty. Otherwise
-    /// readers still need it, and it stays. `reset_at` must be longer ago than a write can last and an index can lag.
+    /// Deletes the key's record if the key has had one shard since `reset_at`, and all its other shards are
+    /// empty. Otherwise readers still need the record, and it stays. The caller must wait after `reset_at`
+    /// until every write from before it has ended and shows in the index, or a shard could wrongly seem
+    /// empty.
     pub async fn erase_unused_record<Probe: Future<Output = Result<bool>>>(
         &self,
         key: &str,

@@ -1,8 +1,9 @@
 //! Writes a few rows for each of many quiet keys, in batches that the keys share.
 //!
-//! [`Shards::put_all`] takes two requests for a key: one for its records, and one for its rows. Here the rows go
-//! to shard 0, which is never retired. So what a key's records once said of that shard stays true, and a writer
-//! may keep them for long. A key that has more shards, or is throttled, is left to `put_all`.
+//! [`Shards::put_all`] needs two requests for each key: one to read its shard records, and one to write its
+//! rows. Here the keys share batches, and all rows go to shard 0. That shard is never retired, so once a
+//! key's records tell readers to look there for a day, they go on doing so, and a writer may cache them for a
+//! long time. A key that has more shards, or is throttled, is left to `put_all`.
 
 use evenkeel_table::{BATCH_SIZE, Result, Table, write_units};
 use futures::{StreamExt, stream};
@@ -27,7 +28,7 @@ pub struct FirstShard {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Offered {
-    /// If not, some may be stored, and [`Shards::put_all`] completes them.
+    /// Whether all rows were stored. If not, some may have been, and [`Shards::put_all`] completes them.
     pub is_stored: bool,
     /// Whether the key's count may have risen, so that its [`FirstShard`] should be read again.
     pub may_be_wider: bool,

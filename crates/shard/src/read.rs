@@ -46,8 +46,8 @@ impl Shards {
         Merge::new(table, [0].into_iter().chain(others).map(query), None)
     }
 
-    /// One page of a key's rows, whatever their sort keys are. It asks every shard that may hold a row.
-    /// Its cursor is a position, so it outlives any change of count.
+    /// One page of a key's rows, whatever their sort keys are. It asks every shard that may hold a row. Its
+    /// cursor holds a place in the sort order and names no shard, so it stays valid when the count changes.
     pub async fn page<E: Readable>(
         &self,
         table: &Table<E::Schema>,
@@ -99,7 +99,7 @@ impl Shards {
             };
             let query = query(of_shard[0].shard);
             match day_before_rows {
-                // A tilde sorts after whatever follows a date in a key.
+                // `~` sorts after whatever follows the date in a key, so this is past all keys of that day.
                 Some(day) => MergeInput::beyond(format!("{day}~"), query),
                 None => query.into(),
             }

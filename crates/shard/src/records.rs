@@ -45,7 +45,7 @@ pub(crate) struct ShardRecord {
     pub count: u16,
     pub mode: Mode,
     pub changed_at: Timestamp,
-    /// Every shard that may hold rows, but shard 0.
+    /// The span of every shard that may hold rows, except shard 0, which readers always ask.
     pub spans: BTreeMap<Shard, Span>,
     /// The earliest time to ask whether retired shards are empty.
     pub probe_at: Timestamp,
@@ -129,7 +129,7 @@ pub struct HeatCounter {
     pub count: u16,
     /// An estimate of the write units offered.
     pub units: u64,
-    /// The write units throttled, as far as writers lived to report them.
+    /// The write units throttled. It can be too low, because a writer reports them only with its next sample.
     pub throttled: u64,
     pub(crate) samples: u64,
     pub(crate) first_at: Timestamp,
@@ -160,7 +160,7 @@ pub struct Change {
     pub family: String,
     /// The sharded key.
     pub key: String,
-    /// The record's version, because writers' clocks may disagree on the order.
+    /// Orders the changes. It is the shard record's version, because writers' clocks may disagree.
     pub(crate) sequence: u64,
     /// When it was made, by the clock of whoever made it.
     pub at: Timestamp,

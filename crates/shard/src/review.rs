@@ -13,7 +13,7 @@ use crate::{Mode, Shard, Shards, Source};
 
 const CONCURRENT_REVIEWS: usize = 8;
 const PROBE_SPACING: Duration = Duration::from_secs(86_400);
-/// One review forgets at most this many sources of a key, so that it ends in time to save that.
+/// One review drops at most this many of a key's empty sources, so that it has time left to save the result.
 const MOST_FORGOTTEN: usize = 500;
 
 impl Shards {
@@ -27,7 +27,7 @@ impl Shards {
     where
         Probe: Future<Output = Result<bool>>,
     {
-        // An answer about a shard says nothing of its other classes.
+        // `is_empty` knows nothing of classes, so it is trusted only for class 0. Other classes are kept.
         let probe = |key, source: Source| {
             let answer = (source.class == 0).then(|| is_empty(key, source.shard));
             async { OptionFuture::from(answer).await.unwrap_or(Ok(false)) }
@@ -83,7 +83,8 @@ impl Shards {
         }
         reviewed.record.schedule_review(self.policy.hold(), reviewed.has_retired());
         if reviewed.sources != layout.sources {
-            // Both at once, so that it fails if the count has risen and writers are back on those shards.
+            // One transaction with the shard record, so that the extents are not narrowed if the count has
+            // risen meanwhile and writers are using those shards again.
             let (record, sources) =
                 (self.table.save(&mut reviewed.record), self.table.save(&mut reviewed.sources));
             let saved = Transaction::new().with("record", record).with("sources", sources).await;

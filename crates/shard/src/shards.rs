@@ -15,12 +15,13 @@ use crate::{Change, HeatCounter, Mode, ShardTable};
 const CACHED_KEYS: u64 = 10_000;
 const METER_LIFETIME: Duration = Duration::from_secs(600);
 const HISTORY_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
-/// How long after a change some writer might still act on the count before it. It covers the cache,
-/// the longest request, a lagging index and skewed clocks, many times over.
+/// After a count changes, a retired shard keeps its span for at least this long, because a writer may still
+/// be using the old count. It is many times the sum of the cache's lifetime, the longest request, an index's
+/// lag and the skew between clocks.
 const SPAN_GRACE: Duration = Duration::from_secs(15 * 60);
 const RECENT_CHANGES: usize = 50;
 
-/// A kind of sharded key. Its name starts the partition key of each one's records.
+/// A kind of sharded key, such as devices. Its name starts the partition key of each such key's records.
 #[derive(Clone, Copy, Debug)]
 pub struct Family {
     pub(crate) name: &'static str,
@@ -128,7 +129,7 @@ impl Shards {
         let (read_at, family) = (self.table.now(), self.family.name);
         let mut layout = self.layout_of(ShardRecord::initial(family, key));
         if self.family.has_classes {
-            // The items lie side by side, so one query gets them all for the price of one.
+            // The items have adjacent sort keys, so one query reads them all, usually for one read unit.
             let all =
                 ShardRecord::query(family, key).collection::<Control>().since("shards").through("sources");
             for item in self.table.items(all).await? {
@@ -144,7 +145,8 @@ impl Shards {
         Ok(self.remember(layout, read_at))
     }
 
-    /// The records as they were at most [`Policy::CACHE_LIFETIME`] ago. Good for writers only.
+    /// The records as they were at most [`Policy::CACHE_LIFETIME`] ago. Only writers may use this: a reader
+    /// with an old copy could miss a shard that has just received rows.
     pub async fn recent_layout(&self, key: &str) -> Result<Arc<Layout>> {
         match self.layouts.get(&key.to_owned()) {
             Some(layout) => Ok(layout),
@@ -203,13 +205,15 @@ impl Shards {
     ) -> ShardRecord {
         let probe_at = later(now, SPAN_GRACE);
         let mut changed = ShardRecord { count, mode, changed_at: now, probe_at, ..record.clone() };
-        // A writer may yet register an extent of the old count, so only a later review can tell.
+        // With classes, a slow writer may still add an extent for the old count. So a review is always
+        // scheduled, even if no shard looks retired now.
         let may_have_retired = self.family.has_classes || changed.retired().next().is_some();
         changed.schedule_review(self.policy.hold(), may_have_retired);
         changed
     }
 
-    /// Saves under the version lock. Win or lose, the cache then holds nothing outdated.
+    /// Saves the record if its version is unchanged. Whether or not that succeeds, the cached copy is
+    /// replaced or dropped.
     pub(crate) async fn save(
         &self,
         table: &Table<ShardTable>,
@@ -223,7 +227,8 @@ impl Shards {
         };
         let key = record.key.clone();
         let stored = outcome.as_ref().map_or_else(Error::found, |()| Ok(Some(record)))?;
-        // A new count must never be cached beside extents from before it, which a review may have narrowed.
+        // With classes, drop the cached copy. Its extents may since have been narrowed by a review, and a
+        // writer that combined them with the new count could put rows where readers no longer look.
         match stored.filter(|_| !self.family.has_classes) {
             Some(record) => drop(self.remember(self.layout_of(record), now)),
             None => self.forget(&key),

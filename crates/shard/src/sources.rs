@@ -1,8 +1,14 @@
 //! Which shards and classes of a key may hold rows, day by day.
 //!
-//! A span has one range of days for each shard, so two bursts make every day between them wide. Extents
-//! keep bursts apart. They are an item of their own, because release one's code would erase a new
-//! attribute of the shard record.
+//! A **source** is one partition that a reader must query (a shard and a class), with the days on which it
+//! may hold rows. An **extent** records that in some range of days the first so many shards may hold rows of
+//! a class. Every stored row must lie in a source. A source that holds nothing only costs a query.
+//!
+//! Extents are more exact than spans, which keep one range of days for each shard. After bursts on 16 shards
+//! in January and June, spans make readers ask 16 shards for March too, while two extents leave March at one.
+//!
+//! Extents are stored in an item of their own, because version 0.1 would erase an attribute that it does not
+//! know when it saves the shard record.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -71,7 +77,8 @@ impl Extent {
         Self { first, last, shards: self.shards.max(other.shards), ..self }
     }
 
-    /// The days of shards that joining would add, which readers would then ask in vain.
+    /// The cost of replacing the two extents by one: how many pairs of a shard and a day it would cover that
+    /// neither covers now, and that readers would query in vain. `None` if their classes differ.
     fn waste_of_joining(self, other: Self) -> Option<i64> {
         let size =
             |it: Self| (it.last.duration_since(it.first).as_hours() / 24 + 1).max(0) * i64::from(it.shards);
@@ -94,7 +101,8 @@ impl SourceRecord {
         (shard, class) == (0, 0) || self.extents.iter().any(covers)
     }
 
-    /// Whatever was covered stays so.
+    /// Adds an extent, and joins it with others where that costs nothing. If there are then too many, it
+    /// joins the two neighbours that cost least. Joining only ever covers more, so it hides no row.
     pub fn add(&mut self, mut new: Extent) {
         if (new.class, new.shards) == (0, 1) {
             return;
@@ -128,7 +136,8 @@ impl Layout {
         self.neighbours.iter().filter_map(|item| E::from_item(item.clone()).transpose()).collect()
     }
 
-    /// Every source that may hold rows of these days, cut to them. One partition's never overlap.
+    /// Every source that may hold rows of these days, with its own days cut down to them. Two sources of the
+    /// same partition never overlap, so no row is read twice.
     pub fn sources_on(&self, days: &RangeInclusive<Date>) -> Vec<Source> {
         let always = Source { shard: 0, class: 0, days: days.clone() };
         let spans = self.record.spans.iter().map(|(shard, span)| span.source(*shard));

@@ -38,7 +38,8 @@ pub trait Sharded: Entity {
 struct Pending<E> {
     row: E,
     units: u64,
-    /// Comes from the row's key, so a resend finds its first copy while the count is unchanged.
+    /// The row goes to shard `seat % count`. The seat starts as a hash of the row's key, so a resent row
+    /// overwrites its first copy while the count is unchanged. A throttle adds 1, which tries the next shard.
     seat: u64,
     shard: Shard,
     day: Date,
@@ -83,7 +84,8 @@ impl Shards {
             let offered = pacer.rows_to_offer(record.count, pending.len());
             let held_back = pending.split_off(offered);
             let (mut round, mut left, mut fault) = (Round::default(), Vec::new(), None);
-            // Unprocessed items come with no reason. One of them, sent alone, brings it out.
+            // A batch write does not say why it left items unprocessed. So after such a round one row is sent
+            // alone, because a throttled single write does give the reason.
             let alone = needs_reason.then(|| pending.split_off(pending.len() - 1));
             let batches = alone.into_iter().chain(batches(pending));
             let sends: Vec<_> = batches.map(|batch| offer(table.once(), batch, deadline)).collect();
@@ -173,7 +175,8 @@ impl Shards {
         self.table.modify(SourceRecord::key(self.family.name, key), add).await.map(drop)
     }
 
-    /// Gives each row a shard where readers will look for it, and returns the records whose count it used.
+    /// Chooses each row's shard, and records the shard's span or extent before anything is written there, so
+    /// that readers will find the row. Returns the records whose count it used.
     async fn place<E: Sharded>(
         &self,
         key: &str,
@@ -255,7 +258,8 @@ async fn offer<E: Sharded>(
     deadline: Instant,
 ) -> (Vec<Pending<E>>, Result<Vec<usize>>) {
     let reply = match batch.as_slice() {
-        // A span is trusted only for as long as a request lasts, so nothing starts after that.
+        // Start no write after the deadline. Empty shards' spans are dropped on the assumption that no writer
+        // acts on an old count for longer than a request lasts.
         _ if Instant::now() > deadline => Err(Error::Unavailable("the request's time is used up".into())),
         [alone] => table.put(&alone.row).await.map(|()| Vec::new()),
         rows => table.offer(&rows.iter().map(|pending| &pending.row).collect::<Vec<_>>()).await,
