@@ -44,12 +44,12 @@ impl Aggregate {
         &self.max
     }
 
-    /// `None` only for figures that release one serialised.
+    /// `None` only for figures that version 0.1 serialised.
     pub fn first(&self) -> Option<&Value> {
         self.first_and_last.as_ref().map(|(first, _)| first)
     }
 
-    /// `None` only for figures that release one serialised.
+    /// `None` only for figures that version 0.1 serialised.
     pub fn last(&self) -> Option<&Value> {
         self.first_and_last.as_ref().map(|(_, last)| last)
     }
@@ -99,7 +99,7 @@ fn compare(a: &Value, b: &Value) -> Option<Ordering> {
     Some(a.as_number().partial_cmp(&b.as_number())?.then_with(|| whole(a).cmp(&whole(b))))
 }
 
-/// The serde form. Release one's had only the count, minimum, maximum, and the sum over [`TUPLE_SCALE`].
+/// The serde form. Version 0.1's had only the count, minimum, maximum, and the sum over [`TUPLE_SCALE`].
 #[derive(Serialize, Deserialize)]
 struct Tuple(u64, Value, Value, f64, #[serde(default)] Option<Sum>, #[serde(default)] Option<(Value, Value)>);
 

@@ -1,7 +1,12 @@
 //! Deleted ranges of time, and which stored readings they apply to.
 //!
-//! Clocks cannot tell whether a reading was sent before a deletion or after it. So each deletion raises its
-//! device's **generation**, whatever is stored carries one, and a deletion applies only to lower ones.
+//! A deletion must remove the readings that were stored before it, and spare those that are sent afterwards.
+//! Clocks are not exact enough to tell the two apart, so each device has a counter, its **generation**. Each
+//! deletion raises the counter, stored readings carry the value that their writer saw, and a deletion applies
+//! only to readings of a lower generation than its own.
+//!
+//! For example, a reading for 09:30 is stored in generation 0. Deleting 09:00 to 10:00 begins generation 1,
+//! and hides it. If the same reading is sent again, it is stored in generation 1, and stays.
 
 use std::sync::Arc;
 
@@ -12,7 +17,7 @@ use crate::{Position, Reading};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Deletion {
-    /// The generation that it began.
+    /// The device's generation after this deletion. It applies only to readings of lower generations.
     pub generation: u32,
     /// Inclusive.
     pub from: Timestamp,
@@ -20,7 +25,7 @@ pub struct Deletion {
     pub to: Timestamp,
 }
 
-/// Stored readings, as far as they are known without decoding them.
+/// What is known about a group of stored readings, such as a pack or an S3 object, without decoding it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Holding {
     pub generation: u32,

@@ -1,6 +1,7 @@
 //! Readings, and what is done with them apart from any store. It knows neither DynamoDB nor S3.
 //!
-//! - A reading is its instant and its values. Its [`Position`] orders it, and tells copies apart.
+//! - A reading is identified by its instant and its values. Its [`Position`] is that instant and a hash of
+//!   the values. Readings sort by position, and two with the same position are copies.
 //! - A [`Merge`] of any sources gives a range's readings in order, each once.
 //! - A [`Pack`] holds some readings of one day in a few bytes each, and damage to it is an error.
 //! - A [`Rollup`] holds the [`Figures`] of each quarter hour, which add up to those of any longer time.

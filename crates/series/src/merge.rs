@@ -1,14 +1,19 @@
-//! The one merge: it says which sources to fetch, until a [`Selection`] can gain nothing more.
+//! Merges sorted sources of readings, such as DynamoDB partitions or S3 objects. It decides which sources to
+//! fetch next, until no further fetch could change the [`Selection`] that collects the result.
 //!
-//! Each source has a **frontier**, the position before which it has nothing more to hand over. Whatever
-//! lies before the least frontier is final, and a source whose frontier is past the selection's end is
-//! never fetched. The merge does no I/O: it lends sources out as [`Turn`]s, and the caller fetches them.
+//! Each source has a **frontier**: none of its unread readings comes before that position. The result is
+//! therefore final up to the nearest frontier, and a source whose frontier is past the selection's end need
+//! never be fetched. For example, if the first 100 readings are wanted and 100 from before 09:05 are in hand,
+//! a source that begins at 09:10 stays unopened. "Before" and "nearest" follow the read's direction.
+//!
+//! The merge does no I/O. It hands out sources as [`Turn`]s. The caller fetches from each, offers the
+//! readings to the selection, and gives the source back with its new frontier.
 
 use jiff::Timestamp;
 
 use crate::{Position, Selection};
 
-/// The most sources that are opened only because they overlap the nearest one.
+/// The most sources to open early, together with the nearest one, because their ranges overlap it.
 const MOST_OVERLAPPING: usize = 16;
 
 /// `S` is whatever the caller needs to fetch a source.
@@ -79,7 +84,8 @@ impl<'a, S> Merge<'a, S> {
         self.waiting.push(Waiting { source, frontier, state: State::Open(pace) });
     }
 
-    /// Ends the selection where it is final already, unless none of it is. No turn may be out.
+    /// Ends the selection just before the nearest frontier, so that it needs no more fetches. It does nothing
+    /// if that would leave no part of the window. Every turn must have been given back first.
     pub fn stop_early(&mut self) {
         let window = self.selection.window();
         let nearest = self.waiting.iter().map(|it| it.frontier).min_by(|a, b| window.direct(a.cmp(b)));
@@ -88,7 +94,8 @@ impl<'a, S> Merge<'a, S> {
         }
     }
 
-    /// The sources to fetch next, side by side and nearest first. None means that the selection is final.
+    /// The sources to fetch next, nearest first. Fetch them concurrently. An empty list means that the
+    /// selection is final.
     pub fn next_turns(&mut self) -> Vec<Turn<S>> {
         let (window, last_kept) = (self.selection.window(), self.selection.last_kept());
         // At the position of the last reading that is kept, a source can only have a copy of it.
@@ -106,7 +113,7 @@ impl<'a, S> Merge<'a, S> {
                 continue;
             };
             let wanted = match waiting.state {
-                // It is likely to fill the same share of the room as it has of what is known so far.
+                // Assume that it supplies the same share of the missing readings as of those seen so far.
                 State::Open(pace) => {
                     let known = self.selection.held_before(waiting.frontier).max(rivals).max(1);
                     room.saturating_mul(pace.readings).div_ceil(known).min(room)
@@ -118,7 +125,8 @@ impl<'a, S> Merge<'a, S> {
         turns
     }
 
-    /// For each waiting source that is likely to be needed, the readings still missing at its frontier.
+    /// For each waiting source, an estimate of how many readings the selection will still lack on reaching
+    /// its frontier. `None` for a source that is not worth fetching in this round.
     fn rooms(&self) -> Vec<Option<usize>> {
         let Some(nearest) = self.waiting.first() else { return Vec::new() };
         let window = self.selection.window();
@@ -128,7 +136,8 @@ impl<'a, S> Merge<'a, S> {
             }
             _ => frontier == nearest.frontier,
         };
-        // The nearer sources have more to give before each frontier, at about their rates so far.
+        // `expected` is how many more readings the nearer sources should supply before this source's
+        // frontier, if they keep their rates so far.
         let (mut expected, mut total_rate, mut reached) = (0.0, 0.0, nearest.frontier.time);
         let room = |(number, waiting): (usize, &Waiting<S>)| {
             expected += total_rate * seconds_between(reached, waiting.frontier.time);

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Value, Values};
 
-/// A reading's identity within its device. Both tiers sort by it.
+/// A reading's identity within its device: its time, and a hash of its values that tells apart readings of
+/// the same instant. Readings are sorted by it in both DynamoDB and S3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Position {
     pub time: Timestamp,
@@ -32,7 +33,7 @@ impl Position {
 pub struct Reading {
     time: Timestamp,
     values: Values,
-    /// It costs a hash, and matters only between readings of one instant, so most never need it.
+    /// Computed on first use. It matters only between readings of one instant, so most never need it.
     digest: OnceLock<u64>,
 }
 
@@ -90,7 +91,7 @@ pub fn day_ends(day: Date) -> (Position, Position) {
     (Position::first_at(at(Time::MIN)), Position::last_at(at(Time::MAX)))
 }
 
-/// Cuts readings into runs that each weigh `limit`, or one reading more.
+/// Cuts readings into runs. Each ends with the reading that brings its weight to `limit` or over.
 pub fn runs(readings: &[Reading], limit: usize) -> impl Iterator<Item = &[Reading]> {
     let mut weight = 0;
     readings.split_inclusive(move |reading| {

@@ -9,8 +9,8 @@ use crate::{Deletions, Holding, Position, Reading, Window};
 /// Chooses which of some ascending readings to decode, by their times.
 pub type Pick<'a> = &'a dyn Fn(&[Timestamp]) -> Range<usize>;
 
-/// The first readings of a window, each once, however many sources offer them and in whatever order.
-/// It holds no more than its limits, and its window shrinks as it fills.
+/// Collects the first readings of a window, each once, however many sources offer them and in whatever order.
+/// Once it is full, its window is cut off at the last reading kept, since nothing beyond can be needed.
 #[derive(Debug)]
 pub struct Selection {
     window: Window,
@@ -37,9 +37,11 @@ impl Selection {
         Self { deletions, ..self }
     }
 
-    /// The readings of a source that are worth offering. They come from `decode`, which is told which to pick.
+    /// Decodes those of a source's readings that could still be kept, without the deleted ones. `decode` is
+    /// passed a function that picks them by their times.
     ///
-    /// Deletions are applied here, before copies are dropped, because an equal reading may have been sent since.
+    /// Deletions must be applied here, while the source's generation is known. Once copies are dropped, a
+    /// deleted reading can no longer be told from an equal one that was sent after the deletion.
     pub fn decode<Error>(
         &self,
         holding: Holding,
@@ -48,7 +50,7 @@ impl Selection {
         if !self.window.touches(holding.range.0, holding.range.1) || self.deletions.cover(holding) {
             return Ok(Vec::new());
         }
-        // Deleted readings do not count towards the limit.
+        // Some of those picked may turn out to be deleted, so the count cannot limit how many are decoded.
         let most = if self.deletions.touch(holding) { usize::MAX } else { self.max_count };
         let mut readings = decode(&|times| self.useful(times, most))?;
         self.deletions.apply(holding, &mut readings);
@@ -84,7 +86,8 @@ impl Selection {
         if start >= end {
             return 0..0;
         }
-        // The nearest instant's readings may lie before a cursor, so they do not count towards the limit.
+        // Readings of the first instant may have been on the previous page, which their times alone cannot
+        // show. So they are all picked, and do not count towards the limit.
         if self.window.is_descending() {
             let nearest = times.partition_point(|time| *time < times[end - 1]);
             start.max(nearest.saturating_sub(most))..end
@@ -102,7 +105,7 @@ impl Selection {
         self.max_count
     }
 
-    /// How many of its readings a reader meets up to `position`.
+    /// How many of the readings kept so far come at or before `position`, in the window's direction.
     pub(crate) fn held_before(&self, position: Position) -> usize {
         let is_before = |reading: &Reading| self.window.direct(reading.compare_to(position)).is_le();
         self.readings.partition_point(is_before)

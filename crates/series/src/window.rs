@@ -63,7 +63,7 @@ impl Window {
         (low, high)
     }
 
-    /// Where a reader first meets something that lies from `first` to `last`.
+    /// The end of the range `first` to `last` that a read in this direction reaches first.
     pub fn near_end(&self, first: Position, last: Position) -> Position {
         if self.descending { last } else { first }
     }
@@ -98,7 +98,7 @@ impl Window {
         }
     }
 
-    /// Whether a reader has left the window on coming to `position`.
+    /// Whether `position` lies beyond the window's far end, in its direction.
     pub(crate) fn ends_before(&self, position: Position) -> bool {
         !if self.descending { self.is_above_low(position) } else { self.is_below_high(position) }
     }

@@ -1,6 +1,12 @@
-//! Packs overlap in time, so a reader must look back as far as a pack can reach. With one bound for
-//! all, a device that was quiet and is now hot would pay the quiet bound at the hot rate. So packs are
-//! kept apart by how far they reach.
+//! Groups packs by how much time they cover, so that a read knows how far back to look.
+//!
+//! A pack's key holds only its first time. Its **reach** is the time from there to its last reading. A read
+//! from 10:00 must also fetch a pack that begins at 09:59 and reaches two minutes, so it starts its query
+//! earlier by the longest possible reach.
+//!
+//! A quiet device's packs can reach for hours. With one bound for all packs, a read of a device that has
+//! become busy would fetch hours of short packs in vain. So each pack has a **class**, which bounds its
+//! reach, and each class is stored in a partition of its own.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -39,8 +45,8 @@ impl Class {
         time.checked_sub(self.reach()).unwrap_or(Timestamp::MIN).max(day_ends(utc_day(time)).0.time)
     }
 
-    /// The frontier of a source of this class that is read in order of first time, and has just handed
-    /// over a pack that begins at `first`.
+    /// The merge's frontier for a partition of this class: no unread pack has a reading before this position,
+    /// in the window's direction. `first` is where the last pack that was fetched begins.
     pub fn frontier_after(self, first: Position, window: Window) -> Position {
         if self == Self::LONE || !window.is_descending() {
             return first;

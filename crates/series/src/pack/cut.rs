@@ -49,8 +49,9 @@ fn within_limits(readings: &[Reading]) -> usize {
     count
 }
 
-/// How many of the first readings to keep together. One stale reading in each request of a hot device
-/// would otherwise make all its packs reach for hours, and every page would have to fetch them all.
+/// How many of the first readings to pack together. It cuts at the widest gap for as long as the pack would
+/// cover far more time than its usual gap suggests. Otherwise one stale reading in each request of a busy
+/// device would make all its packs cover hours, and every page would have to fetch them all.
 fn before_outliers(mut readings: &[Reading]) -> usize {
     loop {
         let gap = |pair: &[Reading]| pair[1].time().duration_since(pair[0].time()).as_nanos();

@@ -1,6 +1,7 @@
-//! Packs: several readings of one UTC day as one short run of bytes.
+//! Packs: several readings of one UTC day, compressed into a short run of bytes so that they fit in one item.
 //!
-//! A pack is its first time, its hash and these bytes. A store keeps the first two in its key.
+//! A pack consists of the time of its first reading, a hash, and the bytes below. A store keeps the time and
+//! the hash in the item's key.
 //!
 //! ```text
 //! pack    = format: 1 byte | count | [reach] | body        format 1: the body is plain
@@ -52,7 +53,7 @@ const SPARSE: u8 = 128;
 /// With [`Pack::MAX_READINGS`], these two bound what decoding allocates, whatever the bytes say.
 const MAX_BODY_BYTES: usize = 256 << 10;
 const MAX_VALUES: usize = 16_384;
-/// A pack can grow when it is trimmed, because the steps between the remaining values do.
+/// Removing deleted readings can make a pack larger: values are stored as differences, and those can grow.
 const MAX_TRIMMED_BODY_BYTES: usize = 4 * MAX_BODY_BYTES;
 
 /// A pack's bytes are not what was written, or a later release wrote them.
@@ -71,7 +72,8 @@ pub struct Pack {
 }
 
 impl Pack {
-    /// More would save next to nothing, and make a small page decode more.
+    /// The most readings in a pack. More would save almost no space, and a small page would have to decode
+    /// more.
     pub const MAX_READINGS: usize = 1_024;
 
     /// Reads the head of stored bytes. The readings are decoded only when asked for.

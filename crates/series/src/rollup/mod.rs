@@ -69,7 +69,8 @@ impl Figures {
     }
 }
 
-/// The figures of each quarter hour. Every time zone in use is a whole number of them from UTC.
+/// The figures of each quarter hour. Every time zone in use differs from UTC by whole quarter hours, so these
+/// add up to the hours and days of any zone.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rollup {
     /// In order, each with its start in epoch seconds.
