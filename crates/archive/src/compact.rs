@@ -34,7 +34,8 @@ impl CompactionLimits {
 
     /// The objects to merge next, out of a day's listing, if any.
     ///
-    /// While a day is not `settled` more objects are coming, so only a full step is worth its writes.
+    /// A day is `settled` once no more objects are expected. Until then only a full step is returned, because
+    /// the result of a smaller one would soon have to be merged again.
     pub fn next_step(&self, objects: &[Object], settled: bool) -> Option<Vec<Object>> {
         let (mut step, mut weight) = (Vec::new(), 0);
         for object in objects.iter().filter(|object| object.weight() <= self.weight / 2) {

@@ -17,8 +17,8 @@ pub(crate) const LINEAGE: &str = "evenkeel.lineage";
 #[serde(default)]
 #[non_exhaustive]
 pub struct Lineage {
-    /// Any number. It changes the name, so a random one keeps an object from taking the name of an equal
-    /// one that is about to be deleted.
+    /// A number that only serves to change the object's name. With a random one, an object that is written
+    /// again does not get the name of an identical one that is about to be deleted.
     pub nonce: u64,
     /// The deletions up to this generation were applied to its readings.
     #[serde(skip_serializing_if = "is_zero")]

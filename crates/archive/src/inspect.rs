@@ -10,9 +10,9 @@ use crate::{Archive, Lineage, Listed, Object, Reading, Result};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Inspection {
-    /// Fit for its day's list, if it has a lineage.
+    /// The object's entry for its day's list. It is complete only if the object has a lineage.
     pub listed: Listed,
-    /// `None` for an object of release one.
+    /// `None` for an object of version 0.1.
     pub lineage: Option<Lineage>,
 }
 
@@ -34,8 +34,9 @@ impl Archive {
 
     /// Reads all of the object, and fails if any of it is damaged.
     ///
-    /// Release one's objects have only their names to be held against. The name of one that its archiver
-    /// wrote covers every value. The name of a compacted one covers only its first and last reading and its weight.
+    /// Objects from version 0.1 have no checksums, so they can be checked only against their names. If the
+    /// archiver wrote the object, its name has a hash of every reading. If it was compacted, the name
+    /// confirms only its first and last reading and its weight.
     pub async fn verify(&self, listed: Listed) -> Result<()> {
         let opened = Opened::whole(&self.bucket, listed).await?;
         let hashes_positions =

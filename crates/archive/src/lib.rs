@@ -1,9 +1,10 @@
 //! Readings as immutable Parquet objects in S3: write them, read a range, compact.
 //!
-//! - An object holds one registration's readings of one UTC day, in order, and names their range.
+//! - An object holds one device's readings of one UTC day, in order, and its name gives their range. Its path
+//!   has the device's **registration**, a random number that is new each time the id is registered.
 //! - A reading may be in several objects. Reads and compaction keep one copy.
 //! - An object's name is a checksum of its footer, and the footer has one for each row group. So damage
-//!   is an error, never a wrong value. Release one's objects have no checksums.
+//!   is an error, never a wrong value. Version 0.1's objects have no checksums.
 //! - No user text becomes part of a path.
 
 mod compact;

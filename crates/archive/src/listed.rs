@@ -1,4 +1,8 @@
-//! An object as a list of its day knows it.
+//! An entry in a day's list of objects.
+//!
+//! The caller keeps that list outside the bucket, so that reads need not list the folder. An object that was
+//! **only seen in the bucket** comes from a listing of the folder instead, which gives just its name and
+//! size.
 
 use std::fmt;
 
@@ -14,7 +18,7 @@ use crate::{Day, Object};
 pub struct Listed {
     pub(crate) object: Object,
     pub(crate) size: u64,
-    /// `None` for one that was only seen in the bucket. It may be release one's, which has no checksums.
+    /// `None` for one that was only seen in the bucket. It may be version 0.1's, which has no checksums.
     pub(crate) readings: Option<u64>,
     pub(crate) rollup: Option<Section>,
     /// For one that was only seen in the bucket it is 0, and its footer has the true one.

@@ -6,7 +6,7 @@
 //!
 //! `first` and `last` are positions: `HHMMSS`, nine digits of nanoseconds, and a 16-hex digest.
 //! The origin is `c` for an object that replaces others, and `a` for any other. The id is a hash of the
-//! footer. In release one it was a hash of the readings' positions for `a`, and of the inputs' names for `c`.
+//! footer. In version 0.1 it was a hash of the readings' positions for `a`, and of the inputs' names for `c`.
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;

@@ -21,7 +21,7 @@ pub(crate) struct Opened {
     listed: Listed,
     in_hand: Slice,
     footer: ParquetMetaData,
-    /// One for each row group. `None` for an object of release one.
+    /// One for each row group. `None` for an object of version 0.1.
     checksums: Option<Vec<u32>>,
 }
 
@@ -75,7 +75,7 @@ impl Opened {
         self.footer.file_metadata().num_rows().unsigned_abs()
     }
 
-    /// `None` for an object of release one.
+    /// `None` for an object of version 0.1.
     pub fn lineage(&self) -> Result<Option<Lineage>> {
         let lineage = footer::entry(&self.footer, LINEAGE).map(serde_json::from_str).transpose();
         lineage.map_err(|error| unreadable(&self.listed, error))
@@ -92,7 +92,7 @@ impl Opened {
         guarded(&self.listed, || decode::range(self.footer.row_group(group)))
     }
 
-    /// Gets the row group's bytes in place of those in hand, unless it is among them.
+    /// Fetches the row group's bytes, unless they are in memory already. They replace the bytes held before.
     pub async fn fetch(&mut self, bucket: &Bucket, group: usize) -> Result<()> {
         let bytes = self.bytes_of(group)?;
         if bytes.start < self.in_hand.offset || bytes.end > self.in_hand.len() {
@@ -135,7 +135,8 @@ impl Opened {
     }
 }
 
-/// Some or all of an object's bytes. A day's list vouches for its objects, so one that is missing is damage.
+/// Fetches some or all of an object's bytes. If an object from the day's list is missing, that is damage. One
+/// that was only seen in the bucket may just have been compacted away, and gives `Error::Gone`.
 pub(crate) async fn get(bucket: &Bucket, listed: &Listed, bytes: Option<Range<u64>>) -> Result<Slice> {
     let range = bytes.map(|bytes| format!("bytes={}-{}", bytes.start, bytes.end.saturating_sub(1)));
     let reply = bucket.get_range(&listed.object.key(), range).await;

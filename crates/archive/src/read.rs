@@ -1,4 +1,4 @@
-//! Reads a range of one day. Each object is a source of the merge, and hands over a row group a turn.
+//! Reads a range of one day. Each object is one source of the merge, and is fetched a row group at a time.
 
 use std::collections::VecDeque;
 
@@ -126,7 +126,8 @@ impl DayReader<'_> {
                     selection.offer_all(readings);
                 }
                 if let Some(&(.., frontier)) = object.groups.front() {
-                    // As a new source, so that its next row group is fetched only once it is the nearest.
+                    // `add`, not `resume`, so that the next row group is fetched only when the merge reaches
+                    // it.
                     merge.add(Source::Open(object), frontier);
                 }
             }
