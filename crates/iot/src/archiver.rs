@@ -1,4 +1,5 @@
-//! Moves readings that TTL removed into the archive, unless sealing has provably copied them.
+//! The archiver: writes the readings that TTL removed from DynamoDB to S3, unless the day's record proves
+//! that sealing has copied them already.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +22,7 @@ const LIGHT_WEIGHT: usize = 512 << 10;
 type HeavyTurn = tokio::sync::Mutex<()>;
 
 impl Iot {
-    /// As [`Iot::archive_items`], for release one's rows alone.
+    /// As [`Iot::archive_items`], for version 0.1's rows alone.
     #[deprecated = "readings are now stored in packs, which `ReadingItem` passes over: use `DataItem` and `archive_items`"]
     pub async fn archive_rows(&self, rows: Vec<ReadingItem>) -> Result<()> {
         self.archive_items(rows.into_iter().map(DataItem::Reading).collect()).await
@@ -70,7 +71,8 @@ impl Iot {
             return Ok(());
         }
 
-        // Either item is written before the objects, so that the purger can always find them.
+        // The day's record, or its `UnlistedDay`, is written before any object. The purger finds a deleted
+        // device's objects only through those items.
         if may_list && !record.as_ref().is_some_and(DayRecord::is_full) {
             let record = match record {
                 Some(record) => record,
@@ -132,8 +134,10 @@ impl Iot {
 
     /// `before` is the record as it was before the objects were written.
     async fn add_to_list(&self, before: &DayRecord, written: &[Listed]) -> Result<()> {
-        // The job merges whatever it finds in the folder. So it may have retired these objects already,
-        // and after a sweep it may even have deleted them.
+        // The compactor merges whatever it finds in the folder, so it may have replaced these objects
+        // already. While they are retired, the record still names them. But if a sweep has run since, they
+        // may be deleted and forgotten, and must not be listed. The call then fails, and a retry writes them
+        // again.
         let is_unswept = |record: &DayRecord| record.sweeps == before.sweeps;
         let add = |stored: Option<DayRecord>| {
             let mut record = stored.filter(is_unswept)?;

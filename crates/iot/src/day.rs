@@ -1,4 +1,11 @@
-//! What the SHARD table knows of one day of a device's archive: its objects, its seal, and its upkeep.
+//! The record of one day of a device's archive, in the SHARD table.
+//!
+//! - The day's **list** names the S3 objects that hold its readings.
+//! - A **pass** is one merge by the compactor. It writes new objects, and then swaps them into the list.
+//! - A **copy** is a pass that also reads all that DynamoDB holds of the day. The objects that it writes are
+//!   the day's **seal**.
+//! - A **retired** object has been replaced and taken off the list. It stays in S3 for a grace period, for
+//!   readers that have the old list. A **sweep** then deletes it.
 
 use std::time::Duration;
 
@@ -17,9 +24,11 @@ use crate::hex64::Hex64;
 use crate::settings::later;
 use crate::unlisted::UnlistedDay;
 
-/// The first copy vouches for nearly every pack, and the latest ones for the late packs.
+/// How many copies the record remembers. It keeps the first, which proves that nearly every pack is in S3,
+/// and the latest ones, which prove it for packs that came late.
 const MOST_COPIES: usize = 4;
-/// A name takes about 100 bytes, an item at most 400 KB, and a pass repeats the names of its inputs.
+/// The most object names in a record. A name takes about 100 bytes, a running pass stores the names of its
+/// inputs a second time, and an item holds at most 400 KB.
 const MOST_NAMES: usize = 1_200;
 
 #[derive(Clone, Debug, PartialEq, Entity)]
@@ -29,7 +38,8 @@ pub(crate) struct DayRecord {
     pub device: Id,
     pub registration: Hex64,
     pub date: Date,
-    /// Each is a [`Listed`]. The seal's come first, and then those that were added since.
+    /// The day's list, each entry the text of a [`Listed`]. The seal's objects come first, then any added
+    /// since.
     pub objects: Vec<String>,
     pub seal: Option<Seal>,
     /// The seal's figures for the whole day, if they are small.
@@ -50,11 +60,11 @@ pub(crate) struct DayRecord {
     pub version: u64,
 }
 
-/// How many of the day's first objects are one merge of all its readings, and what they hold.
+/// The number of objects at the start of the list that the last copy wrote, and a tally of their readings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Seal(pub usize, pub Tally);
 
-/// A count of readings, and a sum of their positions that tells them from any others.
+/// A count of readings, and a checksum of their positions. It shows whether a repair found the same readings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Tally(pub u64, u64);
 
@@ -79,7 +89,8 @@ pub(crate) struct Pass {
     /// The objects that it has written so far, and what they hold.
     pub parts: Vec<String>,
     pub tally: Tally,
-    /// Random, and new with each write. A job that finds another number has lost the pass.
+    /// A random token, replaced each time the pass is saved. A job that finds another token stored knows that
+    /// another job has taken over the pass.
     pub holder: Hex64,
     /// Other jobs leave the day alone until then.
     pub leased_until: Timestamp,
@@ -92,9 +103,9 @@ pub(crate) enum Purpose {
     Compact,
     /// Merges all of the day's objects and what DynamoDB holds of it.
     Seal,
-    /// Writes the seal's objects again, from the packs that it was made of.
+    /// Repairs a damaged seal without reading its objects, from the packs that had arrived when it was made.
     Mend,
-    /// The same from all that DynamoDB holds of the day, in case the readings were sent again.
+    /// As `Mend`, but from all packs of the day, in case the readings were sent again since.
     MendFromAll,
 }
 
@@ -103,7 +114,8 @@ impl Purpose {
         matches!(self, Self::Compact | Self::Seal)
     }
 
-    /// What to try for a damaged seal after this has failed. Sealing again comes first, and cures a bad rollup.
+    /// The next repair to try for a damaged seal, after this one has failed. Sealing again is tried first,
+    /// and is enough when only the rollup is damaged.
     pub fn next_remedy(self) -> Option<Self> {
         match self {
             Self::Compact => Some(Self::Seal),
@@ -114,7 +126,7 @@ impl Purpose {
     }
 }
 
-/// The two items that a day can have. They lie side by side.
+/// The two items that a day can have in the SHARD table. Their keys are adjacent, so one query reads both.
 #[derive(Debug, Entity)]
 #[expect(clippy::large_enum_variant, reason = "nearly every item is a record")]
 pub(crate) enum DayItem {
@@ -172,7 +184,8 @@ impl DayRecord {
         Day { registration: self.registration.0, date: self.date }
     }
 
-    /// Whether its objects are one merge of the whole day. The day may have been opened again since.
+    /// Whether the list holds the seal's objects and nothing else. A writer may have opened the day again
+    /// since, so this alone does not mean that S3 has all of its readings.
     pub fn is_whole(&self) -> bool {
         self.seal.is_some_and(|Seal(parts, _)| parts == self.objects.len())
     }
@@ -185,8 +198,9 @@ impl DayRecord {
         self.copies.last().is_some_and(|(began, _)| *began >= time)
     }
 
-    /// Whether a copy began after an item had arrived, and ended before TTL could take it. That the day
-    /// is sealed proves nothing, as TTL may have taken the item just before the job looked.
+    /// Whether an item of the DATA table is certainly in S3. That needs a copy that began after the item had
+    /// arrived and ended before TTL could remove it, each with a grace period to spare. It is not enough that
+    /// the day is sealed, as TTL may have removed the item just before the copy would have read it.
     pub fn has_copied(&self, (arrived_by, expires_at): (Timestamp, Expiry), grace: Duration) -> bool {
         let vouches = |&(began, committed): &(Timestamp, Timestamp)| {
             later(arrived_by, grace) <= began && later(committed, grace) <= expires_at.timestamp()
@@ -194,7 +208,8 @@ impl DayRecord {
         self.remedy.is_none() && self.copies.iter().any(vouches)
     }
 
-    /// Whether it lists all the unlisted objects that were announced up to `marked_at`.
+    /// Whether the list includes every unlisted object that was written under a mark made at `marked_at`. It
+    /// does if a copy began a grace period later, because a copy merges everything in the folder.
     pub fn covers_unlisted(&self, marked_at: Timestamp, grace: Duration) -> bool {
         self.has_copy_since(later(marked_at, grace))
     }

@@ -44,8 +44,8 @@ impl<'a> DayItems<'a> {
         Ok(items)
     }
 
-    /// Queries for all but the last two of these runs of the calendar, from the unfinished day on. The reader
-    /// then starts beyond them.
+    /// Splits a long read into concurrent queries. Of the next `runs` runs of `DAYS_PER_QUERY` days, counted
+    /// from the unfinished day, each but the last two gets a query. `self.reader` restarts after those.
     fn split_off_nearer(&mut self, runs: usize) -> Vec<Query<DayItem>> {
         let Some(start) = self.unfinished.first().map(DayItem::date).filter(|_| runs > 2) else {
             return Vec::new();

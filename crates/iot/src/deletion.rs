@@ -1,8 +1,14 @@
 //! Deletes a range of a device's readings.
 //!
-//! A deletion is recorded twice. Its **pending** entry hides the range from readers until the job has removed
-//! the bytes. Its **history** item stays until the device is purged, and whoever writes an object applies it,
-//! because an old pack can arrive through the stream or a replay at any later time.
+//! Each deletion raises the device's **generation**, a counter that writers store with every pack. It applies
+//! only to packs and objects of lower generations, so readings that are sent afterwards stay.
+//!
+//! A deletion is recorded in two places:
+//!
+//! - Its **pending** entry makes readers hide the range. It is dropped once the compactor has removed the
+//!   readings from DynamoDB and S3.
+//! - Its **history** item stays until the device is purged, and whoever writes an S3 object applies it. This
+//!   is needed because an old pack can reach the archiver at any later time, through the stream or a replay.
 
 use std::time::Duration;
 
@@ -19,14 +25,17 @@ use crate::instant::EARLIEST;
 use crate::settings::later;
 use crate::{Device, Error, Iot, Result};
 
-/// Each takes about 130 bytes of an item that every reader and writer loads.
+/// The most pending deletions of a device. Each adds about 130 bytes to an item that every reader and writer
+/// loads.
 const MOST_PENDING: usize = 500;
-/// Clocks run at slightly different speeds.
+/// Added to the wait for other processes' caches to expire, because clocks run at slightly different speeds.
 const CACHE_MARGIN: Duration = Duration::from_millis(100);
-/// A writer that missed a deletion has met its deadline by then, even where the grace period is short.
+/// This long after a deletion, every writer that still used the old generation has passed its deadline. The
+/// clean-up waits this long on top of the grace period, which may be set very short.
 const WRITERS_END: Duration = Duration::from_secs(13);
 
-/// It lies beside the record of sources, so writers and readers get it in a read that they make anyway.
+/// A device's generation and pending deletions. Its sort key starts with `sources`, so the query that loads
+/// the device's shard layout returns it too, and writers and readers need no extra request.
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = ShardTable, name = "generation", partition("device", device), sort("sources", "generation", registration))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
@@ -53,7 +62,7 @@ struct HistoryItem {
     generation: u32,
     from: Timestamp,
     to: Timestamp,
-    /// Only for people who look.
+    /// For operators who inspect the table. No code reads it.
     deleted_at: Timestamp,
 }
 
@@ -79,7 +88,8 @@ impl GenerationRecord {
         self.pending.iter().map(|pending| pending.0).collect()
     }
 
-    /// Drops the entries that have nothing left, and is due when the first of the others is.
+    /// Drops the pending entries that are finished, and makes the record due when the earliest of the rest
+    /// is.
     pub fn schedule(&mut self) {
         self.pending.retain(|Pending(deletion, _)| deletion.from < deletion.to);
         self.due_at = self.pending.iter().map(|pending| pending.1.timestamp()).min();
@@ -97,11 +107,13 @@ impl Iot {
         if from >= to {
             return Err(Error::Invalid("from: must be earlier than to, which is exclusive".into()));
         }
-        // The job waits for release one's functions to end, which counts from this.
+        // This starts the wait for version 0.1's functions to end, if no write has yet. The compactor does
+        // nothing until that wait is over, so it would otherwise never remove the readings.
         self.old_release_ends_at().await?;
         let next = |current: u32| Some(Deletion { generation: current + 1, from: from.max(EARLIEST), to });
         self.begin_generation(device, next).await?;
-        // Until their caches lapse, other processes still write packs that this deletion applies to.
+        // Until their caches expire, other processes still write packs of the old generation, which this
+        // deletion hides. Wait for that, so that whatever the caller sends next is kept.
         tokio::time::sleep(Policy::CACHE_LIFETIME + CACHE_MARGIN).await;
         Ok(())
     }
@@ -134,7 +146,8 @@ impl Iot {
             let mut writes = Transaction::new()
                 .with("record", self.control.save(&mut record))
                 .with("history", self.control.put(&item));
-            // A new version of the device tells the writers of a fleet to read its generation again.
+            // Fleet writers cache the generation by the device record's version. Saving the record, even
+            // unchanged, makes them read the generation again.
             if let Some(mut live) = self.control.get(Device::key(id)).await?.filter(Device::is_live) {
                 writes = writes.with("device", self.control.save(&mut live));
             }
@@ -167,8 +180,9 @@ impl Iot {
             .collect())
     }
 
-    /// After a restore, the device's records and what is stored can be of different times. This makes each past
-    /// deletion that applies to these holdings pending again, and makes sure that future ones will apply to them.
+    /// Repairs the device's deletion records after a restore, when they can be older or newer than the stored
+    /// readings that `holdings` describes. Each past deletion that applies to those readings becomes pending
+    /// again. The generation is raised to the highest among them, so that future deletions apply to them too.
     /// Returns the device's generation.
     pub(crate) async fn catch_up_with(&self, device: &Device, holdings: &[Holding]) -> Result<u32> {
         let mut all = self.all_deletions(device).await?;
@@ -193,7 +207,8 @@ impl Iot {
         Ok(generation)
     }
 
-    /// The record goes last, as it is what leads the job to a history that a slow request left behind.
+    /// Deletes the history, and then the generation record. The record goes last because the compactor finds
+    /// leftover history only through it, such as when a slow request wrote both after the purge.
     pub(crate) async fn purge_deletions(&self, device: &Id, registration: Hex64) -> Result<()> {
         let items = self.control.all(HistoryItem::query(device).within(registration)).await?;
         self.control.delete_all(Vec::from_iter(items.iter().map(Stored::primary_key))).await?;

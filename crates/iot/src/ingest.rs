@@ -55,7 +55,8 @@ impl Iot {
     pub(crate) async fn arrival(&self, deadline: Instant) -> Result<Arrival> {
         let now = self.now();
         let by = later(now, deadline.saturating_duration_since(Instant::now()));
-        // Release one's archiver would drop a pack.
+        // Version 0.1's archiver does not know packs and would drop them, so none may expire while it may
+        // run.
         Ok(Arrival { now, by, soonest_expiry: Expiry::at(self.old_release_ends_at().await?) })
     }
 
@@ -74,8 +75,11 @@ impl Iot {
     }
 }
 
-/// Every page would have to fetch all packs of a stuck clock, as they all overlap, and one day that would
-/// take too long. Lone readings cost more to write, but are stored in the order in which they are read.
+/// Packs the readings, except that those of a stuck clock get one pack each.
+///
+/// A device with a stuck clock gives all readings the same time. Its packs would all overlap, so every page
+/// would have to fetch all of them, and their number keeps growing. Packs of one reading cost more to write,
+/// but their keys are in reading order, so a page fetches only what it returns.
 pub(crate) fn pack(mut readings: Vec<Reading>, now: Timestamp) -> Vec<Pack> {
     let is_one_instant = readings.windows(2).all(|pair| pair[0].time() == pair[1].time());
     if is_one_instant && readings.first().is_some_and(|first| now.duration_since(first.time()) > STUCK_FOR) {

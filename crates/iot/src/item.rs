@@ -1,4 +1,4 @@
-//! The items of the DATA table: packs, and the rows that release one wrote.
+//! The items of the DATA table: packs, and the rows that version 0.1 wrote.
 
 use std::fmt::{Display, Write};
 use std::ops::Range;
@@ -21,8 +21,9 @@ pub enum DataItem {
     Pack(PackItem),
 }
 
-/// A pack's key starts as a row's does, with a time and then a hash. For a pack of one reading that is
-/// its position, so such packs and rows share a partition, and one query reads both in order.
+/// A pack as an item. Its sort key starts with a time and a hash, as that of a `ReadingItem` does. For a pack
+/// of one reading, these are the reading's position. So such packs share a partition with `ReadingItem`s, and
+/// one query reads both in order.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = DataTable, name = "pack", partition(device, registration, place), sort(first, hash, generation))]
 pub struct PackItem {
@@ -33,11 +34,12 @@ pub struct PackItem {
     hash: Hex64,
     generation: Generation,
     data: Bytes,
-    /// Once a deletion has taken some of its readings, the first time and the hash of the rest. The key stays.
+    /// Set once a deletion has removed some of its readings: the first time and the hash of what is left in
+    /// `data`. The item's key keeps the original ones.
     trimmed: Option<(Timestamp, Hex64)>,
     /// Its writer's deadline, by which it had arrived. The name is short because every byte is billed.
     by: Option<Expiry>,
-    /// An expired pack is only moving to the archive.
+    /// Reads still show an expired pack, because expiry means that it moves to S3, not that it is deleted.
     #[entity(expiry = "show")]
     expires_at: Expiry,
 }
@@ -49,7 +51,8 @@ pub struct Place {
     class: u8,
 }
 
-/// It ends the key, so that a reading that is sent again after a deletion gets a key of its own.
+/// The device's generation when the pack was written. It is the last part of the sort key, so a pack that is
+/// sent again after a deletion is a new item, which the clean-up of that deletion leaves alone.
 #[derive(Clone, Copy, Debug)]
 pub struct Generation(u32);
 
@@ -146,7 +149,7 @@ impl DataItem {
         Error::Corrupt(format!("{:?}: {problem}", self.primary_key()))
     }
 
-    /// A time by which it had arrived, and its expiry. Release one's rows arrived before any day was sealed.
+    /// A time by which it had arrived, and its expiry. Version 0.1's rows arrived before any day was sealed.
     pub(crate) fn stay(&self) -> (Timestamp, Expiry) {
         match self {
             Self::Reading(row) => (Timestamp::MIN, row.expires_at),
@@ -154,7 +157,8 @@ impl DataItem {
         }
     }
 
-    /// What its key alone allows it to hold. That is known also of a pack that is damaged.
+    /// The generation and the widest range of positions that the item can hold, judged by its key alone. So
+    /// it works for a damaged pack too.
     pub(crate) fn bounds(&self) -> Holding {
         let range = match self {
             Self::Reading(row) => [Position { time: row.time, digest: row.digest.0 }; 2].into(),

@@ -1,10 +1,16 @@
 //! Devices and their time series, over DynamoDB and the S3 archive.
 //!
-//! - A reading is its device, its instant and its values, so a resend changes nothing.
-//! - A read returns both tiers' readings together, in order, each once.
-//! - A day is copied to S3 before TTL takes any of it, and is then read from there alone.
+//! - A reading is identified by its device, its instant and its values, so a resend changes nothing.
+//! - Readings are written to DynamoDB in **packs**, items that each hold a compressed batch. A read merges
+//!   the two **tiers**, DynamoDB and S3, and returns each reading once, in order.
+//! - A finished UTC day is **sealed**: it is copied to S3 before TTL removes any of it, and is then read from
+//!   there alone. The compactor does this. Comments here call it "the job".
 //! - A deleted range is hidden at once and removed soon. What is sent afterwards stays.
-//! - Everything stored for a device carries its registration, so nothing reaches the id's next owner.
+//! - Everything stored for a device carries its **registration**, a random number that is new each time the
+//!   id is registered. So a deleted device's data never reaches the id's next owner.
+//!
+//! Much of the safety rests on the **grace period**, a setting that is longer than any request or function
+//! runs. One grace period after a change, nothing that started before the change can still be running.
 
 mod archiver;
 mod batch;
@@ -52,7 +58,7 @@ pub use instant::{is_relative, parse_instant, parse_range_end, parse_zone};
 pub use item::{DataItem, PackItem};
 pub use line_protocol::{LineReader, Precision};
 pub use read::Range;
-/// Release one's name for [`ReadingItem`].
+/// Version 0.1's name for [`ReadingItem`].
 #[doc(no_inline)]
 pub use reading_item::ReadingItem as Row;
 pub use reading_item::{DataTable, ReadingItem};

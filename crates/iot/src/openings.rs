@@ -1,8 +1,12 @@
-//! Which of a device's days are open: they may have readings in DynamoDB that are not in S3 yet.
+//! Tracks which of a device's days are **open**, meaning that DynamoDB may hold readings of the day that are
+//! not in S3 yet. Readers skip DynamoDB for a sealed day only if it is not open.
 //!
-//! A writer opens a day before it writes there, until a time past its own deadline. Once that time and a
-//! grace period have passed, nothing more can arrive, so the job copies the day and closes it. Days are
-//! kept as ranges, so a backfill of years is one small write.
+//! No pack is written to a day that is not open. A writer first opens the day until a time past its own
+//! deadline. Once that time and a grace period have passed, no pack can still be on its way, so the compactor
+//! copies the day to S3 and closes it. For example, a late reading for last Monday opens Monday again, and
+//! reads of Monday use both DynamoDB and S3 until the next copy.
+//!
+//! An **opening** is a range of open days, so a backfill of years needs only one small write.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -20,16 +24,18 @@ use crate::{Iot, Result, Settings};
 
 /// This keeps the item near 1 KB. Past it, neighbours are joined, which only opens more days.
 const MOST_OPENINGS: usize = 16;
-/// A stuck clock keeps its day open for ever, so the day is copied this often all the same. Packs last twice as long.
+/// A device with a stuck clock keeps one day open for ever, so a day that stays open is still copied this
+/// often. With a retention of two days or more, packs last at least twice as long, so TTL comes later.
 const LONGEST_UNCOPIED: Duration = Duration::from_secs(12 * 3_600);
 
-/// It lies beside the record of sources, so writers and readers get it in a read that they make anyway.
+/// A device's open days. Its sort key starts with `sources`, so the query that loads the device's shard
+/// layout returns it too, and writers and readers need no extra request.
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = ShardTable, name = "openings", partition("device", device), sort("sources", "openings"))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
 pub(crate) struct Openings {
     pub device: Id,
-    /// In order, and apart.
+    /// Sorted by date. They never overlap.
     pub ranges: Vec<Opening>,
     pub due_at: Option<Timestamp>,
     #[entity(version)]
@@ -42,9 +48,10 @@ pub(crate) struct Opening(pub Date, pub Date, pub Term);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Term {
-    /// A pack that is not in S3 yet is due there [`LONGEST_UNCOPIED`] after this, at the latest.
+    /// When the wait for the next copy began. A copy is due [`LONGEST_UNCOPIED`] after this, even if writers
+    /// still keep the day open.
     since: Expiry,
-    /// No writer's deadline is later.
+    /// Writers may write to the days until this time. A writer with a later deadline must extend it first.
     until: Expiry,
 }
 
@@ -77,7 +84,8 @@ impl Openings {
         self.term_of(date).is_some_and(|term| term.until >= deadline)
     }
 
-    /// Those days of the packs, which are in order, that are not open for long enough.
+    /// The days that a writer must open, or keep open for longer, before it stores these packs by `deadline`.
+    /// The packs must be in order.
     pub fn closed_to(&self, packs: &[Pack], deadline: Timestamp) -> Vec<RangeInclusive<Date>> {
         let mut dates = Vec::from_iter(packs.iter().map(|pack| utc_day(pack.first())));
         dates.dedup();
@@ -86,7 +94,8 @@ impl Openings {
         runs.map(|run| run[0]..=run[run.len() - 1]).collect()
     }
 
-    /// Opens the days until `until`, and each that is not long over until it is.
+    /// Opens the days until `until`. A current or recent day is opened until `Settings::stays_open_until` if
+    /// that is later, so that its writers need not extend it again and again.
     fn open(&mut self, days: RangeInclusive<Date>, until: Timestamp, settings: &Settings) {
         let (first, mut last) = days.into_inner();
         let mut extend = |days, until| {
@@ -101,8 +110,8 @@ impl Openings {
         extend(first..=last, until);
     }
 
-    /// Notes that the days have a copy that began no earlier than `began`. Those that were opened
-    /// again too late for it stay open.
+    /// Closes the days, after a copy to S3 that began no earlier than `began`. A day stays open if writers
+    /// were still allowed less than a grace period before then, because the copy may have missed their packs.
     pub fn copied(&mut self, days: RangeInclusive<Date>, began: Timestamp, grace: Duration) {
         let covered = Expiry::passed_at(began.checked_sub(grace).unwrap_or(Timestamp::MIN));
         let still_open =
@@ -119,7 +128,7 @@ impl Openings {
 
     /// Gives each of these days a new term, by its old one.
     fn change(&mut self, days: RangeInclusive<Date>, change: impl Fn(Option<Term>) -> Option<Term>) {
-        // Between two of these days, every day is treated alike.
+        // Cut the calendar wherever a range starts or ends. All days of one piece then get the same term.
         let ends = self.ranges.iter().map(|it| (it.0, it.1)).chain([(*days.start(), *days.end())]);
         let mut starts =
             Vec::from_iter(ends.flat_map(|(first, last)| [Some(first), last.tomorrow().ok()]).flatten());
@@ -176,7 +185,7 @@ impl Iot {
     ) -> Openings {
         // Somewhat longer than this writer needs, so that the next ones find the days open.
         let until = later(deadline, self.settings.grace / 2);
-        // Release one opened no day, so a device's first opening takes in all of its past.
+        // Version 0.1 wrote without opening days, so a device's first opening also opens all of its past.
         let past = (openings.version == 0).then(|| Date::MIN..=utc_day(self.now()));
         days.iter().cloned().chain(past).for_each(|days| openings.open(days, until, &self.settings));
         Openings { due_at: openings.next_due(&self.settings, self.now()), ..openings }

@@ -1,4 +1,5 @@
-//! A device's partitions of the DATA table, as sources of the merge.
+//! Reads a device's readings from the DATA table. Each partition (one shard and one class of pack) is a
+//! source of the merge in `evenkeel_series`, which decides which partitions to fetch, and how much of each.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -18,11 +19,12 @@ use crate::survey::Survey;
 use crate::{DataItem, Device, Iot, Result};
 
 const CONCURRENT_QUERIES: usize = 64;
-/// An offer can cost a pass over what is selected, and until it is made its readings take memory.
+/// Decoded readings are offered to the selection in batches of about this many. Each offer can cost a pass
+/// over the whole selection, but a larger batch would take more memory.
 const READINGS_PER_OFFER: usize = 64;
-/// With no more sources than this in a round, a spare pack costs less than one more round would.
+/// If a round fetches at most this many sources, an extra pack from each is cheaper than one more round.
 const FEW_SOURCES: usize = 8;
-/// The work budget for items that are deleted, and that the job has not removed yet.
+/// A read ends early, with a cursor, after skipping this many items that are deleted but not yet removed.
 const MOST_DELETED_ITEMS: usize = 5_000;
 
 /// One source, as far as it has been read.
@@ -49,8 +51,8 @@ struct Outlook {
 }
 
 impl Iot {
-    /// Offers `selection` what DynamoDB holds of its window, but for the sealed days. `after` is the cursor
-    /// that the window starts from.
+    /// Offers `selection` the readings that DynamoDB holds in its window, except those of sealed days.
+    /// `after` is the cursor that the window starts from.
     pub(crate) async fn select_stored(
         &self,
         device: &Device,
@@ -131,7 +133,7 @@ impl Iot {
     ) -> Result<bool> {
         let window = selection().window();
         let mut sources = layout.sources_on(&window.days());
-        // A source of packs is there because it was written to, so it is the likelier to have one.
+        // Class 0 goes last. Its shard 0 is always a source, while other classes are only after a write.
         sources.sort_by_key(|source| Reverse(source.class));
         let at_once = if sources.len() <= FEW_SOURCES { 1 } else { FEW_SOURCES };
         let search = |source: Source| {
@@ -219,9 +221,10 @@ impl Partition {
         Self { source, reader, class, has_sealed_days, frontier, began, fetches: 0, items: 0, pace }
     }
 
-    /// How many items to ask for, when `wanted` readings are, and `fellows` sources are being fetched.
+    /// How many items to fetch in order to get `wanted` readings. `fellows` is the number of sources in this
+    /// round.
     fn limit(&self, wanted: usize, fellows: usize, outlook: Outlook) -> usize {
-        // Any item may be the first of a sealed day, so the fetches start small and grow.
+        // The query may run into a sealed day, whose items are read in vain. So fetches start small and grow.
         let most = if self.has_sealed_days { 2 + 2 * self.items } else { usize::MAX };
         self.likely_needed(wanted, fellows, outlook).min(most)
     }
@@ -236,10 +239,10 @@ impl Partition {
             if !outlook.has_packs {
                 return share.max(1);
             }
-            // Any pack may be full. A second one shows how dense the source is.
+            // Assume full packs, so as not to fetch too many. One more pack shows how dense the source is.
             return share.div_ceil(Pack::MAX_READINGS).max(1) + usize::from(fellows <= FEW_SOURCES);
         }
-        // Only the pack after the last one that is needed shows that the reader can stop.
+        // Packs overlap, so the merge can stop only after it has seen one that lies beyond what it needs.
         let spare = usize::from(self.class != Class::LONE && fellows == 1);
         let expected = wanted.saturating_mul(self.items.max(1)).div_ceil(self.pace.readings.max(1)) + spare;
         // Copies and overlapping packs can make fetch after fetch bring little, so the fetches then grow.
@@ -247,7 +250,8 @@ impl Partition {
         if self.fetches > patience { expected.max(self.items / 2).max(self.fetches) } else { expected }
     }
 
-    /// An item that is wholly deleted is `None`.
+    /// Fetches up to `limit` items, and moves the frontier past them. An item that is wholly deleted gives
+    /// `None`.
     async fn fetch(
         &mut self,
         limit: usize,

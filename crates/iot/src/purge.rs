@@ -1,7 +1,8 @@
 //! Deletes a deleted device's readings from both tiers, and then frees its id.
 //!
-//! A writer or archiver that saw the device alive may still add to it. So the id is freed only by
-//! a pass that began after the grace period. A pass keeps no state, and can stop anywhere.
+//! A writer or archiver that loaded the device just before its deletion may still add data. So the purger
+//! goes over the device again after the grace period, and only that last pass frees the id. A pass saves no
+//! progress: it deletes whatever it finds, and so can stop anywhere.
 
 use evenkeel_archive::Day;
 use evenkeel_table::jobs::work_through;
@@ -37,7 +38,8 @@ impl Iot {
         };
         let Some(last_pass_at) = device.deleted_at.map(|time| self.after_grace(time)) else { return Ok(()) };
 
-        // A lease. Without it, a slow purger could erase the shard record of the id's next owner.
+        // Moving `purge_at` acts as a lease that keeps other purgers away. Otherwise one could finish and
+        // free the id, and a slower one could then erase the shard record of the id's next owner.
         device.purge_at = Some(self.after_grace(began));
         match self.control.save(&mut device).when(Device::REGISTRATION.equals(device.registration)).await {
             Err(error) if error.is_condition_failed() => return Ok(()),
@@ -76,7 +78,8 @@ impl Iot {
             }
             match is_last_pass {
                 true => self.purge_day(&device.id, day).await?,
-                // The archiver or the job may be about to add an object, which only the day's items would lead to.
+                // Keep the day's items for now. The archiver or the compactor may still add an object, and
+                // the last pass finds objects only through those items.
                 false => self.archive.delete_day(day).await?,
             }
         }

@@ -18,9 +18,9 @@ pub(crate) const PAGE_BYTES: usize = 3_990_000;
 pub(crate) const MAX_WEIGHT: usize = 24 << 20;
 /// More readings than this would weigh too much.
 pub(crate) const MOST_READINGS: usize = MAX_WEIGHT / 128;
-/// The work budget of one page.
+/// The most merges (see `stretch`) that one page may run before it returns with a cursor.
 pub(crate) const MOST_STRETCHES: usize = 32;
-/// So many days' records cost one read unit, and show how full the days are.
+/// How many days' records to read first. They cost one read unit, and show how many readings a day has.
 const FIRST_DAYS: usize = 4;
 
 /// Which readings to read.
@@ -153,7 +153,8 @@ impl Iot {
             match days.len() {
                 0 => FIRST_DAYS,
                 _ if found >= count => 0,
-                // Only their objects can show how much unlisted days hold.
+                // The records so far promise no readings, as with unlisted days, so there is no rate to go
+                // by.
                 known if found == 0 => 4 * known,
                 known => (count - found).saturating_mul(known).div_ceil(found),
             }

@@ -1,4 +1,4 @@
-//! One reading as an item of the DATA table, as release one wrote them. They are still read.
+//! One reading as an item of the DATA table, as version 0.1 wrote them. They are still read.
 
 use evenkeel_series::{Position, Reading};
 use evenkeel_shard::{Shard, Sharded};
@@ -22,7 +22,7 @@ pub struct ReadingItem {
     pub(crate) digest: Hex64,
     /// JSON text, because DynamoDB's Numbers cannot hold every float.
     pub(crate) values: String,
-    /// An expired reading is only moving to the archive.
+    /// Reads still show an expired reading, because expiry means that it moves to S3, not that it is deleted.
     #[entity(expiry = "show")]
     pub(crate) expires_at: Expiry,
 }

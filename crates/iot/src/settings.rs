@@ -19,7 +19,7 @@ pub struct Settings {
     pub retention: Duration,
     /// How long after its end a day is copied to S3. `None` leaves that to TTL and the archiver.
     pub seal_after: Option<Duration>,
-    /// How long release one's functions may go on running, after this release first stores a reading.
+    /// How long version 0.1's functions may go on running, after this release first stores a reading.
     pub upgrade_wait: Duration,
     /// Longer than any request or function runs. Whatever they might still rely on is kept this long.
     pub grace: Duration,
@@ -44,7 +44,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// When the day may be sealed, if no writer holds it open.
+    /// When the day becomes **ripe**: old enough to be sealed, if no writer keeps it open.
     pub(crate) fn ripe_at(&self, date: Date) -> Timestamp {
         later(end_of(date), self.seal_after.unwrap_or(SEAL_AFTER))
     }
@@ -55,7 +55,8 @@ impl Settings {
         now.checked_sub(wait).map_or(Date::MIN, utc_day)
     }
 
-    /// A day is kept open this long whatever its writers need, so that they open it only once.
+    /// The first writer of a current day opens it until this time, shortly before it can be sealed. Later
+    /// writers then find it open, and need no extra write.
     pub(crate) fn stays_open_until(&self, date: Date) -> Timestamp {
         let quiet_by = self.ripe_at(date).min(later(end_of(date), SEAL_AFTER));
         quiet_by.checked_sub(self.grace).unwrap_or(Timestamp::MIN)
@@ -66,7 +67,7 @@ impl Settings {
         // DynamoDB ignores an expiry over five years old, so an old backfill's counts from its arrival.
         let expiry = Expiry::after(last, self.retention).max(Expiry::passed_at(now));
         match self.seal_after.filter(|_| self.retention >= 2 * DAY) {
-            // The job then has a day to spare, so TTL removes only what is sealed.
+            // Keep the pack for a day after sealing is due, so that TTL removes only what is in S3 already.
             Some(wait) => expiry.max(Expiry::after(end_of(utc_day(last)).max(now), wait.saturating_add(DAY))),
             None => expiry,
         }

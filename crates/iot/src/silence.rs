@@ -13,7 +13,8 @@ impl Iot {
         let layout = self.shards.layout(device.id.as_str()).await?;
         let deletions = GenerationRecord::of(device, &layout)?.deletions();
         let selection = || Selection::new(window, 1, MAX_WEIGHT).without(deletions.clone());
-        // DynamoDB first, because readings move from there to S3.
+        // DynamoDB goes first. In the other order, a reading that moved to S3 between the two reads would be
+        // missed.
         if self.stores_any(device, &layout, &deletions, selection).await? {
             return Ok(true);
         }

@@ -1,4 +1,5 @@
-//! One merge over both tiers. Pages, summaries and the job's copies all read through it.
+//! Reads one **stretch**: the next readings of a window, up to a count or a weight in memory, merged from
+//! DynamoDB and S3. Pages, summaries and the compactor all read as a series of stretches.
 
 use evenkeel_archive::{DayReader, Error as ArchiveError};
 use evenkeel_series::{Deletions, Position, Reading, Selection, Window};
@@ -47,7 +48,8 @@ impl Iot {
         if let Some(horizon) = survey.horizon {
             selection.stop_at(horizon);
         }
-        // S3 mostly has the older readings. The nearer tier goes first, as it may leave the other nothing to do.
+        // S3 mostly has the older readings, and DynamoDB the newer. Start with the one that the read reaches
+        // first: if that fills the selection, the other has little or nothing to fetch.
         if ask.window.is_descending() {
             self.select_stored(device, survey, ask.after, &mut selection).await?;
             self.select_archived(device, days, &survey.deletions, &mut selection).await?;
@@ -132,7 +134,8 @@ impl Iot {
             Some(record)
         };
         let key = DayRecord::key(&device.id, Hex64(day.day.registration), day.day.date);
-        // A reader that is slower than the grace period finds that its objects were replaced.
+        // If the day's list has changed, a missing object is not damage: this reader outlasted the grace
+        // period, and the compactor replaced the object. `Gone` makes the caller read the list again.
         if self.control.modify(key, note).await?.is_some_and(|record| !is_current(&record)) {
             return Err(ArchiveError::Gone.into());
         }

@@ -1,8 +1,11 @@
-//! What a read finds out before it fetches readings: the sources, the open days, and each day's objects.
+//! A **survey** is what a read looks up before it fetches any readings: the DynamoDB partitions to query, the
+//! open days, the pending deletions, and each day's S3 objects.
 //!
-//! The openings and the deletions are read before the days' records. The job writes them the other way round.
-//! So a day that is seen closed is seen with the copy that closed it, and one that has no deletion pending is
-//! seen without what was deleted.
+//! The order of these look-ups keeps reads correct without a transaction. The compactor first updates a day's
+//! record, and only then closes the day or drops a pending deletion. A survey reads in the opposite order:
+//! the openings and deletions first, the days' records second. So if it sees a day closed, it also sees the
+//! objects of the copy that closed it. If it sees no deletion pending, it sees objects without the deleted
+//! readings.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -38,14 +41,16 @@ pub(crate) struct Survey {
     pub days: Vec<ArchivedDay>,
     /// The days that are read from S3 alone.
     pub sealed: BTreeSet<Date>,
-    /// The last position that it covers, if that is short of the window's end.
+    /// Set if the survey stopped before the window's end: the last position that it covers. A read must stop
+    /// there, because the objects of further days are unknown.
     pub horizon: Option<Position>,
 }
 
 pub(crate) struct ArchivedDay {
     pub day: Day,
     pub objects: Vec<Listed>,
-    /// Set if the folder must be listed too, with the names to pass over there.
+    /// Set if the S3 folder may hold objects that `objects` lacks, so that it must be listed. The names are
+    /// those of retired objects, which the listing must skip.
     pub unlisted: Option<Vec<String>>,
     pub is_sealed: bool,
     pub totals: Option<Bytes>,

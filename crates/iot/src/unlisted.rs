@@ -1,7 +1,7 @@
 //! Days whose folder may hold objects that no record lists, so that a read must list the folder.
 //!
-//! All of release one's days are such. The archiver still makes them while release one's functions may
-//! run, and when a day's list is full. Sealing the day ends that.
+//! Every day that version 0.1 archived is unlisted. The archiver still writes unlisted objects while that
+//! version's functions may be running, and when a day's list is full. Sealing puts all of a day in its list.
 
 use evenkeel_archive::Day;
 use evenkeel_shard::ShardTable;
@@ -13,7 +13,8 @@ use jiff::civil::Date;
 use crate::hex64::Hex64;
 use crate::{Iot, Result};
 
-/// It is written before the first such object. Release one reads and writes it too, so it never changes.
+/// The mark on such a day, written before the first unlisted object. Version 0.1 reads and writes this item
+/// too, so its format must not change.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "day", partition("device", device), sort("day", registration, date))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(compact_at)))]
@@ -39,7 +40,7 @@ impl UnlistedDay {
     }
 }
 
-/// A step of release one's compactor. Its inputs and its output are in the day's folder, where the
+/// A step of version 0.1's compactor. Its inputs and its output are in the day's folder, where the
 /// next merge finds them, so all that is left to do is to delete it.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "step", partition("device", device), sort("step", registration, date, id))]

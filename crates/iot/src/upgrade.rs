@@ -1,7 +1,9 @@
-//! The move from release one, whose functions run beside these for a while during a deployment.
+//! The move from version 0.1, whose functions run beside these for a while during a deployment.
 //!
-//! Its API opens no day, its archiver drops a pack, and its compactor deletes objects that a day lists.
-//! The API is deployed last, so the wait for all of them counts from the first reading that the new one stores.
+//! The old functions break this version's rules: their API writes without opening days, their archiver drops
+//! packs, and their compactor deletes objects that a day's list names. So for the `upgrade_wait`, no pack
+//! expires, no object is added to a list, and the compactor does nothing. The API is deployed last, so the
+//! wait counts from the first reading that the new API stores.
 
 use evenkeel_shard::ShardTable;
 use evenkeel_table::{Entity, PageRequest};
@@ -26,7 +28,7 @@ struct Release {
 }
 
 impl Iot {
-    /// Opens all past days of every device, so that the job seals what release one stored. Returns the
+    /// Opens all past days of every device, so that the job seals what version 0.1 stored. Returns the
     /// number of devices. It scans the SHARD table, and is safe to repeat.
     ///
     /// A device's first new reading does the same for it, so only silent devices need this.
@@ -45,7 +47,7 @@ impl Iot {
         }
     }
 
-    /// For a writer: the time from which none of release one's functions runs.
+    /// For a writer: the time from which none of version 0.1's functions runs.
     pub(crate) async fn old_release_ends_at(&self) -> Result<Timestamp> {
         if self.settings.upgrade_wait.is_zero() {
             return Ok(Timestamp::MIN);

@@ -1,6 +1,7 @@
-//! Removes the bytes of a device's deleted readings from both tiers, a day at a time.
+//! Removes a device's deleted readings from DynamoDB and S3, a day at a time. Until then, readers hide them.
 //!
-//! It begins a grace period after the deletion, when no writer, archiver or pass that missed it is still running.
+//! The clean-up begins a grace period after the deletion. By then, every writer, archiver or pass that
+//! started without knowing of the deletion has ended, so none can put the readings back.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -54,7 +55,8 @@ impl Iot {
         failure.map_or(Ok(()), Err)
     }
 
-    /// Moves the deletion's start past the days that are done, so readers and later runs pass over them.
+    /// Cleans the deletion's days in order. It moves `deletion.from` past the days that are done, so that
+    /// readers and later runs have only the rest to deal with.
     async fn clean_range(&self, visit: &Visit<'_>, deletion: &mut Deletion) -> Result<Outcome> {
         let (whole, last) = (*deletion, utc_day(deletion.to - SignedDuration::from_nanos(1)));
         let (dates, looked_through) =
@@ -87,7 +89,9 @@ impl Iot {
         self.tend(visit, date, Errand::Clean(deletion)).await
     }
 
-    /// Returns whether it reached the end. It keeps no place, so a visit goes on until it has changed something.
+    /// Removes the deleted readings from one partition, and returns whether it reached the end. The next
+    /// visit starts from the beginning again. So this one runs over its time until it has deleted an item, or
+    /// it might never make progress.
     async fn trim_source(
         &self,
         visit: &Visit<'_>,
@@ -128,7 +132,8 @@ impl Iot {
                 Trim::Part(trimmed, unchanged) => (trimmed, unchanged),
             };
             match self.data.put(&*trimmed).when(unchanged).await {
-                // Another job has trimmed it, or TTL has taken it, and then the archiver does the same.
+                // If another job changed the pack, try again with its result. If TTL removed the pack, the
+                // archiver leaves out the deleted readings itself.
                 Err(error) if error.is_condition_failed() => match error.found::<PackItem>()? {
                     Some(found) => item = DataItem::Pack(found),
                     None => return Ok(false),

@@ -1,4 +1,8 @@
-//! Writes to a day's record that count only while this job holds the day's pass.
+//! Writes to a day's record that succeed only while this job still holds the day's pass.
+//!
+//! A job **holds** a pass while the random token that it last stored there is unchanged. Other jobs stay away
+//! until the lease ends. After that, one may take over by storing its own token, and the first job can then
+//! neither save progress nor commit.
 
 use super::{Outcome, Visit};
 use crate::day::{DayRecord, Pass};
@@ -23,7 +27,8 @@ impl Iot {
             .await
     }
 
-    /// Stores the pass as this job's, if `may_hold` allows. It is leased if the job `goes_on` with it.
+    /// Saves the pass with a new token, if `may_hold` accepts the stored record, and returns whether this job
+    /// now holds it. With `goes_on` it is leased for a grace period. Without, any job may resume it at once.
     pub(super) async fn hold(
         &self,
         record: &mut DayRecord,
@@ -58,7 +63,8 @@ impl Iot {
         self.change_record(record, if_held).await
     }
 
-    /// As `Table::modify`, but it starts from the record in hand, and leaves the stored one there.
+    /// As `Table::modify`, but it starts from `record` and so saves a read. It updates `record` to what is
+    /// stored, and returns whether the change was made.
     async fn change_record(
         &self,
         record: &mut DayRecord,
@@ -75,7 +81,7 @@ impl Iot {
             }
             // Without a record, the device was purged meanwhile.
             let Some(found) = error.found::<DayRecord>()? else { break };
-            // A retry after a timeout meets its own first attempt.
+            // After a timeout, the retry can fail only because the first attempt succeeded.
             let is_own = found == changed;
             *record = found;
             if is_own {

@@ -1,8 +1,13 @@
-//! The job that looks after archived days: it seals them, merges small objects, mends damage, and removes
-//! what was deleted.
+//! The compactor, a scheduled job that looks after the archive. It seals finished days, merges small objects,
+//! repairs damaged ones, and removes deleted readings.
 //!
-//! Leases only save work. Safety comes from the order of each change: write the new objects, swap the
-//! day's list if nobody else has, wait out the grace period, and only then delete the old objects.
+//! A **run** works through the items that are due. Each gets a **visit**, a limited time spent on its device.
+//! A visit **tends** one or more days, which means making the passes that they need. The module `day` defines
+//! passes, copies, lists and retired objects.
+//!
+//! Two runs may work on the same day at once. Leases only avoid duplicate work. Safety comes from the order
+//! of each change: write the new objects, swap them into the day's list unless another run has taken over,
+//! wait a grace period for readers of the old list, and only then delete the old objects.
 
 mod clean;
 mod lease;
@@ -62,7 +67,7 @@ impl Work {
 struct Run {
     deadline: Instant,
     days: Semaphore,
-    /// Only one day at a time may hold many readings.
+    /// Bounds memory: a day must hold this lock, the "heavy turn", to load many readings at once.
     heavy_turn: Mutex<()>,
     /// Whether some work was put back, and can go on at once.
     has_more: AtomicBool,
@@ -75,7 +80,8 @@ struct Visit<'a> {
     device: Device,
     layout: Arc<Layout>,
     openings: Openings,
-    /// From before the layout was read, so a copy that counts from it knows every source that it needs.
+    /// A copy is recorded as beginning at this time. It is taken before the layout is read, so that the
+    /// layout includes every partition that had been written to by then.
     began: Timestamp,
     ends: Instant,
 }
@@ -110,7 +116,7 @@ impl Iot {
     }
 
     async fn work_on(&self, run: &Run, work: Work) -> Result<()> {
-        // They stay due, and so are sealed as soon as sealing is turned on.
+        // Sealing is off. The open days stay due, so they are sealed as soon as it is turned on.
         if matches!(work, Work::OpenDays(_)) && self.settings.seal_after.is_none() {
             return Ok(());
         }
@@ -119,7 +125,8 @@ impl Iot {
         match work {
             Work::OpenDays(_) => self.seal_open_days(&visit).await,
             Work::Record(DayRecord { date, .. }) | Work::Unlisted(UnlistedDay { date, .. }) => {
-                // While this holds the day, the visit for its opening cannot seal it.
+                // If the day is also due to be sealed, do that here. The visit for the device's open days
+                // would find the day leased to this one, and skip it.
                 let due_at = visit.openings.term_of(date).map(|term| term.due_at(self.settings.grace));
                 let is_ripe =
                     self.settings.seal_after.is_some() && self.settings.ripe_at(date) <= visit.began;
@@ -135,7 +142,8 @@ impl Iot {
     async fn begin_visit<'a>(&self, run: &'a Run, work: &Work) -> Result<Option<Visit<'a>>> {
         let (began, ends) = (self.now(), run.deadline.min(Instant::now() + VISIT_TIME));
         let (id, registration) = work.owner();
-        // In this order, openings that are seen without a device cannot be those of the id's next owner.
+        // Read the openings before the device. If the device is then missing, they are leftovers. In the
+        // other order, they could belong to a new device that was registered between the two reads.
         let layout = self.shards.layout(id.as_str()).await?;
         let (device, openings) = (self.control.get(Device::key(id)).await?, Openings::of(id, &layout)?);
         match (device.filter(|it| registration.is_none_or(|own| own == it.registration)), work) {

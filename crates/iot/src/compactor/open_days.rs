@@ -13,13 +13,14 @@ use crate::openings::{Opening, Openings};
 use crate::settings::later;
 use crate::{Error, Iot, Result};
 
-/// A pack lasts a day past the time when it is due in S3, so this leaves most of that day to act.
+/// A day that is unsealed this long after it was due counts in the `DaysOverdue` metric. Its packs expire a
+/// day after it was due, so an operator still has most of that day to act.
 const OVERDUE: Duration = Duration::from_secs(3 * 3_600);
 
 /// What a visit did about a device's open days.
 #[derive(Default)]
 struct Progress {
-    /// Days that need no more, each with a time that their copy began no earlier than.
+    /// The days that are done, each range with a time at or after which its copy began.
     copied: Vec<(RangeInclusive<Date>, Timestamp)>,
     is_paused: bool,
     failure: Option<Error>,
@@ -27,7 +28,7 @@ struct Progress {
 
 impl Iot {
     pub(super) async fn seal_open_days(&self, visit: &Visit<'_>) -> Result<()> {
-        // The index lags.
+        // The index of due work lags, so check in the item itself that it is still due.
         if visit.openings.due_at.is_none_or(|due| due > visit.began) {
             return Ok(());
         }

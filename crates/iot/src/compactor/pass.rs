@@ -1,4 +1,8 @@
-//! Runs one pass: it merges a day's sources a stretch at a time, into objects of bounded size.
+//! Runs one pass: a merge of some of a day's objects, and of its packs when sealing, into new objects.
+//!
+//! It reads a bounded stretch of readings at a time. After each new object, a **part**, it saves its progress
+//! in the day's record, so another run can resume there. The parts join the day's list only at the end, all
+//! in one write.
 
 use evenkeel_archive::{Error as ArchiveError, Lineage, ObjectWriter};
 use evenkeel_series::{Rollup, Window, day_ends};
@@ -14,17 +18,18 @@ use crate::stretch::{Ask, Stretch};
 use crate::survey::{ArchivedDay, Survey};
 use crate::{Error, Iot, Result};
 
-/// What a stretch may weigh before the day has the heavy turn, and after.
+/// The most memory that a stretch's readings may take, without and with the lock `Run::heavy_turn`.
 const LIGHT_WEIGHT: usize = 1 << 20;
 const HEAVY_WEIGHT: usize = 16 << 20;
-/// No reading weighs less, so it turns a weight into a count.
+/// The least weight of a reading. Dividing a weight by it gives the most readings that can fit.
 const LEAST_WEIGHT: usize = 128;
 const MOST_OBJECT_BYTES: usize = 32 << 20;
-/// The objects of a very large day grow by their first size after each this many, so that its list stays short.
+/// Each time a pass has written this many objects, their weight limit grows by its original amount. That
+/// keeps the list of a very large day short.
 const OBJECTS_PER_GROWTH: usize = 64;
-/// With fewer readings, the day itself is read as quickly as its quarter hours would be.
+/// A day with fewer readings gets no quarter-hour figures, because its readings are just as quick to read.
 const FEWEST_FOR_QUARTERS: u64 = 200;
-/// A quarter hour's figures have five values, so they are no smaller than this many readings.
+/// A quarter hour's figures hold five values, so they save space only if it averages this many readings.
 const READINGS_PER_QUARTER: u64 = 5;
 /// Enough for 350 fields in every quarter hour. A day with more is summarised from its readings.
 const MOST_ROLLUP_WEIGHT: usize = 8 << 20;
@@ -32,7 +37,7 @@ const MOST_ROLLUP_WEIGHT: usize = 8 << 20;
 const MOST_TOTALS_BYTES: usize = 2_048;
 
 impl Iot {
-    /// Takes the pass, and goes on from its last object. `record` follows what is stored.
+    /// Takes over the pass, and runs it from after its last part. `record` is kept equal to what is stored.
     pub(super) async fn run_pass(
         &self,
         visit: &Visit<'_>,
@@ -45,8 +50,10 @@ impl Iot {
             return Ok(Outcome::Blocked);
         }
         let outcome = self.merge(visit, record, &mut pass, situation).await;
-        // No retry would get past these, so the pass is given up. The parts of an earlier run stay in the folder:
-        // if the table was restored since, that run may have finished, and they may be the only copy.
+        // A retry cannot cure a damaged or missing object, so give up the pass, and retire the parts that
+        // this run wrote. Parts from an earlier run are left in the folder. If the table was restored from a
+        // backup, that run may in fact have finished and deleted its inputs, so its parts may be the only
+        // copy.
         if let Err(Error::Archive(ArchiveError::Corrupt(_) | ArchiveError::Gone)) = outcome {
             let (written, delete_at) = (&pass.parts[earlier_parts..], self.after_grace(self.now()));
             self.change_held(record, &pass, |stored| stored.give_up(pass.purpose, written, delete_at))
@@ -66,7 +73,8 @@ impl Iot {
         let inputs = parse_all(day, if pass.purpose.reads_objects() { &pass.inputs } else { &[] })?;
         let last_part = parse_all(day, &pass.parts)?.pop();
         let mut heavy_turn = None;
-        // Sealing would give a damaged object of release one good checksums, so it is checked as well as can be.
+        // Objects from version 0.1 have no checksums. Verify them first, as far as possible, or their damage
+        // would be copied into a new object with valid checksums and never be noticed.
         while let Some(input) = inputs.get(pass.verified) {
             let is_heavy = input.readings().is_none() && input.object().weight() > LIGHT_WEIGHT;
             if is_heavy && !take_turn(visit, &mut heavy_turn).await {
@@ -91,8 +99,12 @@ impl Iot {
             record.copies.last().filter(|_| pass.purpose == Purpose::Mend).map(|(began, _)| *began);
         let arrived_by =
             sealed_at.and_then(|began| began.checked_sub(self.settings.grace).ok()).unwrap_or(Timestamp::MAX);
-        // It is read after the pass was recorded, so the clean-up of any later deletion finds the pass. That deletion
-        // may take a newer pack's readings out of these objects, but their day is still open, so they are copied again.
+        // Read the deletions only now that the pass is in the day's record. The clean-up of any deletion that
+        // this read misses will then find the pass, and clean its objects too.
+        //
+        // The new objects get the generation read here. If a pack that was written after such a deletion ends
+        // up in them, that deletion wrongly applies to its readings there. They are not lost: the pack's
+        // writer opened the day, so reads still find the pack, and the day is copied again.
         let History { deletions, generation } = self.history(device, day.date).await?;
         let (days, sealed, lineage) =
             (Vec::new(), [].into(), || Lineage::new(self.random_number(), generation));
@@ -109,10 +121,11 @@ impl Iot {
             let growth = if visit.is_over() { 1 } else { 1 + pass.parts.len() / OBJECTS_PER_GROWTH };
             let is_full =
                 writer.weight() >= limit.saturating_mul(growth) || writer.size() >= MOST_OBJECT_BYTES;
-            // An object is written only once more is known to follow, as the last one names all the others.
+            // Write a full object only if more readings follow. Otherwise it is the last, and `finish` must
+            // write it, with the names of the pass's other objects in its footer.
             if is_full && !readings.is_empty() {
                 let full = std::mem::replace(&mut writer, ObjectWriter::new(device.id.as_str(), day)?);
-                // Each has the rollup so far, for a run that goes on from it.
+                // Each part stores the rollup so far, so that a run that resumes after it can continue that.
                 let part = self.archive.put(full, &lineage(), rollup.as_ref()).await?;
                 pass.parts.extend(part.as_ref().map(ToString::to_string));
                 pass.tally = tally;
@@ -169,7 +182,8 @@ impl Iot {
             rollup.map(|rollup| rollup.totals().to_bytes()).filter(|bytes| bytes.len() <= MOST_TOTALS_BYTES);
         let commit = |stored: &mut DayRecord| {
             stored.commit(pass, totals.clone().map(Into::into), self.now(), self.settings.grace);
-            // Otherwise it stays due at the lease's end, in case this job dies before its next pass.
+            // If another pass may be needed, the day stays due at the lease's end, in case this job dies
+            // first.
             if !situation.may_need_pass(stored) {
                 stored.due_at = situation.next_due(stored);
             }
@@ -183,7 +197,8 @@ impl Iot {
     }
 }
 
-/// Waits for the heavy turn, unless it is held already. Returns false if the run's time ran out meanwhile.
+/// Waits for the lock that lets a day load many readings, unless `turn` holds it already. Returns false if
+/// the run's time ran out meanwhile.
 async fn take_turn<'a>(visit: &Visit<'a>, turn: &mut Option<MutexGuard<'a, ()>>) -> bool {
     if turn.is_some() {
         return true;

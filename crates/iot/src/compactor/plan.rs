@@ -10,7 +10,7 @@ use crate::day::{DayRecord, Purpose, parse_all};
 use crate::settings::later;
 use crate::{Result, Settings};
 
-/// A pass repeats the names of its inputs in the day's record.
+/// The most objects that one pass cleans of deleted readings. Their names must fit in the day's record twice.
 const MOST_CLEANED_AT_ONCE: usize = 256;
 
 /// Why the job looks at a day.
@@ -18,9 +18,9 @@ const MOST_CLEANED_AT_ONCE: usize = 256;
 pub(super) enum Errand {
     /// Its record is due.
     Upkeep,
-    /// Its opening is due, so it needs a copy that begins no earlier than this.
+    /// It is open and due to be sealed, so it needs a copy from DynamoDB that begins at this time or later.
     Copy(Timestamp),
-    /// No object may be left that this applies to.
+    /// Every object that may hold readings of this deletion must be rewritten without them.
     Clean(Deletion),
 }
 
@@ -32,12 +32,12 @@ pub(super) struct Situation<'a> {
     /// Whether the day is to be sealed. It is not while sealing is off, or writers hold it open.
     pub may_seal: bool,
     pub errand: Errand,
-    /// When an unlisted object was last announced, if any was.
+    /// When the day was last marked as having unlisted objects, if it has such a mark.
     pub marked_at: Option<Timestamp>,
 }
 
 impl Situation<'_> {
-    /// Whether the record lists all that was ever announced as unlisted.
+    /// Whether the day's list now includes all objects that were written as unlisted.
     pub fn covers_unlisted(&self, record: &DayRecord) -> bool {
         self.marked_at.is_none_or(|marked| record.covers_unlisted(marked, self.settings.grace))
     }
@@ -77,18 +77,20 @@ impl Situation<'_> {
             return Ok(Some((remedy, parse_all(record.day(), record.sealed_objects())?)));
         }
         let unclean = self.unclean(record, folder)?;
-        // A record must fit in an item, so more is retired only once that has been deleted.
+        // A pass adds names to the record, which must fit in an item. So a full record waits until its
+        // retired objects have been deleted.
         let is_full = record.is_full() && !record.retired.is_empty();
         if is_full || (unclean.is_empty() && !self.needs_upkeep(record)) {
             return Ok(None);
         }
         let mut objects = all_objects(record, folder)?;
 
-        // A day that writers opened cannot wait for the archiver to fall quiet, as its packs will expire.
+        // Sealing normally waits until the archiver has stopped adding objects. A copy that is due cannot
+        // wait, because the day's packs will expire.
         let is_settled = self.settles_at(record).is_none();
         let seals = record.remedy.is_some() || self.needs_copy(record) || (self.may_seal && is_settled);
         let all = Vec::from_iter(objects.iter().map(Listed::object));
-        // Sealing merges everything anyway, so before it only full steps are worth their writes.
+        // Sealing merges everything anyway, so before it a step that is not full would be wasted work.
         match self.settings.compaction.next_step(&all, is_settled && !seals).map(HashSet::<_>::from_iter) {
             Some(step) => {
                 objects.retain(|listed| step.contains(&listed.object()));
@@ -106,8 +108,8 @@ impl Situation<'_> {
     }
 }
 
-/// In order. Those in the `folder` that the record does not know count too: they are release one's, or were
-/// written by a function that died.
+/// All of the day's objects, in order. That includes those in the `folder` that the record does not know:
+/// they come from version 0.1, or from a function that died before it could list them.
 fn all_objects(record: &DayRecord, folder: &[Listed]) -> Result<Vec<Listed>> {
     let mut objects = parse_all(record.day(), &record.objects)?;
     objects.extend(folder.iter().filter(|listed| !record.knows(&listed.object().name())));

@@ -13,7 +13,7 @@ use crate::unlisted::UnlistedDay;
 use crate::{Error, Iot, Result};
 
 impl Iot {
-    /// It is done once the day has what the errand asks for.
+    /// Works on one day. `Outcome::Done` means that the day now has what the errand asks for.
     pub(super) async fn tend(&self, visit: &Visit<'_>, date: Date, errand: Errand) -> Result<Outcome> {
         let _permit = visit.run.days.acquire().await;
         if tokio::time::Instant::now() >= visit.run.deadline {
@@ -26,7 +26,7 @@ impl Iot {
         if is_leased || (errand == Errand::Upkeep && next_due.is_none_or(|due| due > self.now())) {
             return Ok(Outcome::Blocked);
         }
-        // No object is written before one of the two items.
+        // A day with neither a record nor an unlisted mark has no objects, so there is nothing to clean.
         if matches!(errand, Errand::Clean(_)) && record.version == 0 && unlisted.is_none() {
             return Ok(Outcome::Done);
         }
@@ -93,7 +93,8 @@ impl Iot {
         record: &mut DayRecord,
         situation: Situation<'_>,
     ) -> Result<Outcome> {
-        // The folder is listed after the record was read, so whatever is in it and retired is known as such.
+        // List the folder only after reading the record. In the other order, an object could be deleted and
+        // forgotten in between, and would look like a new one that must be merged.
         let mut folder: Option<Vec<Listed>> = None;
         let mut damage = None;
         for passes_made in 0.. {
@@ -143,7 +144,8 @@ impl Iot {
         Ok(Outcome::Done)
     }
 
-    /// A job that died may have written one more object than it recorded. That becomes an input, so it is replaced too.
+    /// Prepares an interrupted pass to be resumed. The job that died may have written an object without
+    /// recording it. Such an object is added to the inputs, so that the pass replaces it too.
     async fn with_leftovers(&self, record: &DayRecord, mut pass: Pass) -> Result<Pass> {
         let merged_through = parse_all(record.day(), &pass.parts)?.pop().map(|part| part.object().range().1);
         for listed in self.archive.list_folder(record.day()).await? {
@@ -177,7 +179,8 @@ impl Iot {
         let Some(day) = unlisted else { return Ok(()) };
         self.delete_steps(&day.device, day.day()).await?;
         let unmarked = UnlistedDay::MARKED_AT.equals(day.marked_at);
-        // A reader that read the record just before the commit still needs the mark, so it stays a while.
+        // Keep the unlisted mark for a grace period after the copy. A reader that read the record just before
+        // the copy was committed still needs the mark, to know that it must list the folder.
         let needless_at = record.copies.last().filter(|_| situation.covers_unlisted(record));
         let write = match needless_at.map(|(_, committed)| self.after_grace(*committed)) {
             Some(time) if time <= self.now() => self.control.delete(day.primary_key()),

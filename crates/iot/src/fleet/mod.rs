@@ -80,7 +80,8 @@ impl Iot {
             let fault = if matches!(error, Error::Taken(_)) { Fault::NotYours } else { Fault::BeingDeleted };
             refuse(&mut batch, &group, fault);
         }
-        // It is too late to say that nothing was stored. The next attempt is refused before it stores anything.
+        // Other devices' readings are stored by now, so a refusal, which means that nothing was stored, would
+        // be untrue. Ask for a retry instead. The retry is refused before it stores anything.
         batch.refuse_whole().map_err(|error| Error::Busy(error.to_string()))?;
         Ok(Ingested { stored: known + new, rejected: batch.into_rejected() })
     }

@@ -1,8 +1,11 @@
 //! Stores the packs of many quiet devices, in batches that they share.
 //!
-//! Before it writes, a writer must know that the day is open and that readers look at the source. Neither is ever
-//! taken back before its time, so a **clearance** is kept for long. So is the device's generation, because a
-//! deletion that raises it also saves the device's record. That record is then all that a request must read.
+//! Before it stores a pack, a writer must know that the day is open, and that readers will look in the pack's
+//! partition. A **clearance** is a cached copy of the records that say so. It can be kept for a long time,
+//! because an opening states when it ends, and readers never stop looking at shard 0.
+//!
+//! The device's generation is cached too, by the version of the device's record, which every deletion
+//! changes. So a request usually reads only that one record for each device.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +32,7 @@ const CLEARANCE_LIFETIME: Duration = Duration::from_secs(3_600);
 pub(crate) struct Clearances {
     /// `None` is a device that has several shards.
     kept: Cache<Hex64, Option<Arc<Clearance>>>,
-    /// Also by the version of the device's record.
+    /// Each device's generation, by its registration and the version of its record.
     generations: Cache<(Hex64, u64), u32>,
 }
 
@@ -118,7 +121,8 @@ impl Iot {
         Ok(cached.into_iter().map(|(device, known)| known.unwrap_or_else(|| read(device))).collect())
     }
 
-    /// Reads the devices' records in batches, and adds to those that do not admit their parcels yet.
+    /// Gets a clearance for each parcel. It reads the devices' records in batches, and opens days and
+    /// registers sources where a parcel needs that. `None` means that the device must be stored on its own.
     async fn clear_all(
         &self,
         parcels: Vec<Parcel>,
@@ -137,7 +141,7 @@ impl Iot {
             };
             let stored =
                 Clearance { shard, openings: openings.unwrap_or_else(|| Openings::none(&device.id)) };
-            // A device that fails here is stored on its own, which retries and reports what lasts.
+            // The error is dropped: the device is then stored on its own, which retries and reports failures.
             let clearance = self.widen(stored, &parcel, arrival, deadline).await.map(Arc::new);
             clearance.iter().for_each(|it| kept.insert(device.registration, Some(it.clone()), self.now()));
             (parcel, clearance)

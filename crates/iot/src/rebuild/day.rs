@@ -14,8 +14,8 @@ use crate::{Device, Error, Iot, Result};
 type Folder = BTreeMap<String, Result<Inspection, String>>;
 
 impl Iot {
-    /// `None` if the list was right. Otherwise the names of the objects that are lost, which is an error
-    /// unless it `accepts_loss`.
+    /// Rebuilds the day's list. Returns `None` if it was right already, and otherwise the names of the
+    /// objects that are lost. A lost object is an error unless `accepts_loss` is set.
     pub(super) async fn relist(
         &self,
         device: &Device,
@@ -63,7 +63,8 @@ impl Iot {
         }
         let replaced = BTreeSet::from_iter(merges(&folder).flat_map(|(_, lineage)| lineage.replaces.clone()));
         let lost = lost(&record, &folder, &replaced);
-        // With its seal and count, the record can still be mended, so it is kept if it shows the loss already.
+        // If the record lists the lost objects already, leave it as it is. The compactor needs its seal and
+        // tally to repair the day from DynamoDB, and a rebuilt record would have neither.
         let shows_loss =
             lost.keys().all(|name| record.lists(name)) && names.iter().all(|name| record.knows(name));
         match lost.values().next() {
@@ -82,7 +83,8 @@ impl Iot {
             self.mark_unlisted(id, day).await?;
         }
 
-        // It is not sealed, and vouches for no pack, until the job has merged it with what DynamoDB holds.
+        // The new record has no seal and no copies. So reads use DynamoDB too, and the archiver keeps every
+        // expired pack, until the compactor has sealed the day again.
         let mut rebuilt = DayRecord {
             objects: checked.iter().map(|it| it.listed.to_string()).collect(),
             retired: record.retired,
@@ -92,7 +94,8 @@ impl Iot {
             ..DayRecord::empty(id, day)
         };
         rebuilt.retire(&unwanted, self.after_grace(self.now()));
-        // What is lost stays listed, with no readings, so that a read of it fails. No past deletion may excuse it.
+        // Lost objects stay listed, with a count of 0, so that a read fails instead of silently missing their
+        // readings. They get the current generation, so that no past deletion lets a read skip them.
         let listed = |name| Listed::parse(day, &format!("{name} 0 0 g{generation}")).map(|it| it.to_string());
         rebuilt.objects.extend(lost.keys().filter(|_| !accepts_loss).filter_map(listed));
         self.control.save(&mut rebuilt).await?;
@@ -112,7 +115,8 @@ impl Iot {
         for &listed in objects {
             folder.insert(listed.object().name(), or_problem(self.archive.inspect(listed).await)?);
         }
-        // Objects are deleted on the word of the merge that replaced them, so all of that must be sound.
+        // An object is dropped if another's lineage says that it replaced it. So first verify every object of
+        // that merge in full, as they will be the only copy.
         let replaces_some =
             |(_, lineage): &(_, &Lineage)| lineage.replaces.iter().any(|name| names.contains(name));
         let relied_on = merges(&folder).filter(replaces_some);
@@ -136,7 +140,7 @@ fn or_problem<T>(outcome: Result<T, ArchiveError>) -> Result<Result<T, String>> 
     }
 }
 
-/// The sound objects that ended a merge whose other parts are all there.
+/// The last object of each complete merge: it is undamaged, and so are all the earlier parts that it names.
 fn merges(folder: &Folder) -> impl Iterator<Item = (Object, &Lineage)> {
     let sound = folder.values().flatten().filter_map(|it| Some((it.listed.object(), it.lineage.as_ref()?)));
     sound.filter(|(_, lineage)| lineage.parts.iter().all(|part| folder.get(part).is_some_and(Result::is_ok)))
@@ -145,7 +149,8 @@ fn merges(folder: &Folder) -> impl Iterator<Item = (Object, &Lineage)> {
 /// The objects that are damaged or missing, and that nothing has replaced, each with its problem.
 fn lost(record: &DayRecord, folder: &Folder, replaced: &BTreeSet<String>) -> BTreeMap<String, String> {
     let day = record.day();
-    // A restored record can be several merges behind, so its objects may be gone with nothing naming them.
+    // A restored record can be several merges old, and list objects that no remaining lineage names. Such an
+    // object is not lost if a merge that the record does not know covers its range.
     let is_outdated = |missing: &Object| {
         merges(folder).any(|(last, lineage)| {
             let first = lineage.parts.first().and_then(|name| Object::parse(day, name)).unwrap_or(last);

@@ -87,7 +87,8 @@ impl Rebuild<'_> {
                 iot.shards.register(id.as_str(), &Vec::from_iter(items.iter().map(DataItem::place))).await?;
                 let mut dates = Vec::from_iter(items.iter().map(|item| item.place().2));
                 dates.dedup();
-                // A seal that did not know this source must not vouch for its packs.
+                // An earlier copy may have missed this partition. Forget the copies, or the archiver would
+                // drop these packs when they expire, in the belief that they are in S3.
                 for &date in &dates {
                     let distrust = |stored: Option<DayRecord>| {
                         Some(DayRecord { copies: Vec::new(), ..stored.filter(|it| !it.copies.is_empty())? })

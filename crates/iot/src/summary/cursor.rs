@@ -1,4 +1,8 @@
-//! A summary's cursor, which carries a bucket that outlasted a page's work budget.
+//! A summary's cursor.
+//!
+//! A page can run out of time or budget in the middle of a bucket. Its cursor then **carries** the bucket's
+//! figures so far, so that the next page can go on from there. Figures that are too large for a cursor are
+//! **parked** in the SHARD table for a day, and the cursor holds their id.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -34,15 +38,16 @@ impl Start {
     }
 }
 
-/// A reader that cannot use `carried` starts from `after`, and so reads that bucket again.
+/// If a bucket is carried, `after` is the position just before that bucket. So when `carried` cannot be used,
+/// as after a deletion, the next page simply reads the whole bucket again.
 #[derive(Default, Serialize, Deserialize)]
 struct Cursor {
     after: Option<Position>,
-    /// Release one's open bucket. It lacks the first and last values.
+    /// Version 0.1's open bucket. It lacks the first and last values.
     open: Option<OldBucket>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carried: Option<(Timestamp, Option<Position>, Carried)>,
-    /// That of `carried`.
+    /// The device's generation when the carried figures were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     generation: Option<u32>,
 }

@@ -1,7 +1,7 @@
 //! The figures of each numeric field, in the buckets of a calendar.
 //!
-//! A sealed day gives its totals or its quarter hours, wherever buckets are made of whole ones. All other
-//! days give their readings.
+//! Sealing stores a day's figures ahead of time, for the whole day and for each quarter hour. A summary uses
+//! those wherever each falls within one bucket. For all other days it reads the readings themselves.
 
 mod buckets;
 mod cursor;
