@@ -1,7 +1,10 @@
 //! Deletes what an erasure covers.
 //!
-//! The request makes a first sweep. The eraser finishes it, and makes a last one after the grace
-//! period, because indexes lag. Its sweeps spare whatever has been done since the user asked.
+//! A **sweep** goes once through the user's likes, passes, blocks and matches, and deletes them. The request
+//! itself starts the first sweep, and a scheduled job, the eraser, finishes it. Received likes and matches
+//! are found through indexes, which lag, so the eraser sweeps again after the grace period. It removes the
+//! erasure's record only when such a sweep finds nothing. The eraser spares whatever dates from after the
+//! request.
 
 use evenkeel_table::jobs::work_through;
 use evenkeel_table::{Id, Query, Stored, Table, Transaction};
@@ -19,7 +22,7 @@ const CONCURRENT_USERS: usize = 4;
 const CONCURRENT_DELETES: usize = 8;
 const ITEMS_PER_READ: usize = 100;
 
-/// How a sweep went. Of two parts' outcomes, the greater is that of both.
+/// How a sweep went. The order matters: a whole sweep's outcome is the greatest of its parts' outcomes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Swept {
     Clean,
@@ -36,7 +39,7 @@ impl Dating {
         self.shards.reset(user.as_str()).await?;
         let now = self.control.now();
         self.control.put(&Erasure { user: user.clone(), requested_at: now, due_at: now }).await?;
-        // It takes all that it finds, also what an instance whose clock is ahead has dated later.
+        // This sweep has no cutoff, so it also deletes items that a server with a fast clock dated later.
         if let Err(error) = self.sweep(user, Cutoff::at(Timestamp::MAX), deadline).await {
             tracing::warn!(?error, "an erasure's first sweep is left to the eraser");
         }
@@ -53,14 +56,16 @@ impl Dating {
         let began = self.control.now();
         let Some(erasure) = self.control.get(listed.primary_key()).await? else { return Ok(()) };
         let (user, requested_at) = (erasure.user.clone(), erasure.requested_at);
-        // The record also hides what other instances have cached, so it must outlive those pages.
+        // Other instances may have cached pages with erased likes. Only the erasure's record stops them from
+        // being served, so it must stay until those pages have expired.
         let wait = self.settings.grace.max(self.settings.cache_lifetime);
         let last_sweep_at = requested_at.checked_add(wait).unwrap_or(Timestamp::MAX);
         self.shards.erase_history(user.as_str(), requested_at).await?;
         let due_at = match self.sweep(&user, Cutoff::at(requested_at), deadline).await? {
             Swept::InPart => Some(self.control.now()),
             _ if began < last_sweep_at => Some(last_sweep_at),
-            // The index may still show the likes that have just gone, and their shards would seem to be in use.
+            // Come back later: the index may still show the likes just deleted, so their shards would not
+            // look empty yet.
             Swept::WithDeletions => self.control.now().checked_add(self.settings.grace).ok(),
             Swept::Clean => None,
         };

@@ -1,8 +1,11 @@
 //! The record of an erasure, and what it hides.
 //!
-//! An erasure covers all that dates from the request or before: the user's likes given and received, passes, matches,
-//! own blocks and shard history. Deleting that can take minutes, so until it is gone every read for the user, and the
-//! matcher, asks for the record and leaves out what it covers.
+//! An **erasure** is a user's request to delete their data. The time of the request is its **cutoff**, and it
+//! **covers** all that dates from then or before: the user's likes given and received, passes, matches, own
+//! blocks and shard history. A like that is given or renewed after the request has returned stays.
+//!
+//! Deleting can take minutes, but the data must seem gone at once. So every read for the user, and the code
+//! that makes matches, first reads the erasure's record and leaves out what it covers.
 
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
@@ -39,7 +42,7 @@ impl Cutoff {
         Some(time) <= self.0
     }
 
-    /// The same rows, with those that it covers marked for a page to pass over.
+    /// The same rows, with the entity removed from each that the cutoff covers, so that a page skips it.
     pub fn pass_over<E>(self, rows: Vec<Fetched<E>>, time: fn(&E) -> Timestamp) -> Vec<Fetched<E>> {
         let unless_covered = |entity| (!self.covers(time(&entity))).then_some(entity);
         rows.into_iter().map(|row| row.and_then(unless_covered)).collect()
@@ -55,7 +58,7 @@ impl Dating {
         futures::try_join!(self.cutoff(user), self.cutoff(other)).map(Into::into)
     }
 
-    /// The cutoff for a like or a match, which either user's erasure takes.
+    /// The later of two users' cutoffs. It applies to a like or a match, which either user's erasure deletes.
     pub(crate) async fn later_cutoff(&self, user: &Id, other: &Id) -> Result<Cutoff> {
         self.cutoffs(user, other).await.map(|[ours, theirs]| ours.max(theirs))
     }

@@ -58,10 +58,11 @@ impl LikeOptions {
         })
     }
 
-    /// What a like that stands becomes when `new` is given too.
+    /// The result of liking again: the existing like, `standing`, updated from `new`.
     fn renewed(&self, standing: &Like, new: &Like) -> Like {
         Like {
-            // It only moves forward, or a slow request could put a later like back under an erasure.
+            // This time must only move forward. Otherwise a slow request could set it back to before an
+            // erasure's cutoff, and a like that was given after the erasure would be deleted.
             renewed_at: new.renewed_at.max(standing.renewed_at + SignedDuration::from_nanos(1)),
             expires_at: new.expires_at.max(standing.expires_at),
             note: text_after(&self.note, &standing.note),
@@ -110,7 +111,7 @@ impl Dating {
         }
     }
 
-    /// `None` if the key has changed meanwhile, so that the like must be tried again.
+    /// Stores or renews the like. `None` if the item at its key changed meanwhile, so the caller must retry.
     async fn try_to_store(
         &self,
         new: &Like,
@@ -134,7 +135,9 @@ impl Dating {
             }
             Some(_) => {}
         }
-        // A block is in the way, or a like that is being erased. This also clears away whatever is being erased.
+        // The key holds a block, a block's marker, or a like that is being erased. `change_pair` removes what
+        // is being erased. It stores the like only if the other user's block hides it, and otherwise we
+        // retry.
         let hide = |pair: &mut Pair| {
             let like =
                 pair.ours.like().map_or_else(|| new.clone(), |standing| options.renewed(standing, new));
@@ -186,7 +189,8 @@ impl Dating {
             .with("like", self.likes.delete(Like::key(from, to)).unless_another_type())
             .with("match", self.matches.delete(Match::between(from, to)));
         match both.await {
-            // If another type has the key, there is no match, and only a block's marker can hold a like.
+            // `from` is blocked, so their like, if any, is hidden inside the marker. If the key holds a pass
+            // or their own block instead, there is no like or match to delete.
             Err(error) if error.found::<Blocked>()?.is_some() => self.apply(from, to, Pair::unlike).await,
             outcome => happened(outcome).map(drop),
         }

@@ -18,7 +18,7 @@ pub(crate) enum List {
 }
 
 impl Dating {
-    /// By the liked user's id.
+    /// The likes that the user has given, in order of the liked user's id.
     pub async fn likes_given(
         &self,
         user: &Id,
@@ -65,7 +65,8 @@ impl Dating {
         let now = self.likes.now();
         let sift = |row: Fetched<Stance>| {
             let swipe = row.entity.as_ref().and_then(|stance| stance.swipe(now));
-            // A cursor holds the last key that a page passed over, and must never give away who blocks the user.
+            // A cursor can hold the key of a row that the page skipped, and a marker's key names the blocker.
+            // So a marker with no like or pass inside is dropped entirely, where other rows are skipped.
             let is_bare_marker = swipe.is_none() && matches!(row.entity, Some(Stance::Blocked(_)));
             let shown = swipe.filter(|swipe| !cutoff.covers(swipe.given_at())).and_then(pick);
             (!is_bare_marker).then(|| row.and_then(|_| shown))

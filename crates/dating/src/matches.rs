@@ -28,7 +28,7 @@ impl Dating {
         };
         let mut outcome = make().await;
         let standing = outcome.as_ref().err().map_or(Ok(None), |error| error.found::<Match>())?;
-        // A match that is being erased gives way at once to one from likes that came later.
+        // An old match that is waiting to be erased must not prevent the match of two newer likes.
         if let Some(old) = standing.filter(|old| cutoff.covers(old.dates_from())) {
             self.delete_match(&old).await?;
             outcome = make().await;
@@ -60,7 +60,8 @@ impl Dating {
         self.apply(user, other, Pair::unmatch).await
     }
 
-    /// Deletes this very match, and no later one. Likes that were given while it stood then make a new one.
+    /// Deletes this match, but not a newer one between the same users. Then looks for a match again, because
+    /// likes that were given while the old one existed could not make theirs.
     pub(crate) async fn remove_match(&self, old: &Match) -> Result<bool> {
         let removed = self.delete_match(old).await?;
         if let Some(like) = self.likes.get(Like::key(&old.left, &old.right)).await? {

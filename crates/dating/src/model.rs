@@ -36,7 +36,8 @@ pub struct Like {
     pub to: Id,
     pub(crate) shard: Shard,
     pub liked_at: Timestamp,
-    /// Makes every renewal a change, and so a stream record.
+    /// When the like was last given. Erasures go by this time. It also makes every renewal change the item,
+    /// so that the stream reports it and a match is looked for again.
     pub(crate) renewed_at: Timestamp,
     #[entity(expiry = "hide")]
     pub expires_at: Expiry,
@@ -56,7 +57,8 @@ impl Sharded for Like {
     }
 }
 
-/// `from` has passed on `to`. It takes the key of their like, and is in no index, so `to` has no way to find it.
+/// `from` has passed on `to`. It is stored under the key that `from`'s like of `to` would have. It is in no
+/// index, so `to` has no way to find it.
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = LikeTable, name = "pass", partition(from), sort(to))]
 #[non_exhaustive]
@@ -68,7 +70,7 @@ pub struct Pass {
     pub expires_at: Expiry,
 }
 
-/// `from` has blocked `to`. It takes the key of their like.
+/// `from` has blocked `to`. It is stored under the key that `from`'s like of `to` would have.
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = LikeTable, name = "block", partition(from), sort(to))]
 #[entity(index(made_by = REVERSE, partition(from, "blocks"), sort(blocked_at, to)))]
@@ -79,7 +81,8 @@ pub struct Block {
     pub blocked_at: Timestamp,
 }
 
-/// `from` was blocked by `to`. It takes the key of their like, so a like need not look for a block.
+/// The marker that says `from` is blocked by `to`. It is stored under the key that `from`'s like of `to`
+/// would have. The conditional write of a like therefore fails on it, and needs no read to check for a block.
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = LikeTable, name = "blocked", partition(from), sort(to))]
 pub(crate) struct Blocked {
@@ -110,7 +113,8 @@ pub(crate) enum Hidden {
     },
 }
 
-/// Whatever one user's key for another holds.
+/// The item at the key (`from`, `to`) of the LIKE table. These four types share that key, so only one exists
+/// at a time.
 #[derive(Clone, Debug, PartialEq, Entity)]
 pub(crate) enum Stance {
     Like(Like),
@@ -157,20 +161,21 @@ pub struct Match {
     pub left: Id,
     pub right: Id,
     pub matched_at: Timestamp,
-    /// Each like lasts at least this long, which tells `reconcile` a lost like from an expired one.
+    /// When each like was due to expire, as of the match. If a like is missing before that time, `reconcile`
+    /// knows that it was deleted, and did not just expire.
     pub(crate) left_like_until: Expiry,
     pub(crate) right_like_until: Expiry,
-    /// When the older of its likes was last given. Release one's matches have none.
+    /// When the older of its likes was last given. Version 0.1's matches have none.
     pub(crate) older_like_at: Option<Timestamp>,
     #[entity(rename = "digested_at")]
     pub(crate) reported_at: Option<Timestamp>,
 }
 
 impl Match {
-    /// Release one's name for [`Match::REPORTED_AT`].
+    /// Version 0.1's name for [`Match::REPORTED_AT`].
     pub const DIGESTED_AT: Attribute<Timestamp, ReadOnly> = Self::REPORTED_AT;
 
-    /// Release one's name for [`Match::unreported`].
+    /// Version 0.1's name for [`Match::unreported`].
     pub fn undigested(lane: impl KeyPart) -> Query<Self> {
         Self::unreported(lane)
     }
@@ -202,7 +207,8 @@ impl Match {
         if self.left == *user { &self.right } else { &self.left }
     }
 
-    /// An erasure of this time or later takes the match, even one that was asked for while the match was being made.
+    /// The time to compare with an erasure's cutoff. It goes back to the older like, so that an erasure also
+    /// covers a match that was being made from that like just as the user asked.
     pub(crate) fn dates_from(&self) -> Timestamp {
         self.older_like_at.unwrap_or(self.matched_at).min(self.matched_at)
     }

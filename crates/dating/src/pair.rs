@@ -1,7 +1,13 @@
-//! The rules for what stands between two users. Nothing here reads or writes: `pair_change` does that.
+//! The rules for how likes, passes, blocks and the match between two users change. Nothing here reads or
+//! writes: `pair_change` does that.
 //!
-//! Each user has one key for the other in the LIKE table. It holds their block if they made one. Otherwise, if the
-//! other user blocks them, it holds a marker with their like or pass hidden inside. Otherwise it holds that like or pass.
+//! Each user has one key for the other in the LIKE table. Ann's key for Bob holds the first of these that
+//! applies:
+//!
+//! - Her block, if she blocks Bob.
+//! - A **marker** (`Blocked`), if Bob blocks her. Her like or pass is hidden inside it, where she still sees
+//!   it and Bob does not. So she cannot tell that she is blocked.
+//! - Her like or pass, which the code calls a **swipe**.
 
 use evenkeel_table::Id;
 use jiff::Timestamp;
@@ -62,8 +68,8 @@ impl Pair {
         self.made_match.is_some() || (self.ours.like().is_some() && self.theirs.like().is_some())
     }
 
-    /// Gives the like if the other user's block is there to hide it, and says whether it did. Any other like needs
-    /// a shard, so it is not given here.
+    /// Records the like only if the other user blocks ours, so that it goes inside the marker. Returns
+    /// whether it did. A visible like needs a shard of the index, so `Shards::put_with` must write that.
     pub fn like_if_hidden(&mut self, like: Like) -> Result<bool> {
         self.refuse_if_blocking()?;
         if self.theirs.blocks_since.is_some() {
@@ -94,13 +100,13 @@ impl Pair {
         }
     }
 
-    /// To the other user it looks like an unmatch, or like a like that is never answered.
+    /// Blocks the other user. They see only an unmatch, or that their like is never answered.
     pub fn block(&mut self, now: Timestamp) {
         self.unmatch();
         (self.ours.swipe, self.ours.blocks_since) = (None, Some(now));
     }
 
-    /// A like that the block hid is never delivered. To its giver it looks dismissed.
+    /// Lifts our block, and drops any like that it hid. To the giver, that like seems to have been dismissed.
     pub fn unblock(&mut self) {
         if self.ours.blocks_since.take().is_some() {
             self.theirs.drop_like();

@@ -1,7 +1,7 @@
 //! Reads what stands between two users, lets a rule change it, and writes it back in one transaction.
 //!
-//! The everyday like, pass and unlike are one write each and do not come here. Blocks, unmatching, and whatever
-//! meets a block or an unfinished erasure do.
+//! An ordinary like, pass or unlike is a single write, and does not use this module. Blocking and unmatching
+//! do, and so does any action that runs into a block or an unfinished erasure.
 
 use evenkeel_table::{Condition, Id, Key, Transaction, Write};
 
@@ -28,7 +28,8 @@ impl Dating {
             )?;
             let stored = [0, 1].map(|side| stored[side].as_ref().map(|held| &held.0));
             let (now, had_match) = (self.likes.now(), made_match.is_some());
-            // It starts from the other user's side, to apply their erasure.
+            // `Pair::erase` applies the erasure of `ours`. So build the pair from the other user's side,
+            // apply their erasure, and then flip it and apply our user's.
             let (ours, theirs) = (Side::new(other, stored[1], now), Side::new(user, stored[0], now));
             let mut pair = Pair { ours, theirs, made_match };
             pair.erase(their_cutoff);
@@ -73,7 +74,7 @@ impl Dating {
     }
 }
 
-/// The key holds what was read from it.
+/// The condition that the key still holds what was read from it.
 pub(crate) fn still_holds(stored: Option<&Stance>) -> Condition {
     match stored {
         Some(Stance::Like(like)) => Condition::is::<Like>().and(Like::RENEWED_AT.equals(like.renewed_at)),
@@ -85,7 +86,8 @@ pub(crate) fn still_holds(stored: Option<&Stance>) -> Condition {
             Some(time) => Blocked::HIDDEN_AT.equals(time),
             None => !Blocked::HIDDEN_AT.is_set(),
         }),
-        // A read gives nothing for an item of an unknown type too, so requiring a vacant key could fail for ever.
+        // A read also returns nothing for an item of an unknown type. Requiring an empty key would then fail
+        // on every retry, so this only rules out the four known types.
         None => !Condition::is::<Like>()
             .or(Condition::is::<Pass>())
             .or(Condition::is::<Block>())

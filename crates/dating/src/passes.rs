@@ -14,7 +14,8 @@ impl Dating {
         let now = self.likes.now();
         let expires_at = Expiry::after(now, self.settings.like_lifetime);
         let pass = Pass { from: from.clone(), to: to.clone(), passed_at: now, expires_at };
-        // A match outlives its likes, so a vacant key does not show that there is none.
+        // A pass must end any match. A match outlives its likes, so there can be one even if no like is
+        // stored.
         let has_match = self.matches.get(Match::between(from, to)).await?.is_some();
         if !has_match && happened(self.likes.put(&pass).when(is_free_for_a_swipe(now)).await)? {
             return Ok(());

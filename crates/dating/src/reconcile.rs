@@ -56,7 +56,8 @@ impl Dating {
         Ok(!stands && self.remove_match(found).await?)
     }
 
-    /// A match outlives its likes, so a missing like counts against it only before its expiry.
+    /// Whether this side of a match is still valid. A match outlives its likes, so a missing like is fine
+    /// once it was due to expire. Before that, it must have been taken back.
     async fn supports(&self, from: &Id, to: &Id, like_until: Expiry) -> Result<bool> {
         Ok(match self.likes.get::<Stance>(Like::key(from, to).cast()).await? {
             Some(stance) => matches!(stance, Stance::Like(_)),

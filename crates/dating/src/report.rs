@@ -16,7 +16,7 @@ const MATCHES_PER_LANE: usize = 500;
 const CONCURRENT_ITEMS: usize = 32;
 
 impl Dating {
-    /// Release one's name for [`Dating::report_matches`].
+    /// Version 0.1's name for [`Dating::report_matches`].
     pub async fn digest(&self, bucket: &Bucket, deadline: Instant) -> Result<usize> {
         self.report_matches(bucket, deadline).await
     }

@@ -37,7 +37,8 @@ impl Swipe {
     }
 }
 
-/// The key holds nothing that a new like or pass would have to withdraw, renew or respect.
+/// The condition under which a new like or pass may simply overwrite the key: it is empty, or holds a pass or
+/// an expired like. A live like, a block or a marker needs more than one put.
 pub(crate) fn is_free_for_a_swipe(now: Timestamp) -> Condition {
     let expired_like = Condition::is::<Like>().and(Like::EXPIRES_AT.at_most(Expiry::passed_at(now)));
     Condition::vacant::<LikeTable>().or(Condition::is::<Pass>()).or(expired_like)

@@ -1,7 +1,8 @@
-//! Whom a user has not dealt with yet: among an app's candidates, and among their own admirers.
+//! Finds the people whom a user has not acted on yet, among an app's candidates or among those who like the
+//! user.
 //!
-//! Both come from two batch gets for each person: the user's key for them, and their match. So the answer is
-//! current, and a like costs nothing more to write.
+//! Each person is checked by reading two items, in batches: the user's key for them, and their match. No list
+//! is maintained, so the answer is current, and a like needs no extra write.
 
 use std::collections::HashSet;
 
@@ -45,7 +46,8 @@ impl Dating {
             let rows: Vec<Fetched<Like>> = cutoff.pass_over(rows, |like: &Like| like.renewed_at);
             let givers =
                 Vec::from_iter(rows.iter().filter_map(|row| Some(row.entity.as_ref()?.from.clone())));
-            // While the index lags, a blocker's like must linger here just as one that was taken back does.
+            // Do not filter out blockers here. A like that was taken back stays in the index for a moment. If
+            // a blocker's like vanished sooner than that, the user could tell that they were blocked.
             let unseen = self.unseen_among(user, cutoff, givers, false).await?;
             let if_pending = |like: Like| unseen.contains(&like.from).then_some(like);
             Ok(Vec::from_iter(rows.into_iter().map(|row| row.and_then(if_pending))))
