@@ -1,11 +1,13 @@
 //! How far event time has come on one partition.
 //!
-//! One record with a wrong time must not close the windows that the others still belong to. So a record that leaps far
-//! ahead moves the clock only when the next ones agree with it. It is counted in its own window either way.
+//! A partition's **clock** is the latest event time that it has credibly reached, and windows close by it.
+//! One record with a wrong time must not close windows that other records still belong to. So a record that
+//! **leaps** far ahead, or into the future, moves the clock only if the next two leap as well. The clock then
+//! moves to the earliest of the three. Each record is counted in its own window either way.
 
 use serde::{Deserialize, Serialize};
 
-/// A step of more than this many milliseconds is a leap, unless it arrives at the present.
+/// A step of more than this many milliseconds is a leap, unless it lands within this much of the present.
 const LEAP: i64 = 10 * 60_000;
 /// Times that are no further than this ahead of the present are taken as ordinary differences between clocks.
 const TOLERANCE: i64 = 2_000;
@@ -16,7 +18,7 @@ const RECORDS_TO_CONFIRM: u32 = 3;
 pub(super) struct Clock {
     /// In epoch milliseconds.
     time: i64,
-    /// The earliest time of the latest records that all leapt, and how many they are.
+    /// The current run of consecutive leaps: the earliest time among them, and their number.
     #[serde(skip)]
     leap: Option<(i64, u32)>,
 }

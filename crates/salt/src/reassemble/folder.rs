@@ -1,7 +1,8 @@
 //! The checkpoint and the outputs.
 //!
-//! Nothing is written to an output before a checkpoint has fixed what it will be, and where. After a kill the same
-//! bytes are written to the same place again, so no line is lost, doubled or changed.
+//! The checkpoint works as a write-ahead log. It records each output file's length and what is to be appended
+//! next, and only then is that appended. After a kill, the same bytes are written at the same offset again.
+//! So no line is lost, doubled or changed.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -35,7 +36,7 @@ pub(super) struct Progress {
     #[serde(default)]
     pub spills: Spills,
     pub counts: Counts,
-    /// How many of the late records are in the corrections. Those that release one set aside are not.
+    /// How many of the late records are in the corrections. Those that version 0.1 set aside are not.
     #[serde(default)]
     pub corrected: u64,
     totals: Output,
@@ -121,12 +122,12 @@ impl Folder {
         progress.spills.delete_unused(&self.path.join(SPILLS))
     }
 
-    /// Writes what the last checkpoint has fixed.
+    /// Appends to the outputs what the last checkpoint says comes next.
     fn write_outputs(&self, progress: &mut Progress) -> Result<()> {
         progress.set_aside.write_pending(&self.path.join(SET_ASIDE))?;
         progress.corrections.write_pending(&self.path.join(CORRECTIONS))?;
         if !progress.has_unwritten_totals() {
-            // Release one kept a closed window's lines in the checkpoint.
+            // Version 0.1 kept a closed window's lines in the checkpoint.
             return progress.totals.write_pending(&self.path.join(TOTALS));
         }
         // Totals can be too many to hold, so they are streamed from the windows that the checkpoint says have closed.
@@ -152,7 +153,8 @@ pub(super) fn read_checkpoint<T: DeserializeOwned>(folder: &Path) -> Result<Opti
 }
 
 impl Output {
-    /// The lines that the checkpoint vouches for, whatever has been written since.
+    /// The output as of the checkpoint: the file up to its recorded length, and then the pending lines.
+    /// Whatever a running reassembler has appended since is left out.
     pub fn read(self, path: &Path) -> Result<impl io::BufRead + use<>> {
         let written: Box<dyn Read> = match path.metadata().map_or(0, |file| file.len()) {
             length if length < self.length => return Err(tampered(path)),
@@ -167,7 +169,8 @@ impl Output {
         self.append(path, pending.len() as u64, |file| Ok(file.write_all(pending.as_bytes())?))
     }
 
-    /// An interrupted try may have written up to `most_written` of the bytes already.
+    /// Writes at the recorded length. The file may be up to `most_written` bytes longer, from an attempt that
+    /// was killed. Any other length means that someone else changed it, and is an error.
     fn append(
         &mut self,
         path: &Path,

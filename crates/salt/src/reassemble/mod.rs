@@ -1,4 +1,10 @@
-//! The one-machine reassembler: count, sum, minimum and maximum for each original key and window.
+//! The one-machine reassembler. It reads a salted topic, and computes the count, sum, minimum and maximum for
+//! each original key in each fixed **window** of event time.
+//!
+//! When a window **closes**, its totals are written and never change. A record that arrives for a closed
+//! window is **late**, and goes into a separate file of **corrections**. Totals plus corrections equal the
+//! totals of the unsalted stream. Late and unreadable records are also **set aside**: saved whole, with the
+//! reason.
 
 mod clock;
 mod corrected;
@@ -117,7 +123,8 @@ struct Reassembler<'a> {
     folder: Folder,
     progress: Progress,
     warnings: Warnings,
-    /// The offsets and the edge of the closed windows in the last checkpoint. While they stand, so does all the rest.
+    /// The offsets and `closed_before` at the last checkpoint. If neither has changed, nothing else has, and
+    /// no new checkpoint is needed.
     saved: Option<(BTreeMap<i32, i64>, i64)>,
 }
 

@@ -37,9 +37,10 @@ pub(super) struct Source<'a> {
 #[derive(Default)]
 struct Reading {
     is_at_end: bool,
-    /// When it was first read to its end after its clock last moved.
+    /// Since when the partition has seemed idle: it was read to its end, or got only records that did not
+    /// move its clock. `None` again once the clock moves.
     still_since: Option<Instant>,
-    /// When the first of its latest records came, if none of them has moved its clock.
+    /// When the current run of records that did not move its clock began.
     stuck_since: Option<Instant>,
 }
 
@@ -49,7 +50,7 @@ impl Reading {
         if has_moved_clock {
             (self.still_since, self.stuck_since) = (None, None);
         } else if self.stuck_since.get_or_insert_with(Instant::now).elapsed() >= idle_after {
-            // A busy partition may never be read to its very end.
+            // A busy partition with a stuck clock may never be read to its end, but must still become idle.
             self.still_since = self.stuck_since;
         }
     }
@@ -94,7 +95,7 @@ impl<'a> Source<'a> {
 
     fn follow(&mut self, partitions: &Partitions, offsets: &mut BTreeMap<i32, i64>) -> Result<()> {
         for (number, reading) in self.readings.iter_mut().enumerate() {
-            // Its silence says nothing, as producers may be holding records for it.
+            // A partition without a leader must not become idle, as producers may be holding records for it.
             if partitions.leaderless.contains(&number) {
                 reading.still_since = reading.still_since.map(|_| Instant::now());
             }
@@ -183,13 +184,14 @@ impl<'a> Source<'a> {
         self.readings.iter().all(|reading| reading.is_at_end)
     }
 
-    /// After an outage or a pause, the first producer back must not close the windows of the others.
+    /// Whether an outage or a pause has just ended. No window closes meanwhile. Otherwise the first producer
+    /// to come back would close windows that the others still have records for.
     pub fn is_recovering(&self) -> bool {
         self.interrupted_at.is_some_and(|at| at.elapsed() < self.settings.idle_after)
     }
 
-    /// The partitions that hold windows open. One that has caught up and whose clock then stands still does not,
-    /// whether it is empty or its producer's clock is stuck.
+    /// The partitions that a window must wait for before it closes. A partition whose clock has stood still
+    /// for `idle_after` is left out, whether it has no more records or its producer's clock is stuck.
     pub fn active(&self) -> impl Iterator<Item = i32> {
         (0..self.readings.len() as i32).filter(|partition| !self.is_idle(*partition))
     }

@@ -1,6 +1,8 @@
 //! The open windows that are in memory, and when windows close.
 //!
-//! Salted records overtake the backlog on the hot partition, so only the slowest partition closes one.
+//! A window closes only when the slowest active partition has passed it. Salting moves a hot key's new
+//! records to other partitions, where they overtake its older records in the hot partition's backlog. If the
+//! fastest partition decided, all of that backlog would be late.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -59,7 +61,8 @@ impl Windows {
         Event { key, millis, value }: Event,
         now: i64,
     ) -> Result<(), Refusal> {
-        // A partition's first record is held against the rest of the topic.
+        // A new partition's clock starts no later than the furthest clock, or than now if there is none. So a
+        // first record with a wrong time is treated as a leap, like any other.
         let furthest = (!self.clocks.contains_key(&partition)).then(|| self.furthest()).flatten();
         let start = || Clock::starting_at(furthest.unwrap_or(now).min(millis));
         self.clocks.entry(partition).or_insert_with(start).observe(millis, now);
@@ -99,8 +102,8 @@ impl Windows {
         self.open_bytes
     }
 
-    /// Closes the windows that every `active` partition has passed. With none active, the furthest decides. No window
-    /// closes before `now` has passed it too.
+    /// Closes the windows that every `active` partition's clock has passed by `lateness`. If no partition is
+    /// active, the furthest clock decides. No window closes before `now` has passed it too.
     pub fn close_behind(&mut self, active: impl Iterator<Item = i32>, lateness: Duration, now: i64) {
         let slowest = active.map(|partition| self.time_of(partition).unwrap_or(0)).min();
         let watermark = slowest.or(self.furthest()).unwrap_or(0).min(now) - lateness.as_millis() as i64;

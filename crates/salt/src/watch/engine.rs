@@ -1,6 +1,11 @@
 //! Decides which keys to salt: measurements, flags and the time in, changes out.
 //!
-//! What must outlive the process is in the flags, so a new engine carries on where the old one was.
+//! A **flag** tells producers to salt one key. A partition's **capacity** is the rate that its consumer
+//! manages while it has a backlog. Keys are salted when their partition lags far more than the others and
+//! gets more than its capacity. A key is released when the lag is gone and its **home**, the partition that
+//! it goes to unsalted, could take it back.
+//!
+//! All state that must survive a restart is in the flags, so a new engine carries on where the old one was.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,16 +23,17 @@ const SAFE_RATE_SHARE: f64 = 0.6;
 const RELEASE_USE: f64 = 0.8;
 /// Salting a key with less than this share of its partition achieves nothing.
 const NEGLIGIBLE_SHARE: f64 = 0.02;
-/// A partition that lagged is spared until its lag is down to the floor divided by this.
+/// A partition that fell behind counts as behind until its lag is down to `lag_floor` divided by this, or is
+/// no longer far above the others'. Producers spare it meanwhile.
 const CAUGHT_UP_DIVISOR: u64 = 10;
 const TOP_KEYS: usize = 5;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rules {
-    /// Less lag than this is never a reason.
+    /// A partition with no more lag than this never has its keys salted.
     pub lag_floor: u64,
-    /// How many times the other partitions' median lag is too much.
+    /// A partition is far behind when its lag is over this many times the median lag of the others.
     pub lag_ratio: f64,
     /// How long a state must last before it is acted on.
     pub sustain: Duration,
@@ -106,7 +112,8 @@ impl Engine {
         self.partitions.iter().map(|partition| partition.trend.incoming()).collect()
     }
 
-    /// Over all partitions, so salting a key does not make it look quiet.
+    /// The key's records a second, summed over all partitions, so that salting it does not make it look
+    /// quiet.
     pub fn rate_of(&self, key: &str) -> f64 {
         self.partitions.iter().fold(0.0, |sum, partition| sum + partition.trend.rate_of(key))
     }
@@ -194,7 +201,8 @@ impl Engine {
         if !lasted || now < Duration::from_millis(flag.since_ms).saturating_add(self.rules.hold) {
             return None;
         }
-        // The partition's other salted keys may fit alone but not together, so they wait until this one's load shows.
+        // Other salted keys of the same home may each fit there, but not together with this one. Restart
+        // their waits, so that they are judged once this key's load shows in the measurements.
         self.calm.retain(|other, _| partition_of(other.as_bytes(), count) != home);
         let reason = format!("the lag is down to {lag}, and the key to {rate:.0} a second");
         Some(Change { key: key.into(), reason, flag: None })
@@ -205,8 +213,8 @@ impl Engine {
         let trend = &self.partitions[home].trend;
         let (load, capacity) =
             (trend.incoming_without(flags.keys()) + rate, flag.safe_rate / SAFE_RATE_SHARE);
-        // A consumer that now keeps up with more than that was stalled when it was measured. Its capacity is then
-        // unknown, and a key that is no busier than an ordinary partition is taken to fit.
+        // If the consumer now handles clearly more than the flag's capacity, it was stalled when that was
+        // measured. Its real capacity is unknown, so a key fits if it is no busier than an average partition.
         if capacity < RELEASE_USE * trend.incoming() {
             let other_keys = self.incoming().iter().sum::<f64>() - rate;
             return rate <= other_keys / self.partitions.len() as f64;
@@ -219,7 +227,8 @@ impl Engine {
         lags.is_some_and(|(lag, others)| lag > floor && lag as f64 > self.rules.lag_ratio * others as f64)
     }
 
-    /// Against the mean of all, one of three partitions could never be three times as far behind.
+    /// The median lag of the other partitions. A mean that included this one would not do: of three
+    /// partitions, none can ever have more than three times the mean.
     fn lag_elsewhere(&self, number: usize) -> Option<u64> {
         self.median_of_others(number, |partition| partition.lag.map(|lag| lag as f64)).map(|lag| lag as u64)
     }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::Change;
 use crate::{Backlog, Flag, FlagStore, Result, StoredFlag};
 
-/// A flag outlives a restart of the engine, and a lease only a few missed rounds.
+/// An automatic flag lasts this long unless it is renewed, which is enough for a watcher to restart. The
+/// leader's lease ends sooner, after a few missed rounds.
 const FLAG_LIFETIME: Duration = Duration::from_secs(120);
 const ROUNDS_PER_LEASE: u32 = 4;
 
@@ -61,7 +62,8 @@ impl Keeper {
         for (key, stored) in &self.flags {
             let lifetime = match stored.flag.automatic {
                 true => Some(self.lifetime),
-                // The backlogs may just have expired, and the flag been turned off on purpose meanwhile.
+                // A manual flag is not restored after so long a gap. The backlogs may simply have expired,
+                // and someone may have turned the flag off on purpose.
                 false if unseen_for >= self.lifetime => None,
                 false => stored.expires_in.and_then(|left| left.checked_sub(unseen_for)),
             };

@@ -13,12 +13,15 @@ use crate::KeyRate;
 const NEGLIGIBLE_RATE: f64 = 0.01;
 /// Keys are salted until the partition gets this share of what its consumer manages. The rest works off the backlog.
 const TARGET_USE: f64 = 0.9;
-/// A warm key has this share of its partition. The sketch cannot be trusted for less.
+/// Only a key with at least this share of its partition's load is salted. Smaller shares are not measured
+/// reliably.
 const WARM_SHARE: f64 = 0.05;
-/// A heavy key has this share of its partition, and this many times another partition's whole rate.
+/// Where salting cannot cure the lag, a key is salted only if it has this share of its partition's load, and
+/// this many times the median rate of the other partitions.
 const HEAVY_SHARE: f64 = 0.3;
 const HEAVY_RATE: f64 = 1.5;
-/// A consumer is itself at fault if it manages less than this share of what another partition gets, or of its own.
+/// The lag is blamed on the consumer, not on a key, if it manages less than the first share of the other
+/// partitions' median rate, or less than the second share of its own partition's load.
 const SLOW_BESIDE_OTHERS: f64 = 0.8;
 const STALLED_SHARE: f64 = 0.1;
 
