@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_yaml_ng::Value as Yaml;
 
-pub(crate) const SOURCE: &str = include_str!("../../../template.yaml");
+pub(crate) const SOURCE: &str = include_str!("../../../../template.yaml");
 
 #[derive(Debug)]
 pub struct Template {
