@@ -5,6 +5,23 @@ Description: evenkeel, a DynamoDB data layer that survives hot keys
 # `evenkeel dev` runs the tables, routes, triggers and schedules of this same file.
 
 Parameters:
+  # An application that is paused answers 404, but its tables and background functions stay in the stack.
+  # One that is off leaves the stack. Its tables are kept, but turning it on again makes new, empty ones.
+  Dating:
+    Description: Likes, matches and blocks. Pause it if it has data that you may want to serve again.
+    Type: String
+    Default: "on"
+    AllowedValues: ["on", "paused", "off"]
+  Sensors:
+    Description: Devices and their readings. Pause it if it has data that you may want to serve again.
+    Type: String
+    Default: "on"
+    AllowedValues: ["on", "paused", "off"]
+  Catalog:
+    Description: Books and videos. Pause it if it has data that you may want to serve again.
+    Type: String
+    Default: "on"
+    AllowedValues: ["on", "paused", "off"]
   JwtIssuer:
     Description: Your own token issuer's URL. Leave it empty, and the stack creates a Cognito user pool.
     Type: String
@@ -104,6 +121,13 @@ Parameters:
     AllowedValues: [1, 3, 7, 14, 30, 60, 90, 180, 365, 731]
 
 Rules:
+  SomeApplicationIsLeft:
+    Assertions:
+      - Assert: !Or
+          - !Not [!Equals [!Ref Dating, "off"]]
+          - !Not [!Equals [!Ref Sensors, "off"]]
+          - !Not [!Equals [!Ref Catalog, "off"]]
+        AssertDescription: Dating, Sensors and Catalog cannot all be off.
   OwnIssuerNeedsAudience:
     RuleCondition: !Not [!Equals [!Ref JwtIssuer, ""]]
     Assertions:
@@ -111,6 +135,11 @@ Rules:
         AssertDescription: Give JwtAudience together with JwtIssuer.
 
 Conditions:
+  HasDating: !Not [!Equals [!Ref Dating, "off"]]
+  HasSensors: !Not [!Equals [!Ref Sensors, "off"]]
+  HasCatalog: !Not [!Equals [!Ref Catalog, "off"]]
+  # These two share the SHARD table, the rebalancer and both buckets.
+  HasDatingOrSensors: !Or [!Condition HasDating, !Condition HasSensors]
   UsesCognito: !Equals [!Ref JwtIssuer, ""]
   HasScope: !Not [!Equals [!Ref RequiredScope, ""]]
   HasCors: !Not [!Equals [!Ref CorsOrigins, ""]]
@@ -125,13 +154,16 @@ Globals:
     Environment:
       Variables:
         STACK_NAME: !Ref AWS::StackName
-        LIKE_TABLE: !Ref LikeTable
-        MATCH_TABLE: !Ref MatchTable
-        DATA_TABLE: !Ref DataTable
-        SHARD_TABLE: !Ref ShardTable
-        CATALOG_TABLE: !Ref CatalogTable
-        ARCHIVE_BUCKET: !Ref ArchiveBucket
-        SET_ASIDE_BUCKET: !Ref SetAsideBucket
+        DATING: !Ref Dating
+        SENSORS: !Ref Sensors
+        CATALOG: !Ref Catalog
+        LIKE_TABLE: !If [HasDating, !Ref LikeTable, ""]
+        MATCH_TABLE: !If [HasDating, !Ref MatchTable, ""]
+        DATA_TABLE: !If [HasSensors, !Ref DataTable, ""]
+        SHARD_TABLE: !If [HasDatingOrSensors, !Ref ShardTable, ""]
+        CATALOG_TABLE: !If [HasCatalog, !Ref CatalogTable, ""]
+        ARCHIVE_BUCKET: !If [HasDatingOrSensors, !Ref ArchiveBucket, ""]
+        SET_ASIDE_BUCKET: !If [HasDatingOrSensors, !Ref SetAsideBucket, ""]
         LIKE_LIFETIME: !Ref LikeLifetime
         READING_RETENTION: !Ref ReadingRetention
         SEAL_AFTER: !Ref SealAfter
@@ -157,6 +189,7 @@ Resources:
   # Likes, passes and blocks.
   LikeTable:
     Type: AWS::DynamoDB::Table
+    Condition: HasDating
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -178,6 +211,7 @@ Resources:
   # Matches. The stream is for users' own consumers.
   MatchTable:
     Type: AWS::DynamoDB::Table
+    Condition: HasDating
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -207,6 +241,7 @@ Resources:
   # Readings, for the retention period.
   DataTable:
     Type: AWS::DynamoDB::Table
+    Condition: HasSensors
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -222,6 +257,7 @@ Resources:
   # Devices, write keys, shard records, archived days, and work that is due.
   ShardTable:
     Type: AWS::DynamoDB::Table
+    Condition: HasDatingOrSensors
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -247,6 +283,7 @@ Resources:
   # Books and videos.
   CatalogTable:
     Type: AWS::DynamoDB::Table
+    Condition: HasCatalog
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -265,6 +302,7 @@ Resources:
   # Sealed and expired readings, and the match reports.
   ArchiveBucket:
     Type: AWS::S3::Bucket
+    Condition: HasDatingOrSensors
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -292,6 +330,7 @@ Resources:
 
   ArchiveBucketPolicy:
     Type: AWS::S3::BucketPolicy
+    Condition: HasDatingOrSensors
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -308,6 +347,7 @@ Resources:
   # Stream batches that failed. Nothing expires here: it may be a reading's only copy.
   SetAsideBucket:
     Type: AWS::S3::Bucket
+    Condition: HasDatingOrSensors
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -322,6 +362,7 @@ Resources:
 
   SetAsideBucketPolicy:
     Type: AWS::S3::BucketPolicy
+    Condition: HasDatingOrSensors
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -355,9 +396,6 @@ Resources:
 
   ApiFunction:
     Type: AWS::Serverless::Function
-    # An upgrade reaches the functions that must understand its items before the one that writes them.
-    DependsOn:
-      [ArchiverFunction, RebalancerFunction, CompactorFunction, PurgerFunction, MatcherFunction, EraserFunction]
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: api}
@@ -366,6 +404,15 @@ Resources:
       Role: !GetAtt ApiRole.Arn
       MemorySize: 1024
       Timeout: 29
+      Environment:
+        Variables:
+          # Nothing reads this. It makes an upgrade reach the functions that must understand new items before
+          # the one that writes them. DependsOn would say the same, but cannot name a function that is off.
+          DEPLOYED_AFTER: !Join
+            - " "
+            - - !If [HasDating, !Sub "${MatcherFunction} ${EraserFunction}", ""]
+              - !If [HasSensors, !Sub "${ArchiverFunction} ${CompactorFunction} ${PurgerFunction}", ""]
+              - !If [HasDatingOrSensors, !Ref RebalancerFunction, ""]
 
   ApiRole:
     Type: AWS::IAM::Role
@@ -379,51 +426,86 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Effect: Allow
-                Action:
-                  - dynamodb:GetItem
-                  - dynamodb:BatchGetItem
-                  - dynamodb:PutItem
-                  - dynamodb:UpdateItem
-                  - dynamodb:DeleteItem
-                  - dynamodb:ConditionCheckItem
-                  - dynamodb:Query
-                Resource: !GetAtt LikeTable.Arn
-              - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:DeleteItem]
-                Resource: !GetAtt MatchTable.Arn
-              - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
-                Resource: !GetAtt CatalogTable.Arn
-              - Effect: Allow
-                Action: [dynamodb:PutItem, dynamodb:BatchWriteItem, dynamodb:Query]
-                Resource: !GetAtt DataTable.Arn
-              - Effect: Allow
-                Action:
-                  - dynamodb:GetItem
-                  - dynamodb:BatchGetItem
-                  - dynamodb:PutItem
-                  - dynamodb:UpdateItem
-                  - dynamodb:DeleteItem
-                  - dynamodb:Query
-                Resource: !GetAtt ShardTable.Arn
-              - Effect: Allow
-                Action: [dynamodb:Query]
-                Resource:
-                  - !Sub "${LikeTable.Arn}/index/reverse"
-                  - !Sub "${MatchTable.Arn}/index/left"
-                  - !Sub "${MatchTable.Arn}/index/right"
-                  - !Sub "${ShardTable.Arn}/index/owner"
-                  - !Sub "${CatalogTable.Arn}/index/by_type"
-              - Effect: Allow
-                Action: [s3:ListBucket]
-                Resource: !GetAtt ArchiveBucket.Arn
-              - Effect: Allow
-                Action: [s3:GetObject]
-                Resource: !Sub "${ArchiveBucket.Arn}/readings/*"
+              - !If
+                - HasDating
+                - Effect: Allow
+                  Action:
+                    - dynamodb:GetItem
+                    - dynamodb:BatchGetItem
+                    - dynamodb:PutItem
+                    - dynamodb:UpdateItem
+                    - dynamodb:DeleteItem
+                    - dynamodb:ConditionCheckItem
+                    - dynamodb:Query
+                  Resource: !GetAtt LikeTable.Arn
+                - !Ref AWS::NoValue
+              - !If
+                - HasDating
+                - Effect: Allow
+                  Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:DeleteItem]
+                  Resource: !GetAtt MatchTable.Arn
+                - !Ref AWS::NoValue
+              - !If
+                - HasDating
+                - Effect: Allow
+                  Action: [dynamodb:Query]
+                  Resource:
+                    - !Sub "${LikeTable.Arn}/index/reverse"
+                    - !Sub "${MatchTable.Arn}/index/left"
+                    - !Sub "${MatchTable.Arn}/index/right"
+                - !Ref AWS::NoValue
+              - !If
+                - HasSensors
+                - Effect: Allow
+                  Action: [dynamodb:PutItem, dynamodb:BatchWriteItem, dynamodb:Query]
+                  Resource: !GetAtt DataTable.Arn
+                - !Ref AWS::NoValue
+              - !If
+                - HasSensors
+                - Effect: Allow
+                  Action: [dynamodb:Query]
+                  Resource: !Sub "${ShardTable.Arn}/index/owner"
+                - !Ref AWS::NoValue
+              - !If
+                - HasSensors
+                - Effect: Allow
+                  Action: [s3:ListBucket]
+                  Resource: !GetAtt ArchiveBucket.Arn
+                - !Ref AWS::NoValue
+              - !If
+                - HasSensors
+                - Effect: Allow
+                  Action: [s3:GetObject]
+                  Resource: !Sub "${ArchiveBucket.Arn}/readings/*"
+                - !Ref AWS::NoValue
+              - !If
+                - HasDatingOrSensors
+                - Effect: Allow
+                  Action:
+                    - dynamodb:GetItem
+                    - dynamodb:BatchGetItem
+                    - dynamodb:PutItem
+                    - dynamodb:UpdateItem
+                    - dynamodb:DeleteItem
+                    - dynamodb:Query
+                  Resource: !GetAtt ShardTable.Arn
+                - !Ref AWS::NoValue
+              - !If
+                - HasCatalog
+                - Effect: Allow
+                  Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
+                  Resource: !GetAtt CatalogTable.Arn
+                - !Ref AWS::NoValue
+              - !If
+                - HasCatalog
+                - Effect: Allow
+                  Action: [dynamodb:Query]
+                  Resource: !Sub "${CatalogTable.Arn}/index/by_type"
+                - !Ref AWS::NoValue
 
   MatcherFunction:
     Type: AWS::Serverless::Function
+    Condition: HasDating
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: matcher}
@@ -452,6 +534,7 @@ Resources:
 
   MatcherRole:
     Type: AWS::IAM::Role
+    Condition: HasDating
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -487,6 +570,7 @@ Resources:
 
   ArchiverFunction:
     Type: AWS::Serverless::Function
+    Condition: HasSensors
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: archiver}
@@ -519,6 +603,7 @@ Resources:
 
   ArchiverRole:
     Type: AWS::IAM::Role
+    Condition: HasSensors
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -551,6 +636,7 @@ Resources:
 
   RebalancerFunction:
     Type: AWS::Serverless::Function
+    Condition: HasDatingOrSensors
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: rebalancer}
@@ -564,6 +650,7 @@ Resources:
 
   RebalancerRole:
     Type: AWS::IAM::Role
+    Condition: HasDatingOrSensors
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -581,11 +668,12 @@ Resources:
                 Action: [dynamodb:Query]
                 Resource:
                   - !Sub "${ShardTable.Arn}/index/due"
-                  - !GetAtt DataTable.Arn
-                  - !Sub "${LikeTable.Arn}/index/reverse"
+                  - !If [HasSensors, !GetAtt DataTable.Arn, !Ref AWS::NoValue]
+                  - !If [HasDating, !Sub "${LikeTable.Arn}/index/reverse", !Ref AWS::NoValue]
 
   CompactorFunction:
     Type: AWS::Serverless::Function
+    Condition: HasSensors
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: compactor}
@@ -600,6 +688,7 @@ Resources:
 
   CompactorRole:
     Type: AWS::IAM::Role
+    Condition: HasSensors
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -634,6 +723,7 @@ Resources:
 
   PurgerFunction:
     Type: AWS::Serverless::Function
+    Condition: HasSensors
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: purger}
@@ -647,6 +737,7 @@ Resources:
 
   PurgerRole:
     Type: AWS::IAM::Role
+    Condition: HasSensors
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -681,6 +772,7 @@ Resources:
 
   EraserFunction:
     Type: AWS::Serverless::Function
+    Condition: HasDating
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: eraser}
@@ -694,6 +786,7 @@ Resources:
 
   EraserRole:
     Type: AWS::IAM::Role
+    Condition: HasDating
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -734,6 +827,7 @@ Resources:
 
   DigestFunction:
     Type: AWS::Serverless::Function
+    Condition: HasDating
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: digest}
@@ -747,6 +841,7 @@ Resources:
 
   DigestRole:
     Type: AWS::IAM::Role
+    Condition: HasDating
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -883,6 +978,7 @@ Resources:
 
   PingRoute:
     Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: "GET /ping"
@@ -891,6 +987,7 @@ Resources:
   # On the next four routes, the function checks a device's key or a user's write key.
   IngestRoute:
     Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: "POST /v1/ingest/{device}"
@@ -898,6 +995,7 @@ Resources:
 
   FleetIngestRoute:
     Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: "POST /v1/ingest"
@@ -905,6 +1003,7 @@ Resources:
 
   WriteV2Route:
     Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: "POST /api/v2/write"
@@ -912,6 +1011,7 @@ Resources:
 
   WriteV1Route:
     Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: "POST /write"
@@ -975,6 +1075,7 @@ Resources:
 
   MatcherLagAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDating
     Properties:
       AlarmDescription: Matches are over five minutes late.
       Namespace: AWS/Lambda
@@ -990,6 +1091,7 @@ Resources:
 
   ArchiverLagAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: Expired readings have been in neither tier for over 15 minutes.
       Namespace: AWS/Lambda
@@ -1005,6 +1107,7 @@ Resources:
 
   MatcherSetAsideAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDating
     Properties:
       AlarmDescription: Lambda set aside a batch of likes. Fix the cause, then run evenkeel replay.
       Namespace: AWS/Lambda
@@ -1020,6 +1123,7 @@ Resources:
 
   ArchiverSetAsideAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: Lambda set aside expired readings. Fix the cause, then run evenkeel replay.
       Namespace: AWS/Lambda
@@ -1035,6 +1139,7 @@ Resources:
 
   MatcherSetAsideFailedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDating
     Properties:
       AlarmDescription: Lambda could not write likes to the set-aside bucket. Check its policy.
       Namespace: AWS/Lambda
@@ -1050,6 +1155,7 @@ Resources:
 
   ArchiverSetAsideFailedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: Lambda could not write expired readings to the set-aside bucket. Check its policy.
       Namespace: AWS/Lambda
@@ -1065,6 +1171,7 @@ Resources:
 
   MatcherDroppedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDating
     Properties:
       AlarmDescription: Lambda dropped likes. Run evenkeel reconcile.
       Namespace: AWS/Lambda
@@ -1080,6 +1187,7 @@ Resources:
 
   ArchiverDroppedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: Lambda dropped expired readings. Restore them from a point-in-time backup of the DATA table.
       Namespace: AWS/Lambda
@@ -1096,6 +1204,7 @@ Resources:
   # A function that is not called reports no lag. A working trigger reports each poll, even an empty one.
   MatcherStoppedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDating
     Properties:
       AlarmDescription: The trigger for likes has not read its stream for 15 minutes. Enable it.
       Namespace: AWS/Lambda
@@ -1111,6 +1220,7 @@ Resources:
 
   ArchiverStoppedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: The trigger for expired readings has not read its stream for 15 minutes. Enable it.
       Namespace: AWS/Lambda
@@ -1126,6 +1236,7 @@ Resources:
 
   MatcherFailingAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDating
     Properties:
       AlarmDescription: Calls to the matcher have failed or been refused for 15 minutes.
       Namespace: AWS/Lambda
@@ -1141,6 +1252,7 @@ Resources:
 
   ArchiverFailingAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: Calls to the archiver have failed or been refused for 15 minutes.
       Namespace: AWS/Lambda
@@ -1156,6 +1268,7 @@ Resources:
 
   RebalancerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDatingOrSensors
     Properties:
       AlarmDescription: The rebalancer function failed. Its work stays due, and its log has the cause.
       Namespace: AWS/Lambda
@@ -1171,6 +1284,7 @@ Resources:
 
   CompactorErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: The compactor function failed. Its work stays due, and its log has the cause.
       Namespace: AWS/Lambda
@@ -1186,6 +1300,7 @@ Resources:
 
   PurgerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: The purger function failed. Its work stays due, and its log has the cause.
       Namespace: AWS/Lambda
@@ -1201,6 +1316,7 @@ Resources:
 
   EraserErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDating
     Properties:
       AlarmDescription: The eraser function failed. Its work stays due, and its log has the cause.
       Namespace: AWS/Lambda
@@ -1216,6 +1332,7 @@ Resources:
 
   DigestErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDating
     Properties:
       AlarmDescription: The digest function failed. Its work stays due, and its log has the cause.
       Namespace: AWS/Lambda
@@ -1231,6 +1348,7 @@ Resources:
 
   UnreadableRecordAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDatingOrSensors
     Properties:
       AlarmDescription: A stream record was unreadable, and is in the set-aside bucket.
       Namespace: evenkeel
@@ -1246,6 +1364,7 @@ Resources:
 
   DaysOverdueAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: Days are three hours late to be sealed. After 24, reads can miss expiring readings.
       Namespace: evenkeel
@@ -1262,6 +1381,7 @@ Resources:
   # A job that does not run reports no overdue days.
   CompactorStoppedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: The compactor has not run for an hour, so no day is being sealed. Enable its schedule.
       Namespace: AWS/Lambda
@@ -1277,6 +1397,7 @@ Resources:
 
   DamagedObjectAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
     Properties:
       AlarmDescription: A read met a damaged or missing archive object. The log names it.
       Namespace: evenkeel
@@ -1292,6 +1413,7 @@ Resources:
 
   ThrottlesAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDatingOrSensors
     Properties:
       AlarmDescription: Throttling has lasted 15 minutes, so more shards are not curing it.
       Namespace: evenkeel
@@ -1307,6 +1429,7 @@ Resources:
 
   ShardCapAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasDatingOrSensors
     Properties:
       AlarmDescription: A key needs more shards than ShardCap allows.
       Namespace: evenkeel
@@ -1338,64 +1461,96 @@ Resources:
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
-      DashboardBody: !Sub |
-        {"widgets": [
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Requests", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
-            ["AWS/ApiGateway", "Count", "ApiId", "${HttpApi}"],
-            ["AWS/ApiGateway", "4xx", "ApiId", "${HttpApi}"],
-            ["AWS/ApiGateway", "5xx", "ApiId", "${HttpApi}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Latency, p99", "region": "${AWS::Region}", "stat": "p99", "period": 60, "metrics": [
-            ["AWS/ApiGateway", "Latency", "ApiId", "${HttpApi}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Sharding", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
-            ["evenkeel", "Throttles", "Stack", "${AWS::StackName}"],
-            ["evenkeel", "ShardRaises", "Stack", "${AWS::StackName}"],
-            ["evenkeel", "ShardLowerings", "Stack", "${AWS::StackName}"],
-            ["evenkeel", "ShardCapReached", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Stream lag", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
-            ["AWS/Lambda", "IteratorAge", "FunctionName", "${MatcherFunction}"],
-            ["AWS/Lambda", "IteratorAge", "FunctionName", "${ArchiverFunction}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Work done", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
-            ["evenkeel", "Matches", "Stack", "${AWS::StackName}"],
-            ["evenkeel", "DaysSealed", "Stack", "${AWS::StackName}"],
-            ["evenkeel", "ReadingsArchived", "Stack", "${AWS::StackName}"],
-            ["evenkeel", "ObjectsCompacted", "Stack", "${AWS::StackName}"],
-            ["evenkeel", "SetAside", "Stack", "${AWS::StackName}"],
-            ["evenkeel", "CacheHits", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
-            ["AWS/Lambda", "Errors", "FunctionName", "${ApiFunction}"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${MatcherFunction}"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${ArchiverFunction}"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${RebalancerFunction}"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${CompactorFunction}"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${PurgerFunction}"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${EraserFunction}"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${DigestFunction}"]]}}
-        ]}
+      DashboardBody: !Join
+        - ""
+        - - '{"widgets": ['
+          - !Sub |
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Requests", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/ApiGateway", "Count", "ApiId", "${HttpApi}"],
+              ["AWS/ApiGateway", "4xx", "ApiId", "${HttpApi}"],
+              ["AWS/ApiGateway", "5xx", "ApiId", "${HttpApi}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Latency, p99", "region": "${AWS::Region}", "stat": "p99", "period": 60, "metrics": [
+              ["AWS/ApiGateway", "Latency", "ApiId", "${HttpApi}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "API: errors and cache hits", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/Lambda", "Errors", "FunctionName", "${ApiFunction}"],
+              ["evenkeel", "CacheHits", "Stack", "${AWS::StackName}"]]}}
+          - !If
+            - HasDating
+            - !Sub |
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Dating: stream lag", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                ["AWS/Lambda", "IteratorAge", "FunctionName", "${MatcherFunction}"]]}}
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Dating: work done", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["evenkeel", "Matches", "Stack", "${AWS::StackName}"]]}}
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Dating: errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["AWS/Lambda", "Errors", "FunctionName", "${MatcherFunction}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${EraserFunction}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${DigestFunction}"]]}}
+            - ""
+          - !If
+            - HasSensors
+            - !Sub |
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Sensors: stream lag", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                ["AWS/Lambda", "IteratorAge", "FunctionName", "${ArchiverFunction}"]]}}
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Sensors: work done", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["evenkeel", "DaysSealed", "Stack", "${AWS::StackName}"],
+                ["evenkeel", "ReadingsArchived", "Stack", "${AWS::StackName}"],
+                ["evenkeel", "ObjectsCompacted", "Stack", "${AWS::StackName}"]]}}
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Sensors: errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["AWS/Lambda", "Errors", "FunctionName", "${ArchiverFunction}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${CompactorFunction}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${PurgerFunction}"]]}}
+            - ""
+          - !If
+            - HasDatingOrSensors
+            - !Sub |
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Sharding", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["evenkeel", "Throttles", "Stack", "${AWS::StackName}"],
+                ["evenkeel", "ShardRaises", "Stack", "${AWS::StackName}"],
+                ["evenkeel", "ShardLowerings", "Stack", "${AWS::StackName}"],
+                ["evenkeel", "ShardCapReached", "Stack", "${AWS::StackName}"]]}}
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Rebalancer errors, and records set aside", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["AWS/Lambda", "Errors", "FunctionName", "${RebalancerFunction}"],
+                ["evenkeel", "SetAside", "Stack", "${AWS::StackName}"]]}}
+            - ""
+          - "]}"
 
 Outputs:
   ApiUrl:
     Value: !GetAtt HttpApi.ApiEndpoint
   LikeTableName:
+    Condition: HasDating
     Value: !Ref LikeTable
   MatchTableName:
+    Condition: HasDating
     Value: !Ref MatchTable
   DataTableName:
+    Condition: HasSensors
     Value: !Ref DataTable
   ShardTableName:
+    Condition: HasDatingOrSensors
     Value: !Ref ShardTable
   CatalogTableName:
+    Condition: HasCatalog
     Value: !Ref CatalogTable
   ArchiveBucketName:
+    Condition: HasDatingOrSensors
     Value: !Ref ArchiveBucket
   SetAsideBucketName:
+    Condition: HasDatingOrSensors
     Value: !Ref SetAsideBucket
   MatchStreamArn:
+    Condition: HasDating
     Description: For your own consumers, such as notifications.
     Value: !GetAtt MatchTable.StreamArn
     Export: {Name: !Sub "${AWS::StackName}-MatchStreamArn"}
@@ -1410,7 +1565,12 @@ Outputs:
     Value: !Ref UserPoolClient
   Settings:
     Description: What evenkeel replay, reconcile, rebuild and upgrade take as --settings.
-    Value: !Sub >-
-      {"STACK_NAME":"${AWS::StackName}","LIKE_TABLE":"${LikeTable}","MATCH_TABLE":"${MatchTable}",
-      "DATA_TABLE":"${DataTable}","SHARD_TABLE":"${ShardTable}","CATALOG_TABLE":"${CatalogTable}",
-      "ARCHIVE_BUCKET":"${ArchiveBucket}","SET_ASIDE_BUCKET":"${SetAsideBucket}"}
+    Value: !Join
+      - ""
+      - - !Sub '{"STACK_NAME":"${AWS::StackName}","DATING":"${Dating}","SENSORS":"${Sensors}","CATALOG":"${Catalog}"'
+        - !If [HasDating, !Sub ',"LIKE_TABLE":"${LikeTable}","MATCH_TABLE":"${MatchTable}"', ""]
+        - !If [HasSensors, !Sub ',"DATA_TABLE":"${DataTable}"', ""]
+        - !If [HasCatalog, !Sub ',"CATALOG_TABLE":"${CatalogTable}"', ""]
+        - !If [HasDatingOrSensors, !Sub ',"SHARD_TABLE":"${ShardTable}","ARCHIVE_BUCKET":"${ArchiveBucket}"', ""]
+        - !If [HasDatingOrSensors, !Sub ',"SET_ASIDE_BUCKET":"${SetAsideBucket}"', ""]
+        - "}"

@@ -148,8 +148,3 @@ def test_a_device_that_the_old_purger_began_on_is_purged_whole(stack):
     time.sleep(1.1)
     stack.invoke(NEW, "purger")
     assert (stack.items("DATA_TABLE"), [item["type"]["S"] for item in stack.items("SHARD_TABLE")]) == ([], ["release"])
-
-
-def test_the_api_is_deployed_after_the_functions_that_must_know_its_packs():
-    jobs = {f"{name}Function" for name in ("Archiver", "Compactor", "Purger", "Rebalancer")}
-    assert set(TEMPLATE["Resources"]["ApiFunction"]["DependsOn"]) >= jobs

@@ -184,3 +184,13 @@ def test_every_curl_command_works_as_printed(page, tmp_path):
         expect(route("GET /v1/devices/{device}/readings")).to_contain_text(
             re.compile(r"asc \| desc.*403Not yours", re.DOTALL)
         )
+
+
+def test_the_console_shows_only_the_applications_that_run(tmp_path, page):
+    with dev(tmp_path, "--without", "sensors,dating") as api:
+        api.call("PUT", "/v1/catalog/dune", {"type": "book", "title": "Dune", "total_pages": 412})
+        page.goto(api.url)
+        expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(["Tables", "Streams", "API"])
+        expect(region(page, "Items")).to_contain_text("Dune")
+        page.goto(f"{api.url}/#devices")
+        expect(page.get_by_text("There is no such page.")).to_be_visible()

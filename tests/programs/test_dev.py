@@ -68,6 +68,23 @@ def test_ctrl_c_stops_it_and_data_and_checkpoints_survive(tmp_path):
         assert eventually(lambda: api.call("GET", "/_local/streams")["triggers"][0]["delivered"]) == 1
 
 
+def test_applications_that_are_left_out_answer_404_and_come_back_with_their_data(tmp_path):
+    with dev(tmp_path) as api:
+        api.call("PUT", "/v1/users/ann/likes/bob")
+    with dev(tmp_path, "--without", "Dating,catalog", "--schedule-every", "100ms") as api:
+        assert api.send("GET", "/v1/users/ann/likes")[0] == 404
+        smoke = run(ROOT / "scripts/smoke", api.url).stdout
+        assert "dating is not served" in smoke and "the reading reads back" in smoke
+        assert "the dating application is off" in run(EVENKEEL, "reconcile", "--url", api.url, status=1).stderr
+    with dev(tmp_path, "--without", "sensors") as api:
+        assert [like["to"] for like in api.all("/v1/users/ann/likes")] == ["bob"]
+        (tmp_path / "d.csv").write_text("time,value\n2026-01-01T00:00:00Z,1\n")
+        refusal = run(EVENKEEL, "import", "readings", tmp_path / "d.csv", "--device", "d", "--url", api.url, status=4)
+        assert "does not serve sensors" in refusal.stderr and "--owner" not in refusal.stderr
+    refusal = run(EVENKEEL, "dev", "--data-dir", tmp_path, "--without", "dating,sensors,catalog", status=1)
+    assert "leaves no application" in refusal.stderr
+
+
 def test_twenty_kills_under_load_lose_nothing_that_was_acknowledged(tmp_path):
     """Half of the readings expire at once, so the kills also meet TTL, the archiver and sealing."""
     flags = ["--ttl-sweep", "200ms", "--schedule-every", "300ms", "--reading-retention", "1d"]

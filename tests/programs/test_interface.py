@@ -29,3 +29,9 @@ def test_every_function_that_runs_by_itself_has_its_alarms():
                 counts = ("Polled", "FailedInvoke", "Dropped", "OnFailureDestinationDelivered")
                 needed |= {(name + event_name, f"{count}EventCount") for count in counts}
     assert needed and sorted(needed - watched) == []
+
+
+def test_the_api_is_deployed_after_the_functions_that_must_understand_its_items():
+    api = json.dumps(cfn_yaml.load(ROOT / "template.yaml")["Resources"]["ApiFunction"]["Properties"])
+    names = ("Archiver", "Compactor", "Purger", "Rebalancer", "Matcher", "Eraser")
+    assert [name for name in names if f"{name}Function" not in api] == []

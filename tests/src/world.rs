@@ -83,9 +83,9 @@ impl World {
         let mut options = Options::new(folder.path());
         options.stack_name = stack_name;
         options.ambient = Ambient::new(clock, Random::seeded(1));
-        let tap = Arc::new(Tap::new(Template::for_stack(&options.stack_name).unwrap()));
-        options.layers.push(tap.clone());
         configure(&mut options);
+        let tap = Arc::new(Tap::new(Template::for_options(&options).unwrap()));
+        options.layers.push(tap.clone());
         let stack = Stack::start(options).await.unwrap();
         Self { client: Client::new(stack.url()), stack, tap, skew_millis, folder }
     }

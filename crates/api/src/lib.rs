@@ -4,6 +4,7 @@
 //! without one reaches only the open routes and those that take a key.
 
 mod access;
+mod application;
 mod body;
 mod keys;
 mod openapi;
@@ -16,7 +17,7 @@ mod unknown;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::{Router, http};
@@ -26,6 +27,7 @@ use evenkeel_iot::Iot;
 use tokio::time::Instant;
 
 pub use access::{Caller, Role};
+pub use application::Application;
 pub use openapi::openapi;
 pub use problem::{Code, Problem};
 
@@ -38,22 +40,38 @@ struct Applications {
     dating: Dating,
     iot: Iot,
     catalog: Catalog,
+    served: Vec<Application>,
 }
 
 type Shared = Arc<Applications>;
 
 pub fn router(dating: Dating, iot: Iot, catalog: Catalog) -> Router {
-    let (router, _) = routes::all().split_for_parts();
+    router_for(Application::ALL, dating, iot, catalog)
+}
+
+/// A router with only the routes of the `served` applications. It never calls the others.
+pub fn router_for(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog) -> Router {
+    let (router, _) = routes::of(served).split_for_parts();
     router
         .route_layer(middleware::from_fn(unknown::refuse_or_name))
-        .fallback(async || Problem::new(Code::NotFound, "path: no such route"))
+        .fallback(async |app: State<Shared>| no_such_route(&app.served))
         .method_not_allowed_fallback(async |method: http::Method| {
             Problem::new(Code::MethodNotAllowed, format!("method: this route does not take {method}"))
         })
         .layer(middleware::from_fn(access::require_identity))
         .layer(middleware::from_fn(limit_time))
         .layer(middleware::from_fn(routes::word_errors_as_influxdb))
-        .with_state(Arc::new(Applications { dating, iot, catalog }))
+        .with_state(Arc::new(Applications { dating, iot, catalog, served: served.to_vec() }))
+}
+
+/// The 404 for an unknown path. It names the applications that are not served, as the path may be theirs.
+pub fn no_such_route(served: &[Application]) -> Problem {
+    let others = Application::ALL.iter().filter(|application| !served.contains(application));
+    let detail = match Vec::from_iter(others.map(|application| application.name())).join(" or ") {
+        names if names.is_empty() => "path: no such route".into(),
+        names => format!("path: no such route; this stack does not serve {names}"),
+    };
+    Problem::new(Code::NotFound, detail)
 }
 
 fn deadline() -> Instant {

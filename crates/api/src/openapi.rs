@@ -6,7 +6,7 @@ use utoipa::OpenApi;
 use crate::params::{DEFAULT_LIMIT, MAX_LIMIT, MAX_READINGS_LIMIT};
 use crate::problem::{CONTENT_TYPE, InfluxProblem};
 use crate::routes::WRITE_PATHS;
-use crate::{Problem, routes};
+use crate::{Application, Problem, routes};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -25,9 +25,13 @@ const PROBLEMS: [(&str, &str); 7] = [
     ("503", "Safe to send again, after `Retry-After` seconds"),
 ];
 
-/// The document that `GET /openapi.json` serves.
+/// The document that `GET /openapi.json` serves when every application is on.
 pub fn openapi() -> Value {
-    let mut document = json!(routes::all().into_openapi());
+    of(Application::ALL)
+}
+
+pub(crate) fn of(served: &[Application]) -> Value {
+    let mut document = json!(routes::of(served).into_openapi());
     let components = &mut document["components"];
     components["securitySchemes"] = json!({
         "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT", "description": "Send `Authorization: Bearer <token>`."},
@@ -41,7 +45,9 @@ pub fn openapi() -> Value {
         "type": "string", "minLength": 1, "maxLength": 128, "pattern": r"^[^/#?%\x00-\x1f\x7f-\x9f]+$",
         "description": "1 to 128 bytes of UTF-8, case kept, and not `.` or `..`",
     });
-    move_tags_into_variants(&mut components["schemas"], "CatalogItem");
+    if served.contains(&Application::Catalog) {
+        move_tags_into_variants(&mut components["schemas"], "CatalogItem");
+    }
     for (status, description) in PROBLEMS {
         components["responses"][status] = problem(description, "Problem");
     }

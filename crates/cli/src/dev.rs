@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use evenkeel_ambient::parse_duration;
+use evenkeel_functions::Application;
 use evenkeel_local::{Capacity, Options, Stack};
 
 use crate::console;
@@ -19,6 +21,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(12);
 #[derive(Args)]
 #[command(after_help = "Examples:
   evenkeel dev
+  evenkeel dev --without dating,catalog                       Serve only the sensors
   evenkeel dev --schedule-every 2s                            Watch imported days be sealed
   evenkeel dev --reading-retention 10s --schedule-every 2s    Watch TTL move readings to the archive
   evenkeel dev --partition-wcu 50 --shard-hold 10s            Watch a hot key widen and narrow")]
@@ -35,6 +38,9 @@ pub struct Dev {
     /// Starts every table's name, so that several stacks can share an endpoint
     #[arg(long, default_value = "evenkeel")]
     stack_name: String,
+    /// Leave these applications out. Their routes answer 404, and their data in the folder is kept
+    #[arg(long, value_name = "APPLICATIONS", value_delimiter = ',', ignore_case = true, value_parser = application())]
+    without: Vec<Application>,
     /// How long a like lasts [default: 90d]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     like_lifetime: Option<Duration>,
@@ -71,6 +77,13 @@ pub struct Dev {
 #[derive(Clone, Copy)]
 struct Switch(Option<Duration>);
 
+fn application() -> impl TypedValueParser<Value = Application> {
+    PossibleValuesParser::new(Application::ALL.iter().map(|known| known.name())).try_map(|name| {
+        let found = Application::ALL.iter().find(|known| known.name().eq_ignore_ascii_case(&name));
+        found.copied().ok_or("no such application")
+    })
+}
+
 fn sweep(text: &str) -> Result<Switch> {
     Ok(Switch((text != "off").then(|| interval(text)).transpose()?))
 }
@@ -87,6 +100,8 @@ fn interval(text: &str) -> Result<Duration> {
 
 impl Dev {
     pub async fn run(self) -> Result<()> {
+        let is_one_left = Application::ALL.iter().any(|application| !self.without.contains(application));
+        ensure!(is_one_left, "--without leaves no application to run");
         let stop = stop_signal()?;
         let stack = Stack::start(self.options()).await?;
         stack.run_in_background(self.ttl_sweep.0, self.schedule_every)?;
@@ -98,6 +113,7 @@ impl Dev {
     fn options(&self) -> Options {
         let mut options = Options::new(&self.data_dir);
         options.port = self.port;
+        options.without = self.without.clone();
         options.extra_routes = Some(Arc::new(console::routes));
         options.stack_name = self.stack_name.clone();
         options.dynamodb_endpoint = self.dynamodb_endpoint.as_ref().map(ToString::to_string);

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use evenkeel_functions::Application;
 use evenkeel_table::Id;
 use jiff::civil::Date;
 use serde_json::json;
@@ -37,7 +38,7 @@ pub struct Rebuild {
 
 impl Rebuild {
     pub async fn run(self) -> Result<()> {
-        let functions = self.storage.functions().await?;
+        let functions = self.storage.functions_of(Application::Sensors).await?;
         let iot = functions.iot();
         if let Some((device, day)) = self.device.zip(self.day) {
             let lost = iot.accept_loss(&iot.device(&device).await?, day).await?;
@@ -80,7 +81,8 @@ pub struct Upgrade {
 
 impl Upgrade {
     pub async fn run(self) -> Result<()> {
-        let devices = self.storage.functions().await?.iot().seal_earlier_releases().await?;
+        let devices =
+            self.storage.functions_of(Application::Sensors).await?.iot().seal_earlier_releases().await?;
         match self.json {
             true => println!("{}", json!({"devices": devices})),
             false => println!("The compactor will now seal the past days of {devices} devices."),

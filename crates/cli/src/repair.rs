@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
+use evenkeel_functions::Application;
 use evenkeel_table::PageRequest;
 use serde_json::json;
 use tokio::time::Instant;
@@ -78,7 +79,7 @@ pub struct Reconcile {
 
 impl Reconcile {
     pub async fn run(self) -> Result<()> {
-        let functions = self.storage.functions().await?;
+        let functions = self.storage.functions_of(Application::Dating).await?;
         let (file, draft) = (&self.progress, self.progress.with_added_extension("draft"));
         let mut cursor = file.exists().then(|| std::fs::read_to_string(file)).transpose()?;
         let per_step = self.rate.min(MAX_ITEMS_PER_STEP);

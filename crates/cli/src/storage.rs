@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use clap::Args;
 use evenkeel_ambient::Ambient;
-use evenkeel_functions::{Functions, Settings};
+use evenkeel_functions::{Application, Functions, Settings};
 use evenkeel_local::Connection;
 
 #[derive(Args)]
@@ -18,6 +18,13 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// For a command that works on one application.
+    pub async fn functions_of(&self, application: Application) -> Result<Functions> {
+        let functions = self.functions().await?;
+        functions.require(application)?;
+        Ok(functions)
+    }
+
     pub async fn functions(&self) -> Result<Functions> {
         if let Some(url) = &self.url {
             let ask = async {

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use axum::Router;
 use evenkeel_ambient::Ambient;
+use evenkeel_api::Application;
 use evenkeel_archive::{Archive, Bucket};
 use evenkeel_catalog::Catalog;
 use evenkeel_dating::Dating;
@@ -40,8 +42,24 @@ impl Functions {
         let archive = Archive::new(archive_bucket.clone());
         let iot = Iot::new(database.table(&settings.data_table), control, archive, settings.iot);
         let catalog = Catalog::new(database.table(&settings.catalog_table), settings.dating.cache_lifetime);
-        let router = evenkeel_api::router(dating.clone(), iot.clone(), catalog);
+        let router = evenkeel_api::router_for(&settings.served, dating.clone(), iot.clone(), catalog);
         Self { dating, iot, router, archive_bucket, set_aside_bucket, settings: Arc::new(settings), ambient }
+    }
+
+    /// The applications whose routes the API has.
+    pub fn served(&self) -> &[Application] {
+        &self.settings.served
+    }
+
+    /// Whether the stack has the application's tables, which it also does while that is paused.
+    pub fn has(&self, application: Application) -> bool {
+        self.settings.present.contains(&application)
+    }
+
+    /// Fails if the application is off. Its calls would fail too, but would not say why.
+    pub fn require(&self, application: Application) -> Result<()> {
+        ensure!(self.has(application), "the {application} application is off in this stack");
+        Ok(())
     }
 
     pub fn dating(&self) -> &Dating {

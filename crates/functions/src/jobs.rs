@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::{BoxFuture, OptionFuture};
 use tokio::time::Instant;
 
-use crate::Functions;
+use crate::{Application, Functions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -35,18 +36,23 @@ impl Job {
 
 impl Functions {
     /// Returns how many items the job worked on. It starts nothing in the last quarter of its time.
-    pub async fn run(&self, job: Job, time_left: Duration) -> Result<usize> {
-        let deadline = Instant::now() + time_left * 3 / 4;
-        Ok(match job {
-            Job::Rebalancer => {
-                let (devices, users) =
-                    tokio::join!(self.iot.review_shards(deadline), self.dating.review_shards(deadline));
-                devices? + users?
-            }
-            Job::Compactor => self.iot.compact(deadline).await?,
-            Job::Purger => self.iot.purge(deadline).await?,
-            Job::Eraser => self.dating.finish_erasures(deadline).await?,
-            Job::Digest => self.dating.report_matches(&self.archive_bucket, deadline).await?,
+    pub fn run(&self, job: Job, time_left: Duration) -> BoxFuture<'_, Result<usize>> {
+        // Boxed, so that all this code is compiled once, and not in each crate that awaits it.
+        Box::pin(async move {
+            let deadline = Instant::now() + time_left * 3 / 4;
+            Ok(match job {
+                Job::Rebalancer => {
+                    let devices = self.has(Application::Sensors).then(|| self.iot.review_shards(deadline));
+                    let users = self.has(Application::Dating).then(|| self.dating.review_shards(deadline));
+                    let (devices, users) =
+                        tokio::join!(OptionFuture::from(devices), OptionFuture::from(users));
+                    devices.unwrap_or(Ok(0))? + users.unwrap_or(Ok(0))?
+                }
+                Job::Compactor => self.iot.compact(deadline).await?,
+                Job::Purger => self.iot.purge(deadline).await?,
+                Job::Eraser => self.dating.finish_erasures(deadline).await?,
+                Job::Digest => self.dating.report_matches(&self.archive_bucket, deadline).await?,
+            })
         })
     }
 }

@@ -9,6 +9,7 @@ mod set_aside;
 mod settings;
 mod streams;
 
+pub use evenkeel_api::Application;
 pub use functions::Functions;
 pub use jobs::Job;
 pub use set_aside::{Replayed, SetAsideBatch};

@@ -61,6 +61,10 @@ impl Functions {
 
     /// The keys of the batches that are set aside.
     pub async fn set_aside_batches(&self) -> Result<Vec<String>> {
+        // A stack with no stream function has no such bucket.
+        if !Consumer::ALL.iter().any(|consumer| self.has(consumer.application())) {
+            return Ok(Vec::new());
+        }
         Ok(self.set_aside_bucket.list("").await?)
     }
 
@@ -85,8 +89,11 @@ impl Functions {
     /// Feeds one batch to the handlers, and deletes it only if all of it succeeds. Safe to repeat.
     pub async fn replay(&self, key: &str) -> Result<Replayed> {
         let event = event_in(&self.set_aside_bucket.get(key).await?)?;
+        for record in &event.records {
+            self.require(Consumer::of(record).application())?;
+        }
         // Each handler passes over the other's records.
-        for consumer in Consumer::ALL {
+        for consumer in Consumer::ALL.iter().filter(|consumer| self.has(consumer.application())) {
             let left = self.process(*consumer, &event.records).await?;
             if let Some((_, error)) = left.retry_from {
                 return Err(error);

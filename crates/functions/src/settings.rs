@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use evenkeel_ambient::parse_duration;
+use evenkeel_api::Application;
 
 use crate::identity::IdentityRules;
 
@@ -13,6 +14,10 @@ use crate::identity::IdentityRules;
 pub struct Settings {
     pub dating: evenkeel_dating::Settings,
     pub iot: evenkeel_iot::Settings,
+    /// The applications that are on or paused, and so have tables.
+    pub(crate) present: Vec<Application>,
+    /// The applications that are on, and so have routes.
+    pub(crate) served: Vec<Application>,
     pub(crate) identity: IdentityRules,
     pub(crate) stack: String,
     pub(crate) like_table: String,
@@ -25,7 +30,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The names of the stack, its tables and its buckets are required. The rest have defaults.
+    /// The stack's name is required, as are the tables and buckets of each application that is not off.
+    /// The rest have defaults.
     pub fn from_variables(variables: &BTreeMap<String, String>) -> Result<Self> {
         let text = |name: &str| variables.get(name).filter(|value| !value.is_empty()).cloned();
         let required = |name: &str| text(name).with_context(|| format!("{name} is not set"));
@@ -62,18 +68,39 @@ impl Settings {
             reader_group: text("READER_GROUP"),
             backend_only: flag("BACKEND_ONLY")?,
         };
+
+        let (mut present, mut served) = (Vec::new(), Vec::new());
+        for &application in Application::ALL {
+            let name = application.name().to_uppercase();
+            match text(&name).as_deref() {
+                None | Some("on") => served.push(application),
+                Some("paused") => {}
+                Some("off") => continue,
+                Some(other) => bail!("{name} is {other}, and must be on, paused or off"),
+            }
+            present.push(application);
+        }
+        let needed_by = |users: &[Application], name: &str| match users.iter().any(|it| present.contains(it))
+        {
+            true => required(name),
+            false => Ok(String::new()),
+        };
+        let (for_dating, for_sensors) = ([Application::Dating], [Application::Sensors]);
+        let for_either = [Application::Dating, Application::Sensors];
         Ok(Self {
             dating,
             iot,
             identity,
             stack: required("STACK_NAME")?,
-            like_table: required("LIKE_TABLE")?,
-            match_table: required("MATCH_TABLE")?,
-            data_table: required("DATA_TABLE")?,
-            shard_table: required("SHARD_TABLE")?,
-            catalog_table: required("CATALOG_TABLE")?,
-            archive_bucket: required("ARCHIVE_BUCKET")?,
-            set_aside_bucket: required("SET_ASIDE_BUCKET")?,
+            like_table: needed_by(&for_dating, "LIKE_TABLE")?,
+            match_table: needed_by(&for_dating, "MATCH_TABLE")?,
+            data_table: needed_by(&for_sensors, "DATA_TABLE")?,
+            shard_table: needed_by(&for_either, "SHARD_TABLE")?,
+            catalog_table: needed_by(&[Application::Catalog], "CATALOG_TABLE")?,
+            archive_bucket: needed_by(&for_either, "ARCHIVE_BUCKET")?,
+            set_aside_bucket: needed_by(&for_either, "SET_ASIDE_BUCKET")?,
+            present,
+            served,
         })
     }
 }

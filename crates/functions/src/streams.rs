@@ -9,9 +9,10 @@ use aws_lambda_events::streams::{DynamoDbBatchItemFailure, DynamoDbEventResponse
 use evenkeel_dating::Like;
 use evenkeel_iot::DataItem;
 use evenkeel_table::{Error, Stored};
+use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 
-use crate::Functions;
+use crate::{Application, Functions};
 
 const CONCURRENT_LIKES: usize = 16;
 
@@ -31,6 +32,18 @@ impl Consumer {
             Self::Matcher => "matcher",
             Self::Archiver => "archiver",
         }
+    }
+
+    pub(crate) fn application(self) -> Application {
+        match self {
+            Self::Matcher => Application::Dating,
+            Self::Archiver => Application::Sensors,
+        }
+    }
+
+    /// The function whose trigger passes such a record on.
+    pub(crate) fn of(record: &EventRecord) -> Self {
+        if is_ttl_removal(record) { Self::Archiver } else { Self::Matcher }
     }
 }
 
@@ -58,15 +71,18 @@ impl Functions {
         Ok(response)
     }
 
-    pub(crate) async fn process<'a>(
-        &self,
+    pub(crate) fn process<'a>(
+        &'a self,
         consumer: Consumer,
         records: &'a [EventRecord],
-    ) -> Result<Leftovers<'a>> {
-        match consumer {
-            Consumer::Matcher => self.find_matches(records).await,
-            Consumer::Archiver => self.archive_expired(records).await,
-        }
+    ) -> BoxFuture<'a, Result<Leftovers<'a>>> {
+        // Boxed, so that all this code is compiled once, and not in each crate that awaits it.
+        Box::pin(async move {
+            match consumer {
+                Consumer::Matcher => self.find_matches(records).await,
+                Consumer::Archiver => self.archive_expired(records).await,
+            }
+        })
     }
 
     async fn find_matches<'a>(&self, records: &'a [EventRecord]) -> Result<Leftovers<'a>> {

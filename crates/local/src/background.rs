@@ -26,7 +26,8 @@ impl Stack {
             self.repeat("TTL", pause, async |stack| stack.sweep_tables(true).await.map(drop));
         }
         for &job in Job::ALL {
-            if let Some(pause) = schedule_every.or(self.template().function(job.name())?.schedule) {
+            let function = self.template().find_function(job.name());
+            if let Some(pause) = function.and_then(|function| schedule_every.or(function.schedule)) {
                 self.repeat(job.name(), pause, move |stack| async move { stack.run(job).await.map(drop) });
             }
         }

@@ -22,6 +22,7 @@ pub(crate) struct ObjectStore {
 
 impl ObjectStore {
     pub fn start<'a>(root: &Path, buckets: impl Iterator<Item = &'a String>) -> Result<Self> {
+        std::fs::create_dir_all(root)?;
         for bucket in buckets {
             std::fs::create_dir_all(root.join(bucket))?;
         }

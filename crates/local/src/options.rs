@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use evenkeel_ambient::{Ambient, Clock};
+use evenkeel_api::Application;
 use evenkeel_archive::CompactionLimits;
 
 use crate::Capacity;
@@ -17,6 +18,8 @@ pub struct Options {
     pub data_dir: PathBuf,
     /// The text of `template.yaml`.
     pub template: String,
+    /// Applications that the template's parameters turn off.
+    pub without: Vec<Application>,
     /// 0 picks a free one.
     pub port: u16,
     /// Starts every table's name.
@@ -49,6 +52,7 @@ impl Options {
         Self {
             data_dir: data_dir.into(),
             template: crate::template::SOURCE.into(),
+            without: Vec::new(),
             port: 0,
             stack_name: "evenkeel".into(),
             dynamodb_endpoint: None,

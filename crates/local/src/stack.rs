@@ -113,7 +113,7 @@ impl Stack {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await;
         let listener = listener
             .with_context(|| format!("cannot listen on port {}; choose another with --port", options.port))?;
-        let template = Template::parse(&options.template, &options.stack_name)?;
+        let template = Template::for_options(&options)?;
         let objects = ObjectStore::start(&options.data_dir.join("buckets"), template.buckets.values())?;
         let (engine, dynamodb_endpoint) = dynamodb_server(&options)?;
 
@@ -266,7 +266,7 @@ impl Running {
 
         let client = aws_sdk_dynamodbstreams::Client::new(&sdk_config(dynamodb_endpoint, RUNTIME, &[]));
         for &consumer in Consumer::ALL {
-            let function = self.template.function(consumer.name())?;
+            let Some(function) = self.template.find_function(consumer.name()) else { continue };
             let trigger = function.trigger.clone().context("a stream function has no trigger")?;
             let table = trigger.table.clone();
             let stream = streams.get(&table).with_context(|| format!("table {table} has no stream"))?;

@@ -1,6 +1,7 @@
 //! The whole system over HTTP, through the real SDK.
 
 mod access;
+mod applications;
 mod archive;
 mod cache;
 mod catalog;

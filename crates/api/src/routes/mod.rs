@@ -20,7 +20,7 @@ use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::{Code, Problem, Shared, openapi};
+use crate::{Application, Code, Problem, Shared, openapi};
 
 pub(crate) use influxdb::{WRITE_PATHS, word_errors_as_influxdb};
 
@@ -30,22 +30,22 @@ type Answer<T> = Result<Json<T>, Problem>;
 /// An answer that may show a key, which nothing must keep.
 type Secret<T> = (StatusCode, [(HeaderName, &'static str); 1], Json<T>);
 
-pub(crate) fn all() -> Routes {
+pub(crate) fn of(served: &[Application]) -> Routes {
     let open =
         Routes::with_openapi(openapi::Root::openapi()).routes(routes!(health)).routes(routes!(document));
-    [
-        dating::routes(),
-        swipe_screen::routes(),
-        devices::routes(),
-        write_keys::routes(),
-        ingest::routes(),
-        influxdb::routes(),
-        readings::routes(),
-        shards::routes(),
-        catalog::routes(),
-    ]
-    .into_iter()
-    .fold(open, Routes::merge)
+    let groups = served.iter().flat_map(|application| match application {
+        Application::Dating => vec![dating::routes(), swipe_screen::routes(), shards::user_routes()],
+        Application::Sensors => vec![
+            devices::routes(),
+            write_keys::routes(),
+            ingest::routes(),
+            influxdb::routes(),
+            readings::routes(),
+            shards::device_routes(),
+        ],
+        Application::Catalog => vec![catalog::routes()],
+    });
+    groups.fold(open, Routes::merge)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -77,6 +77,6 @@ async fn health() -> Json<Value> {
 
 /// This document
 #[utoipa::path(get, path = "/openapi.json", tag = "service", responses((status = 200, description = "OpenAPI", body = Object)))]
-async fn document() -> Json<Value> {
-    Json(openapi())
+async fn document(app: App) -> Json<Value> {
+    Json(openapi::of(&app.served))
 }

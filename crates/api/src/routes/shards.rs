@@ -11,10 +11,12 @@ use crate::Problem;
 use crate::access::{Operator, OwnDevice, User};
 use crate::body::JsonBody;
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(device_shards, set_device_shards))
-        .routes(routes!(user_shards, set_user_shards))
+pub(super) fn device_routes() -> Routes {
+    Routes::new().routes(routes!(device_shards, set_device_shards))
+}
+
+pub(super) fn user_routes() -> Routes {
+    Routes::new().routes(routes!(user_shards, set_user_shards))
 }
 
 /// A count without a mode is a fixed one.

@@ -2,9 +2,12 @@
 
 mod views;
 
+use std::borrow::Cow;
+
 use axum::Router;
 use axum::http::header;
 use axum::routing::get;
+use evenkeel_functions::Application;
 use evenkeel_local::Stack;
 
 /// No inline script, and nothing from elsewhere, so text that became markup still could not run.
@@ -18,7 +21,6 @@ macro_rules! asset {
 }
 
 const FILES: &[(&str, &str, &str)] = &[
-    ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
     asset!("style.css", "text/css"),
     asset!("vendor/uPlot.min.css", "text/css"),
     asset!("vendor/uPlot.iife.min.js", SCRIPT),
@@ -42,8 +44,20 @@ const FILES: &[(&str, &str, &str)] = &[
     asset!("tables.js", SCRIPT),
 ];
 
+/// The page, without the links to the applications that are not served.
+fn page_for(served: &[Application]) -> String {
+    let is_shown = |line: &&str| match line.split_once("data-application=\"") {
+        Some((_, rest)) => served.iter().any(|application| rest.starts_with(application.name())),
+        None => true,
+    };
+    include_str!("assets/index.html").split_inclusive('\n').filter(is_shown).collect()
+}
+
 pub fn routes(stack: Stack) -> Router {
-    FILES.iter().fold(views::routes(stack), |router, &(path, kind, text)| {
+    let functions = stack.instance("console");
+    let page = ("/", "text/html; charset=utf-8", page_for(functions.served()).into());
+    let files = FILES.iter().map(|&(path, kind, text)| (path, kind, Cow::from(text))).chain([page]);
+    files.fold(views::routes(stack, functions), |router, (path, kind, text)| {
         let headers = [
             (header::CONTENT_TYPE, kind),
             (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -190,7 +190,10 @@ impl Readings {
             Some(owner) => client.put(&["users", owner.as_str(), "devices", device.as_str()]).await,
             None => {
                 client.get(&["devices", device.as_str()]).await.map_err(|error| match status_of(&error) {
-                    Some(404) => error.context("give --owner to register the device"),
+                    // Any other 404 is about the route, such as in a stack without sensors.
+                    Some(404) if !error.to_string().contains("no such route") => {
+                        error.context("give --owner to register the device")
+                    }
                     _ => error,
                 })
             }

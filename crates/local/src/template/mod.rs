@@ -1,14 +1,19 @@
-//! The part of `template.yaml` that runs locally. This is no CloudFormation interpreter: it knows
-//! `!Ref` to a parameter, table or bucket, and reads any other tag as the text that follows it.
+//! The part of `template.yaml` that runs locally: its tables, buckets, functions and routes.
+
+mod tags;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use evenkeel_ambient::parse_duration;
+use evenkeel_api::Application;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_yaml_ng::Value as Yaml;
+
+use self::tags::Scope;
+use crate::Options;
 
 pub(crate) const SOURCE: &str = include_str!("../../../../template.yaml");
 
@@ -86,17 +91,24 @@ pub(crate) struct Route {
 impl Template {
     /// The compiled-in template, with the names that its resources have in this stack.
     pub fn for_stack(stack: &str) -> Result<Self> {
-        Self::parse(SOURCE, stack)
+        Self::parse(SOURCE, stack, &[])
     }
 
-    pub(crate) fn parse(source: &str, stack: &str) -> Result<Self> {
+    /// The template that a stack with these options runs.
+    pub fn for_options(options: &Options) -> Result<Self> {
+        Self::parse(&options.template, &options.stack_name, &options.without)
+    }
+
+    fn parse(source: &str, stack: &str, without: &[Application]) -> Result<Self> {
         let yaml: Yaml = serde_yaml_ng::from_str(source)?;
-        let plain = to_json(&yaml, &BTreeMap::new());
         let mut names = BTreeMap::from([("AWS::StackName".to_owned(), stack.to_owned())]);
-        for (id, parameter) in entries(&plain["Parameters"]) {
-            let default = &parameter["Default"];
-            names.insert(id.clone(), default.as_str().map_or_else(|| default.to_string(), Into::into));
+        for (id, parameter) in entries(&serde_json::to_value(&yaml["Parameters"])?) {
+            // An application's parameter has the application's name.
+            let is_off = without.iter().any(|application| application.name().eq_ignore_ascii_case(id));
+            let value = if is_off { &"off".into() } else { &parameter["Default"] };
+            names.insert(id.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into));
         }
+        let plain = Scope::resolve_template(&yaml, &names)?;
         // The local object store takes only short paths, so a bucket's name leaves the stack out.
         let bucket = |(id, _): (&String, _)| (id.clone(), id.trim_end_matches("Bucket").to_lowercase());
         let buckets: BTreeMap<_, _> = of_type(&plain, "AWS::S3::Bucket").map(bucket).collect();
@@ -105,7 +117,7 @@ impl Template {
             of_type(&plain, "AWS::DynamoDB::Table").map(|(id, _)| (id.clone(), format!("{stack}-{id}"))),
         );
 
-        let template = to_json(&yaml, &names);
+        let template = Scope::resolve_template(&yaml, &names)?;
         let table = |(id, table): (&String, &Value)| {
             Ok(Table {
                 logical_id: id.clone(),
@@ -136,8 +148,12 @@ impl Template {
     }
 
     pub fn function(&self, binary: &str) -> Result<&Function> {
-        let found = self.functions.iter().find(|function| function.binary == binary);
-        found.with_context(|| format!("template.yaml has no function for {binary}"))
+        self.find_function(binary).with_context(|| format!("this stack has no function for {binary}"))
+    }
+
+    /// `None` for the function of an application that is off.
+    pub(crate) fn find_function(&self, binary: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.binary == binary)
     }
 }
 
@@ -186,20 +202,6 @@ impl Trigger {
                 .collect::<Result<_>>()?,
             failure_bucket: name(&event["DestinationConfig"]["OnFailure"]["Destination"])?,
         })
-    }
-}
-
-fn to_json(yaml: &Yaml, names: &BTreeMap<String, String>) -> Value {
-    match yaml {
-        Yaml::Tagged(tagged) => match tagged.value.as_str().and_then(|id| names.get(id)) {
-            Some(name) if tagged.tag == "Ref" => name.as_str().into(),
-            _ => to_json(&tagged.value, names),
-        },
-        Yaml::Sequence(items) => items.iter().map(|item| to_json(item, names)).collect(),
-        Yaml::Mapping(map) => {
-            map.iter().map(|(key, value)| (key.as_str().unwrap_or_default(), to_json(value, names))).collect()
-        }
-        scalar => serde_json::to_value(scalar).unwrap_or_default(),
     }
 }
 

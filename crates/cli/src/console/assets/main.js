@@ -25,9 +25,9 @@ function Health() {
 
 function draw() {
   const { page, choices } = address();
-  for (const link of document.querySelectorAll("nav a"))
-    link.ariaCurrent = link.matches(`[href="#${CSS.escape(page)}"]`) ? "page" : null;
-  const Page = PAGES.get(page) ?? (() => note("There is no such page."));
+  const current = document.querySelector(`nav a[href="#${CSS.escape(page)}"]`);
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link === current ? "page" : null;
+  const Page = (current && PAGES.get(page)) ?? (() => note("There is no such page."));
   window.preact.render(
     html`<${Page} choices=${choices} /><${Health} />`,
     /** @type {Element} */ (document.querySelector("main")),

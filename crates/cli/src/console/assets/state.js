@@ -18,7 +18,9 @@ const POLL_MILLIS = 1000;
 /** @type {() => { page: string, choices: Choices }} */
 export function address() {
   const [page, query] = location.hash.slice(1).split(/\?(.*)/s);
-  return { page: page || "devices", choices: Object.fromEntries(new URLSearchParams(query)) };
+  // The server leaves out the link of an application that is off.
+  const firstPage = /** @type {HTMLAnchorElement} */ (document.querySelector("nav a")).hash.slice(1);
+  return { page: page || firstPage, choices: Object.fromEntries(new URLSearchParams(query)) };
 }
 
 /**

@@ -7,9 +7,10 @@ import { choose, html, useLive } from "./state.js";
 /** @typedef {import("./state.js").View} View */
 
 /** @type {(props: { choices: import("./state.js").Choices }) => View} */
-export function Tables({ choices: { table: name = "ShardTable", type: wanted, after } }) {
+export function Tables({ choices: { table: chosen, type: wanted, after } }) {
   /** @type {import("./state.js").Live<string[]>} */
   const names = useLive("tables", (signal) => call("/_local/tables", { signal }), "they never change");
+  const name = chosen ?? (names.data?.includes("ShardTable") === false ? names.data[0] : "ShardTable");
   /** @type {import("./state.js").Live<{ counts: Record<string, number>, complete: boolean }>} */
   const counted = useLive(name, (signal) => call(path(["_local", "tables", name, "counts"]), { signal }));
   const { counts = {}, complete = true } = counted.data ?? {};

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use evenkeel_functions::Functions;
+use evenkeel_functions::{Application, Functions};
 use evenkeel_local::Stack;
 use serde_json::{Value, json};
 
@@ -40,16 +40,18 @@ fn not_found(what: &str) -> Failure {
     Failure(StatusCode::NOT_FOUND, format!("there is no such {what}"))
 }
 
-pub(super) fn routes(stack: Stack) -> Router {
-    Router::new()
+pub(super) fn routes(stack: Stack, functions: Functions) -> Router {
+    let of_sensors = Router::new()
         .route("/_local/devices", get(devices::fleet))
         .route("/_local/devices/{device}/sealed", get(devices::sealed))
-        .route("/_local/heat/{device}", get(devices::heat))
+        .route("/_local/heat/{device}", get(devices::heat));
+    Router::new()
+        .merge(if functions.has(Application::Sensors) { of_sensors } else { Router::new() })
         .route("/_local/tables", get(tables::names))
         .route("/_local/tables/{table}", get(tables::overview))
         .route("/_local/tables/{table}/items", get(tables::items))
         .route("/_local/tables/{table}/counts", get(tables::counts))
         .route("/_local/streams", get(streams::status))
         .route("/_local/set-aside", get(streams::batch).post(streams::replay).delete(streams::discard))
-        .with_state(Arc::new(Servers { functions: stack.instance("console"), stack }))
+        .with_state(Arc::new(Servers { functions, stack }))
 }
