@@ -176,6 +176,7 @@ def main(source, out):
     out.mkdir(parents=True, exist_ok=True)
     promised = interface(json.loads((source / "docs/openapi.json").read_text()), source / "template.yaml")
     (out / "interface.txt").write_text("".join(f"{line}\n" for line in sorted(promised)))
+    shutil.copy(source / "template.yaml", out)
     with tempfile.TemporaryDirectory() as name:
         scratch, kafka, redis = Path(name), free_port(), free_port()
         freeze_data_folder(scratch / "data", out)

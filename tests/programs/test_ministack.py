@@ -2,57 +2,137 @@
 
 import json
 import re
+import urllib.parse
 
 import pytest
-from support import ENV, EVENKEEL, ROOT, TOOLS, eventually, free_port, is_listening, run, running
+from ministack import ministack
+from support import ENV, EVENKEEL, RELEASED, ROOT, run
+
+# Words by which a resource, or a permission for one, is known to be an application's.
+MARKS = {
+    "dating": "Like|Match|Eraser|Digest|matches/",
+    "sensors": "DataTable|Archiver|Compactor|Purger|Ingest|WriteV|Ping|Days|Damaged|readings/",
+    "catalog": "Catalog",
+}
 
 
 @pytest.fixture(scope="module")
-def endpoint(tmp_path_factory):
-    port, folder = free_port(), tmp_path_factory.mktemp("ministack")
-    url = f"http://127.0.0.1:{port}"
-    # Its functions inherit AWS_ENDPOINT_URL, and without one would call AWS itself.
-    env = ENV | {"AWS_ENDPOINT_URL": url, "GATEWAY_PORT": str(port)}
-    env |= {"BIND_HOST": "127.0.0.1", "MINISTACK_HOST": "127.0.0.1"}
-    with (
-        open(folder / "log", "w") as log,
-        running(TOOLS / "ministack/bin/ministack", env=env, cwd=folder, stdout=log, stderr=log),
-    ):
-        eventually(lambda: is_listening(port))
-        yield url
+def cloud(tmp_path_factory):
+    with ministack(tmp_path_factory.mktemp("ministack")) as cloud:
+        yield cloud
 
 
-def deploy(env, name, *parameters):
-    overrides = ["--parameter-overrides", *parameters] if parameters else []
-    flags = ["--resolve-s3", "--capabilities", "CAPABILITY_IAM", "--no-progressbar", *overrides]
-    run("sam", "deploy", "--stack-name", name, *flags, env=env, cwd=ROOT)
-    [stack] = json.loads(run("aws", "cloudformation", "describe-stacks", "--stack-name", name, env=env).stdout)[
-        "Stacks"
+def applications_in(stack):
+    """Those that the stack's resources and outputs show, which its roles and dashboard must agree with."""
+    iam = stack.cloud.client("iam")
+    roles = [role for name, role in stack.resources.items() if name.endswith("Role")]
+    policies = [
+        iam.get_role_policy(RoleName=role, PolicyName=name)["PolicyDocument"]
+        for role in roles
+        for name in iam.list_role_policies(RoleName=role)["PolicyNames"]
     ]
-    assert stack["StackStatus"] == "CREATE_COMPLETE"
-    return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+    assert len(policies) == len(roles) and "NoValue" not in str(policies)
+    dashboard = stack.cloud.client("cloudwatch").get_dashboard(DashboardName=stack.resources["Dashboard"])
+    widgets = json.loads(dashboard["DashboardBody"])["widgets"]
+
+    def named_in(text):
+        return {application for application, mark in MARKS.items() if re.search(mark, str(text))}
+
+    found = named_in([*stack.resources])
+    assert named_in([*stack.outputs]) == named_in(policies) == found
+    assert named_in(widgets) == found - {"catalog"}
+    return found
 
 
-def test_a_deployed_stack_makes_a_match_and_a_second_fits_beside_it(endpoint):
-    path = f"{ENV['PATH']}:{TOOLS / 'ministack/bin'}"
-    env = ENV | {"AWS_ENDPOINT_URL": endpoint, "SAM_CLI_POLL_DELAY": "1", "PATH": path}
-    first = deploy(env, "first")
-    token = run(ROOT / "scripts/token", "first", env=env).stdout.strip()
-    api_id = re.match(r"https?://(\w+)\.", first["ApiUrl"]).group(1)
-    smoke = run(ROOT / "scripts/smoke", f"{endpoint}/_aws/execute-api/{api_id}/$default", token)
-    assert "the stream makes the match" in smoke.stdout
-    assert (
-        json.loads(run(EVENKEEL, "replay", "--json", "--settings", first["Settings"], env=env).stdout)["batches"] == 0
-    )
+def command(stack, name, status=0):
+    return run(EVENKEEL, name, "--json", "--settings", stack.outputs["Settings"], env=stack.cloud.env, status=status)
+
+
+def test_a_deployed_stack_has_every_application_and_a_second_fits_beside_it(cloud):
+    first = cloud.deploy("first")
+    assert (first.status, applications_in(first)) == ("CREATE_COMPLETE", set(MARKS))
+    smoke = first.smoke()
+    assert "the stream makes the match" in smoke and "not served" not in smoke
+    assert json.loads(command(first, "replay").stdout)["batches"] == 0
 
     own_issuer = ["JwtIssuer=https://issuer.example", "JwtAudience=api", "CorsOrigins=https://app.example"]
-    second = deploy(env, "second", *own_issuer)
-    assert "UserPoolId" not in second
-    assert not set(first.values()) & set(second.values())
+    second = cloud.deploy("second", "Dating=off", "Sensors=off", *own_issuer)
+    assert (second.status, applications_in(second)) == ("CREATE_COMPLETE", {"catalog"})
+    assert "UserPoolId" not in second.outputs
+    assert not set(first.outputs.values()) & set(second.outputs.values())
 
 
-def test_the_application_tests_pass_on_a_second_engine(endpoint):
-    env = ENV | {"EVENKEEL_TEST_DYNAMODB_ENDPOINT": endpoint}
+def test_sensors_alone(cloud):
+    stack = cloud.deploy("sensors", "Dating=off", "Catalog=off")
+    assert applications_in(stack) == {"sensors"}
+    assert "the reading reads back" in stack.smoke()
+    assert [stack.send("GET", path)[0] for path in ("/v1/users/ann/likes", "/v1/catalog")] == [404, 404]
+    assert json.loads(command(stack, "upgrade").stdout) == {"devices": 0}
+    assert "the dating application is off" in command(stack, "reconcile", status=1).stderr
+
+
+def test_dating_alone(cloud):
+    stack = cloud.deploy("dating", "Sensors=off", "Catalog=off")
+    assert applications_in(stack) == {"dating"}
+    assert "the stream makes the match" in stack.smoke()
+    calls = [("GET", "/v1/users/ann/devices"), ("POST", "/v1/ingest"), ("POST", "/write"), ("GET", "/v1/catalog")]
+    assert [stack.send(*call)[0] for call in calls] == [404] * 4
+
+
+def store_release_one_s_data(stack):
+    for line in (RELEASED / "stored.txt").read_text().splitlines():
+        place, content = line.split(" ", 1)
+        if place == "object":
+            body, key = (RELEASED / "object.parquet").read_bytes(), content.removeprefix("archive/")
+            stack.cloud.client("s3").put_object(Bucket=stack.resources["ArchiveBucket"], Key=key, Body=body)
+            continue
+        item = json.loads(content)
+        # They were written at a fixed time, so by now they would have expired.
+        for name in {"expires_at", "left_like_until", "right_like_until"} & item.keys():
+            item[name]["N"] = str(int(item[name]["N"]) + 3_000_000_000)
+        stack.cloud.client("dynamodb").put_item(TableName=stack.resources[place], Item=item)
+
+
+def holds(answer, released):
+    """A later release may add fields."""
+    if isinstance(released, dict):
+        return all(holds(answer[name], value) for name, value in released.items() if name != "expires_at")
+    if isinstance(released, list):
+        return len(answer) == len(released) and all(map(holds, answer, released))
+    return answer == released
+
+
+def assert_answers_as_release_one(stack):
+    for line in (RELEASED / "answers.txt").read_text().splitlines():
+        path, released = line.split(" ", 1)
+        answer = stack.call("GET", urllib.parse.quote(f"/v1/{path}", safe="/?="))
+        assert holds(answer, json.loads(released)), (path, answer)
+
+
+def test_release_one_s_stack_is_updated_with_its_data_which_outlasts_pausing_and_turning_off(cloud):
+    old = cloud.deploy_release_one("updated")
+    store_release_one_s_data(old)
+
+    paused = cloud.deploy("updated", "Dating=paused")
+    assert (paused.status, paused.send("GET", "/v1/users/ann/likes")[0]) == ("UPDATE_COMPLETE", 404)
+    new = cloud.deploy("updated", "Dating=on")
+    assert new.outputs | {"Settings": ""} == old.outputs | {"Settings": ""}
+    assert_answers_as_release_one(new)
+    assert "not served" not in new.smoke()
+    assert json.loads(command(new, "upgrade").stdout) == {"devices": 1}
+
+    def items(table):
+        return cloud.client("dynamodb").scan(TableName=old.resources[table])["Items"]
+
+    likes = items("LikeTable")
+    sensors = cloud.deploy("updated", "Dating=off", "Catalog=off")
+    assert applications_in(sensors) == {"sensors"}
+    assert "the reading reads back" in sensors.smoke()
+    assert items("LikeTable") == likes != [] and items("MatchTable") and items("CatalogTable")
+
+
+def test_the_application_tests_pass_on_a_second_engine(cloud):
+    env = ENV | {"EVENKEEL_TEST_DYNAMODB_ENDPOINT": cloud.url}
     # These test the checker, the embedded engine's folders, S3's objects and arithmetic, or repeat one test's
     # requests many times, so a second engine would add only time.
     names = ["the_checker_catches", "data_folder", "damage::", "rollups_and_readings"]
