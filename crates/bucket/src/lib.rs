@@ -1,4 +1,7 @@
 //! The few S3 requests that evenkeel makes.
+//!
+//! Their futures are boxed, because the SDK's are very large, and would otherwise be compiled again in
+//! every crate that awaits them.
 
 mod error;
 
@@ -10,6 +13,7 @@ use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::timeout::TimeoutConfig;
 use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use bytes::Bytes;
+use futures::future::BoxFuture;
 
 pub use crate::error::{Error, Result};
 
@@ -35,9 +39,16 @@ impl Bucket {
         Self { client: Client::from_conf(config), name: name.into() }
     }
 
-    pub async fn put(&self, key: &str, content_type: &str, body: Vec<u8>) -> Result<()> {
-        let request = self.client.put_object().bucket(&*self.name).key(key).content_type(content_type);
-        Box::pin(request.body(body.into()).send()).await.map(drop).map_err(Error::from_sdk)
+    pub fn put<'a>(
+        &'a self,
+        key: &'a str,
+        content_type: &'a str,
+        body: Vec<u8>,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let request = self.client.put_object().bucket(&*self.name).key(key).content_type(content_type);
+            request.body(body.into()).send().await.map(drop).map_err(Error::from_sdk)
+        })
     }
 
     pub async fn get(&self, key: &str) -> Result<Bytes> {
@@ -45,13 +56,19 @@ impl Bucket {
     }
 
     /// The bytes that an HTTP `Range` asks for, or all, and where in the object they start.
-    pub async fn get_range(&self, key: &str, range: Option<String>) -> Result<(u64, Bytes)> {
-        let request = self.client.get_object().bucket(&*self.name).key(key).set_range(range);
-        let reply = Box::pin(request.send()).await.map_err(Error::from_sdk)?;
-        let start = |range: &str| range.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok();
-        let offset = reply.content_range().and_then(start).unwrap_or(0);
-        let body = reply.body.collect().await.map_err(|error| Error::Unavailable(error.into()))?;
-        Ok((offset, body.into_bytes()))
+    pub fn get_range<'a>(
+        &'a self,
+        key: &'a str,
+        range: Option<String>,
+    ) -> BoxFuture<'a, Result<(u64, Bytes)>> {
+        Box::pin(async move {
+            let request = self.client.get_object().bucket(&*self.name).key(key).set_range(range);
+            let reply = request.send().await.map_err(Error::from_sdk)?;
+            let start = |range: &str| range.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok();
+            let offset = reply.content_range().and_then(start).unwrap_or(0);
+            let body = reply.body.collect().await.map_err(|error| Error::Unavailable(error.into()))?;
+            Ok((offset, body.into_bytes()))
+        })
     }
 
     /// Every key that starts with `prefix`, in order.
@@ -78,26 +95,35 @@ impl Bucket {
     }
 
     /// Up to 1,000 keys that start with `prefix`, in order.
-    pub async fn list_after(&self, prefix: &str, after: Option<String>) -> Result<Vec<String>> {
-        let request = self.client.list_objects_v2().bucket(&*self.name).prefix(prefix).set_start_after(after);
-        let page = Box::pin(request.send()).await.map_err(Error::from_sdk)?;
-        Ok(page.contents.into_iter().flatten().filter_map(|object| object.key).collect())
+    pub fn list_after<'a>(
+        &'a self,
+        prefix: &'a str,
+        after: Option<String>,
+    ) -> BoxFuture<'a, Result<Vec<String>>> {
+        Box::pin(async move {
+            let request =
+                self.client.list_objects_v2().bucket(&*self.name).prefix(prefix).set_start_after(after);
+            let page = request.send().await.map_err(Error::from_sdk)?;
+            Ok(page.contents.into_iter().flatten().filter_map(|object| object.key).collect())
+        })
     }
 
     /// A key that holds nothing is no error.
-    pub async fn delete(&self, keys: &[String]) -> Result<()> {
-        for keys in keys.chunks(KEYS_PER_DELETE) {
-            let objects = keys.iter().map(|key| ObjectIdentifier::builder().key(key).build());
-            let delete = objects.collect::<Result<_, _>>();
-            let delete =
-                delete.and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
-            let delete = delete.map_err(|error| Error::Refused(error.into()))?;
-            let request = self.client.delete_objects().bucket(&*self.name).delete(delete);
-            // The request succeeds even when some of its keys fail.
-            if let Some(failed) = Box::pin(request.send()).await.map_err(Error::from_sdk)?.errors().first() {
-                return Err(Error::Unavailable(format!("an object was not deleted: {failed:?}").into()));
+    pub fn delete<'a>(&'a self, keys: &'a [String]) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            for keys in keys.chunks(KEYS_PER_DELETE) {
+                let objects = keys.iter().map(|key| ObjectIdentifier::builder().key(key).build());
+                let delete = objects.collect::<Result<_, _>>();
+                let delete = delete
+                    .and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
+                let delete = delete.map_err(|error| Error::Refused(error.into()))?;
+                let request = self.client.delete_objects().bucket(&*self.name).delete(delete);
+                // The request succeeds even when some of its keys fail.
+                if let Some(failed) = request.send().await.map_err(Error::from_sdk)?.errors().first() {
+                    return Err(Error::Unavailable(format!("an object was not deleted: {failed:?}").into()));
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

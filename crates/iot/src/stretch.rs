@@ -3,6 +3,7 @@
 
 use evenkeel_archive::{DayReader, Error as ArchiveError};
 use evenkeel_series::{Deletions, Position, Reading, Selection, Window};
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::day::{DayRecord, Purpose, name_of};
@@ -36,28 +37,31 @@ pub(crate) struct Stretch {
 
 impl Iot {
     /// Merges what DynamoDB holds of the days that are not sealed with the objects of `days`.
-    pub(crate) async fn stretch(
-        &self,
-        device: &Device,
-        survey: &Survey,
-        days: &[&ArchivedDay],
+    pub(crate) fn stretch<'a>(
+        &'a self,
+        device: &'a Device,
+        survey: &'a Survey,
+        days: &'a [&'a ArchivedDay],
         ask: Ask,
-    ) -> Result<Stretch> {
-        let mut selection =
-            Selection::new(ask.rest(), ask.count, ask.weight).without(survey.deletions.clone());
-        if let Some(horizon) = survey.horizon {
-            selection.stop_at(horizon);
-        }
-        // S3 mostly has the older readings, and DynamoDB the newer. Start with the one that the read reaches
-        // first: if that fills the selection, the other has little or nothing to fetch.
-        if ask.window.is_descending() {
-            self.select_stored(device, survey, ask.after, &mut selection).await?;
-            self.select_archived(device, days, &survey.deletions, &mut selection).await?;
-        } else {
-            self.select_archived(device, days, &survey.deletions, &mut selection).await?;
-            self.select_stored(device, survey, ask.after, &mut selection).await?;
-        }
-        Ok(Stretch { end: selection.end(), readings: selection.finish() })
+    ) -> BoxFuture<'a, Result<Stretch>> {
+        // Boxed, so that all this code is compiled once, and not in each crate that awaits it.
+        Box::pin(async move {
+            let mut selection =
+                Selection::new(ask.rest(), ask.count, ask.weight).without(survey.deletions.clone());
+            if let Some(horizon) = survey.horizon {
+                selection.stop_at(horizon);
+            }
+            // S3 mostly has the older readings, and DynamoDB the newer. Start with the one that the read reaches
+            // first: if that fills the selection, the other has little or nothing to fetch.
+            if ask.window.is_descending() {
+                self.select_stored(device, survey, ask.after, &mut selection).await?;
+                self.select_archived(device, days, &survey.deletions, &mut selection).await?;
+            } else {
+                self.select_archived(device, days, &survey.deletions, &mut selection).await?;
+                self.select_stored(device, survey, ask.after, &mut selection).await?;
+            }
+            Ok(Stretch { end: selection.end(), readings: selection.finish() })
+        })
     }
 
     async fn select_archived(

@@ -7,9 +7,9 @@ use std::time::Duration;
 use aws_sdk_dynamodb::Client;
 use aws_sdk_dynamodb::config::retry::RetryConfig;
 use aws_sdk_dynamodb::config::timeout::TimeoutConfig;
-use aws_sdk_dynamodb::error::SdkError;
 use tokio::time::Instant;
 
+use crate::request::Request;
 use crate::{Ambient, Error, Random, Result, Schema, Table};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -54,35 +54,19 @@ impl Database {
     }
 
     /// Sends a request again after each transient failure, until the time runs out.
-    pub(crate) async fn send<Request, Reply, Failure, Sending>(
-        &self,
-        request: Request,
-        send: impl Fn(Request) -> Sending,
-    ) -> Result<Reply>
-    where
-        Request: Clone,
-        Sending: Future<Output = Result<Reply, SdkError<Failure>>>,
-        aws_sdk_dynamodb::Error: From<SdkError<Failure>>,
-    {
+    pub(crate) async fn send<R: Request>(&self, request: R) -> Result<R::Reply> {
         let mut backoff = self.backoff();
         while backoff.has_time() {
-            match self.attempt(send(request.clone())).await {
+            match self.attempt(request.clone()).await {
                 Err(error) if error.is_transient() => backoff.pause_or(error).await?,
                 outcome => return outcome,
             }
         }
-        self.attempt(send(request)).await
+        self.attempt(request).await
     }
 
-    pub(crate) async fn attempt<Reply, Failure>(
-        &self,
-        sending: impl Future<Output = Result<Reply, SdkError<Failure>>>,
-    ) -> Result<Reply>
-    where
-        aws_sdk_dynamodb::Error: From<SdkError<Failure>>,
-    {
-        // The SDK's futures are tens of kilobytes, which every caller's future would inherit.
-        let outcome = Box::pin(sending).await.map_err(Error::from_sdk);
+    pub(crate) async fn attempt<R: Request>(&self, request: R) -> Result<R::Reply> {
+        let outcome = request.send_once().await;
         if let Err(Error::Throttled(_)) = outcome {
             self.ambient.metrics.count("Throttles", 1);
         }

@@ -39,6 +39,7 @@ mod placeholders;
 mod query;
 mod range;
 mod reader;
+mod request;
 mod save;
 mod scan;
 mod schema;

@@ -180,7 +180,7 @@ impl<E: Readable> Reader<E> {
             .scan_index_forward(*order == Order::Ascending)
             .set_exclusive_start_key(self.start.clone())
             .set_limit(i32::try_from(limit.max(1)).ok());
-        let reply = database.send(request, |request| request.send()).await?;
+        let reply = database.send(request).await?;
         self.start = reply.last_evaluated_key.filter(|key| !key.is_empty());
         self.done = self.start.is_none();
         let mut items = reply.items.unwrap_or_default();

@@ -96,7 +96,7 @@ impl<S: Schema> Table<S> {
         let (projection, names) = Selection::of::<E>(None)?.alone();
         let request = self.database.client.get_item().table_name(&*self.name).consistent_read(true);
         let request = request.set_projection_expression(projection).set_expression_attribute_names(names);
-        Ok(self.database.send(request.set_key(Some(key.into_item()?)), |request| request.send()).await?.item)
+        Ok(self.database.send(request.set_key(Some(key.into_item()?))).await?.item)
     }
 
     pub(crate) fn decode<E: Readable>(&self, item: Item) -> Result<Option<E>> {

@@ -41,7 +41,7 @@ impl Transaction {
         let mut token = new_token();
         let mut backoff = database.backoff();
         loop {
-            match database.attempt(request.clone().client_request_token(&token).send()).await {
+            match database.attempt(request.clone().client_request_token(&token)).await {
                 Ok(_) => return Ok(()),
                 Err(Error::ConditionFailed(mut failures)) => {
                     for failure in &mut failures {

@@ -98,18 +98,18 @@ impl Step {
             Action::Put(item) => {
                 let request =
                     addressed!(client.put_item().set_item(Some(item)), table, condition, placeholders);
-                database.send(request, |request| request.send()).await.map(|_| None)
+                database.send(request).await.map(|_| None)
             }
             Action::Delete(key) => {
                 let request =
                     addressed!(client.delete_item().set_key(Some(key)), table, condition, placeholders);
-                database.send(request, |request| request.send()).await.map(|_| None)
+                database.send(request).await.map(|_| None)
             }
             Action::Update(key, changes) => {
                 let expression = changes.render(&mut placeholders);
                 let request = client.update_item().set_key(Some(key)).set_update_expression(expression);
                 let request = addressed!(request.return_values(returned), table, condition, placeholders);
-                Ok(database.send(request, |request| request.send()).await?.attributes)
+                Ok(database.send(request).await?.attributes)
             }
             Action::Check(_) => Err(Error::Invalid("a check only runs inside a transaction".into())),
         }

@@ -1,0 +1,39 @@
+//! The SDK's requests that the library sends.
+//!
+//! Rust compiles an `async fn` again in every crate that awaits it, and the SDK's are very large. A boxed
+//! future is compiled once, here. The box also keeps the SDK's tens of kilobytes out of every caller's future.
+
+use aws_sdk_dynamodb::operation;
+use futures::future::BoxFuture;
+
+use crate::{Error, Result};
+
+pub(crate) trait Request: Clone {
+    type Reply;
+
+    fn send_once(self) -> BoxFuture<'static, Result<Self::Reply>>;
+}
+
+macro_rules! requests {
+    ($($module:ident: $builder:ident -> $reply:ident,)*) => {$(
+        impl Request for operation::$module::builders::$builder {
+            type Reply = operation::$module::$reply;
+
+            fn send_once(self) -> BoxFuture<'static, Result<Self::Reply>> {
+                Box::pin(async { self.send().await.map_err(Error::from_sdk) })
+            }
+        }
+    )*};
+}
+
+requests! {
+    batch_get_item: BatchGetItemFluentBuilder -> BatchGetItemOutput,
+    batch_write_item: BatchWriteItemFluentBuilder -> BatchWriteItemOutput,
+    delete_item: DeleteItemFluentBuilder -> DeleteItemOutput,
+    get_item: GetItemFluentBuilder -> GetItemOutput,
+    put_item: PutItemFluentBuilder -> PutItemOutput,
+    query: QueryFluentBuilder -> QueryOutput,
+    scan: ScanFluentBuilder -> ScanOutput,
+    transact_write_items: TransactWriteItemsFluentBuilder -> TransactWriteItemsOutput,
+    update_item: UpdateItemFluentBuilder -> UpdateItemOutput,
+}
