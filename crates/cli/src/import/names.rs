@@ -49,7 +49,7 @@ pub struct Naming {
     /// The columns' names, separated by commas, for a file that has no header or an unusable one
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub columns: Vec<String>,
-    /// Keep names as they are. Otherwise a header in capitals, such as Time,Value, is lower-cased
+    /// Keep names as they are. Otherwise all are lower-cased if the time column's name has a capital
     #[arg(long)]
     pub keep_case: bool,
 }
