@@ -4,25 +4,40 @@
 //! back. Either alone would then keep an entry alive too long.
 
 use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use quick_cache::Weighter;
 
 use crate::{Ambient, Clock, Metrics};
 
 /// Clones share their entries.
 #[derive(Clone)]
 pub struct Cache<K, V> {
-    entries: moka::sync::Cache<K, Entry<V>>,
+    entries: Arc<Mutex<Entries<K, V>>>,
+    weight: fn(&V) -> u32,
     lifetime: Duration,
     clock: Clock,
 }
 
+type Entries<K, V> = quick_cache::unsync::Cache<K, Entry<V>, StoredWeight>;
+
 #[derive(Clone)]
 struct Entry<V> {
     value: V,
+    weight: u32,
     read_at: Timestamp,
     inserted: Instant,
+}
+
+struct StoredWeight;
+
+impl<K, V> Weighter<K, Entry<V>> for StoredWeight {
+    fn weight(&self, _: &K, entry: &Entry<V>) -> u64 {
+        // An entry that weighs nothing would never be evicted.
+        entry.weight.max(1).into()
+    }
 }
 
 impl<K, V> Cache<K, V>
@@ -32,24 +47,28 @@ where
 {
     /// Holds entries whose `weight`s add up to `capacity`.
     pub fn new(capacity: u64, weight: fn(&V) -> u32, lifetime: Duration, clock: Clock) -> Self {
-        let entries = moka::sync::Cache::builder().max_capacity(capacity);
-        let entries = entries.weigher(move |_, entry: &Entry<V>| weight(&entry.value)).build();
-        Self { entries, lifetime, clock }
+        let entries = Entries::with_weighter(capacity, StoredWeight);
+        Self { entries: Arc::new(Mutex::new(entries)), weight, lifetime, clock }
+    }
+
+    fn entries(&self) -> MutexGuard<'_, Entries<K, V>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
-        let entry = self.entries.get(key)?;
+        let entry = self.entries().get(key)?.clone();
         let age = self.clock.now().duration_since(entry.read_at).unsigned_abs();
         (age.max(entry.inserted.elapsed()) < self.lifetime).then_some(entry.value)
     }
 
     /// `read_at` is when the read that gave `value` began, so a slow read gains no extra life.
     pub fn insert(&self, key: K, value: V, read_at: Timestamp) {
-        self.entries.insert(key, Entry { value, read_at, inserted: Instant::now() });
+        let weight = (self.weight)(&value);
+        self.entries().insert(key, Entry { value, weight, read_at, inserted: Instant::now() });
     }
 
     pub fn forget(&self, key: &K) {
-        self.entries.invalidate(key);
+        self.entries().remove(key);
     }
 }
 
@@ -106,5 +125,33 @@ where
 
     pub fn forget(&self, key: &K) {
         self.cache.forget(key);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each value is its own weight.
+    fn cache(capacity: u64) -> Cache<u32, u32> {
+        let clock = Clock::from_fn(|| Timestamp::UNIX_EPOCH);
+        Cache::new(capacity, |weight| *weight, Duration::from_secs(3_600), clock)
+    }
+
+    #[test]
+    fn it_keeps_all_that_fits_and_no_more_even_of_weightless_entries() {
+        for (weight, inserted, kept) in [(10, 100, 100), (10, 5_000, 100), (0, 5_000, 1_000)] {
+            let cache = cache(1_000);
+            (0..inserted).for_each(|key| cache.insert(key, weight, Timestamp::UNIX_EPOCH));
+            assert_eq!((0..inserted).filter_map(|key| cache.get(&key)).count(), kept);
+        }
+    }
+
+    #[test]
+    fn a_value_too_heavy_to_keep_still_removes_the_one_it_replaces() {
+        let cache = cache(1_000);
+        cache.insert(1, 5, Timestamp::UNIX_EPOCH);
+        cache.insert(1, 2_000, Timestamp::UNIX_EPOCH);
+        assert_eq!(cache.get(&1), None);
     }
 }
