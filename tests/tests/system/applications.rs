@@ -101,6 +101,27 @@ async fn dating_alone_matches_reports_and_erases() {
 }
 
 #[tokio::test]
+async fn the_rebalancer_leaves_the_shard_counts_of_an_application_that_was_turned_off() {
+    let before = World::new().await;
+    before.register("d").await;
+    before.put_json("/v1/devices/d/shards", json!({"count": 4, "mode": "auto"})).await.is(200);
+    before.put_json("/v1/users/a/shards", json!({"count": 4, "mode": "auto"})).await.is(200);
+    before.store("d", (0..20).map(|second| reading(second * 86_400, 1))).await;
+    for liker in 0..20 {
+        before.like(&liker.to_string(), "a").await;
+    }
+    for application in [Dating, Sensors] {
+        let world = only(application).await;
+        for item in before.items("ShardTable").await {
+            world.put_item("ShardTable", item).await;
+        }
+        world.advance(20 * MINUTE);
+        assert_eq!(world.run(Job::Rebalancer).await, 1);
+        world.finish(Job::Rebalancer).await;
+    }
+}
+
+#[tokio::test]
 async fn the_catalog_alone_needs_no_bucket() {
     let world = only(Catalog).await;
     world.put_json("/v1/catalog/x", json!({"type": "book", "title": "X", "total_pages": 1})).await.is(200);
