@@ -6,7 +6,7 @@ Description: evenkeel, a DynamoDB data layer that survives hot keys
 
 Parameters:
   # An application that is paused answers 404, but its tables and background functions stay in the stack.
-  # One that is off leaves the stack. Its tables are kept, but turning it on again makes new, empty ones.
+  # One that is off leaves the stack. Its tables are kept, but turning it on again does not bring them back.
   Dating:
     Description: Likes, matches and blocks. Pause it if it has data that you may want to serve again.
     Type: String
@@ -184,7 +184,8 @@ Globals:
 Resources:
   # ---- Storage ----
   # DynamoDB encrypts every table. SSEEnabled would only switch to the AWS-managed KMS key, which a new
-  # account creates on first use, and tables that are made meanwhile can fail to find it.
+  # account creates on first use, and tables that are made meanwhile can fail to find it. Version 0.1
+  # had it on, and CloudFormation can refuse an update that merely removes it, so it is stated as false.
 
   # Likes, passes and blocks.
   LikeTable:
@@ -195,6 +196,7 @@ Resources:
     Properties:
       BillingMode: PAY_PER_REQUEST
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: {SSEEnabled: false}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
@@ -217,6 +219,7 @@ Resources:
     Properties:
       BillingMode: PAY_PER_REQUEST
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: {SSEEnabled: false}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: left_pk, AttributeType: S}
@@ -247,6 +250,7 @@ Resources:
     Properties:
       BillingMode: PAY_PER_REQUEST
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: {SSEEnabled: false}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
@@ -263,6 +267,7 @@ Resources:
     Properties:
       BillingMode: PAY_PER_REQUEST
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: {SSEEnabled: false}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
@@ -289,6 +294,7 @@ Resources:
     Properties:
       BillingMode: PAY_PER_REQUEST
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: {SSEEnabled: false}
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: type_pk, AttributeType: S}
