@@ -51,9 +51,9 @@ impl Functions {
         &self.settings.served
     }
 
-    /// Whether the stack has the application's tables, which it also does while that is paused.
+    /// See [`Settings::has`].
     pub fn has(&self, application: Application) -> bool {
-        self.settings.present.contains(&application)
+        self.settings.has(application)
     }
 
     /// Fails if the application is off. Its calls would fail too, but would not say why.

@@ -32,6 +32,15 @@ impl Job {
             Self::Digest => "digest",
         }
     }
+
+    /// Whose work it does. A stack has the job unless all of these are off.
+    pub fn applications(self) -> &'static [Application] {
+        match self {
+            Self::Rebalancer => &[Application::Dating, Application::Sensors],
+            Self::Compactor | Self::Purger => &[Application::Sensors],
+            Self::Eraser | Self::Digest => &[Application::Dating],
+        }
+    }
 }
 
 impl Functions {

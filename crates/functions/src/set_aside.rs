@@ -62,7 +62,7 @@ impl Functions {
     /// The keys of the batches that are set aside.
     pub async fn set_aside_batches(&self) -> Result<Vec<String>> {
         // A stack with no stream function has no such bucket.
-        if !Consumer::ALL.iter().any(|consumer| self.has(consumer.application())) {
+        if self.settings.set_aside_bucket.is_empty() {
             return Ok(Vec::new());
         }
         Ok(self.set_aside_bucket.list("").await?)

@@ -103,4 +103,9 @@ impl Settings {
             served,
         })
     }
+
+    /// Whether the stack has the application's tables, which it also does while that is paused.
+    pub fn has(&self, application: Application) -> bool {
+        self.present.contains(&application)
+    }
 }

@@ -34,7 +34,8 @@ impl Consumer {
         }
     }
 
-    pub(crate) fn application(self) -> Application {
+    /// Whose work it does.
+    pub fn application(self) -> Application {
         match self {
             Self::Matcher => Application::Dating,
             Self::Archiver => Application::Sensors,

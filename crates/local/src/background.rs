@@ -25,9 +25,9 @@ impl Stack {
         if let Some(pause) = sweep_every {
             self.repeat("TTL", pause, async |stack| stack.sweep_tables(true).await.map(drop));
         }
-        for &job in Job::ALL {
-            let function = self.template().find_function(job.name());
-            if let Some(pause) = function.and_then(|function| schedule_every.or(function.schedule)) {
+        let is_in_stack = |job: &&Job| job.applications().iter().any(|&it| self.0.settings.has(it));
+        for &job in Job::ALL.iter().filter(is_in_stack) {
+            if let Some(pause) = schedule_every.or(self.template().function(job.name())?.schedule) {
                 self.repeat(job.name(), pause, move |stack| async move { stack.run(job).await.map(drop) });
             }
         }
@@ -96,5 +96,16 @@ mod tests {
         }
         let delivered = stack.triggers().into_iter().map(|trigger| (trigger.function, trigger.delivered));
         assert_eq!(Vec::from_iter(delivered), [("matcher", 3), ("archiver", 3)]);
+    }
+
+    #[tokio::test]
+    async fn a_template_that_lacks_a_function_of_an_application_that_is_on_is_refused() {
+        for binary in ["matcher", "compactor"] {
+            let folder = tempfile::tempdir().unwrap();
+            let mut options = Options::new(folder.path());
+            options.template = options.template.replace(&format!("Binary: {binary}"), "Binary: mistyped");
+            let started = Stack::start(options).await.and_then(|stack| stack.run_in_background(None, None));
+            assert_eq!(started.unwrap_err().to_string(), format!("this stack has no function for {binary}"));
+        }
     }
 }

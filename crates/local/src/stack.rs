@@ -83,7 +83,7 @@ pub(crate) struct Running {
     pub options: Options,
     pub template: Template,
     connection: Connection,
-    settings: Settings,
+    pub settings: Settings,
     layers: Vec<Arc<dyn Layer>>,
     dynamodb: aws_sdk_dynamodb::Client,
     pub triggers: Vec<RunningTrigger>,
@@ -265,8 +265,8 @@ impl Running {
         }
 
         let client = aws_sdk_dynamodbstreams::Client::new(&sdk_config(dynamodb_endpoint, RUNTIME, &[]));
-        for &consumer in Consumer::ALL {
-            let Some(function) = self.template.find_function(consumer.name()) else { continue };
+        for &consumer in Consumer::ALL.iter().filter(|consumer| self.settings.has(consumer.application())) {
+            let function = self.template.function(consumer.name())?;
             let trigger = function.trigger.clone().context("a stream function has no trigger")?;
             let table = trigger.table.clone();
             let stream = streams.get(&table).with_context(|| format!("table {table} has no stream"))?;

@@ -103,10 +103,13 @@ impl Template {
         let yaml: Yaml = serde_yaml_ng::from_str(source)?;
         let mut names = BTreeMap::from([("AWS::StackName".to_owned(), stack.to_owned())]);
         for (id, parameter) in entries(&serde_json::to_value(&yaml["Parameters"])?) {
-            // An application's parameter has the application's name.
-            let is_off = without.iter().any(|application| application.name().eq_ignore_ascii_case(id));
-            let value = if is_off { &"off".into() } else { &parameter["Default"] };
+            let value = &parameter["Default"];
             names.insert(id.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into));
+        }
+        for application in without {
+            let parameter = names.iter_mut().find(|(id, _)| id.eq_ignore_ascii_case(application.name()));
+            let missing = || format!("the template has no parameter that turns {application} off");
+            *parameter.with_context(missing)?.1 = "off".into();
         }
         let plain = Scope::resolve_template(&yaml, &names)?;
         // The local object store takes only short paths, so a bucket's name leaves the stack out.
@@ -148,12 +151,8 @@ impl Template {
     }
 
     pub fn function(&self, binary: &str) -> Result<&Function> {
-        self.find_function(binary).with_context(|| format!("this stack has no function for {binary}"))
-    }
-
-    /// `None` for the function of an application that is off.
-    pub(crate) fn find_function(&self, binary: &str) -> Option<&Function> {
-        self.functions.iter().find(|function| function.binary == binary)
+        let function = self.functions.iter().find(|function| function.binary == binary);
+        function.with_context(|| format!("this stack has no function for {binary}"))
     }
 }
 
@@ -224,4 +223,18 @@ fn text(value: &Value) -> Result<&str> {
 
 fn number(value: &Value) -> Result<u64> {
     value.as_u64().with_context(|| format!("expected a number, found {value}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_application_cannot_be_left_out_of_a_template_that_has_no_parameter_for_it() {
+        let source = SOURCE.replace("  Catalog:\n", "  Books:\n");
+        let source = source.replace("!Ref Catalog,", "!Ref Books,").replace("!Ref Catalog\n", "!Ref Books\n");
+        Template::parse(&source, "stack", &[]).unwrap();
+        let refusal = Template::parse(&source, "stack", &[Application::Catalog]).unwrap_err();
+        assert_eq!(refusal.to_string(), "the template has no parameter that turns catalog off");
+    }
 }
