@@ -67,11 +67,7 @@ pub fn router_for(served: &[Application], dating: Dating, iot: Iot, catalog: Cat
 /// The 404 for an unknown path. It names the applications that are not served, as the path may be theirs.
 pub fn no_such_route(served: &[Application]) -> Problem {
     let others = Application::ALL.iter().filter(|application| !served.contains(application));
-    let detail = match Vec::from_iter(others.map(|application| application.name())).join(" or ") {
-        names if names.is_empty() => "path: no such route".into(),
-        names => format!("path: no such route; this stack does not serve {names}"),
-    };
-    Problem::new(Code::NotFound, detail)
+    Problem::no_such_route(others.map(|application| application.name()).collect())
 }
 
 fn deadline() -> Instant {

@@ -70,6 +70,9 @@ pub struct Problem {
     /// The position of the reading that was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     index: Option<usize>,
+    /// Present only when no route has the path. It lists the applications that are paused or off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_served: Option<Box<[&'static str]>>,
 }
 
 /// A problem, with its `detail` also where InfluxDB's clients look for it.
@@ -100,7 +103,16 @@ impl Problem {
             code,
             detail: detail.into(),
             index: None,
+            not_served: None,
         }
+    }
+
+    pub(crate) fn no_such_route(not_served: Box<[&'static str]>) -> Self {
+        let detail = match not_served.join(" or ") {
+            names if names.is_empty() => "path: no such route".into(),
+            names => format!("path: no such route; this stack does not serve {names}"),
+        };
+        Self { not_served: Some(not_served), ..Self::new(Code::NotFound, detail) }
     }
 
     pub(crate) fn invalid(field: &str, cause: impl std::fmt::Display) -> Self {

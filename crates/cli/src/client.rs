@@ -159,9 +159,5 @@ fn refusal(status: u16, text: &str) -> Failure {
     let problem: Value = serde_json::from_str(text).unwrap_or_default();
     let detail = problem["detail"].as_str().map_or_else(|| text.chars().take(200).collect(), String::from);
     let hint = if status == 401 { "; check EVENKEEL_TOKEN" } else { "" };
-    Failure::Refused {
-        status,
-        code: problem["code"].as_str().unwrap_or_default().into(),
-        detail: detail + hint,
-    }
+    Failure::Refused { status, problem, detail: detail + hint }
 }

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
+use serde_json::Value;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("{0}")]
@@ -11,7 +13,7 @@ pub enum Failure {
     #[error("{0}")]
     BadFile(String),
     #[error("the API answered {status}: {detail}")]
-    Refused { status: u16, code: String, detail: String },
+    Refused { status: u16, problem: Value, detail: String },
     #[error("{0}")]
     Unreachable(String),
 }
@@ -27,10 +29,11 @@ pub fn status_of(error: &anyhow::Error) -> Option<u16> {
     }
 }
 
-pub fn code_of(error: &anyhow::Error) -> Option<&str> {
-    match error.downcast_ref()? {
-        Failure::Refused { code, .. } => Some(code),
-        _ => None,
+/// The API's answer, if it refused the request.
+pub fn problem_of(error: &anyhow::Error) -> &Value {
+    match error.downcast_ref() {
+        Some(Failure::Refused { problem, .. }) => problem,
+        _ => &Value::Null,
     }
 }
 

@@ -46,6 +46,8 @@ async fn assert_serves_only(world: &World, served: &[Application]) {
         let problem = world.send(&method, &path.replace(['{', '}'], ""), "").await.is(404);
         let detail = problem["detail"].as_str().or(problem["message"].as_str()).unwrap();
         assert!(detail.contains(owner(&path).unwrap().name()), "{method} {path}: {problem}");
+        let not_served = Application::ALL.iter().filter(|it| !served.contains(it)).map(|it| it.name());
+        assert_eq!(problem["not_served"], Value::from_iter(not_served), "{method} {path}");
     }
     assert_eq!(world.tap.take().len(), 0);
 }

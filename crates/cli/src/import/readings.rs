@@ -22,7 +22,7 @@ use super::table::{Types, Wishes};
 use super::times::Times;
 use super::{CONCURRENT_REQUESTS, annotated, json, line_protocol, table};
 use crate::client::{Client, Target};
-use crate::failure::{Failure, status_of};
+use crate::failure::{Failure, problem_of, status_of};
 
 /// Each takes two seconds, most of it waiting.
 const CONCURRENT_DELETIONS: usize = 64;
@@ -191,7 +191,7 @@ impl Readings {
             None => {
                 client.get(&["devices", device.as_str()]).await.map_err(|error| match status_of(&error) {
                     // Any other 404 is about the route, such as in a stack without sensors.
-                    Some(404) if !error.to_string().contains("no such route") => {
+                    Some(404) if problem_of(&error)["not_served"].is_null() => {
                         error.context("give --owner to register the device")
                     }
                     _ => error,

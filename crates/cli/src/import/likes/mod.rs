@@ -18,7 +18,7 @@ use super::source::Input;
 use super::times::Times;
 use super::{CONCURRENT_REQUESTS, progress};
 use crate::client::Target;
-use crate::failure::{code_of, status_of};
+use crate::failure::{problem_of, status_of};
 use file::{Like, LikesFile};
 
 /// Load likes from `from,to` rows, with or without that header, and with a `liked_at` if they have one
@@ -58,7 +58,9 @@ impl Likes {
                 .await
             {
                 Err(error) if status_of(&error) == Some(409) => blocked.update(|count| count + 1),
-                Err(error) if code_of(&error) == Some("like_expired") => expired.update(|count| count + 1),
+                Err(error) if problem_of(&error)["code"] == "like_expired" => {
+                    expired.update(|count| count + 1)
+                }
                 Err(error) if status_of(&error) == Some(403) && liked_at.is_some() => {
                     return Err(error.context("see --ignore-times"));
                 }
