@@ -990,6 +990,15 @@ Resources:
       RouteKey: "GET /ping"
       Target: !Sub integrations/${ApiIntegration}
 
+  # InfluxDB takes HEAD too, and the gateway does not pass it to a GET route.
+  PingHeadRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "HEAD /ping"
+      Target: !Sub integrations/${ApiIntegration}
+
   # On the next four routes, the function checks a device's key or a user's write key.
   IngestRoute:
     Type: AWS::ApiGatewayV2::Route

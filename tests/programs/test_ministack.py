@@ -67,6 +67,7 @@ def test_sensors_alone(cloud):
     assert applications_in(stack) == {"sensors"}
     assert "the reading reads back" in stack.smoke()
     assert [stack.send("GET", path)[0] for path in ("/v1/users/ann/likes", "/v1/catalog")] == [404, 404]
+    assert [stack.send(method, "/ping")[0] for method in ("GET", "HEAD")] == [204, 204]
     assert json.loads(command(stack, "upgrade").stdout) == {"devices": 0}
     assert "the dating application is off" in command(stack, "reconcile", status=1).stderr
 
@@ -93,10 +94,10 @@ def store_release_one_s_data(stack):
         stack.cloud.client("dynamodb").put_item(TableName=stack.resources[place], Item=item)
 
 
-def holds(answer, released):
-    """A later release may add fields."""
-    if isinstance(released, dict):
-        return all(holds(answer[name], value) for name, value in released.items() if name != "expires_at")
+def holds(answer, released, field=None):
+    """A later release may add fields, but not to a reading's own values."""
+    if isinstance(released, dict) and field != "values":
+        return all(holds(answer[name], value, name) for name, value in released.items() if name != "expires_at")
     if isinstance(released, list):
         return len(answer) == len(released) and all(map(holds, answer, released))
     return answer == released
