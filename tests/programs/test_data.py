@@ -1,5 +1,6 @@
 """The public data sets through the command line, into the archive, and out through DuckDB."""
 
+import contextlib
 import csv
 import json
 import re
@@ -292,8 +293,8 @@ def test_each_kind_of_failure_has_its_exit_code(api):
     run(EVENKEEL, "devices", status=2)
 
 
-class Reluctant(BaseHTTPRequestHandler):
-    """An API that turns the first requests away, and counts the readings of the rest."""
+class StandIn(BaseHTTPRequestHandler):
+    """An API that gives answers which `dev` cannot be made to give at the right moment."""
 
     protocol_version = "HTTP/1.1"
 
@@ -302,6 +303,22 @@ class Reluctant(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+class Reluctant(StandIn):
+    """Turns the first requests away, and counts the readings of the rest."""
 
     def do_GET(self):
         self.answer(200, b"{}")
@@ -312,24 +329,34 @@ class Reluctant(BaseHTTPRequestHandler):
         self.server.times += [reading["time"] for reading in readings if status == 200]
         self.answer(status, b'{"stored": 0}')
 
-    def log_message(self, *_):
-        pass
-
 
 def test_an_import_retries_429_and_503_and_sends_each_reading_once(tmp_path):
     (tmp_path / "rows.csv").write_text("time,v\n" + "".join(f"{1_600_000_000 + n},{n}\n" for n in range(17_000)))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Reluctant) as server:
+    with serving(Reluctant) as server:
         server.refusals, server.times = iter([429, 503, 503, 429]), []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        run(
-            EVENKEEL,
-            "import",
-            "readings",
-            tmp_path / "rows.csv",
-            "--device",
-            "d",
-            "--url",
-            f"http://127.0.0.1:{server.server_port}",
-        )
-        server.shutdown()
+        run(EVENKEEL, "import", "readings", tmp_path / "rows.csv", "--device", "d", "--url", server.url)
     assert len(server.times) == len(set(server.times)) == 17_000
+
+
+class Vanishing(StandIn):
+    """Lists a device, and then answers 404 for its readings."""
+
+    def do_GET(self):
+        if self.path.startswith("/v1/users/ann/devices?"):
+            self.answer(200, b'{"items": [{"id": "d"}], "next": null}')
+        else:
+            self.answer(404, self.server.not_found.encode())
+
+
+def test_a_fleet_s_export_skips_a_deleted_device_but_fails_on_any_other_404(api, tmp_path):
+    path = "/v1/devices/d/readings"
+    with dev(tmp_path, "--without", "sensors") as without_sensors:
+        _, not_served = without_sensors.send("GET", path)
+    with serving(Vanishing) as server:
+        export = [EVENKEEL, "export", "readings", "--user", "ann", "--url", server.url]
+        _, server.not_found = api.send("GET", path)
+        assert "d was deleted during the export" in run(*export).stderr
+        # The second is what API Gateway itself answers for a path that has no route.
+        for answer in (not_served, '{"message":"Not Found"}'):
+            server.not_found = answer
+            assert "the API answered 404" in run(*export, status=4).stderr

@@ -37,6 +37,13 @@ pub fn problem_of(error: &anyhow::Error) -> &Value {
     }
 }
 
+/// Whether the API says that what was asked for does not exist. Other 404s are about the route, as in a stack
+/// without sensors, and say nothing of the data.
+pub fn is_absent(error: &anyhow::Error) -> bool {
+    let problem = problem_of(error);
+    problem["code"] == "not_found" && problem["not_served"].is_null()
+}
+
 pub fn report(error: &anyhow::Error) -> ExitCode {
     // Whoever reads the output, such as `head`, has had enough.
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {

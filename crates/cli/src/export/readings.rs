@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::cells::{row, text_cell};
 use crate::choice::Choice;
 use crate::client::Target;
-use crate::failure::status_of;
+use crate::failure::is_absent;
 
 /// Write readings from both tiers, in a form that imports back equal
 #[derive(Args)]
@@ -102,7 +102,7 @@ impl Readings {
                 }
             };
             match client.list(self.choice.url(&client, device, "readings")?, take).await {
-                Err(error) if self.user.is_some() && status_of(&error) == Some(404) => {
+                Err(error) if self.user.is_some() && is_absent(&error) => {
                     eprintln!("note: {device} was deleted during the export");
                 }
                 outcome => outcome?,

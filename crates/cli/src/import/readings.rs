@@ -22,7 +22,7 @@ use super::table::{Types, Wishes};
 use super::times::Times;
 use super::{CONCURRENT_REQUESTS, annotated, json, line_protocol, table};
 use crate::client::{Client, Target};
-use crate::failure::{Failure, problem_of, status_of};
+use crate::failure::{Failure, is_absent};
 
 /// Each takes two seconds, most of it waiting.
 const CONCURRENT_DELETIONS: usize = 64;
@@ -189,12 +189,9 @@ impl Readings {
         let find = async |device: &Id| match &self.owner {
             Some(owner) => client.put(&["users", owner.as_str(), "devices", device.as_str()]).await,
             None => {
-                client.get(&["devices", device.as_str()]).await.map_err(|error| match status_of(&error) {
-                    // Any other 404 is about the route, such as in a stack without sensors.
-                    Some(404) if problem_of(&error)["not_served"].is_null() => {
-                        error.context("give --owner to register the device")
-                    }
-                    _ => error,
+                client.get(&["devices", device.as_str()]).await.map_err(|error| match is_absent(&error) {
+                    true => error.context("give --owner to register the device"),
+                    false => error,
                 })
             }
         };
