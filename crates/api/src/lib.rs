@@ -54,7 +54,7 @@ pub fn router_for(served: &[Application], dating: Dating, iot: Iot, catalog: Cat
     let (router, _) = routes::of(served).split_for_parts();
     router
         .route_layer(middleware::from_fn(unknown::refuse_or_name))
-        .fallback(async |app: State<Shared>| no_such_route(&app.served))
+        .fallback(async |app: State<Shared>| Problem::no_such_route(&app.served))
         .method_not_allowed_fallback(async |method: http::Method| {
             Problem::new(Code::MethodNotAllowed, format!("method: this route does not take {method}"))
         })
@@ -62,12 +62,6 @@ pub fn router_for(served: &[Application], dating: Dating, iot: Iot, catalog: Cat
         .layer(middleware::from_fn(limit_time))
         .layer(middleware::from_fn(routes::word_errors_as_influxdb))
         .with_state(Arc::new(Applications { dating, iot, catalog, served: served.to_vec() }))
-}
-
-/// The 404 for an unknown path. It names the applications that are not served, as the path may be theirs.
-pub fn no_such_route(served: &[Application]) -> Problem {
-    let others = Application::ALL.iter().filter(|application| !served.contains(application));
-    Problem::no_such_route(others.map(|application| application.name()).collect())
 }
 
 fn deadline() -> Instant {

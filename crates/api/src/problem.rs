@@ -7,6 +7,8 @@ use evenkeel_iot::Fault;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::Application;
+
 pub(crate) const CONTENT_TYPE: &str = "application/problem+json";
 
 /// What went wrong. A code keeps its meaning and status in every release.
@@ -107,7 +109,10 @@ impl Problem {
         }
     }
 
-    pub(crate) fn no_such_route(not_served: Box<[&'static str]>) -> Self {
+    /// The 404 for an unknown path. It names the applications that are not served, as the path may be theirs.
+    pub fn no_such_route(served: &[Application]) -> Self {
+        let others = Application::ALL.iter().filter(|application| !served.contains(application));
+        let not_served: Box<[_]> = others.map(|application| application.name()).collect();
         let detail = match not_served.join(" or ") {
             names if names.is_empty() => "path: no such route".into(),
             names => format!("path: no such route; this stack does not serve {names}"),

@@ -42,23 +42,17 @@ impl Functions {
         let archive = Archive::new(archive_bucket.clone());
         let iot = Iot::new(database.table(&settings.data_table), control, archive, settings.iot);
         let catalog = Catalog::new(database.table(&settings.catalog_table), settings.dating.cache_lifetime);
-        let router = evenkeel_api::router_for(&settings.served, dating.clone(), iot.clone(), catalog);
+        let router = evenkeel_api::router_for(settings.served(), dating.clone(), iot.clone(), catalog);
         Self { dating, iot, router, archive_bucket, set_aside_bucket, settings: Arc::new(settings), ambient }
     }
 
-    /// The applications whose routes the API has.
-    pub fn served(&self) -> &[Application] {
-        &self.settings.served
-    }
-
-    /// See [`Settings::has`].
-    pub fn has(&self, application: Application) -> bool {
-        self.settings.has(application)
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     /// Fails if the application is off. Its calls would fail too, but would not say why.
     pub fn require(&self, application: Application) -> Result<()> {
-        ensure!(self.has(application), "the {application} application is off in this stack");
+        ensure!(self.settings.has(application), "the {application} application is off in this stack");
         Ok(())
     }
 

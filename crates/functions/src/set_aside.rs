@@ -93,7 +93,7 @@ impl Functions {
             self.require(Consumer::of(record).application())?;
         }
         // Each handler passes over the other's records.
-        for consumer in Consumer::ALL.iter().filter(|consumer| self.has(consumer.application())) {
+        for consumer in Consumer::ALL.iter().filter(|consumer| self.settings.has(consumer.application())) {
             let left = self.process(*consumer, &event.records).await?;
             if let Some((_, error)) = left.retry_from {
                 return Err(error);

@@ -14,10 +14,8 @@ use crate::identity::IdentityRules;
 pub struct Settings {
     pub dating: evenkeel_dating::Settings,
     pub iot: evenkeel_iot::Settings,
-    /// The applications that are on or paused, and so have tables.
-    pub(crate) present: Vec<Application>,
-    /// The applications that are on, and so have routes.
-    pub(crate) served: Vec<Application>,
+    present: Vec<Application>,
+    served: Vec<Application>,
     pub(crate) identity: IdentityRules,
     pub(crate) stack: String,
     pub(crate) like_table: String,
@@ -107,5 +105,10 @@ impl Settings {
     /// Whether the stack has the application's tables, which it also does while that is paused.
     pub fn has(&self, application: Application) -> bool {
         self.present.contains(&application)
+    }
+
+    /// The applications that are on, and so have routes.
+    pub fn served(&self) -> &[Application] {
+        &self.served
     }
 }

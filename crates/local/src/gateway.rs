@@ -20,7 +20,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Router, body};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use evenkeel_api::{Code, Problem, no_such_route};
+use evenkeel_api::{Code, Problem};
 use evenkeel_functions::Functions;
 use futures::{StreamExt, TryStreamExt, future};
 
@@ -60,7 +60,7 @@ impl Gateway {
             Some(_) => {
                 Problem::new(Code::MethodNotAllowed, format!("method: this route does not take {method}"))
             }
-            None => no_such_route(self.instances[0].served()),
+            None => Problem::no_such_route(self.instances[0].settings().served()),
         })
     }
 

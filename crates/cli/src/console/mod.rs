@@ -55,7 +55,7 @@ fn page_for(served: &[Application]) -> String {
 
 pub fn routes(stack: Stack) -> Router {
     let functions = stack.instance("console");
-    let page = ("/", "text/html; charset=utf-8", page_for(functions.served()).into());
+    let page = ("/", "text/html; charset=utf-8", page_for(functions.settings().served()).into());
     let files = FILES.iter().map(|&(path, kind, text)| (path, kind, Cow::from(text))).chain([page]);
     files.fold(views::routes(stack, functions), |router, (path, kind, text)| {
         let headers = [

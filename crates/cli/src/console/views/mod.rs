@@ -46,7 +46,7 @@ pub(super) fn routes(stack: Stack, functions: Functions) -> Router {
         .route("/_local/devices/{device}/sealed", get(devices::sealed))
         .route("/_local/heat/{device}", get(devices::heat));
     Router::new()
-        .merge(if functions.has(Application::Sensors) { of_sensors } else { Router::new() })
+        .merge(if functions.settings().has(Application::Sensors) { of_sensors } else { Router::new() })
         .route("/_local/tables", get(tables::names))
         .route("/_local/tables/{table}", get(tables::overview))
         .route("/_local/tables/{table}/items", get(tables::items))
