@@ -41,7 +41,7 @@ enum Repeat {
 
 #[derive(Args, Clone)]
 pub struct Times {
-    /// The zone of times that name none, such as Europe/Berlin or +09:00, if the file states none either [default: UTC]
+    /// The zone of times that name none, such as Europe/Berlin or +09:00 [default: the zone that the file states, or UTC]
     #[arg(long, allow_hyphen_values = true, value_parser = zone::parse)]
     timezone: Option<TimeZone>,
     /// Settles dates such as 03/04/2026 [default: as the file's other dates show]
