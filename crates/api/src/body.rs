@@ -39,7 +39,7 @@ impl<T: DeserializeOwned, const MOST_BYTES: usize> FromRequest<Shared> for JsonB
     }
 }
 
-/// The optional body of a route that took none in release one, and so must go on accepting any. Only the fields
+/// The optional body of a route that took none in version 0.1, and so must go on accepting any. Only the fields
 /// that `T` has are read, and the others are to be named in the answer.
 pub(crate) struct LenientBody<T>(pub T, pub IgnoredFields);
 

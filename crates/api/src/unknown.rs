@@ -1,6 +1,6 @@
 //! Query parameters and body fields that a route does not take. The OpenAPI document says which it does.
 //!
-//! A route refuses them, unless release one had it: programs may rely on that route accepting them, so
+//! A route refuses them, unless version 0.1 had it: programs may rely on that route accepting them, so
 //! it only names them in a header.
 
 use std::sync::LazyLock;
@@ -22,7 +22,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 const MOST_NAMES: usize = 10;
 const LONGEST_NAME: usize = 40;
 
-/// The `operationId` of each route of release one.
+/// The `operationId` of each route of version 0.1.
 const LENIENT: &str = "add_readings block blocks delete_device delete_item device_shards devices dismiss \
     document erase get_device get_item get_like get_match health ingest items latest \
     like likes_given likes_received matches put_item readings register replace_key \

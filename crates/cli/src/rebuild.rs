@@ -66,7 +66,7 @@ impl Rebuild {
     }
 }
 
-/// Have the days that release one stored sealed, also for devices that have fallen silent
+/// Have the days that version 0.1 stored copied to S3, also for devices that no longer send
 ///
 /// Run it once, after the deployment has finished. It scans the SHARD table, and is safe to run again.
 #[derive(Args)]

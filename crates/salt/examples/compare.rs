@@ -38,7 +38,7 @@ type Plain = ThreadedProducer<DefaultProducerContext>;
 enum Cure {
     None,
     TenBlindSalts,
-    /// The watcher and the flags, but the lagging partition goes on getting its share, as in release one.
+    /// The watcher and the flags, but the lagging partition goes on getting its share, as in version 0.1.
     EvenShares,
     Evenkeel,
 }

@@ -117,7 +117,7 @@ pub use merge::{Merge, MergeInput, MergePosition};
 pub use moved::{ReadCache, parse_duration};
 pub use page::{Page, PageFiller, PageRequest};
 pub use query::{Order, Query};
-/// Release one's name for [`Fetched`].
+/// Version 0.1's name for [`Fetched`].
 #[doc(no_inline)]
 pub use reader::Fetched as Row;
 pub use reader::{Fetched, Reader};

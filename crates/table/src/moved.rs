@@ -1,4 +1,4 @@
-//! Release one's forms of two things that now live in `evenkeel-ambient`. They differ only in their errors, which
+//! Version 0.1's forms of two things that now live in `evenkeel-ambient`. They differ only in their errors, which
 //! are this crate's.
 
 use std::hash::Hash;

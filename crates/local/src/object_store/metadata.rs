@@ -14,7 +14,7 @@ pub(super) struct MetadataFiles {
 }
 
 impl MetadataFiles {
-    /// Deletes the files whose object is gone, which a data folder of release one has.
+    /// Deletes the files whose object is gone, which a data folder of version 0.1 has.
     pub fn delete_orphans(&self) -> Result<()> {
         for entry in self.root.read_dir()? {
             let file = entry?.path();

@@ -1,7 +1,7 @@
 //! The flags in Redis.
 //!
 //! A key is salted while `SALT_STATUS:<topic>:<key>` exists. Finding those by a scan costs as much as Redis has keys,
-//! so the set `SALT_KEYS:<topic>` lists them. A flag that release one or another program sets is not in that set. So
+//! so the set `SALT_KEYS:<topic>` lists them. A flag that version 0.1 or another program sets is not in that set. So
 //! each client scans once when it starts, and after that one client at a time scans slowly and lists what it finds.
 
 use std::collections::{BTreeMap, BTreeSet};
