@@ -178,7 +178,7 @@ Globals:
         ONLY_OPERATORS_REGISTER: !Ref OnlyOperatorsRegister
         # Leases and delayed deletes rely on this being longer than every function's Timeout.
         GRACE_PERIOD: 10m
-        # Release one's functions must be gone before a pack expires or a day is sealed.
+        # Version 0.1's functions must be gone before a pack expires or a day is sealed.
         UPGRADE_WAIT: 1h
 
 Resources:
@@ -1578,6 +1578,7 @@ Outputs:
   UserPoolClientId:
     Condition: UsesCognito
     Value: !Ref UserPoolClient
+  # Those commands run the functions' own code, so they need the same variables, except the ones about callers.
   Settings:
     Description: What evenkeel replay, reconcile, rebuild and upgrade take as --settings.
     Value: !Join
@@ -1588,4 +1589,7 @@ Outputs:
         - !If [HasCatalog, !Sub ',"CATALOG_TABLE":"${CatalogTable}"', ""]
         - !If [HasDatingOrSensors, !Sub ',"SHARD_TABLE":"${ShardTable}","ARCHIVE_BUCKET":"${ArchiveBucket}"', ""]
         - !If [HasDatingOrSensors, !Sub ',"SET_ASIDE_BUCKET":"${SetAsideBucket}"', ""]
-        - "}"
+        - !Sub ',"LIKE_LIFETIME":"${LikeLifetime}","READING_RETENTION":"${ReadingRetention}"'
+        - !Sub ',"SEAL_AFTER":"${SealAfter}","CACHE_LIFETIME":"${CacheLifetime}"'
+        - !Sub ',"SHARD_HOLD":"${ShardHold}","SHARD_CAP":"${ShardCap}"'
+        - ',"GRACE_PERIOD":"10m","UPGRADE_WAIT":"1h"}'

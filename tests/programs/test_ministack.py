@@ -62,6 +62,15 @@ def test_a_deployed_stack_has_every_application_and_a_second_fits_beside_it(clou
     assert not set(first.outputs.values()) & set(second.outputs.values())
 
 
+def test_the_commands_are_given_the_settings_that_the_functions_have(cloud):
+    stack = cloud.deploy("settings", "Catalog=off", "SealAfter=off", "ShardCap=8")
+    function = cloud.client("lambda").get_function_configuration(FunctionName=stack.resources["ArchiverFunction"])
+    variables = function["Environment"]["Variables"]
+    about_callers = re.compile(".*_CLAIM|.*_GROUP|BACKEND_ONLY|ONLY_OPERATORS_REGISTER")
+    wanted = {name: str(value) for name, value in variables.items() if value and not about_callers.fullmatch(name)}
+    assert json.loads(stack.outputs["Settings"]) == wanted
+
+
 def test_sensors_alone(cloud):
     stack = cloud.deploy("sensors", "Dating=off", "Catalog=off")
     assert applications_in(stack) == {"sensors"}
