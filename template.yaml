@@ -1578,7 +1578,7 @@ Outputs:
   UserPoolClientId:
     Condition: UsesCognito
     Value: !Ref UserPoolClient
-  # Those commands run the functions' own code, so they need the same variables, except the ones about callers.
+  # The commands that take this run the functions' own code, so they need the same variables, except those about callers.
   Settings:
     Description: What evenkeel replay, reconcile, rebuild and upgrade take as --settings.
     Value: !Join
