@@ -41,7 +41,8 @@ enum Repeat {
 
 #[derive(Args, Clone)]
 pub struct Times {
-    /// The zone of times that name none, such as Europe/Berlin or +09:00 [default: the zone that the file states, or UTC]
+    /// The zone of times that name none, such as Europe/Berlin or +09:00. Without this flag, a zone that the
+    /// file states is used before the default [default: UTC]
     #[arg(long, allow_hyphen_values = true, value_parser = zone::parse)]
     timezone: Option<TimeZone>,
     /// Settles dates such as 03/04/2026 [default: as the file's other dates show]
