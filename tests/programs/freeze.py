@@ -2,7 +2,8 @@
 
     EVENKEEL_BINARIES=<the release's binaries> python tests/programs/freeze.py <its source> tests/released/format-N
 
-It is run once for each release, and needs what `.ci/run` installs.
+It is run once for each release, after it has been taught what that release can store. It needs what `.ci/run`
+installs.
 """
 
 import contextlib
@@ -15,14 +16,18 @@ import tarfile
 import tempfile
 import time
 import urllib.parse
+import urllib.request
 from datetime import UTC, datetime
 from pathlib import Path
 
+import boto3
 from interface import interface
 from kafka_rig import Rig, lines, server
-from support import dev, eventually, free_port, run, running
+from lambda_api import TTL, function, stream_event
+from support import BINARIES, DIRECT, EVENKEEL, dev, eventually, free_port, run, running
 
 THERMOMETER = "/v1/devices/온도계-1"
+DAY = 86_400
 OLD_DAY = 1_600_041_600
 VALUES = [
     {"celsius": 21.5, "door": "open", "ok": True},
@@ -40,62 +45,117 @@ def store(api, device, times):
     api.call("POST", escaped(f"{device}/readings"), {"readings": readings})
 
 
+def write_lines(api, key, text):
+    request = urllib.request.Request(f"{api.url}/write?precision=s", text.encode(), {"Authorization": f"Token {key}"})
+    DIRECT.open(request).close()
+
+
+def send_a_kitchen_s_lines(api, key, start, minutes):
+    """Two series of one device, an uplink in three lines, and a wrong value that is sent again corrected."""
+    probes = [
+        f"t,device=kitchen,probe={probe},site=s0 value={level + n % 4 / 4} {start + 60 * n}"
+        for n in range(minutes)
+        for probe, level in (("freezer", -18), ("fridge", 4))
+    ]
+    uplink = [f"{part} {start}" for part in ("moisture,device=soil value=31", "radio,device=soil rssi=-80i")]
+    uplink += [f'status,device=soil ok=true,text="fine" {start}']
+    write_lines(api, key, "\n".join([*probes, *uplink, f"energy,device=meter kwh=99991 {start}"]))
+    write_lines(api, key, f"energy,device=meter kwh=101 {start}\nenergy,device=meter kwh=102 {start + 60}")
+
+
+def items(api, table):
+    return api.call("GET", f"/_local/tables/{table}")["items"]
+
+
 def stop(api):
     api.process.send_signal(signal.SIGINT)
     assert api.process.wait(30) == 0
 
 
-def archive(api, device, times):
-    """Stores readings that are past the retention, and waits until TTL has moved them."""
+def leave_sealed_days(folder):
+    """Days with and without quarter hours' rollups, one of them rewritten by a deletion that is finished."""
 
-    def delivered():
-        return api.call("GET", "/_local/streams")["triggers"][1]["delivered"]
-
-    before = delivered()
-    store(api, device, times)
-    eventually(lambda: delivered() > before and not api.call("GET", "/_local/tables/DataTable")["items"])
-    time.sleep(0.3)
-
-
-def leave_a_compaction_half_done(folder):
-    """Stops once a step's output is written, while its inputs are still there."""
-    with dev(folder, "--ttl-sweep", "100ms", "--schedule-every", "6s") as api:
-        key = api.call("PUT", escaped("/v1/users/ann/devices/온도계-1"))["key"]
+    with dev(folder, "--ttl-sweep", "off", "--schedule-every", "1s") as api:
+        keys = {"device_key": api.call("PUT", escaped("/v1/users/ann/devices/온도계-1"))["key"]}
+        made = {name: api.call("POST", "/v1/users/ann/keys", {"name": name}) for name in ("write_key", "revoked_key")}
+        keys |= {name: it["key"] for name, it in made.items()}
+        api.call("DELETE", f"/v1/users/ann/keys/{made['revoked_key']['id']}")
         api.call("PUT", escaped(f"{THERMOMETER}/shards"), {"count": 3})
         for batch in range(3):
-            archive(api, THERMOMETER, [OLD_DAY + batch + 600 * n for n in range(8)])
-        eventually(lambda: any("delete_at" in item for item in api.call("GET", "/_local/tables/ShardTable")["items"]))
+            store(api, THERMOMETER, [OLD_DAY + batch + 600 * n for n in range(8)])
+        store(api, THERMOMETER, [OLD_DAY + 2 * DAY + 900 * n for n in range(9)])
+        send_a_kitchen_s_lines(api, keys["write_key"], OLD_DAY, 105)
+        api.call("DELETE", escaped(f"{THERMOMETER}/readings?from={OLD_DAY + 600}&to={OLD_DAY + 1_200}"))
+        run(EVENKEEL, "upgrade", "--url", api.url)
+        eventually(lambda: sum("seal" in item for item in items(api, "ShardTable")) == 5)
+        eventually(lambda: not any(item.get("pending") or item.get("retired") for item in items(api, "ShardTable")))
         stop(api)
-    return key
+    return keys
 
 
 def leave_small_objects(folder):
-    with dev(folder, "--ttl-sweep", "100ms") as api:
+    """What the archiver writes of packs that TTL took before they were sealed."""
+
+    def archive(device, times):
+        before = api.call("GET", "/_local/streams")["triggers"][1]["delivered"]
+        store(api, device, times)
+        eventually(lambda: api.call("GET", "/_local/streams")["triggers"][1]["delivered"] > before)
+        time.sleep(0.3)
+
+    with dev(folder, "--ttl-sweep", "100ms", "--seal-after", "off") as api:
         api.call("PUT", "/v1/users/ann/devices/deleted")
-        archive(api, "/v1/devices/deleted", [OLD_DAY])
+        archive("/v1/devices/deleted", [OLD_DAY])
         for count in (4, 6):
-            archive(api, THERMOMETER, [f"2020-09-16T23:59:59.99999999{n}Z" for n in range(count)])
+            archive(THERMOMETER, [f"2020-09-15T23:59:59.99999999{n}Z" for n in range(count)])
         stop(api)
 
 
-def write_the_rest(api):
+def leave_an_unlisted_object(api):
+    """In the hour after an upgrade, the archiver marks a day and lists nothing. `dev` has no such hour."""
+    api.call("PUT", "/v1/users/ann/devices/unlisted")
+    store(api, "/v1/devices/unlisted", [OLD_DAY + n for n in range(5)])
+    connection = api.call("GET", "/_local/connection")
+    connection["variables"]["UPGRADE_WAIT"] = "1h"
+    session, table = boto3.Session("local", "local", None, "us-east-1"), connection["variables"]["DATA_TABLE"]
+    dynamodb = session.client("dynamodb", endpoint_url=connection["dynamodb_endpoint"])
+    [pack] = [it for it in dynamodb.scan(TableName=table)["Items"] if it["pk"]["S"].startswith("unlisted#")]
+    dynamodb.delete_item(TableName=table, Key={"pk": pack["pk"], "sk": pack["sk"]})
+    with function([BINARIES / "archiver"], connection) as archiver:
+        assert archiver.invoke(stream_event("REMOVE", "OldImage", [pack], userIdentity=TTL))["batchItemFailures"] == []
+
+
+def write_open_days(api, write_key):
     now = int(time.time())
-    # The first are past the retention, and wait for TTL. Some of them are in the archive too.
-    store(api, THERMOMETER, [OLD_DAY + 600 * n for n in range(10)])
+    # These open a sealed day again. Some of them are in its objects already.
+    store(api, THERMOMETER, [OLD_DAY + 600 * n for n in range(2, 12)])
     store(api, THERMOMETER, [now - 3_600 * (n // 2) for n in range(60)])
+    send_a_kitchen_s_lines(api, write_key, now - 600, 5)
+    # The deletions stay pending: one is of a sealed day, and the other of part of a pack.
+    for start in (OLD_DAY + 2 * DAY + 900, now - 7_200):
+        api.call("DELETE", escaped(f"{THERMOMETER}/readings?from={start}&to={start + 1_000}"))
+    store(api, THERMOMETER, [now - 7_200])
+    api.call("PATCH", "/v1/devices/kitchen", {"tags": {"site": "hill"}})
     store(api, "/v1/devices/deleted", [now])
     api.call("DELETE", "/v1/devices/deleted")
     api.call("PUT", "/v1/users/ann/devices/hot")
-    store(api, "/v1/devices/hot", [now - n / 8 for n in range(150)])
-    assert api.call("GET", "/v1/devices/hot/shards")["count"] > 1
+    api.call("PUT", "/v1/devices/hot/shards", {"count": 4, "mode": "auto"})
+    for batch in range(10):
+        store(api, "/v1/devices/hot", [now - batch - n / 16 for n in range(15)])
 
+
+def write_the_rest(api):
     api.call("PUT", "/v1/users/ann/shards", {"count": 3})
     likes = [(f"fan-{n}", "ann") for n in range(7)] + [("ann", other) for other in ("fan-0", "fan-1", "zoe", "gone")]
     for giver, receiver in [*likes, ("gone", "ann"), ("gone", "zoe")]:
         api.call("PUT", f"/v1/users/{giver}/likes/{receiver}")
+    api.call("PUT", "/v1/users/fan-2/likes/ann", {"note": "Nice dog!", "label": "super"})
     eventually(lambda: len(api.all("/v1/users/ann/matches")) == 3)
-    for blocker, blocked in [("ann", "eve"), ("ann", "max"), ("max", "ann"), ("gone", "eve")]:
+    for blocker, blocked in [("ann", "eve"), ("ann", "max"), ("max", "ann"), ("ann", "pat"), ("gone", "eve")]:
         api.call("PUT", f"/v1/users/{blocker}/blocks/{blocked}")
+    # Ann's blocks hide this like, and the last of these passes.
+    api.call("PUT", "/v1/users/eve/likes/ann", {"note": "Hello?"})
+    for passer, passed in [("ann", "fan-4"), ("ann", "stranger"), ("pat", "ann")]:
+        api.call("PUT", f"/v1/users/{passer}/passes/{passed}")
     api.call("DELETE", "/v1/users/gone/dating")
     # The erasure's last pass is still to come, and must spare this.
     api.call("PUT", "/v1/users/gone/likes/fan-0")
@@ -105,9 +165,9 @@ def write_the_rest(api):
 
 def ask_everything(api):
     singles = [THERMOMETER + rest for rest in ("", "/latest", "/shards")]
-    singles += [f"/v1/devices/{rest}" for rest in ("hot/latest", "hot/shards", "deleted")]
-    singles += [f"/v1/users/ann/{rest}" for rest in ("likes/zoe", "likes/gone", "matches/fan-0", "shards")]
-    for path in [*singles, "/v1/catalog/dune"]:
+    singles += [f"/v1/devices/{rest}" for rest in ("hot/latest", "hot/shards", "deleted", "kitchen", "meter/latest")]
+    singles += [f"/v1/users/ann/{rest}" for rest in ("likes/zoe", "likes/gone", "matches/fan-0", "shards", "counts")]
+    for path in [*singles, "/v1/users/eve/likes/ann", "/v1/catalog/dune"]:
         status, answer = api.send("GET", escaped(path))
         yield {
             "path": path,
@@ -115,11 +175,16 @@ def ask_everything(api):
             "json": answer if status == 200 else {"code": json.loads(answer)["code"]},
         }
 
-    lists = [f"{THERMOMETER}/readings?limit=27&order={order}" for order in ("asc", "desc")]
+    lists = [f"{THERMOMETER}/readings?limit=47&order={order}" for order in ("asc", "desc")]
     lists += [f"{THERMOMETER}/readings?limit=9&from={OLD_DAY + 600}&to={OLD_DAY + 3_600}"]
     lists += [f"{THERMOMETER}/summary?every=1d&limit=2", "/v1/devices/hot/readings?limit=100", "/v1/catalog?limit=1"]
-    lists += [f"/v1/users/ann/{name}?limit=1" for name in ("devices", "likes", "matches", "blocks")]
+    lists += [f"/v1/devices/{device}/readings?limit=200" for device in ("kitchen", "soil", "meter", "unlisted")]
+    lists += [f"/v1/devices/{device}/summary?every=1d" for device in ("kitchen", "meter", "unlisted")]
+    lists += ["/v1/devices/kitchen/summary?every=1h&limit=1", "/v1/users/ann/devices?tag=site:hill"]
+    lists += [f"/v1/users/ann/{name}?limit=2" for name in ("devices", "likes", "matches", "blocks", "passes", "keys")]
     lists += [f"/v1/users/{user}/liked-by?limit=3" for user in ("ann", "zoe")]
+    lists += ["/v1/users/ann/liked-by?limit=3&pending=true", "/v1/users/eve/likes?limit=3"]
+    lists += ["/v1/users/pat/passes?limit=3"]
     lists += [f"/v1/users/gone/{name}?limit=3" for name in ("likes", "liked-by", "matches", "blocks")]
     for path in lists:
         pages, cursor = [], ""
@@ -127,19 +192,21 @@ def ask_everything(api):
             page = api.call("GET", escaped(f"{path}&cursor={cursor}"))
             pages, cursor = [*pages, (cursor, page["items"])], page["next"]
         for number, (start, _) in enumerate(pages):
-            rest = [item for _, items in pages[number:] for item in items]
+            rest = [item for _, found in pages[number:] for item in found]
             yield {"path": path, "cursor": start, "status": 200, "json": rest}
 
 
 def freeze_data_folder(folder, out):
-    key = leave_a_compaction_half_done(folder)
+    keys = leave_sealed_days(folder)
     leave_small_objects(folder)
-    with dev(folder, "--ttl-sweep", "off", "--partition-wcu", 30, "--schedule-every", "10m") as api:
+    with dev(folder, "--ttl-sweep", "off", "--schedule-every", "10m") as api:
+        leave_an_unlisted_object(api)
+        write_open_days(api, keys["write_key"])
         write_the_rest(api)
         answers = ",\n".join(json.dumps(answer, ensure_ascii=False) for answer in ask_everything(api))
         stop(api)
-    now = datetime.now(UTC).isoformat()
-    (out / "data-folder.json").write_text(f'{{"time": "{now}", "device_key": "{key}", "answers": [\n{answers}\n]}}\n')
+    head = json.dumps({"time": datetime.now(UTC).isoformat()} | keys).removesuffix("}")
+    (out / "data-folder.json").write_text(f'{head}, "answers": [\n{answers}\n]}}\n')
     with contextlib.closing(sqlite3.connect(folder / "tables.sqlite")) as tables:
         tables.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     with tarfile.open(out / "data-folder.tar.gz", "w:gz") as packed:
@@ -147,7 +214,7 @@ def freeze_data_folder(folder, out):
 
 
 def freeze_reassembler(rig, folder, out):
-    """Stops with windows both closed and open, over salted, plain and unreadable records."""
+    """Stops with windows both closed and open, over salted, plain, unreadable and late records."""
     rig.create("frozen", 3)
     run(*rig.command("on", "frozen", "hot"))
     keys = ["hot", "hot", "a", "hot", "b"] * 10
@@ -158,6 +225,8 @@ def freeze_reassembler(rig, folder, out):
     with running(*rig.command("reassemble", "frozen", "--dir", folder, "--time", "time")):
         eventually(lambda: checkpoint.exists() and json.loads(checkpoint.read_text())["counts"]["counted"] == 49)
         eventually(lambda: (folder / "totals.jsonl").exists() and (folder / "totals.jsonl").read_text())
+        rig.produce("frozen", [records[0] | {"value": 7}])
+        eventually(lambda: json.loads(checkpoint.read_text())["counts"]["late"] == 1)
     shutil.copytree(folder, out / "reassembled")
     (out / "kafka-records.jsonl").write_text(lines(rig.dump("frozen")))
 
@@ -168,8 +237,10 @@ def freeze_flags(rig, folder, out):
     with rig.traffic("flagged", 500) as traffic, rig.watching("flagged", folder / "changes") as watcher:
         traffic.send_until(watcher.changes, {"hot": 95, "a": 3, "b": 2}, 1_500)
         stored = {name: rig.ask_redis("GET", name) for name in rig.ask_redis("KEYS", "SALT_STATUS:flagged:*").split()}
+        listed = rig.ask_redis("SMEMBERS", "SALT_KEYS:flagged").split()
         status = [json.loads(line) for line in run(*rig.command("status", "flagged", "--json")).stdout.splitlines()]
-    (out / "redis-flags.json").write_text(json.dumps({"stored": stored, "status": status}, indent=2) + "\n")
+    frozen = {"stored": stored, "sets": {"SALT_KEYS:flagged": listed}, "status": status}
+    (out / "redis-flags.json").write_text(json.dumps(frozen, indent=2) + "\n")
 
 
 def main(source, out):

@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support import ENV, running
 
+TTL = {"type": "Service", "principalId": "dynamodb.amazonaws.com"}
+
 
 class RuntimeApi(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
