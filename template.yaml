@@ -928,7 +928,7 @@ Resources:
         - AllowOrigins: !Split [",", !Ref CorsOrigins]
           AllowMethods: [GET, PUT, PATCH, POST, DELETE]
           AllowHeaders: [authorization, cache-control, content-encoding, content-type]
-          ExposeHeaders: [evenkeel-ignored, retry-after]
+          ExposeHeaders: [retry-after]
           MaxAge: 3600
         - !Ref AWS::NoValue
 

@@ -9,11 +9,10 @@ use flate2::read::MultiGzDecoder;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::unknown::{IgnoredFields, fields_in};
 use crate::{Code, Problem, Shared};
 
 const MAX_BYTES: usize = 4 << 20;
-/// For a `JsonBody` that names no other limit. A batch of readings and a `LenientBody` may be larger.
+/// For a `JsonBody` that names no other limit. A batch of readings may be larger.
 pub(crate) const MAX_SMALL_BYTES: usize = 64 << 10;
 
 /// The body with gzip undone. Its content type is not looked at.
@@ -27,73 +26,31 @@ impl FromRequest<Shared> for Body {
     }
 }
 
+/// A JSON object. An empty body is one with no fields.
 pub(crate) struct JsonBody<T, const MOST_BYTES: usize = MAX_SMALL_BYTES>(pub T);
 
 impl<T: DeserializeOwned, const MOST_BYTES: usize> FromRequest<Shared> for JsonBody<T, MOST_BYTES> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &Shared) -> Result<Self, Problem> {
-        let bytes = read(request, MOST_BYTES).await?;
-        from_object(serde_json::from_slice(&bytes).map_err(|error| Problem::invalid("body", error))?)
-            .map(Self)
+        from_json(&read(request, MOST_BYTES).await?).map(Self)
     }
 }
 
-/// The optional body of a route that took none in version 0.1, and so must go on accepting any. Only the fields
-/// that `T` has are read, and the others are to be named in the answer.
-pub(crate) struct LenientBody<T>(pub T, pub IgnoredFields);
-
-/// Its fields are all optional.
-pub(crate) trait Lenient: DeserializeOwned + Default {
-    const FIELDS: &[&str];
-}
-
-impl<T: Lenient> FromRequest<Shared> for LenientBody<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, _: &Shared) -> Result<Self, Problem> {
-        let Some((encoding, sent)) = as_sent(request, MAX_BYTES).await else {
-            return Ok(Self(T::default(), IgnoredFields(vec!["body".into()])));
-        };
-        let bytes = decoded(encoding, sent.clone(), MAX_BYTES).unwrap_or(sent);
-        let is_known = |name: &String| T::FIELDS.contains(&name.as_str());
-        match serde_json::from_slice::<Map<_, _>>(&bytes) {
-            Ok(object) => {
-                let (known, others): (Map<_, _>, Map<_, _>) =
-                    object.into_iter().partition(|(name, _)| is_known(name));
-                Ok(Self(
-                    from_object(known)?,
-                    IgnoredFields(others.into_iter().map(|(name, _)| name).collect()),
-                ))
-            }
-            // Its sender meant to set a field, so silence would be wrong.
-            Err(error)
-                if T::FIELDS
-                    .iter()
-                    .any(|name| String::from_utf8_lossy(&bytes).contains(&format!("\"{name}\""))) =>
-            {
-                Err(Problem::invalid("body", error))
-            }
-            Err(_) => Ok(Self(T::default(), IgnoredFields(fields_in(&bytes)))),
-        }
-    }
-}
-
-fn from_object<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T, Problem> {
+fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    let object: Map<String, Value> = match bytes.trim_ascii() {
+        [] => Map::new(),
+        json => serde_json::from_slice(json).map_err(|error| Problem::invalid("body", error))?,
+    };
     serde_path_to_error::deserialize(object)
         .map_err(|error| Problem::new(Code::InvalidInput, error.to_string()))
 }
 
 async fn read(request: Request, limit: usize) -> Result<Bytes, Problem> {
-    let (encoding, bytes) = as_sent(request, limit).await.ok_or_else(|| too_large(limit))?;
-    decoded(encoding, bytes, limit)
-}
-
-/// The body's encoding and bytes, unless they are more than the limit.
-async fn as_sent(request: Request, limit: usize) -> Option<(Option<Vec<u8>>, Bytes)> {
     let encoding =
         request.headers().get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
-    Some((encoding, axum::body::to_bytes(request.into_body(), limit).await.ok()?))
+    let bytes = axum::body::to_bytes(request.into_body(), limit).await.map_err(|_| too_large(limit))?;
+    decoded(encoding, bytes, limit)
 }
 
 fn too_large(limit: usize) -> Problem {

@@ -53,7 +53,7 @@ pub fn router(dating: Dating, iot: Iot, catalog: Catalog) -> Router {
 pub fn router_for(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog) -> Router {
     let (router, _) = routes::of(served).split_for_parts();
     router
-        .route_layer(middleware::from_fn(unknown::refuse_or_name))
+        .route_layer(middleware::from_fn(unknown::refuse))
         .fallback(async |app: State<Shared>| Problem::no_such_route(&app.served))
         .method_not_allowed_fallback(async |method: http::Method| {
             Problem::new(Code::MethodNotAllowed, format!("method: this route does not take {method}"))

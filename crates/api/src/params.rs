@@ -56,12 +56,6 @@ impl FromRequestParts<Shared> for Params {
 }
 
 impl Params {
-    /// For a route that ignores the others, whatever they say.
-    pub fn only(mut self, names: &[&str]) -> Self {
-        self.pairs.retain(|(key, _)| names.contains(&key.as_str()));
-        self
-    }
-
     /// An empty value is an absent one.
     pub fn text(&self, name: &str) -> Result<Option<&str>, Problem> {
         let mut values = self.pairs.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str());

@@ -22,8 +22,6 @@ const QUOTED_CHARS: usize = 100;
 pub struct Batch {
     pub(crate) accepted: Vec<Reading>,
     pub rejected: Vec<Rejection>,
-    /// The names of the body's fields other than `readings`.
-    pub ignored: Vec<String>,
 }
 
 /// Why one reading cannot be stored.
@@ -71,7 +69,7 @@ impl Batch {
     ) -> Result<Self> {
         check_count(readings.len())?;
         let latest = latest_allowed(now);
-        let mut batch = Self { accepted: Vec::with_capacity(readings.len()), ..Self::default() };
+        let mut batch = Self { accepted: Vec::with_capacity(readings.len()), rejected: Vec::new() };
         for (index, reading) in readings.enumerate() {
             match reading.and_then(|reading| check(&reading, latest).map(|()| reading)) {
                 Ok(reading) => batch.accepted.push(reading),

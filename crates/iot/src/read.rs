@@ -85,19 +85,20 @@ impl Iot {
     }
 
     pub async fn latest(&self, device: &Device) -> Result<Option<Reading>> {
-        self.latest_of(device, None, &Fields::ALL, Instant::now()).await
+        self.latest_of(device, Range::default(), &Fields::ALL, Instant::now()).await
     }
 
-    /// The last reading before `to` that has one of the fields, with only those. A search for named fields
+    /// The last reading of the range that has one of the fields, with only those. A search for named fields
     /// that reaches the deadline fails, and says how far it came.
     pub async fn latest_of(
         &self,
         device: &Device,
-        to: Option<Timestamp>,
+        range: Range,
         fields: &Fields,
         deadline: Instant,
     ) -> Result<Option<Reading>> {
-        let (range, mut after) = (Range { from: None, to, order: Order::Descending }, None);
+        range.check()?;
+        let (range, mut after) = (Range { order: Order::Descending, ..range }, None);
         loop {
             let Stretch { readings, end } = self.search(device, range, fields, after, 1, deadline).await?;
             let Some(reached) = end.filter(|_| readings.is_empty()) else {

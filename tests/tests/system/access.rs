@@ -23,20 +23,19 @@ async fn status(
     claims: Option<Value>,
     authorization: &str,
 ) -> i64 {
-    let body = match path {
+    let body = match (method, path) {
+        ("GET" | "DELETE", _) => json!({}),
+        ("PATCH", _) => json!({"tags": {}}),
         _ if path.contains("/catalog") => json!({"type": "book", "title": "T", "total_pages": 1}),
         _ if path.ends_with("/shards") => json!({"count": 2}),
-        _ if method == "PATCH" => json!({"tags": {}}),
-        _ if method == "POST" && path.ends_with("/keys") => json!({"name": "n"}),
-        _ if path.contains("/keys") || path == "/ping" => json!({}),
+        _ if path.ends_with("/keys") => json!({"name": "n"}),
         _ if path.ends_with("/unseen") => json!({"candidates": ["bob"]}),
-        _ if path.contains("/passes") || path.ends_with("/counts") => json!({}),
-        "/v1/ingest" => json!({"readings": [{"device": "d", "time": 1, "values": {"v": 1}}]}),
-        _ => json!({"readings": [reading(1, 1)]}),
+        (_, "/v1/ingest") => json!({"readings": [{"device": "d", "time": 1, "values": {"v": 1}}]}),
+        _ if path.contains("/ingest") || path.ends_with("/readings") => json!({"readings": [reading(1, 1)]}),
+        _ => json!({}),
     };
-    // A route that is newer than release one refuses a body that it does not take.
     let deletes_a_range = method == "DELETE" && path.ends_with("/readings");
-    let (query, body) = if deletes_a_range { ("from=1&to=2", json!({})) } else { ("", body) };
+    let query = if deletes_a_range { "from=2001-01-01&to=2001-01-02" } else { "" };
     let body = if path.ends_with("/write") { "m,device=d v=1".into() } else { body.to_string() };
     let mut event = json!({
         "version": "2.0", "rawPath": path, "rawQueryString": query, "headers": {"authorization": authorization}, "body": body,

@@ -2,6 +2,7 @@
 
 use evenkeel_tests::{World, reading};
 use expect_test::expect_file;
+use serde_json::json;
 
 use crate::ingest::with_device;
 
@@ -129,57 +130,67 @@ async fn the_local_server_turns_other_sites_away() {
 }
 
 #[tokio::test]
-async fn what_a_route_of_release_one_ignores_is_named_in_a_header() {
-    let world = with_device().await;
-    let readings = r#"{"readings": [{"time": 1, "values": {"v": 1}}], "partial": true}"#;
-    let many = String::from_iter((100..199).map(|n| format!("{n}{}&", "x".repeat(50))));
-    let first_ten = Vec::from_iter((100..110).map(|n| format!("{n}{}", "x".repeat(37)))).join(", ");
-    for (method, path, body, ignored) in [
-        ("GET", "devices/d/readings?from=1&to=2&order=asc&limit=1&cursor=", "", None),
-        ("GET", "devices/d/readings?form=1&limit=1&Order=desc&form=2", "", Some("Order, form")),
-        ("GET", "devices/d?limit=1&a%0D%0Ab,%EC%98%A8=1", "", Some("a%0D%0Ab%2C%EC%98%A8, limit")),
-        ("HEAD", "devices/d?x", "", Some("x")),
-        ("GET", &format!("devices/d?{many}"), "", Some(&first_ten)),
-        ("POST", "devices/d/readings?dry_run=1&partial=false", readings, Some("dry_run, partial")),
-        ("PUT", "users/a/likes/b", r#"{"colour": "red"}"#, Some("colour")),
-        ("PUT", "users/a/likes/b", "{}", None),
-    ] {
-        let answer = world.send(method, &format!("/v1/{path}"), body.to_owned()).await;
-        let header = answer.headers.get("evenkeel-ignored").map(|value| value.to_str().unwrap());
-        assert_eq!((answer.status, header), (200, ignored), "{method} {path}");
-    }
-    assert_eq!(world.numbers("d", "").await, [1]);
-}
-
-#[tokio::test]
-async fn a_route_that_took_no_body_in_release_one_still_takes_any() {
+async fn every_route_refuses_a_parameter_or_field_that_it_does_not_know() {
     let world = World::new().await;
-    let large = format!("[{}0]", "0,".repeat(2 << 20));
-    for (path, encoding, body) in
-        [("likes/b", "gzip", "[1]"), ("likes/c", "br", "[1]"), ("devices/d", "identity", &large)]
-    {
-        let client = world.with("content-encoding", encoding);
-        let answer = client.send("PUT", &format!("/v1/users/a/{path}"), body.to_owned()).await;
-        assert_eq!(answer.status, if path.starts_with("likes") { 200 } else { 201 }, "{path}");
-        assert_eq!(answer.headers["evenkeel-ignored"], "body");
+    let device = world.bearing(&world.register("d").await);
+    let (gateway, before) = (world.gateway("ann", json!({})).await, world.items("ShardTable").await);
+    let document = world.get("/openapi.json").await.is(200);
+    for (route, item) in document["paths"].as_object().unwrap() {
+        let path = route.replace("{user}", "ann").replace("{device}", "d").replace(['{', '}'], "");
+        for (method, operation) in item.as_object().unwrap() {
+            let (method, schemes) = (method.to_uppercase(), &operation["security"][0]);
+            let keys = [("deviceKey", &device), ("writeKey", &gateway)].into_iter();
+            let client = keys.filter(|(scheme, _)| schemes.get(scheme).is_some()).map(|it| it.1).next();
+            let client = client.unwrap_or(&world);
+            client.send(&method, &format!("{path}?surprise=1"), "").await.refuses(400, "surprise");
+            if !route.ends_with("/write") {
+                let body = json!({"surprise": 1, "type": "book"}).to_string();
+                client.send(&method, &path, body).await.refuses(400, "surprise");
+            }
+        }
+    }
+    assert_eq!((world.items("ShardTable").await, world.items("LikeTable").await), (before, vec![]));
+    world.send("HEAD", "/v1/devices/d?surprise", "").await.is(400);
+    world.get("/v1/devices/d/readings?form=now").await.refuses(400, "it takes from, to, timezone");
+}
+
+#[tokio::test]
+async fn an_optional_body_is_absent_or_read_in_full() {
+    let world = World::new().await;
+    for path in ["/v1/users/a/likes/b", "/v1/users/a/devices/d"] {
+        for (encoding, body, words) in [
+            ("identity", "note=hello", "body"),
+            ("identity", "[1]", "body"),
+            ("gzip", "{}", "gzip"),
+            ("br", "{}", "Content-Encoding"),
+        ] {
+            world.with("content-encoding", encoding).send("PUT", path, body).await.refuses(400, words);
+        }
+        world.send("PUT", path, " ".repeat(100_000) + "{}").await.refuses(413, "body");
+    }
+    assert_eq!(world.items("ShardTable").await.len() + world.items("LikeTable").await.len(), 0);
+    for body in ["", "\n", "{}"] {
+        world.send("PUT", "/v1/users/a/likes/b", body).await.is(200);
     }
 }
 
 #[tokio::test]
-async fn deleting_a_device_refuses_a_range() {
+async fn a_deletion_that_is_meant_to_be_narrower_deletes_nothing() {
     let world = with_device().await;
     world.store("d", [reading(1, 1)]).await;
-    for (query, body) in [
-        ("from=1&to=2", ""),
-        ("to=2", ""),
-        ("from=&to=", ""),
-        ("x=1&From=1", ""),
-        ("", r#"{"from": 1, "to": 2}"#),
-        ("", "from=1&to=2"),
+    world.like("a", "c").await;
+    for (path, body) in [
+        ("devices/d?from=2026-01-01&to=2026-01-02", ""),
+        ("devices/d?start=2026-01-01&stop=2026-01-02", ""),
+        ("devices/d?dry_run=true", ""),
+        ("devices/d?from=&to=", ""),
+        ("devices/d", r#"{"start": 1, "stop": 2}"#),
+        ("devices/d", "from=1&to=2"),
+        ("devices/d", "[1, 2]"),
+        ("users/a/dating?other=b", ""),
     ] {
-        world.send("DELETE", &format!("/v1/devices/d?{query}"), body).await.refuses(400, "whole device");
+        world.send("DELETE", &format!("/v1/{path}"), body).await.refuses(400, "nothing was deleted");
     }
     assert_eq!(world.numbers("d", "").await, [1]);
-    assert_eq!(world.delete("/v1/devices/d?force=1").await.headers["evenkeel-ignored"], "force");
-    world.get("/v1/devices/d").await.is(404);
+    assert_eq!(world.column("/v1/users/a/likes", "to").await, ["c"]);
 }

@@ -46,9 +46,8 @@ async fn tags_choose_devices_on_pages_of_any_size() {
 #[tokio::test]
 async fn tags_are_replaced_whole_and_go_with_their_device() {
     let (world, path) = (World::new().await, format!("{LIST}/d"));
-    let answer = world.put_json(&path, json!({"tags": {"a": "1", "b": "2"}, "colour": "red"})).await;
-    assert_eq!(answer.headers["evenkeel-ignored"], "colour");
-    assert_eq!(world.send("PUT", &path, "no json").await.is(200)["tags"], json!({"a": "1", "b": "2"}));
+    world.put_json(&path, json!({"tags": {"a": "1", "b": "2"}})).await.is(201);
+    assert_eq!(world.put(&path).await.is(200)["tags"], json!({"a": "1", "b": "2"}));
     world.patch_device("d", json!({"tags": {"c": "3"}})).await.is(200);
     let many = Value::from_iter((0..21).map(|n| (n.to_string(), "")));
     for tags in
@@ -58,7 +57,6 @@ async fn tags_are_replaced_whole_and_go_with_their_device() {
         world.put_json(&path, json!({"tags": tags})).await.refuses(400, "tags");
     }
     world.send("PUT", &path, r#"{"tags": {"a": 1"#).await.refuses(400, "body");
-    world.put_json(&path, json!({"tags": {"a": "x".repeat(100_000)}})).await.refuses(400, "tags");
     world.with("content-encoding", "gzip").put(&path).await.is(200);
     world.patch_device("d", json!({})).await.refuses(400, "tags");
     assert_eq!(world.get("/v1/devices/d").await.is(200)["tags"], json!({"c": "3"}));

@@ -59,7 +59,8 @@ async fn a_search_that_runs_out_of_time_never_says_that_there_is_nothing() {
     let world = with_rare_fields().await;
     let iot = world.stack.instance("api").iot().clone();
     let (device, door) = (iot.device(&"d".parse().unwrap()).await.unwrap(), Fields::from_iter(["door"]));
-    let refusal = iot.latest_of(&device, None, &door, Instant::now()).await.unwrap_err().to_string();
+    let refusal =
+        iot.latest_of(&device, Default::default(), &door, Instant::now()).await.unwrap_err().to_string();
     assert!(refusal.contains("give to=1970-01-01T00:49:59.000000001Z"), "{refusal}");
 }
 
@@ -72,7 +73,7 @@ async fn latest_is_the_last_reading_of_a_page_up_to_the_same_time() {
     let latest = async |query| {
         world.get(&format!("/v1/devices/d/latest?{query}")).await.is(200)["values"]["v"].as_i64()
     };
-    assert_eq!(latest("from=ignored").await, Some(10));
+    assert_eq!(latest("").await, Some(10));
     assert_eq!(latest("to=now").await, world.numbers("d", "to=now").await.last().copied());
     assert_eq!(latest("to=now-45m").await, Some(4));
 }
@@ -103,4 +104,17 @@ async fn a_cursor_pins_now_and_a_date_is_midnight_in_the_zone() {
         }
     }
     world.get("/v1/devices/d/summary?timezone=Europe/Berln").await.refuses(400, "timezone");
+}
+
+#[tokio::test]
+async fn latest_finds_nothing_before_from() {
+    let world = sealing_device().await;
+    world.store("d", [reading(world.now() - 5 * DAY, 1)]).await;
+    for _ in ["from DynamoDB", "sealed"] {
+        world.get("/v1/devices/d/latest?from=now-1h").await.refuses(404, "no such reading");
+        world.get("/v1/devices/d/latest?from=now-1h&field=v").await.refuses(404, "no such reading");
+        assert_eq!(world.get("/v1/devices/d/latest?from=now-6d").await.is(200)["values"]["v"], 1);
+        seal(&world).await;
+    }
+    world.get("/v1/devices/d/latest?from=now&to=now-1h").await.refuses(400, "from");
 }

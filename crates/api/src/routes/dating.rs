@@ -1,5 +1,5 @@
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use evenkeel_dating as dating;
 use evenkeel_iot::parse_instant;
 use evenkeel_table::Id;
@@ -11,9 +11,8 @@ use utoipa_axum::routes;
 
 use super::{Answer, App, List, Routes, found, list};
 use crate::access::{IsOperator, User, forbidden};
-use crate::body::{Lenient, LenientBody};
+use crate::body::JsonBody;
 use crate::params::{Other, Params};
-use crate::unknown::IgnoredFields;
 use crate::{Problem, deadline};
 
 pub(super) fn routes() -> Routes {
@@ -60,7 +59,8 @@ impl From<dating::Like> for Like {
     }
 }
 
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct NewLike {
     /// Only an operator may give this. The like's lifetime counts from it.
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -71,10 +71,6 @@ struct NewLike {
     /// Your app's word for the kind of like, such as `super`. It is kept or removed as the note is.
     #[schema(max_length = 32)]
     label: Option<String>,
-}
-
-impl Lenient for NewLike {
-    const FIELDS: &[&str] = &["liked_at", "note", "label"];
 }
 
 #[derive(Serialize, ToSchema)]
@@ -119,8 +115,8 @@ async fn like(
     User(user): User,
     Other(other): Other,
     IsOperator(by_operator): IsOperator,
-    LenientBody(new, ignored): LenientBody<NewLike>,
-) -> Result<(Extension<IgnoredFields>, Json<Liked>), Problem> {
+    JsonBody(new): JsonBody<NewLike>,
+) -> Answer<Liked> {
     if new.liked_at.is_some() && !by_operator {
         return Err(forbidden("liked_at: only an operator may give a like's time"));
     }
@@ -130,7 +126,7 @@ async fn like(
     options.liked_at =
         new.liked_at.map(instant).transpose().map_err(|cause| Problem::invalid("liked_at", cause))?;
     let liked = app.dating.like_with(&user, &other, &options, deadline()).await?;
-    Ok((Extension(ignored), Json(Liked { like: liked.like.into(), mutual: liked.mutual })))
+    Ok(Json(Liked { like: liked.like.into(), mutual: liked.mutual }))
 }
 
 /// One like given

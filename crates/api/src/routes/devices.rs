@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use evenkeel_ambient::parse_duration;
 use evenkeel_iot::{self as iot, DeviceFilter, DeviceKey, DeviceTags};
 use evenkeel_table::Id;
@@ -13,9 +13,8 @@ use utoipa_axum::routes;
 use super::readings::Reading;
 use super::{Answer, App, List, Routes, Secret, list, secret};
 use crate::access::{IsOperator, OwnDevice, User, forbidden};
-use crate::body::{JsonBody, Lenient, LenientBody};
+use crate::body::JsonBody;
 use crate::params::{DeviceId, Params};
-use crate::unknown::IgnoredFields;
 use crate::{Problem, deadline};
 
 pub(super) fn routes() -> Routes {
@@ -52,14 +51,11 @@ impl Device {
     }
 }
 
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct NewDevice {
     /// Up to 20. They replace those of a device that is theirs already.
     tags: Option<BTreeMap<String, String>>,
-}
-
-impl Lenient for NewDevice {
-    const FIELDS: &[&str] = &["tags"];
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -82,8 +78,8 @@ async fn register(
     User(user): User,
     DeviceId(id): DeviceId,
     IsOperator(by_operator): IsOperator,
-    LenientBody(new, ignored): LenientBody<NewDevice>,
-) -> Result<(Extension<IgnoredFields>, Secret<Device>), Problem> {
+    JsonBody(new): JsonBody<NewDevice>,
+) -> Result<Secret<Device>, Problem> {
     let tags = new.tags.map(DeviceTags::new).transpose()?;
     let (device, key) = app.iot.register_with(&user, &id, tags.as_ref(), by_operator).await?;
     let tags = match (tags, &key) {
@@ -91,7 +87,7 @@ async fn register(
         (tags, _) => tags.unwrap_or_default(),
     };
     let status = if key.is_some() { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((Extension(ignored), secret(status, Device::of(device, tags, key))))
+    Ok(secret(status, Device::of(device, tags, key)))
 }
 
 /// A user's devices, by id

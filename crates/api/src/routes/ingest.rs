@@ -1,6 +1,6 @@
 //! The routes that store readings sent as JSON.
 
-use axum::{Extension, Json};
+use axum::Json;
 use evenkeel_iot::{Batch, Device, FleetBatch, Rejection};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -11,8 +11,7 @@ use crate::access::RecentOwnDevice;
 use crate::body::Body;
 use crate::keys::{Gateway, KeyedDevice};
 use crate::params::Params;
-use crate::unknown::IgnoredFields;
-use crate::{Code, Problem, deadline};
+use crate::{Code, deadline};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(add_readings)).routes(routes!(ingest)).routes(routes!(ingest_fleet))
@@ -42,8 +41,6 @@ impl Stored {
     }
 }
 
-type StoreAnswer = Result<(Extension<IgnoredFields>, Json<Stored>), Problem>;
-
 /// Store readings
 #[utoipa::path(post, path = "/v1/devices/{device}/readings", request_body = described::NewReadings,
     params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
@@ -53,7 +50,7 @@ async fn add_readings(
     RecentOwnDevice(device): RecentOwnDevice,
     params: Params,
     body: Body,
-) -> StoreAnswer {
+) -> Answer<Stored> {
     store(app, &device, &params, body).await
 }
 
@@ -61,16 +58,16 @@ async fn add_readings(
 #[utoipa::path(post, path = "/v1/ingest/{device}", request_body = described::NewReadings,
     params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
     responses((status = 200, description = "All are stored", body = Stored)))]
-async fn ingest(app: App, KeyedDevice(device): KeyedDevice, params: Params, body: Body) -> StoreAnswer {
+async fn ingest(app: App, KeyedDevice(device): KeyedDevice, params: Params, body: Body) -> Answer<Stored> {
     store(app, &device, &params, body).await
 }
 
-async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> StoreAnswer {
+async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> Answer<Stored> {
     let partial = params.flag("partial")?;
     let mut batch = Batch::parse(&body, app.iot.now(), partial)?;
-    let (rejected, ignored) = (std::mem::take(&mut batch.rejected), std::mem::take(&mut batch.ignored));
+    let rejected = std::mem::take(&mut batch.rejected);
     let stored = app.iot.ingest(device, batch, deadline()).await?;
-    Ok((Extension(IgnoredFields(ignored)), Stored::new(stored, rejected, partial)))
+    Ok(Stored::new(stored, rejected, partial))
 }
 
 /// Store readings of many devices, with a user's write key

@@ -131,20 +131,20 @@ async fn delete_readings(
 /// The newest reading, from either tier
 #[utoipa::path(get, path = "/v1/devices/{device}/latest",
     params(
+        ("from" = Option<String>, Query, description = "Only readings from this on, such as `now-1h`"),
         ("to" = Option<String>, Query, description = "Only readings before this, such as `now`"),
         ("timezone" = Option<String>, Query, description = "The IANA zone whose midnight a date means; UTC by default"),
         ("field" = Option<Vec<String>>, Query, description = "Only these fields, and only readings that have one. It may repeat"),
     ),
     responses((status = 200, description = "The reading", body = Reading)))]
 async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<Reading> {
-    let params = params.only(&["to", "timezone", "field"]);
-    let (to, fields) = (Period::of(&params, app.iot.now())?.range.to, params.fields());
-    let none = if to.is_none() && fields.is_all() {
+    let (range, fields) = (Period::of(&params, app.iot.now())?.range, params.fields());
+    let none = if range.from.or(range.to).is_none() && fields.is_all() {
         "device: it has no readings"
     } else {
         "device: it has no such reading"
     };
-    found(app.iot.latest_of(&device, to, &fields, deadline()).await?.map(Reading::from), none)
+    found(app.iot.latest_of(&device, range, &fields, deadline()).await?.map(Reading::from), none)
 }
 
 /// The figures of each numeric field, in whole buckets

@@ -16,21 +16,17 @@ use crate::{Error, Result, parse_instant};
 impl Batch {
     /// Reads `{"readings": [...]}`. A bad reading fails the batch, unless it is `partial`.
     pub fn parse(json: &[u8], now: Timestamp, partial: bool) -> Result<Self> {
-        let (readings, ignored) = body(json)?;
         let mut names = Names::default();
         let readings =
-            readings.into_iter().map(|json| reading(members(json)?, &mut names, "time and values"));
-        Ok(Self { ignored, ..Self::checked(readings, now, partial)? })
+            body(json)?.into_iter().map(|json| reading(members(json)?, &mut names, "time and values"));
+        Self::checked(readings, now, partial)
     }
 }
 
 impl FleetBatch {
     /// As [`Batch::parse`], where each reading also has a `device`.
     pub fn parse(json: &[u8], now: Timestamp, partial: bool) -> Result<Self> {
-        let (readings, unknown) = body(json)?;
-        if let Some(name) = unknown.first() {
-            return Err(Error::Invalid(format!("{name}: the body has only readings")));
-        }
+        let readings = body(json)?;
         check_count(readings.len())?;
         let (mut batch, mut names) = (Self::of_json(now, partial), Names::default());
         for (index, json) in readings.into_iter().enumerate() {
@@ -49,18 +45,17 @@ impl FleetBatch {
     }
 }
 
-/// The readings, unread, and the names of the body's other fields.
-fn body(json: &[u8]) -> Result<(Vec<&RawValue>, Vec<String>)> {
+/// The readings, unread.
+fn body(json: &[u8]) -> Result<Vec<&RawValue>> {
     let invalid = |problem: &str| Error::Invalid(format!("body: {}", shortened(problem)));
     let Members(body) = serde_json::from_slice(json).map_err(|error| invalid(&error.to_string()))?;
-    let mut lists = body.iter().filter(|(name, _)| name == "readings");
-    let (Some((_, list)), None) = (lists.next(), lists.next()) else {
-        return Err(invalid("needs one field named readings"));
-    };
+    if let Some((name, _)) = body.iter().find(|(name, _)| name != "readings") {
+        return Err(Error::Invalid(format!("{}: the body has only readings", shortened(name))));
+    }
+    let [(_, list)] = &body[..] else { return Err(invalid("needs one field named readings")) };
     let Elements(readings) =
         serde_json::from_str(list.get()).map_err(|_| Error::Invalid("readings: must be an array".into()))?;
-    let others = body.iter().filter(|(name, _)| name != "readings").map(|(name, _)| shortened(name));
-    Ok((readings, others.collect()))
+    Ok(readings)
 }
 
 fn device_and_reading<'a>(json: &'a RawValue, names: &mut Names) -> Result<(Cow<'a, str>, Reading), Refusal> {
