@@ -41,6 +41,11 @@ pub fn reading(time: impl serde::Serialize, value: impl serde::Serialize) -> Val
     json!({"time": time, "values": {"v": value}})
 }
 
+/// An epoch second as a query gives it. The API takes a bare number only from 1980 on.
+pub fn at_second(second: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_second(second).unwrap()
+}
+
 /// A reading with some 900 bytes that do not compress, so that even in a pack it costs about a write unit.
 pub fn heavy_reading(time: impl serde::Serialize, number: i64) -> Value {
     let noise = Random::seeded(number.unsigned_abs()).bytes::<900>();

@@ -9,7 +9,7 @@ mod roles;
 mod tap;
 mod world;
 
-pub use client::{Answer, Client, heavy_reading, reading};
+pub use client::{Answer, Client, at_second, heavy_reading, reading};
 pub use foreign::{Design, ForeignTable};
 pub use tap::{Fault, Seen, Tap};
 pub use world::{DAY, MINUTE, World, external_endpoint, files_below};

@@ -1,6 +1,6 @@
 //! A request's range of time, and the zone whose calendar it follows.
 
-use evenkeel_iot::{Range, is_relative, parse_range_end, parse_zone};
+use evenkeel_iot::{Range, is_relative, parse_range_end, parse_range_start, parse_zone};
 use evenkeel_table::{Error, Order, Page, PageRequest};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -34,15 +34,15 @@ impl Period {
             (true, None) => Some(now),
             (true, Some(cursor)) => Some(pinned_in(cursor).ok_or(Error::InvalidCursor)?),
         };
-        let end = |name, text: Option<&str>| {
-            let parse = |text: &str| {
-                parse_range_end(text, pinned.unwrap_or(now), zone.as_ref().unwrap_or(&TimeZone::UTC))
+        let end = |name, text: Option<&str>, parse: fn(&str, Timestamp, &TimeZone) -> _| {
+            let parse = |text: &str| -> Result<_, &str> {
+                parse(text, pinned.unwrap_or(now), zone.as_ref().unwrap_or(&TimeZone::UTC))
             };
             let time = text.map(|text| parse(text).or_else(|_| parse(&with_plus(text))));
             time.transpose().map_err(|cause| Problem::invalid(name, cause))
         };
-        let range = Range { from: end("from", from)?, to: end("to", to)?, order: Order::Ascending };
-        Ok(Self { range, zone, pinned })
+        let (from, to) = (end("from", from, parse_range_start)?, end("to", to, parse_range_end)?);
+        Ok(Self { range: Range { from, to, order: Order::Ascending }, zone, pinned })
     }
 
     /// Takes the time off the request's cursor.

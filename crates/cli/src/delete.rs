@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use evenkeel_ambient::Clock;
-use evenkeel_iot::{parse_range_end, parse_zone};
+use evenkeel_iot::{parse_range_end, parse_range_start, parse_zone};
 use evenkeel_table::Id;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -83,11 +83,9 @@ impl Readings {
     /// It is worked out once, so that `now` means the same in the question and in the deletion.
     fn range(&self) -> Result<(Timestamp, Timestamp), Failure> {
         let now = Clock::system().now();
-        let end = |flag, text| {
-            parse_range_end(text, now, &self.timezone)
-                .map_err(|cause| Failure::BadUsage(format!("{flag} {cause}")))
-        };
-        match (end("--from", &self.from)?, end("--to", &self.to)?) {
+        let bad = |flag| move |cause| Failure::BadUsage(format!("{flag} {cause}"));
+        let from = parse_range_start(&self.from, now, &self.timezone).map_err(bad("--from"))?;
+        match (from, parse_range_end(&self.to, now, &self.timezone).map_err(bad("--to"))?) {
             (from, to) if from < to => Ok((from, to)),
             _ => Err(Failure::BadUsage("--from must be earlier than --to, which is exclusive".into())),
         }

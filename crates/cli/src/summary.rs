@@ -55,8 +55,6 @@ impl Summary {
         let client = self.target.client()?;
         let mut url = self.choice.url(&client, &self.device, "summary")?;
         url.query_pairs_mut().append_pair("every", &self.every);
-        // Without a zone, the API starts weeks on Thursday.
-        url.query_pairs_mut().extend_pairs(self.choice.timezone.is_none().then_some(("timezone", "UTC")));
         // The API refuses a zone that is unknown.
         let zone = self.choice.timezone.as_deref().and_then(|name| parse_zone(name).ok());
 

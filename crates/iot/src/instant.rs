@@ -1,15 +1,17 @@
 //! Times as clients write them.
 
-use evenkeel_ambient::parse_duration;
 use evenkeel_series::first_instant_of;
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use crate::decimal::Decimal;
 
 /// The year 1. Earlier times would not sort as text.
 pub(crate) const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
+
+/// 1980. A number that lands earlier is more often a date without its dashes, an offset or an id.
+pub const LIKELY_EPOCH_TIMES_FROM: Timestamp = Timestamp::constant(315_532_800, 0);
 
 const NOW: &str = "now";
 
@@ -24,26 +26,41 @@ pub fn parse_instant(text: &str) -> Result<Timestamp, &'static str> {
     if time < EARLIEST { Err("is outside the years 1 to 9999") } else { Ok(time) }
 }
 
-/// One end of a range: an [instant](parse_instant), `now`, `now-24h`, `now+1d`, or a date, which is its
+/// A range's `from`: a time as [`parse_range_end`] reads it, or `0`, which people write for "from the start".
+pub fn parse_range_start(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, &'static str> {
+    if text == "0" { Ok(Timestamp::UNIX_EPOCH) } else { parse_range_end(text, now, zone) }
+}
+
+/// A range's `to`: an [instant](parse_instant), `now`, `now-24h`, `now+1d`, `now-13mo`, or a date, which is its
 /// midnight in `zone`. The error says what is wrong with it.
 pub fn parse_range_end(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, &'static str> {
     const EXPECTED: &str = "must be RFC 3339 with an offset, such as 2026-01-01T09:00:00Z, an epoch number, \
         a date such as 2026-01-01, now, or a time such as now-24h";
-    const OUTSIDE: &str = "is outside the years 1 to 9999";
-    let shift = |text: &str| parse_duration(text).map_err(|_| EXPECTED);
+    const UNLIKELY: &str = "is a number that would be before 1980 as an epoch time; write a date as 2026-01-01, \
+        an offset as now-1h, or any time as 1970-01-01T09:00:00Z";
+    let span = |text: &str| text.parse().ok().filter(|span: &Span| !span.is_negative()).ok_or(EXPECTED);
     let time = match text.strip_prefix(NOW).map(|rest| rest.split_at_checked(1).unwrap_or((rest, ""))) {
         Some(("", _)) => Some(now),
-        Some(("-", rest)) => now.checked_sub(shift(rest)?).ok(),
-        Some(("+", rest)) => now.checked_add(shift(rest)?).ok(),
+        Some(("-", rest)) => shifted(now, -span(rest)?, zone),
+        Some(("+", rest)) => shifted(now, span(rest)?, zone),
         Some(_) => return Err(EXPECTED),
-        None if Decimal::parse(text).is_some() => Some(parse_instant(text)?),
+        None if Decimal::parse(text).is_some() => {
+            Some(Some(parse_instant(text)?).filter(|time| *time >= LIKELY_EPOCH_TIMES_FROM).ok_or(UNLIKELY)?)
+        }
         None => match text.parse::<Date>().ok().filter(|date| date.to_string() == text) {
             Some(date) if date.year() < 1 => None,
             Some(date) => Some(first_instant_of(date, zone).unwrap_or(Timestamp::MAX).max(EARLIEST)),
             None => Some(from_rfc_3339(text).ok_or(EXPECTED)?),
         },
     };
-    time.filter(|time| *time >= EARLIEST).ok_or(OUTSIDE)
+    time.filter(|time| *time >= EARLIEST).ok_or("is outside the years 1 to 9999")
+}
+
+/// Years and months follow the zone's calendar. A day is always 24 hours.
+fn shifted(time: Timestamp, by: Span, zone: &TimeZone) -> Option<Timestamp> {
+    let months = Span::new().years(by.get_years()).months(by.get_months());
+    let rest = by.years(0).months(0).to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    time.to_zoned_datetime(zone.clone()).checked_add(months).ok()?.timestamp().checked_add(rest).ok()
 }
 
 /// Whether this end of a range depends on the time at which it is read.
@@ -110,15 +127,38 @@ mod tests {
             ("2026-03-30", "2026-03-29T22:00:00Z"),
             ("0001-01-01", "0001-01-01T00:00:00Z"),
             ("9999-12-31", &Timestamp::MAX.to_string()),
-            ("20260330", "1970-08-23T11:52:10Z"),
+            ("315532800", "1980-01-01T00:00:00Z"),
+            ("now-1mo", "2026-02-28T13:00:00Z"),
+            ("now-13mo", "2025-02-28T13:00:00Z"),
+            ("now-1y1d", "2025-03-28T13:00:00Z"),
+            ("now+1y", "2027-03-29T12:00:00Z"),
         ] {
             assert_eq!(parse_range_end(text, now, &zone).unwrap().to_string(), expected);
         }
-        for text in
-            ["now-", "now--1h", "now24h", "nowé", "now-1mo", "now-999999d", "2026-02-30", "2026-03-30T09:00"]
-        {
+        for text in [
+            "now-",
+            "now--1h",
+            "now24h",
+            "nowé",
+            "now-9999y",
+            "now-999999d",
+            "2026-02-30",
+            "2026-03-30T09:00",
+        ] {
             assert!(parse_range_end(text, now, &zone).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_number_that_lands_before_1980_is_no_end_of_a_range() {
+        let (now, zone) = (Timestamp::UNIX_EPOCH, &TimeZone::UTC);
+        for text in ["20260330", "202603301000", "20260330100000", "2026", "-3600", "3600", "315532799.9"] {
+            for parse in [parse_range_start, parse_range_end] {
+                assert!(parse(text, now, zone).unwrap_err().contains("before 1980"), "{text}");
+            }
+        }
+        assert_eq!(parse_range_start("0", Timestamp::MAX, zone), Ok(Timestamp::UNIX_EPOCH));
+        assert!(parse_range_end("0", now, zone).is_err());
     }
 
     #[test]

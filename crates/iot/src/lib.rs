@@ -54,7 +54,9 @@ pub use device_tags::DeviceTags;
 pub use error::{Error, Result};
 pub use evenkeel_series::{Aggregate as FieldSummary, Calendar, Every, Fields, Reading, Value, Values};
 pub use fleet::Ingested;
-pub use instant::{is_relative, parse_instant, parse_range_end, parse_zone};
+pub use instant::{
+    LIKELY_EPOCH_TIMES_FROM, is_relative, parse_instant, parse_range_end, parse_range_start, parse_zone,
+};
 pub use item::{DataItem, PackItem};
 pub use line_protocol::{LineReader, Precision};
 pub use read::Range;

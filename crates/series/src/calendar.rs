@@ -26,8 +26,8 @@ pub enum Every {
 
 /// Buckets that cover all of time.
 ///
-/// Without a zone, they count from 1970-01-01 in UTC. In a zone they follow its clocks, so a day can have
-/// 23 or 25 hours, and weeks start on Monday.
+/// Weeks start on Monday. Without a zone, other buckets count from 1970-01-01 in UTC. In a zone they follow
+/// its clocks, so a day can have 23 or 25 hours.
 #[derive(Clone, Debug)]
 pub struct Calendar {
     every: Every,
@@ -41,7 +41,9 @@ impl Calendar {
             Every::Seconds(seconds) => (1..=366 * DAY_SECONDS).contains(&seconds.into()),
             Every::Months(months) => (1..=12).contains(&months),
         };
-        is_in_range.then_some(Self { every, zone })
+        let is_weeks =
+            matches!(every, Every::Seconds(seconds) if u64::from(seconds) % (7 * DAY_SECONDS) == 0);
+        is_in_range.then(|| Self { every, zone: zone.or(is_weeks.then_some(TimeZone::UTC)) })
     }
 
     /// About how long a bucket is.
@@ -214,7 +216,7 @@ mod tests {
             (Seconds(3_600), "Europe/Berlin", "2026-10-25T01:30Z", "2026-10-25T01:00Z", 60),
             (Seconds(6 * 3_600), "Europe/Berlin", "2026-10-25T01:30Z", "2026-10-24T22:00Z", 7 * 60),
             (Seconds(7 * 86_400), "UTC", "2026-01-04T12:00Z", "2025-12-29T00:00Z", 7 * 1_440),
-            (Seconds(7 * 86_400), "", "2026-01-04T12:00Z", "2026-01-01T00:00Z", 7 * 1_440),
+            (Seconds(7 * 86_400), "", "2026-01-04T12:00Z", "2025-12-29T00:00Z", 7 * 1_440),
             (Months(1), "", "1968-02-29T12:00Z", "1968-02-01T00:00Z", 29 * 1_440),
             (Months(3), "Asia/Kolkata", "2026-03-31T18:30Z", "2026-03-31T18:30Z", 91 * 1_440),
             (Months(12), "America/New_York", "2025-01-01T04:59Z", "2024-01-01T05:00Z", 366 * 1_440),

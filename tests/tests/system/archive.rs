@@ -102,9 +102,11 @@ async fn a_read_opens_only_the_objects_and_row_groups_that_it_touches() {
     world.expire().await;
     let whole = world.objects("archive")[0].metadata().unwrap().len() as usize;
 
-    for (query, first) in
-        [("from=40000&to=40010", 40_000), ("to=40010&order=desc&limit=10", 40_009), ("limit=10", 0)]
-    {
+    for (query, first) in [
+        ("from=1970-01-01T11:06:40Z&to=1970-01-01T11:06:50Z", 40_000),
+        ("to=1970-01-01T11:06:50Z&order=desc&limit=10", 40_009),
+        ("limit=10", 0),
+    ] {
         world.tap.take();
         let page = world.get(&format!("/v1/devices/d/readings?{query}")).await.is(200);
         assert_eq!(page["items"][0]["values"]["v"], first);
@@ -113,7 +115,7 @@ async fn a_read_opens_only_the_objects_and_row_groups_that_it_touches() {
         assert_eq!(gets.len(), 2, "the footer and one row group: {gets:?}");
         assert!(gets.iter().map(|get| get.amount).sum::<usize>() < whole / 4, "{gets:?} of {whole}");
     }
-    world.get("/v1/devices/d/readings?from=80000&to=86400").await.is(200);
+    world.get("/v1/devices/d/readings?from=1970-01-01T22:13:20Z&to=1970-01-02").await.is(200);
     assert!(world.tap.take().iter().all(|call| call.operation != "GetObject"));
 }
 

@@ -74,7 +74,9 @@ async fn a_bad_parameter_is_refused_by_name() {
         "order=up",
         "from=yesterday",
         "to=2026-01-01T00:00:00",
-        "from=2&to=1",
+        "from=now&to=now-1s",
+        "from=2026",
+        "to=0",
     ] {
         world
             .get(&format!("/v1/devices/d/readings?{query}"))
@@ -99,10 +101,10 @@ async fn a_bad_parameter_is_refused_by_name() {
 #[tokio::test]
 async fn a_range_includes_from_and_excludes_to() {
     let world = with_device().await;
-    world.store("d", (0..4).map(|n| reading(format!("1970-01-02T00:00:00.00000000{n}Z"), n))).await;
+    world.store("d", (0..4).map(|n| reading(format!("2001-09-09T01:46:40.00000000{n}Z"), n))).await;
     for _tier in 0..2 {
         assert_eq!(
-            world.numbers("d", "from=86400.000000001&to=1970-01-02T09:00:00.000000003+09:00").await,
+            world.numbers("d", "from=1000000000.000000001&to=2001-09-09T10:46:40.000000003+09:00").await,
             [1, 2]
         );
         assert_eq!(
@@ -110,8 +112,8 @@ async fn a_range_includes_from_and_excludes_to() {
             [0, 1, 2, 3]
         );
         assert_eq!(
-            world.numbers("d", "to=86400").await.len()
-                + world.numbers("d", "from=86400&to=86400").await.len(),
+            world.numbers("d", "to=1000000000").await.len()
+                + world.numbers("d", "from=1000000000&to=1000000000").await.len(),
             0
         );
         world.expire().await;

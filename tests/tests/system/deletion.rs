@@ -3,7 +3,7 @@
 use evenkeel_functions::{Consumer, Job};
 use evenkeel_iot::{DataItem, Range};
 use evenkeel_table::{PageRequest, Stored};
-use evenkeel_tests::{DAY, Fault, MINUTE, World, reading};
+use evenkeel_tests::{DAY, Fault, MINUTE, World, at_second, reading};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -12,6 +12,7 @@ use crate::sealing::{assert_sealed, count, seal, sealing_device, with_tiny_objec
 use crate::streams::{deliver, ttl_removal};
 
 pub async fn delete(world: &World, from: i64, to: i64) {
+    let (from, to) = (at_second(from), at_second(to));
     world.delete(&format!("/v1/devices/d/readings?from={from}&to={to}")).await.is(202);
 }
 
@@ -318,7 +319,7 @@ async fn one_deletion_too_many_is_turned_away_until_the_job_has_caught_up() {
         world.items("ShardTable").await.into_iter().find(|it| it["type"]["S"] == "generation").unwrap();
     record["pending"]["L"] = vec![record["pending"]["L"][0].clone(); 500].into();
     world.put_item("ShardTable", record).await;
-    world.delete("/v1/devices/d/readings?from=0&to=9").await.refuses(503, "500 deletions");
+    world.delete("/v1/devices/d/readings?from=0&to=now").await.refuses(503, "500 deletions");
     assert_shows(&world, [5]).await;
 }
 
@@ -329,14 +330,17 @@ async fn a_range_that_is_not_clear_deletes_nothing() {
     for (query, words) in [
         ("", "from: is required"),
         ("from=0&to=", "to: is required"),
-        ("from=1&to=1", "earlier"),
-        ("from=2&to=0", "earlier"),
+        ("from=now&to=now", "earlier"),
+        ("from=now&to=now-1h", "earlier"),
+        ("from=20260301&to=2026-03-02", "from: is a number"),
+        ("from=-3600&to=now", "from: is a number"),
+        ("from=0&to=202603020000", "to: is a number"),
         ("from=0&to=soon", "to: must be"),
-        ("from=0&to=2&field=v", "field"),
+        ("from=0&to=now&field=v", "field"),
         ("from=1970-01-01&to=1970-01-02&timezone=Mars", "timezone"),
     ] {
         world.delete(&format!("/v1/devices/d/readings?{query}")).await.refuses(400, words);
     }
-    world.delete("/v1/devices/e/readings?from=0&to=2").await.refuses(404, "no device");
+    world.delete("/v1/devices/e/readings?from=0&to=now").await.refuses(404, "no device");
     assert_shows(&world, [1]).await;
 }

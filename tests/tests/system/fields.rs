@@ -38,7 +38,10 @@ async fn only_the_named_fields_come_back_and_only_readings_that_have_one() {
         );
         assert_eq!(values("field=Battery").await, json!([]));
         assert_eq!(world.get("/v1/devices/d/latest?field=battery").await.is(200)["values"], new);
-        world.get("/v1/devices/d/latest?field=door&to=1000").await.refuses(404, "no such reading");
+        world
+            .get("/v1/devices/d/latest?field=door&to=1970-01-01T00:16:40Z")
+            .await
+            .refuses(404, "no such reading");
 
         for (every, buckets) in [("1d", 1), ("15m", 2), ("7m", 2)] {
             let found =

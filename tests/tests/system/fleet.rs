@@ -57,7 +57,7 @@ async fn what_an_instance_remembers_of_a_device_never_hides_a_reading() {
     gateway.ingest("", round(2, 10, &[10])).await.is(200);
     seal(&world).await;
     gateway.ingest("", round(2, 11, &[11])).await.is(200);
-    assert_eq!(world.numbers("d1", "to=100").await, [10, 11]);
+    assert_eq!(world.numbers("d1", "to=1970-01-02").await, [10, 11]);
     let late = || [("d", reading(20, 20)), ("d0", reading(20, 20))];
     world.register("d").await;
     gateway.ingest("", late()).await.is(200);

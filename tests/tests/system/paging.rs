@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use evenkeel_functions::{Consumer, Job};
-use evenkeel_tests::{DAY, World, reading};
+use evenkeel_tests::{DAY, World, at_second, reading};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
@@ -44,7 +44,8 @@ async fn reads_back_once_and_in_order(seed: u64) {
     for _ in 0..4 {
         let from = first + TICK * random.random_range(-2..10);
         let (to, limit) = (from + TICK * random.random_range(0..25), random.random_range(1..40));
-        let path = format!("/v1/devices/d/readings?from={from}&to={to}&limit={limit}");
+        let path =
+            format!("/v1/devices/d/readings?from={}&to={}&limit={limit}", at_second(from), at_second(to));
         let pages = world.pages(&path).await;
         assert!(
             pages[..pages.len() - 1].iter().all(|page| page.len() == limit),
@@ -117,7 +118,7 @@ async fn a_cursor_belongs_to_its_query() {
     for other in [
         "devices/e/readings?",
         "devices/d/readings?order=desc&",
-        "devices/d/readings?from=1&",
+        "devices/d/readings?from=0&",
         "devices/d/summary?",
         "users/d/likes?",
         "users/d/liked-by?",

@@ -38,7 +38,7 @@ pub fn count(calls: &[Seen], operation: &str, resource: &str) -> usize {
 /// Checks that 1970-01-01 has these readings, and that a read takes them from listed objects alone.
 pub async fn assert_sealed(world: &World, numbers: impl IntoIterator<Item = i64>) {
     world.tap.take();
-    assert_eq!(world.numbers("d", "from=0&to=86400").await, Vec::from_iter(numbers));
+    assert_eq!(world.numbers("d", "from=0&to=1970-01-02").await, Vec::from_iter(numbers));
     let calls = world.tap.take();
     assert_eq!((count(&calls, "Query", "DataTable"), count(&calls, "ListBucket", "")), (0, 0), "{calls:?}");
 }

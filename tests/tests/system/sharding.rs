@@ -259,8 +259,5 @@ async fn a_stale_writer_with_a_skewed_clock_hides_no_row() {
     world.shift(-jiff::SignedDuration::from_hours(30));
     world.store("d", (40..60).map(|n| reading(n * 86_400, n))).await;
     assert_eq!(world.numbers("d", "").await, Vec::from_iter(0..60));
-    assert_eq!(
-        world.numbers("d", &format!("from={}&order=desc", 30 * 86_400)).await,
-        Vec::from_iter((30..60).rev())
-    );
+    assert_eq!(world.numbers("d", "from=1970-01-31&order=desc").await, Vec::from_iter((30..60).rev()));
 }

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_iot::{Batch, Range, Reading, Value as Measured};
 use evenkeel_table::PageRequest;
-use evenkeel_tests::{DAY, World, reading};
+use evenkeel_tests::{DAY, World, at_second, reading};
 use futures::{StreamExt, stream};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -55,7 +55,10 @@ async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
         world.pages("/v1/devices/d/summary?limit=1").await,
         expected.clone().map(|bucket| vec![bucket])
     );
-    assert_eq!(world.all("/v1/devices/d/summary?from=5&to=11&every=60m").await, expected[1..2]);
+    assert_eq!(
+        world.all("/v1/devices/d/summary?from=1970-01-01T00:00:05Z&to=1970-01-01T00:00:11Z&every=60m").await,
+        expected[1..2]
+    );
     assert_eq!(world.all("/v1/devices/d/summary?from=0&every=1d").await[0]["fields"]["v"]["count"], 5);
     for every in ["0s", "-1h", "1.5s", "13mo", "2y", "1mo1d", "-1mo", "400d", "soon"] {
         world.get(&format!("/v1/devices/d/summary?every={every}")).await.refuses(400, "every");
@@ -150,8 +153,12 @@ async fn rollups_and_readings_give_the_same_answer_as_a_plain_computation() {
             let limit = if is_short { random.random_range(30..200) } else { random.random_range(1..6) };
             let (to, zone) =
                 (from + random.random_range(1..12 * 86_400), name.map(|it| TimeZone::get(it).unwrap()));
-            let query =
-                format!("every={every}&timezone={}&from={from}&to={to}&limit={limit}", name.unwrap_or(""));
+            let query = format!(
+                "every={every}&timezone={}&from={}&to={}&limit={limit}",
+                name.unwrap_or(""),
+                at_second(from),
+                at_second(to)
+            );
             let pages = world.pages(&format!("/v1/devices/d/summary?{query}")).await;
             let expected =
                 plain_summary(&points, |second| plain_start(second, every, zone.as_ref()), from, to);
@@ -170,7 +177,7 @@ async fn sealed_days_are_summarised_without_reading_their_readings() {
     for (every, gets) in [("1d", 0), ("1y", 0), ("15m", 3), ("7h", 3), ("1d&timezone=Asia/Kolkata", 3)] {
         world.tap.take();
         let buckets =
-            world.all(&format!("/v1/devices/d/summary?from=0&to=259200&every={every}&limit=1000")).await;
+            world.all(&format!("/v1/devices/d/summary?from=0&to=1970-01-04&every={every}&limit=1000")).await;
         assert_eq!(buckets.iter().map(|it| it["fields"]["v"]["count"].as_u64().unwrap()).sum::<u64>(), 5_000);
         let calls =
             Vec::from_iter(world.tap.take().into_iter().filter(|call| call.resource.starts_with("Archive")));
@@ -245,5 +252,16 @@ async fn a_bucket_that_outlasts_a_page_arrives_whole_however_many_fields_it_has(
             world.advance(DAY);
             seal(&world).await;
         }
+    }
+}
+
+#[tokio::test]
+async fn weeks_start_on_monday_without_a_zone_too() {
+    let world = sealing_device().await;
+    let days = ["2026-03-01", "2026-03-02", "2026-03-05", "2026-03-08"];
+    world.store("d", days.map(|day| reading(format!("{day}T12:00:00Z"), 1))).await;
+    for every in ["1w", "7d", "1w&timezone=UTC"] {
+        let starts = world.column(&format!("/v1/devices/d/summary?every={every}&limit=1"), "time").await;
+        assert_eq!(starts, ["2026-02-23T00:00:00Z", "2026-03-02T00:00:00Z"], "{every}");
     }
 }

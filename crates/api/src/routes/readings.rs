@@ -153,7 +153,7 @@ async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answe
         ("from" = Option<String>, Query, description = "Rounded down to a bucket's start"),
         ("to" = Option<String>, Query, description = "Rounded up to a bucket's end"),
         ("every" = Option<String>, Query, description = "The buckets' length, from `1s` to `366d`, or from `1mo` to `1y`; `1h` by default"),
-        ("timezone" = Option<String>, Query, description = "The IANA zone whose calendar buckets and dates follow. With it, weeks start on Monday"),
+        ("timezone" = Option<String>, Query, description = "The IANA zone whose calendar buckets and dates follow; UTC by default. Weeks start on Monday"),
         ("field" = Option<Vec<String>>, Query, description = "Only these fields, and only readings that have one. It may repeat"),
     ),
     responses((status = 200, description = "A page", body = List<Bucket>)))]

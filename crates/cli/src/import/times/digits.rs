@@ -1,7 +1,6 @@
 //! Times that are only digits: an epoch time, or a date without its marks.
 
-use evenkeel_iot::parse_instant;
-use jiff::Timestamp;
+use evenkeel_iot::{LIKELY_EPOCH_TIMES_FROM, parse_instant};
 use jiff::civil::DateTime;
 
 use super::{Written, replaced};
@@ -10,8 +9,6 @@ use super::{Written, replaced};
 pub const LEAST_EPOCH: f64 = 1e8;
 /// A number under this counts seconds, and a larger one a thousandth of them or less.
 const MOST_SECONDS: f64 = 5e9;
-/// Ids and dates without marks, taken for milliseconds or less, mostly land in the seventies.
-const LIKELY_FROM: Timestamp = Timestamp::constant(315_532_800, 0);
 
 /// The ways to write a date and a time without marks, by their number of digits.
 const PATTERNS: [(usize, &str); 9] = [
@@ -69,7 +66,7 @@ pub fn read(text: &str, number: f64) -> Result<Written, String> {
         return Err(format!("could be several things; {FLAG}"));
     }
     match parse_instant(&replaced(text, &[','], "."))? {
-        time if number >= MOST_SECONDS && time < LIKELY_FROM => {
+        time if number >= MOST_SECONDS && time < LIKELY_EPOCH_TIMES_FROM => {
             Err(format!("would be {time:.0} as an epoch time; {FLAG}"))
         }
         time => Ok(Written::Instant(time)),
