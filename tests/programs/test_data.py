@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import threading
 import time
+from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import duckdb
@@ -179,9 +180,31 @@ def test_a_bad_stretch_is_deleted_or_replaced_and_leaves_the_parquet(tmp_path):
 
         cli(*delete, input="y\n")
         assert json.loads(cli(*delete, "--yes", "--json").stdout)["deleted"] == 0
-        cli("import", "readings", "-", "--replace", input=hours([(6, 60), (3, 3)]))
+        cli("import", "readings", "-", "--replace", "--yes", input=hours([(6, 60), (3, 3)]))
         assert exported() == [2, 3, 60, 7]
         eventually(lambda: by_duckdb() == [2, 3, 60, 7])
+
+
+def test_a_replacement_with_a_wrong_year_says_how_many_would_go_and_stops(api, tmp_path):
+    def load(days, *flags, **options):
+        (tmp_path / "rows.csv").write_text("time,v\n" + "".join(f"{day},1\n" for day in days))
+        words = ["import", "readings", tmp_path / "rows.csv", "--device", "year", "--owner", "ann", "--replace"]
+        return api.cli(*words[:3], *flags, *words[3:], **{"input": ""} | options)
+
+    def count():
+        return len(api.all("/v1/devices/year/readings"))
+
+    # There is nothing to delete, and so nothing to ask.
+    assert "Deleted 0 readings" in load(date(2021, 12, 1) + timedelta(n) for n in range(370)).stdout
+    slip = ["2022-12-01", "2021-12-02", "2022-12-03"]
+    for answer in ("", "n\n"):
+        assert "Delete 367 readings, and import 3" in load(slip, input=answer, status=1).stderr
+    assert "Delete 367 readings" in load(slip, tmp_path / "rows.csv", status=1).stderr
+    assert count() == 370
+
+    assert "Deleted 3 readings" in load(["2022-12-01", "2022-12-03"], input="y\n").stdout
+    assert json.loads(load(slip, "--yes", "--json").stdout)["deleted"] == 366
+    assert count() == 6
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
@@ -226,7 +249,7 @@ def test_a_file_of_many_devices_is_counted_replaced_by_device_and_exported_equal
     assert api.send("POST", "/v1/ingest/007", {"readings": []}, {"Authorization": f"Bearer {keys['007']}"})[0] == 200
 
     # The day between the two files stays, and so does the other device.
-    load("time,device,m.v\n2020-01-01,m2,10", "time,device,m.v\n2020-01-03,m2,30", flags=["--replace"])
+    load("time,device,m.v\n2020-01-01,m2,10", "time,device,m.v\n2020-01-03,m2,30", flags=["--replace", "--yes"])
     assert (days("m2"), days("007")) == ([(1, 10), (2, 2), (3, 30), (4, "a1")], [(1, 1), (2, 2), (3, 3)])
 
     # One device of another user stops it before anything is sent, and the new device's key is not lost.

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use evenkeel_ambient::Random;
 use evenkeel_table::{Backoff, Id};
-use jiff::Timestamp;
 use reqwest::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Method, Url};
 use serde::Deserialize;
@@ -68,13 +67,6 @@ impl Client {
             .pop_if_empty()
             .push("v1")
             .extend(segments);
-        Ok(url)
-    }
-
-    /// The address of a device's readings from `from` up to `to`.
-    pub fn range_url(&self, device: &Id, from: Timestamp, to: Timestamp) -> Result<Url> {
-        let mut url = self.url(&["devices", device.as_str(), "readings"])?;
-        url.query_pairs_mut().append_pair("from", &from.to_string()).append_pair("to", &to.to_string());
         Ok(url)
     }
 

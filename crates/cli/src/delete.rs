@@ -1,17 +1,17 @@
 //! `evenkeel delete`.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use evenkeel_ambient::Clock;
 use evenkeel_iot::{parse_range_end, parse_range_start, parse_zone};
 use evenkeel_table::Id;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reqwest::Method;
 use serde_json::json;
 
 use crate::client::Target;
-use crate::failure::{Failure, status_of};
+use crate::deletion::{Deletion, Range, confirm};
+use crate::failure::Failure;
 
 /// Delete data for good
 #[derive(Subcommand)]
@@ -51,28 +51,17 @@ impl Delete {
         let Self::Readings(delete) = self;
         let ((from, to), device) = (delete.range()?, &delete.device);
         let client = delete.target.client()?;
-        let (url, mut count) = (client.range_url(device, from, to)?, 0_u64);
-        let counted = client.list(url.clone(), |_| {
-            count += 1;
-            Ok(())
-        });
-        let count = match counted.await {
-            // Deleting is one way to be rid of a damaged day.
-            Err(error) if status_of(&error) == Some(500) => {
-                eprintln!("note: the readings could not be counted: {error}");
-                None
-            }
-            counted => counted.map(|()| Some(count))?,
-        };
-
-        let how_many = count.map_or("all".into(), |count| count.to_string());
-        let what = format!("{how_many} readings of {device} from {from} up to {to}");
-        if !delete.yes && !agrees(&format!("Delete {what}? It cannot be undone."))? {
-            bail!("nothing was deleted; answer y, or give --yes");
+        // A mistyped id must not be answered with a question about 0 readings.
+        client.get(&["devices", device.as_str()]).await?;
+        let ranges = [Range { device: device.clone(), from, to }];
+        let deletion = Deletion::count(&client, &ranges).await?;
+        let what = format!("{} of {device} from {from} up to {to}", deletion.amount());
+        if !delete.yes {
+            confirm(&format!("Delete {what}?"))?;
         }
-        client.send(Method::DELETE, url, String::new()).await?;
+        deletion.run().await?;
         match delete.json {
-            true => println!("{}", json!({"deleted": count, "from": from, "to": to})),
+            true => println!("{}", json!({"deleted": deletion.count, "from": from, "to": to})),
             false => println!("Deleted {what}."),
         }
         Ok(())
@@ -90,11 +79,4 @@ impl Readings {
             _ => Err(Failure::BadUsage("--from must be earlier than --to, which is exclusive".into())),
         }
     }
-}
-
-fn agrees(question: &str) -> Result<bool> {
-    eprint!("{question} [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

@@ -5,6 +5,7 @@ mod choice;
 mod client;
 mod console;
 mod delete;
+mod deletion;
 mod demo;
 mod dev;
 mod devices;

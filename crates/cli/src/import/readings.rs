@@ -8,9 +8,8 @@ use clap::Args;
 use evenkeel_ambient::Clock;
 use evenkeel_iot::Precision;
 use evenkeel_table::Id;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use reqwest::Method;
 use serde_json::json;
 
 use super::intake::Intake;
@@ -22,10 +21,8 @@ use super::table::{Types, Wishes};
 use super::times::Times;
 use super::{CONCURRENT_REQUESTS, annotated, json, line_protocol, table};
 use crate::client::{Client, Target};
+use crate::deletion::{Deletion, Range, confirm};
 use crate::failure::{Failure, is_absent};
-
-/// Each takes two seconds, most of it waiting.
-const CONCURRENT_DELETIONS: usize = 64;
 
 /// Load readings from CSV, JSON, line protocol or InfluxDB's annotated CSV
 #[derive(Args)]
@@ -56,9 +53,13 @@ pub struct Readings {
     /// The unit of line protocol's times: ns, us, ms, s, m or h [default: as the first line shows]
     #[arg(long, value_name = "UNIT", value_parser = str::parse::<Precision>)]
     precision: Option<Precision>,
-    /// First delete all of each device's readings from its first time in each file through its last
+    /// First delete all of each device's readings from its first time in each file through its last. It counts
+    /// them, and asks
     #[arg(long)]
     replace: bool,
+    /// Do not ask before --replace deletes
+    #[arg(long, short, requires = "replace")]
+    yes: bool,
     /// Print the readings as JSON Lines, and send nothing
     #[arg(long)]
     dry_run: bool,
@@ -82,7 +83,8 @@ impl Readings {
         ensure!(has_owner, Failure::BadUsage("--device-column needs --owner, whose devices they are".into()));
         let checked = self.check(Clock::system().now(), |plan| eprintln!("{plan}"))?;
         let replaced = if self.replace { checked.spool.ranges()? } else { Vec::new() };
-        for (device, first, last) in &replaced {
+        for Range { device, from: first, to } in &replaced {
+            let last = *to - SignedDuration::from_nanos(1);
             eprintln!("note: --replace deletes all readings of {device} from {first} through {last}");
         }
         if self.dry_run {
@@ -92,9 +94,23 @@ impl Readings {
         let (client, mut keys) = (self.target.client()?, BTreeMap::new());
         let devices =
             self.device.clone().map_or_else(|| checked.spool.devices(), |device| Ok(vec![device]))?;
+        let deletion = Deletion::count(&client, &replaced).await?;
+        let deletes = deletion.count != Some(0);
+        if deletes && !self.yes {
+            confirm(&format!(
+                "Delete {}, and import {} in their place?",
+                deletion.amount(),
+                checked.spool.rows
+            ))?;
+        }
         let sent = async {
             self.find_devices(&client, &devices, &mut keys).await?;
-            delete(&client, &replaced).await?;
+            if deletes {
+                deletion
+                    .run()
+                    .await
+                    .context("stopped while deleting what is to be replaced; run it again")?;
+            }
             send(&client, &checked.spool).await
         };
         let sent = sent.await;
@@ -114,6 +130,9 @@ impl Readings {
         ];
         if self.json {
             result["imported"] = imported.into();
+            if self.replace {
+                result["deleted"] = deletion.count.into();
+            }
             counts.iter().for_each(|(name, count, _)| result[name] = (*count).into());
             println!("{result}");
         } else {
@@ -123,6 +142,9 @@ impl Readings {
                 .iter()
                 .filter(|(_, count, _)| *count > 0)
                 .map(|(_, count, words)| format!(" {words}: {count}."));
+            if self.replace {
+                println!("Deleted {}.", deletion.amount());
+            }
             println!("Imported {imported} readings{of}.{}", String::from_iter(rest));
         }
         Ok(())
@@ -207,13 +229,4 @@ impl Readings {
         }
         Ok(())
     }
-}
-
-async fn delete(client: &Client, ranges: &[(Id, Timestamp, Timestamp)]) -> Result<()> {
-    let delete = async |(device, first, last): &(Id, Timestamp, Timestamp)| {
-        let url = client.range_url(device, *first, *last + SignedDuration::from_nanos(1))?;
-        client.send(Method::DELETE, url, String::new()).await.map(drop)
-    };
-    let deleted = stream::iter(ranges).map(Ok).try_for_each_concurrent(CONCURRENT_DELETIONS, delete).await;
-    deleted.context("stopped while deleting what is to be replaced; run it again")
 }

@@ -1,11 +1,15 @@
 //! The checked readings, in a temporary SQLite file. It sorts them by device and time in bounded memory,
 //! which brings each device's readings together, and repeats next to each other.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, Result};
 use evenkeel_iot::Reading;
 use evenkeel_table::Id;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, Row, Statement, params};
+
+use crate::deletion::Range;
 
 pub struct Spool {
     database: Connection,
@@ -69,9 +73,10 @@ impl Spool {
         query.query_and_then([], |row| Ok(row.get::<_, String>(0)?.parse()?))?.collect()
     }
 
-    /// Each device's first and last time in each file. The stretch between two files is in neither.
-    pub fn ranges(&self) -> Result<Vec<(Id, Timestamp, Timestamp)>> {
-        let mut ranges = std::collections::BTreeMap::new();
+    /// From each device's first time in each file through its last, joined where files overlap. The stretch
+    /// between two files is in neither.
+    pub fn ranges(&self) -> Result<Vec<Range>> {
+        let mut ranges = BTreeMap::new();
         let mut query = self.database.prepare("SELECT device, second, nanosecond, file FROM readings")?;
         let mut rows = query.query([])?;
         while let Some(row) = rows.next()? {
@@ -80,7 +85,16 @@ impl Spool {
                 ranges.entry((row.get::<_, String>(0)?, row.get::<_, u32>(3)?)).or_insert((time, time));
             (*first, *last) = (time.min(*first), time.max(*last));
         }
-        ranges.into_iter().map(|((device, _), (first, last))| Ok((device.parse()?, first, last))).collect()
+        let in_order = BTreeSet::from_iter(ranges.into_iter().map(|((device, _), times)| (device, times)));
+        let mut joined = Vec::<Range>::new();
+        for (device, (from, last)) in in_order {
+            let (device, to) = (device.parse()?, last + SignedDuration::from_nanos(1));
+            match joined.last_mut().filter(|range| range.device == device && from <= range.to) {
+                Some(range) => range.to = range.to.max(to),
+                None => joined.push(Range { device, from, to }),
+            }
+        }
+        Ok(joined)
     }
 }
 
