@@ -71,10 +71,11 @@ Parameters:
     Type: String
     Default: ""
   RequestsPerSecond:
-    Description: The throttle of each route.
+    Description: The rate and the burst of each route. An account's burst is 5,000, or 1,250 in some Regions.
     Type: Number
     Default: 1000
     MinValue: 1
+    MaxValue: 5000
   LikeLifetime:
     Description: How long a like lasts.
     Type: String
@@ -881,6 +882,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       AdminCreateUserConfig: {AllowAdminCreateUserOnly: true}
+      # The other type has another URL than the one that the authorizer names.
+      IssuerConfiguration: {Type: ORIGINAL}
       Policies:
         PasswordPolicy: {MinimumLength: 12}
 
@@ -950,7 +953,9 @@ Resources:
         DestinationArn: !GetAtt AccessLogs.Arn
         Format: >-
           {"gateway_request_id":"$context.requestId","time":"$context.requestTime","route":"$context.routeKey",
-          "status":"$context.status","latency_ms":"$context.responseLatency","ip":"$context.identity.sourceIp"}
+          "status":"$context.status","latency_ms":"$context.responseLatency","ip":"$context.identity.sourceIp",
+          "error":"$context.error.message","authorizer_error":"$context.authorizer.error",
+          "integration_error":"$context.integrationErrorMessage"}
 
   ApiIntegration:
     Type: AWS::ApiGatewayV2::Integration

@@ -350,15 +350,20 @@ class Reluctant(StandIn):
         readings = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["readings"]
         status = next(self.server.refusals, 200)
         self.server.times += [reading["time"] for reading in readings if status == 200]
-        self.answer(status, b'{"stored": 0}')
+        self.answer(status, b'{"stored": 0}' if status == 200 else self.server.refusal)
 
 
-def test_an_import_retries_429_and_503_and_sends_each_reading_once(tmp_path):
+def test_an_import_retries_429_503_and_the_gateway_s_500_and_sends_each_reading_once(tmp_path):
     (tmp_path / "rows.csv").write_text("time,v\n" + "".join(f"{1_600_000_000 + n},{n}\n" for n in range(17_000)))
     with serving(Reluctant) as server:
-        server.refusals, server.times = iter([429, 503, 503, 429]), []
-        run(EVENKEEL, "import", "readings", tmp_path / "rows.csv", "--device", "d", "--url", server.url)
-    assert len(server.times) == len(set(server.times)) == 17_000
+        server.refusals, server.times = iter([429, 503, 500, 503, 429]), []
+        server.refusal = b'{"message": "Internal Server Error"}'
+        command = [EVENKEEL, "import", "readings", tmp_path / "rows.csv", "--device", "d", "--url", server.url]
+        run(*command)
+        assert len(server.times) == len(set(server.times)) == 17_000
+
+        server.refusals, server.refusal = iter([500]), b'{"code": "internal", "detail": "it will last"}'
+        assert "it will last" in run(*command, status=4).stderr
 
 
 class Vanishing(StandIn):

@@ -35,3 +35,13 @@ def test_the_api_is_deployed_after_the_functions_that_must_understand_its_items(
     api = json.dumps(cfn_yaml.load(ROOT / "template.yaml")["Resources"]["ApiFunction"]["Properties"])
     names = ("Archiver", "Compactor", "Purger", "Rebalancer", "Matcher", "Eraser")
     assert [name for name in names if f"{name}Function" not in api] == []
+
+
+def test_the_gateway_stays_within_an_account_s_limits_trusts_the_pool_and_logs_why_it_failed():
+    template = cfn_yaml.load(ROOT / "template.yaml")
+    stage, pool, authorizer = (template["Resources"][it]["Properties"] for it in ("Stage", "UserPool", "Authorizer"))
+    for limit in stage["DefaultRouteSettings"].values():
+        assert template["Parameters"][limit["Ref"]]["MaxValue"] <= 5_000
+    assert "$context.integrationErrorMessage" in json.loads(stage["AccessLogSettings"]["Format"]).values()
+    host = {"ORIGINAL": "cognito-idp", "UPDATED": "issuer-cognito-idp"}[pool["IssuerConfiguration"]["Type"]]
+    assert f"https://{host}." in str(authorizer["JwtConfiguration"]["Issuer"])

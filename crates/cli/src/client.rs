@@ -124,7 +124,7 @@ impl Client {
                             return serde_json::from_str(&text)
                                 .with_context(|| format!("{} is no evenkeel API", self.base));
                         }
-                        429 | 502..=504 => (format!("it keeps answering {status}"), wait),
+                        _ if may_pass(status, &text) => (format!("it keeps answering {status}"), wait),
                         _ => return Err(refusal(status, &text).into()),
                     }
                 }
@@ -145,6 +145,12 @@ async fn exchange(request: reqwest::RequestBuilder) -> reqwest::Result<(u16, Dur
     let response = request.send().await?;
     let wait = response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
     Ok((response.status().as_u16(), Duration::from_secs(wait.unwrap_or(0)), response.text().await?))
+}
+
+/// A 500 without a `code` is not evenkeel's. API Gateway makes one when Lambda turns a call away.
+fn may_pass(status: u16, text: &str) -> bool {
+    let has_code = || serde_json::from_str::<Value>(text).is_ok_and(|problem| problem["code"].is_string());
+    matches!(status, 429 | 502..=504) || (status == 500 && !has_code())
 }
 
 fn refusal(status: u16, text: &str) -> Failure {
