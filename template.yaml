@@ -321,8 +321,15 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      # Once TTL has passed, an object is its readings' only copy. No function may delete a version.
+      VersioningConfiguration: {Status: Enabled}
       LifecycleConfiguration:
         Rules:
+          # As long as the tables' backups last.
+          - Id: expire-old-versions
+            Status: Enabled
+            NoncurrentVersionExpiration: {NoncurrentDays: 35}
+            ExpiredObjectDeleteMarker: true
           # Smaller objects cost more in a colder class, and by 30 days a day's objects are compacted.
           - Id: cool-large-readings
             Status: Enabled
@@ -334,6 +341,7 @@ Resources:
             Status: Enabled
             Prefix: matches/
             ExpirationInDays: 30
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
 
   ArchiveBucketPolicy:
     Type: AWS::S3::BucketPolicy

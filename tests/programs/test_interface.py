@@ -1,6 +1,7 @@
 """The interface that release one promised, and the template's watch over its functions."""
 
 import json
+import re
 
 from cfnlint.decode import cfn_yaml
 from interface import demands, interface
@@ -45,3 +46,13 @@ def test_the_gateway_stays_within_an_account_s_limits_trusts_the_pool_and_logs_w
     assert "$context.integrationErrorMessage" in json.loads(stage["AccessLogSettings"]["Format"]).values()
     host = {"ORIGINAL": "cognito-idp", "UPDATED": "issuer-cognito-idp"}[pool["IssuerConfiguration"]["Type"]]
     assert f"https://{host}." in str(authorizer["JwtConfiguration"]["Issuer"])
+
+
+def test_the_archive_keeps_old_versions_for_35_days_and_no_function_can_delete_one():
+    resources = cfn_yaml.load(ROOT / "template.yaml")["Resources"]
+    bucket = resources["ArchiveBucket"]["Properties"]
+    rules = [rule for rule in bucket["LifecycleConfiguration"]["Rules"] if "NoncurrentVersionExpiration" in rule]
+    days = {rule.get("Prefix", ""): rule["NoncurrentVersionExpiration"]["NoncurrentDays"] for rule in rules}
+    assert (bucket["VersioningConfiguration"]["Status"], days) == ("Enabled", {"": 35, "matches/": 1})
+    roles = str([it for it in resources.values() if it["Type"] == "AWS::IAM::Role"])
+    assert set(re.findall(r"s3:[\w*]+", roles)) == {"s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:ListBucket"}
