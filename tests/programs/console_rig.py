@@ -1,12 +1,11 @@
 """Looking at the console, and a DynamoDB endpoint that can be made to fail."""
 
 import contextlib
-import threading
 import urllib.error
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
-from support import DIRECT, ROOT
+from support import DIRECT, ROOT, serving
 
 
 def region(page, name):
@@ -58,11 +57,6 @@ class Relay(BaseHTTPRequestHandler):
 @contextlib.contextmanager
 def unreliable_endpoint(api):
     """The engine of a running `evenkeel dev`, as an external endpoint. Set `fails` to a test of an operation's name."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as relay:
+    with serving(Relay) as relay:
         relay.upstream, relay.fails = api.call("GET", "/_local/connection")["dynamodb_endpoint"], lambda _: False
-        relay.url = f"http://127.0.0.1:{relay.server_port}"
-        threading.Thread(target=relay.serve_forever, daemon=True).start()
-        try:
-            yield relay
-        finally:
-            relay.shutdown()
+        yield relay

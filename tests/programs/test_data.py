@@ -1,19 +1,17 @@
 """The public data sets through the command line, into the archive, and out through DuckDB."""
 
-import contextlib
 import csv
 import json
 import re
 import shutil
 import subprocess
-import threading
 import time
 from datetime import date, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import duckdb
 import pytest
-from support import ENV, EVENKEEL, ROOT, data_file, dev, eventually, free_port, run
+from support import ENV, EVENKEEL, ROOT, data_file, dev, eventually, free_port, run, serving
 
 SENSORS = {"machine_temperature": 22_695, "ambient_temperature": 7_267, "traffic_speed": 2_495}
 
@@ -329,15 +327,6 @@ class StandIn(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-
-@contextlib.contextmanager
-def serving(handler):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 class Reluctant(StandIn):

@@ -11,8 +11,10 @@ import signal
 import sqlite3
 import threading
 import time
+from collections import Counter
 
 import boto3
+from console_rig import unreliable_endpoint
 from support import ENV, EVENKEEL, ROOT, dev, eventually, free_port, run
 
 
@@ -203,3 +205,25 @@ def test_the_repair_commands_take_sso_and_credential_process_profiles(tmp_path):
         assert json.loads(run(*replay, env=env | {"AWS_PROFILE": "process"}).stdout)["batches"] == 0
         # Nobody has signed in, so it gets as far as looking for the token.
         assert ".aws/sso/cache" in run(*replay, env=env | {"AWS_PROFILE": "sso"}, status=1).stderr
+
+
+def test_a_stream_read_or_a_sweep_that_is_never_answered_stalls_nothing_for_good(tmp_path):
+    unanswered, test_is_over = Counter(GetRecords=2, Scan=1), threading.Event()
+
+    def hangs(target):
+        operation = target.split(".")[1]
+        unanswered[operation] -= 1
+        return unanswered[operation] >= 0 and test_is_over.wait()
+
+    with (
+        contextlib.ExitStack() as at_the_end,
+        dev(tmp_path / "engine") as engine,
+        unreliable_endpoint(engine) as endpoint,
+    ):
+        at_the_end.callback(test_is_over.set)
+        endpoint.fails = hangs
+        flags = ["--dynamodb-endpoint", endpoint.url, "--stack-name", "external", "--ttl-sweep", "1s"]
+        with dev(tmp_path / "user", *flags) as api:
+            api.call("PUT", "/v1/users/a/likes/b")
+            api.call("PUT", "/v1/users/b/likes/a")
+            eventually(lambda: api.all("/v1/users/a/matches") and unanswered["Scan"] < 0, 60)

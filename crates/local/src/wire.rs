@@ -3,6 +3,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_dynamodb::config::{Credentials, SharedCredentialsProvider};
@@ -13,6 +14,7 @@ use aws_smithy_runtime_api::client::http::{
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::byte_stream::ByteStream;
+use aws_smithy_types::timeout::TimeoutConfig;
 use axum::http::StatusCode;
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -21,6 +23,8 @@ use serde_json::Value;
 pub(crate) const DUMMY_CREDENTIAL: &str = "local";
 pub(crate) const REGION: &str = "us-east-1";
 const TARGET: &str = "x-amz-target";
+/// Without one, a request that is never answered would stop a stream trigger, or TTL, for good.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub use aws_smithy_runtime_api::client::result::ConnectorError;
 
@@ -127,6 +131,7 @@ pub(crate) fn sdk_config(endpoint: &str, function: &'static str, layers: &[Arc<d
         .region(Region::from_static(REGION))
         .credentials_provider(SharedCredentialsProvider::new(credentials))
         .endpoint_url(endpoint)
+        .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build())
         .http_client(http_client_fn(move |_, _| wire.clone()))
         .build()
 }
