@@ -179,8 +179,6 @@ Globals:
         ONLY_OPERATORS_REGISTER: !Ref OnlyOperatorsRegister
         # Leases and delayed deletes rely on this being longer than every function's Timeout.
         GRACE_PERIOD: 10m
-        # Version 0.1's functions must be gone before a pack expires or a day is sealed.
-        UPGRADE_WAIT: 1h
 
 Resources:
   # ---- Storage ----
@@ -1605,4 +1603,4 @@ Outputs:
         - !Sub ',"LIKE_LIFETIME":"${LikeLifetime}","READING_RETENTION":"${ReadingRetention}"'
         - !Sub ',"SEAL_AFTER":"${SealAfter}","CACHE_LIFETIME":"${CacheLifetime}"'
         - !Sub ',"SHARD_HOLD":"${ShardHold}","SHARD_CAP":"${ShardCap}"'
-        - ',"GRACE_PERIOD":"10m","UPGRADE_WAIT":"1h"}'
+        - ',"GRACE_PERIOD":"10m"}'

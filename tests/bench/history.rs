@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use evenkeel_functions::Job;
-use evenkeel_iot::DataItem;
-use evenkeel_table::Stored;
 use serde_json::{Value, json};
 
 use crate::meter::S3Requests;
@@ -121,11 +119,6 @@ pub async fn ten_years() {
     };
     let in_dynamodb = load("SEAL_AFTER", "off").await;
     let sealed = load("GRACE_PERIOD", "1s").await;
-    // While release one may be running, the archiver stores days as release one did, and they are read so too.
-    let unlisted = load("UPGRADE_WAIT", "1h").await;
-    let items =
-        unlisted.data_items().await.into_iter().map(|item| DataItem::from_item(item).unwrap().unwrap());
-    unlisted.stack.instance("archiver").iot().archive_items(items.collect()).await.unwrap();
     tokio::time::sleep(Duration::from_secs(13)).await;
     while sealed.stack.run(Job::Compactor).await.unwrap() > 0 {}
 
@@ -151,12 +144,8 @@ pub async fn ten_years() {
             usage.values().sum::<usize>() / 7,
             archived / live,
         );
-        if what == "paged" {
-            let as_before = seconds(&unlisted).await;
-            println!("paged, not listed: {as_before:.1} s, or {:.1} times as long", as_before / archived);
-        }
     }
-    for rig in [in_dynamodb, sealed, unlisted] {
+    for rig in [in_dynamodb, sealed] {
         rig.stop().await;
     }
 }

@@ -55,7 +55,6 @@ impl Settings {
             iot.seal_after =
                 (wait != "off").then(|| parse_duration(&wait)).transpose().context("SEAL_AFTER")?;
         }
-        iot.upgrade_wait = duration("UPGRADE_WAIT", iot.upgrade_wait)?;
         iot.grace = duration("GRACE_PERIOD", iot.grace)?;
         iot.only_operators_register = flag("ONLY_OPERATORS_REGISTER")?;
 

@@ -36,21 +36,14 @@ impl Iot {
             let ((id, registration), (.., date)) = (item.device(), item.place());
             days.entry((Day { registration: registration.0, date }, id)).or_default().push(item);
         }
-        let (turn, may_list) = (HeavyTurn::default(), days.is_empty() || !self.old_release_may_run().await?);
+        let turn = HeavyTurn::default();
         let jobs = Vec::from_iter(
-            days.into_iter().map(|((day, id), items)| self.archive_day(id, day, items, may_list, &turn)),
+            days.into_iter().map(|((day, id), items)| self.archive_day(id, day, items, &turn)),
         );
         stream::iter(jobs).buffer_unordered(CONCURRENT_DAYS).try_collect().await
     }
 
-    async fn archive_day(
-        &self,
-        id: Id,
-        day: Day,
-        mut items: Vec<DataItem>,
-        may_list: bool,
-        turn: &HeavyTurn,
-    ) -> Result<()> {
+    async fn archive_day(&self, id: Id, day: Day, mut items: Vec<DataItem>, turn: &HeavyTurn) -> Result<()> {
         let record = self.control.get(DayRecord::key(&id, Hex64(day.registration), day.date)).await?;
         items.retain(|item| {
             !record.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.settings.grace))
@@ -73,7 +66,7 @@ impl Iot {
 
         // The day's record, or its `UnlistedDay`, is written before any object. The purger finds a deleted
         // device's objects only through those items.
-        if may_list && !record.as_ref().is_some_and(DayRecord::is_full) {
+        if !record.as_ref().is_some_and(DayRecord::is_full) {
             let record = match record {
                 Some(record) => record,
                 None => self.create_record(&id, day).await?,

@@ -107,9 +107,6 @@ impl Iot {
         if from >= to {
             return Err(Error::Invalid("from: must be earlier than to, which is exclusive".into()));
         }
-        // This starts the wait for version 0.1's functions to end, if no write has yet. The compactor does
-        // nothing until that wait is over, so it would otherwise never remove the readings.
-        self.old_release_ends_at().await?;
         let next = |current: u32| Some(Deletion { generation: current + 1, from: from.max(EARLIEST), to });
         self.begin_generation(device, next).await?;
         // Until their caches expire, other processes still write packs of the old generation, which this

@@ -15,8 +15,8 @@ use crate::{Device, Error, Iot, Result};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct DeviceTags(BTreeMap<String, String>);
 
-/// The tags are an item of their own, so that writers of readings need not load them, and version 0.1 cannot
-/// erase them. The item has the device's keys in the index of owners, so a list gets both in one query.
+/// The tags are an item of their own, so that writers of readings need not load them. The item has the
+/// device's keys in the index of owners, so a list gets both in one query.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "tags", partition("device", device), sort("tags"))]
 #[entity(index(owned_by = OWNER, partition(owner), sort(device)))]

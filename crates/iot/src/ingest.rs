@@ -19,7 +19,6 @@ pub(crate) struct Arrival {
     now: Timestamp,
     /// The writer's deadline.
     pub by: Timestamp,
-    soonest_expiry: Expiry,
 }
 
 impl Iot {
@@ -40,7 +39,7 @@ impl Iot {
         packs: Vec<Pack>,
         deadline: Instant,
     ) -> Result<()> {
-        let arrival = self.arrival(deadline).await?;
+        let arrival = self.arrival(deadline);
         let layout = self.shards.recent_layout(device.id.as_str()).await?;
         let generation = GenerationRecord::of(device, &layout)?.generation;
         let closed = Openings::of(&device.id, &layout)?.closed_to(&packs, arrival.by);
@@ -52,12 +51,9 @@ impl Iot {
         Ok(())
     }
 
-    pub(crate) async fn arrival(&self, deadline: Instant) -> Result<Arrival> {
+    pub(crate) fn arrival(&self, deadline: Instant) -> Arrival {
         let now = self.now();
-        let by = later(now, deadline.saturating_duration_since(Instant::now()));
-        // Version 0.1's archiver does not know packs and would drop them, so none may expire while it may
-        // run.
-        Ok(Arrival { now, by, soonest_expiry: Expiry::at(self.old_release_ends_at().await?) })
+        Arrival { now, by: later(now, deadline.saturating_duration_since(Instant::now())) }
     }
 
     pub(crate) fn items(
@@ -68,7 +64,7 @@ impl Iot {
         arrival: Arrival,
     ) -> Vec<PackItem> {
         let item = |pack: Pack| {
-            let expires_at = self.settings.expiry(pack.last(), arrival.now).max(arrival.soonest_expiry);
+            let expires_at = self.settings.expiry(pack.last(), arrival.now);
             PackItem::new(device, generation, pack, Expiry::at(arrival.by), expires_at)
         };
         packs.into_iter().map(item).collect()

@@ -19,8 +19,6 @@ pub struct Settings {
     pub retention: Duration,
     /// How long after its end a day is copied to S3. `None` leaves that to TTL and the archiver.
     pub seal_after: Option<Duration>,
-    /// How long version 0.1's functions may go on running, after this release first stores a reading.
-    pub upgrade_wait: Duration,
     /// Longer than any request or function runs. Whatever they might still rely on is kept this long.
     pub grace: Duration,
     /// Only operators, and the write keys that they made, may register a device.
@@ -34,7 +32,6 @@ impl Default for Settings {
         Self {
             retention: 90 * DAY,
             seal_after: Some(SEAL_AFTER),
-            upgrade_wait: Duration::ZERO,
             grace: Duration::from_secs(600),
             only_operators_register: false,
             policy: Policy::default(),

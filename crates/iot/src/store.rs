@@ -1,7 +1,5 @@
 //! The application's tables, bucket and settings.
 
-use std::sync::{Arc, OnceLock};
-
 use evenkeel_ambient::Cache;
 use evenkeel_archive::Archive;
 use evenkeel_shard::{Family, Policy, ShardTable, Shards};
@@ -29,8 +27,6 @@ pub struct Iot {
     pub(crate) write_keys: Cache<String, WriteKey>,
     pub(crate) clearances: Clearances,
     pub(crate) settings: Settings,
-    /// When this release first stored a reading, once that is known.
-    pub(crate) upgraded_at: Arc<OnceLock<Timestamp>>,
 }
 
 impl Iot {
@@ -45,17 +41,7 @@ impl Iot {
         let write_keys = Cache::new(CACHED_KEYS, |_| 1, Policy::CACHE_LIFETIME, clock.clone());
         let clearances = Clearances::new(clock);
         let shards = Shards::new(control.clone(), DEVICES, settings.policy);
-        Self {
-            data,
-            control,
-            shards,
-            archive,
-            devices,
-            write_keys,
-            clearances,
-            settings,
-            upgraded_at: Arc::default(),
-        }
+        Self { data, control, shards, archive, devices, write_keys, clearances, settings }
     }
 
     /// The devices' shard counts, keyed by device id.

@@ -1,7 +1,7 @@
 //! Days whose folder may hold objects that no record lists, so that a read must list the folder.
 //!
-//! Every day that version 0.1 archived is unlisted. The archiver still writes unlisted objects while that
-//! version's functions may be running, and when a day's list is full. Sealing puts all of a day in its list.
+//! Every day that version 0.1 archived is unlisted. The archiver still writes unlisted objects when a day's list
+//! is full. Sealing puts all of a day in its list.
 
 use evenkeel_archive::Day;
 use evenkeel_shard::ShardTable;
@@ -13,8 +13,7 @@ use jiff::civil::Date;
 use crate::hex64::Hex64;
 use crate::{Iot, Result};
 
-/// The mark on such a day, written before the first unlisted object. Version 0.1 reads and writes this item
-/// too, so its format must not change.
+/// The mark on such a day, written before the first unlisted object.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "day", partition("device", device), sort("day", registration, date))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(compact_at)))]

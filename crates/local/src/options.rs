@@ -57,8 +57,7 @@ impl Options {
             stack_name: "evenkeel".into(),
             dynamodb_endpoint: None,
             in_memory: false,
-            // That wait is for functions of an earlier release, and none of them runs here.
-            variables: [("UPGRADE_WAIT".into(), "0s".into())].into(),
+            variables: BTreeMap::new(),
             compaction: CompactionLimits::default(),
             capacity: None,
             api_instances: 1,

@@ -6,9 +6,6 @@
 //!
 //! Extents are more exact than spans, which keep one range of days for each shard. After bursts on 16 shards
 //! in January and June, spans make readers ask 16 shards for March too, while two extents leave March at one.
-//!
-//! Extents are stored in an item of their own, because version 0.1 would erase an attribute that it does not
-//! know when it saves the shard record.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

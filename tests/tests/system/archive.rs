@@ -2,20 +2,33 @@ use evenkeel_archive::{Reading, Value as Measured};
 use evenkeel_functions::{Consumer, Job};
 use evenkeel_tests::{DAY, Fault, World, reading};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::ingest::with_device;
 use crate::streams::{deliver, event, ttl_removal};
 
 /// Archives and compacts device `d`'s readings of 1970-01-01, the first one by way of DynamoDB.
 pub async fn fill_archive(world: &World, readings: Vec<Reading>) {
-    world.store("d", [serde_json::json!({"time": readings[0].time(), "values": readings[0].values()})]).await;
+    world.store("d", [json!({"time": readings[0].time(), "values": readings[0].values()})]).await;
     world.expire().await;
     let items = world.items("ShardTable").await;
     let tag = items.iter().find_map(|item| item["registration"]["S"].as_str()).unwrap();
     let archive = world.stack.instance("test").iot().archive().clone();
     archive.write("d", u64::from_str_radix(tag, 16).unwrap(), readings).await.unwrap();
     world.finish(Job::Compactor).await;
+}
+
+/// Leaves the archiver's objects as it does when a day's list is full: in no list, with a mark on their day.
+pub async fn unlist(world: &World) {
+    for list in world.items("ShardTable").await.into_iter().filter(|item| item["type"]["S"] == "list") {
+        let mark = json!({
+            "pk": list["pk"], "sk": {"S": list["sk"]["S"].as_str().unwrap().strip_suffix("#list")},
+            "type": {"S": "day"}, "marked_at": list["added_at"], "compact_at": list["due_at"],
+            "due_pk": list["due_pk"], "due_sk": list["due_sk"], "version": {"N": "1"},
+        });
+        world.put_item("ShardTable", mark).await;
+        world.delete_item("ShardTable", &list).await;
+    }
 }
 
 /// Stores readings `numbers`, and takes them out of DynamoDB as TTL would, giving their stream records.

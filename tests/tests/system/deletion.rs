@@ -7,6 +7,7 @@ use evenkeel_tests::{DAY, Fault, MINUTE, World, at_second, reading};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::archive::unlist;
 use crate::rebuild::{rebuild, restore};
 use crate::sealing::{assert_sealed, count, seal, sealing_device, with_tiny_objects};
 use crate::streams::{deliver, ttl_removal};
@@ -109,9 +110,9 @@ async fn trimmed_packs_are_read_in_order_and_archived_by_ttl() {
 
 #[tokio::test]
 async fn a_late_ttl_record_brings_nothing_back_and_takes_nothing_that_was_sent_since() {
-    // While release one may run, objects are not listed, so only their footers have their generation.
-    for upgrade_wait in ["0s", "1h"] {
-        let world = World::with(|options| options.set("UPGRADE_WAIT", upgrade_wait)).await;
+    // Where objects are not listed, only their footers have their generation.
+    for is_unlisted in [false, true] {
+        let world = World::new().await;
         world.register("d").await;
         world.store("d", numbered(0..10)).await;
         let old = world.items("DataTable").await;
@@ -121,6 +122,9 @@ async fn a_late_ttl_record_brings_nothing_back_and_takes_nothing_that_was_sent_s
         deliver(&world, Consumer::Archiver, all.iter().map(ttl_removal).collect()).await;
         for item in &all {
             world.delete_item("DataTable", item).await;
+        }
+        if is_unlisted {
+            unlist(&world).await;
         }
         assert_shows(&world, [0, 1, 2, 5, 7, 8, 9]).await;
 

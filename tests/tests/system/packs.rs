@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use evenkeel_functions::Consumer;
-use evenkeel_tests::{DAY, Fault, MINUTE, World, heavy_reading, reading};
+use evenkeel_tests::{DAY, Fault, World, heavy_reading, reading};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
@@ -203,16 +203,4 @@ async fn a_stream_batch_that_decodes_to_much_is_archived_in_several_objects() {
     let packs = world.items("DataTable").await;
     deliver(&world, Consumer::Archiver, packs.iter().map(ttl_removal).collect()).await;
     assert_eq!((world.metric("ReadingsArchived"), world.objects("archive").len()), (1_000, 2));
-}
-
-#[tokio::test]
-async fn on_aws_no_pack_expires_within_an_hour_of_the_first() {
-    let world = World::with(|options| drop(options.variables.remove("UPGRADE_WAIT"))).await;
-    world.register("d").await;
-    world.store("d", [reading(0, 0), reading(1, 1)]).await;
-    for (wait, left) in [(59 * MINUTE, 1), (2 * MINUTE, 0)] {
-        world.advance(wait);
-        world.expire().await;
-        assert_eq!(world.items("DataTable").await.len(), left);
-    }
 }

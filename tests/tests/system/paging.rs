@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::archive::expired_records;
+use crate::archive::{expired_records, unlist};
 use crate::ingest::with_device;
 use crate::streams::deliver;
 
@@ -150,9 +150,9 @@ async fn a_page_stops_at_four_megabytes() {
 
 #[tokio::test]
 async fn a_page_over_very_many_unlisted_days_stops_with_a_cursor() {
-    let world = World::with(|options| options.set("UPGRADE_WAIT", "1h")).await;
-    world.register("d").await;
+    let world = with_device().await;
     deliver(&world, Consumer::Archiver, expired_records(&world, 0..120, 86_400).await).await;
+    unlist(&world).await;
     world.store("d", [reading(world.now(), 120), reading(-1, -1)]).await;
     assert_eq!(world.pages("/v1/devices/d/readings?limit=1000").await.len(), 2);
     assert_eq!(world.numbers("d", "limit=1000").await, Vec::from_iter(-1..=120));

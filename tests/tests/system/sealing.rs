@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use evenkeel_archive::CompactionLimits;
-use evenkeel_functions::{Consumer, Job};
+use evenkeel_functions::Job;
 use evenkeel_tests::{DAY, Fault, MINUTE, Seen, World, reading};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::streams::{deliver, ttl_removal};
+use crate::archive::unlist;
 
 pub const HOUR: Duration = Duration::from_secs(3_600);
 
@@ -271,29 +271,17 @@ async fn a_read_passes_over_sealed_days_in_dynamodb_and_finds_the_open_ones_betw
 }
 
 #[tokio::test]
-async fn nothing_is_sealed_or_listed_or_expires_while_release_one_may_still_run() {
-    let world = World::sealing(|options| {
-        options.set("UPGRADE_WAIT", "1h");
-        options.set("READING_RETENTION", "1s");
-    })
-    .await;
+async fn sealing_lists_an_unlisted_day() {
+    let world = World::sealing(|options| options.set("READING_RETENTION", "1s")).await;
     world.register("d").await;
     world.store("d", [reading(0, 0)]).await;
-    world.advance(50 * MINUTE);
     world.expire().await;
-    assert_eq!((world.run(Job::Compactor).await, world.objects("archive").len()), (0, 0));
-
-    // Release one's API finds an object only through its own kind of item.
-    deliver(&world, Consumer::Archiver, vec![ttl_removal(&world.items("DataTable").await[0])]).await;
-    let has = async |kind: &str| world.items("ShardTable").await.iter().any(|item| item["type"]["S"] == kind);
-    assert_eq!((has("day").await, has("list").await), (true, false));
+    unlist(&world).await;
+    assert_eq!(world.numbers("d", "").await, [0]);
     seal(&world).await;
+    let has = async |kind: &str| world.items("ShardTable").await.iter().any(|item| item["type"]["S"] == kind);
     assert_eq!((has("day").await, has("list").await), (false, true));
     assert_sealed(&world, [0]).await;
-
-    world.store("d", [reading(1, 1)]).await;
-    world.expire().await;
-    assert_eq!(world.items("DataTable").await.len(), 0, "the wait is over for good");
 }
 
 #[tokio::test]

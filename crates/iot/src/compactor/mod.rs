@@ -100,9 +100,6 @@ impl Iot {
     /// Seals and compacts until nothing is due or `deadline` passes. Returns how many items of work it
     /// looked at, each a day, or a device's open days or deletions.
     pub async fn compact(&self, deadline: Instant) -> Result<usize> {
-        if self.old_release_may_run().await? {
-            return Ok(0);
-        }
         let (days, has_more) = (Semaphore::new(CONCURRENT_DAYS), AtomicBool::new(true));
         let run = Run { deadline, days, heavy_turn: Mutex::default(), has_more, visits: AtomicUsize::new(0) };
         let lane = |lane| Openings::due(lane).collection::<Work>();

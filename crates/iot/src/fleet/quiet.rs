@@ -73,7 +73,7 @@ impl Iot {
         if deliveries.is_empty() {
             return Ok(deliveries);
         }
-        let (arrival, generations) = (self.arrival(deadline).await?, self.generations(&deliveries).await?);
+        let (arrival, generations) = (self.arrival(deadline), self.generations(&deliveries).await?);
         let (mut cleared, mut unknown, mut left) = (Vec::new(), Vec::new(), Vec::new());
         for (delivery, generation) in deliveries.into_iter().zip(generations) {
             let items = self.items(&delivery.device, generation, delivery.packs.clone(), arrival);

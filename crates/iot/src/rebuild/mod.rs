@@ -41,7 +41,6 @@ impl Iot {
     /// Lists the whole bucket and scans the DATA table, and makes all that they hold readable. Devices that
     /// have no record are given to `owner`. It is safe to repeat.
     pub async fn rebuild(&self, owner: Option<&Id>) -> Result<Rebuilt> {
-        self.announce_release().await?;
         let mut rebuild = Rebuild { iot: self, owner, devices: BTreeMap::new(), done: Rebuilt::default() };
         rebuild.archived_days().await?;
         rebuild.stored_items().await?;
