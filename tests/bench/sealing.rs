@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use evenkeel_functions::Job;
-use evenkeel_iot::{Batch, Reading, Value};
+use evenkeel_iot::Batch;
+use evenkeel_series::{Reading, Value};
 use evenkeel_table::item_size;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;

@@ -45,12 +45,8 @@ struct Applications {
 
 type Shared = Arc<Applications>;
 
-pub fn router(dating: Dating, iot: Iot, catalog: Catalog) -> Router {
-    router_for(Application::ALL, dating, iot, catalog)
-}
-
 /// A router with only the routes of the `served` applications. It never calls the others.
-pub fn router_for(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog) -> Router {
+pub fn router(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog) -> Router {
     let (router, _) = routes::of(served).split_for_parts();
     router
         .route_layer(middleware::from_fn(unknown::refuse))

@@ -4,7 +4,7 @@ use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::header;
 use axum::http::request::Parts;
 use evenkeel_ambient::Freshness;
-use evenkeel_iot::Fields;
+use evenkeel_series::Fields;
 use evenkeel_table::{Id, PageRequest};
 
 use crate::{Problem, Shared};

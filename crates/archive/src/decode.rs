@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::buf::Reader;
 use bytes::{Buf, Bytes};
-use evenkeel_series::Names;
+use evenkeel_series::{Names, Position, Reading, Value, Values};
 use jiff::Timestamp;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{BoolType, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
@@ -14,8 +14,6 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
-
-use crate::{Position, Reading, Value, Values};
 
 type Fields = Vec<(Arc<str>, Value)>;
 

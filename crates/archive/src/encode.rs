@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evenkeel_series::EXACT_AS_DOUBLE;
+use evenkeel_series::{EXACT_AS_DOUBLE, Reading, Value};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
 use parquet::errors::{ParquetError, Result};
@@ -13,7 +13,6 @@ use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnPath;
 
 use crate::footer::FORMAT;
-use crate::{Reading, Value};
 
 /// Athena reads no timestamp finer than microseconds, so the rest has a column of its own.
 const SCHEMA: &str = "message reading {

@@ -1,11 +1,11 @@
 //! What an object says of itself, and whether all of it is sound.
 
-use evenkeel_series::leading_u64;
+use evenkeel_series::{Reading, leading_u64};
 use sha2::{Digest, Sha256};
 
 use crate::name::Origin;
 use crate::object::{Opened, unreadable};
-use crate::{Archive, Lineage, Listed, Object, Reading, Result};
+use crate::{Archive, Lineage, Listed, Object, Result};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]

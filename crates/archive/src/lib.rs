@@ -20,8 +20,7 @@ mod store;
 mod writer;
 
 pub use compact::CompactionLimits;
-pub use evenkeel_bucket::{Bucket, Error, Result};
-pub use evenkeel_series::{Position, Reading, Selection, Value, Values, Window, utc_day};
+pub use evenkeel_bucket::{Error, Result};
 pub use footer::Lineage;
 pub use inspect::Inspection;
 pub use listed::Listed;

@@ -8,10 +8,9 @@
 //! The origin is `c` for an object that replaces others, and `a` for any other. The id is a hash of the
 //! footer. In version 0.1 it was a hash of the readings' positions for `a`, and of the inputs' names for `c`.
 
+use evenkeel_series::Position;
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
-
-use crate::Position;
 
 pub(crate) const ROOT: &str = "readings/";
 const TIME_FORMAT: &str = "%H%M%S%9f";
@@ -105,7 +104,7 @@ impl Object {
         self.day.folder() + &self.name()
     }
 
-    /// What its readings [weigh](crate::Reading::weight), rounded up.
+    /// What its readings [weigh](evenkeel_series::Reading::weight), rounded up.
     pub fn weight(&self) -> usize {
         self.weight_kib as usize * 1024
     }

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use evenkeel_bucket::Bucket;
+use evenkeel_series::{Position, Reading};
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
@@ -12,7 +14,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use crate::decode::Slice;
 use crate::footer::{self, CHECKSUMS, FORMAT, LINEAGE};
 use crate::name::Origin;
-use crate::{Bucket, Error, Lineage, Listed, Position, Reading, Result, decode};
+use crate::{Error, Lineage, Listed, Result, decode};
 
 /// One request for this much of the end brings the footer, and all of a small object.
 const TAIL_BYTES: u64 = 64 * 1024;
@@ -161,7 +163,8 @@ pub(crate) fn unreadable(listed: &Listed, problem: impl Display) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Day, ObjectWriter, Value};
+    use crate::{Day, ObjectWriter};
+    use evenkeel_series::Value;
 
     #[test]
     fn no_flipped_bit_and_no_cut_gives_other_readings() {

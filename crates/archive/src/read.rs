@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use evenkeel_series::{Deletions, Holding, Merge, Position, Rollup};
+use evenkeel_series::{Deletions, Holding, Merge, Position, Rollup, Selection, Window};
 use futures::future::try_join_all;
 
 use crate::object::{Opened, get, unreadable};
-use crate::{Archive, Day, Listed, Result, Selection, Window};
+use crate::{Archive, Listed, Result};
 
 enum Source {
     Closed(Listed),
@@ -28,13 +28,6 @@ pub struct DayReader<'a> {
 }
 
 impl Archive {
-    /// Lists the day's folder, and offers its readings to `selection`. After [`Gone`](crate::Error::Gone),
-    /// call it again.
-    pub async fn select(&self, day: Day, selection: &mut Selection) -> Result<()> {
-        let objects = self.list_folder(day).await?;
-        self.open_day(objects, selection.window(), &Deletions::default()).await?.select(selection).await
-    }
-
     /// Begins to read `window` from these objects. What the deletions cover is never fetched.
     pub async fn open_day(
         &self,

@@ -1,9 +1,9 @@
-//! Writes, lists and deletes a day's objects.
+//! Lists and deletes a day's objects.
 
-use evenkeel_series::{runs, sort_and_drop_copies};
+use evenkeel_bucket::Bucket;
 
 use crate::name::ROOT;
-use crate::{Bucket, Day, Lineage, Listed, Object, ObjectWriter, Reading, Result, utc_day};
+use crate::{Day, Listed, Object, Result};
 
 /// The readings in one bucket. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -19,25 +19,7 @@ impl Archive {
         Self { bucket }
     }
 
-    /// Stores readings, in one object for each day unless they are very many. Safe to repeat.
-    pub async fn write(&self, device: &str, registration: u64, mut readings: Vec<Reading>) -> Result<()> {
-        sort_and_drop_copies(&mut readings);
-        let days = readings.chunk_by(|a, b| utc_day(a.time()) == utc_day(b.time()));
-        for readings in days.flat_map(|day| runs(day, Self::SMALL_OBJECT_WEIGHT)).collect::<Vec<_>>() {
-            let mut writer =
-                ObjectWriter::new(device, Day { registration, date: utc_day(readings[0].time()) })?;
-            writer.add(readings)?;
-            self.put(writer, &Lineage::default(), None).await?;
-        }
-        Ok(())
-    }
-
     /// The day's objects, by their first reading. Other files in its folder are passed over.
-    pub async fn list(&self, day: Day) -> Result<Vec<Object>> {
-        Ok(self.list_folder(day).await?.iter().map(Listed::object).collect())
-    }
-
-    /// As [`Archive::list`], in the form that reads take.
     pub async fn list_folder(&self, day: Day) -> Result<Vec<Listed>> {
         let folder = day.folder();
         let parse = |key: String, size: i64| {
@@ -69,6 +51,6 @@ impl Archive {
     }
 
     pub async fn delete_day(&self, day: Day) -> Result<()> {
-        self.delete(&self.list(day).await?).await
+        self.delete(&Vec::from_iter(self.list_folder(day).await?.iter().map(Listed::object))).await
     }
 }

@@ -1,12 +1,12 @@
 //! Builds one object a row group at a time, so that only its compressed bytes stay in memory.
 
-use evenkeel_series::{Rollup, runs};
+use evenkeel_series::{Position, Reading, Rollup, runs};
 use parquet::file::metadata::KeyValue;
 
 use crate::footer::{CHECKSUMS, LINEAGE};
 use crate::listed::Section;
 use crate::name::Origin;
-use crate::{Archive, Day, Error, Lineage, Listed, Object, Position, Reading, Result, encode, footer};
+use crate::{Archive, Day, Error, Lineage, Listed, Object, Result, encode, footer};
 
 /// A row group is the least that a read fetches and decodes.
 const ROW_GROUP_WEIGHT: usize = 1 << 20;

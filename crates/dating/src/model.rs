@@ -2,9 +2,7 @@
 
 use evenkeel_shard::{Shard, Sharded};
 use evenkeel_table::jobs::due_lane;
-use evenkeel_table::{
-    Attribute, Entity, Expiry, Id, Index, Item, Key, KeyPart, Query, ReadOnly, Result, Schema, Stored,
-};
+use evenkeel_table::{Entity, Expiry, Id, Index, Item, Key, Result, Schema, Stored};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -172,14 +170,6 @@ pub struct Match {
 }
 
 impl Match {
-    /// Version 0.1's name for [`Match::REPORTED_AT`].
-    pub const DIGESTED_AT: Attribute<Timestamp, ReadOnly> = Self::REPORTED_AT;
-
-    /// Version 0.1's name for [`Match::unreported`].
-    pub fn undigested(lane: impl KeyPart) -> Query<Self> {
-        Self::unreported(lane)
-    }
-
     pub(crate) fn of(like: &Like, opposite: &Like, now: Timestamp) -> Self {
         let (left, right) = if like.from < opposite.from { (like, opposite) } else { (opposite, like) };
         Self {

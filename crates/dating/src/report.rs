@@ -16,11 +16,6 @@ const MATCHES_PER_LANE: usize = 500;
 const CONCURRENT_ITEMS: usize = 32;
 
 impl Dating {
-    /// Version 0.1's name for [`Dating::report_matches`].
-    pub async fn digest(&self, bucket: &Bucket, deadline: Instant) -> Result<usize> {
-        self.report_matches(bucket, deadline).await
-    }
-
     /// Reports matches until none is left or `deadline` passes, and returns how many it wrote.
     pub async fn report_matches(&self, bucket: &Bucket, deadline: Instant) -> Result<usize> {
         let lane = |lane| self.matches.reader(Match::unreported(lane).through(self.matches.now()));

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use axum::Router;
 use evenkeel_ambient::Ambient;
 use evenkeel_api::Application;
-use evenkeel_archive::{Archive, Bucket};
+use evenkeel_archive::Archive;
+use evenkeel_bucket::Bucket;
 use evenkeel_catalog::Catalog;
 use evenkeel_dating::Dating;
 use evenkeel_iot::Iot;
@@ -42,7 +43,7 @@ impl Functions {
         let archive = Archive::new(archive_bucket.clone());
         let iot = Iot::new(database.table(&settings.data_table), control, archive, settings.iot);
         let catalog = Catalog::new(database.table(&settings.catalog_table), settings.dating.cache_lifetime);
-        let router = evenkeel_api::router_for(settings.served(), dating.clone(), iot.clone(), catalog);
+        let router = evenkeel_api::router(settings.served(), dating.clone(), iot.clone(), catalog);
         Self { dating, iot, router, archive_bucket, set_aside_bucket, settings: Arc::new(settings), ambient }
     }
 

@@ -12,7 +12,7 @@ use crate::day::DayRecord;
 use crate::deletion::History;
 use crate::hex64::Hex64;
 use crate::item::Content;
-use crate::{DataItem, Device, Iot, ReadingItem, Result};
+use crate::{DataItem, Device, Iot, Result};
 
 const CONCURRENT_DAYS: usize = 32;
 /// A stream batch of packs can decode to far more than a function's memory. So only one day at a time
@@ -22,12 +22,6 @@ const LIGHT_WEIGHT: usize = 512 << 10;
 type HeavyTurn = tokio::sync::Mutex<()>;
 
 impl Iot {
-    /// As [`Iot::archive_items`], for version 0.1's rows alone.
-    #[deprecated = "readings are now stored in packs, which `ReadingItem` passes over: use `DataItem` and `archive_items`"]
-    pub async fn archive_rows(&self, rows: Vec<ReadingItem>) -> Result<()> {
-        self.archive_items(rows.into_iter().map(DataItem::Reading).collect()).await
-    }
-
     /// Returns once every reading is in S3, or was dropped because it or its device is deleted. Safe to
     /// repeat, with the same items or others among them.
     pub async fn archive_items(&self, items: Vec<DataItem>) -> Result<()> {

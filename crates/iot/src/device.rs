@@ -4,7 +4,7 @@ use evenkeel_ambient::Random;
 use evenkeel_archive::Day;
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Id, Index, Page, PageRequest, Transaction};
+use evenkeel_table::{Entity, Id, Index, Transaction};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
@@ -176,10 +176,6 @@ impl Iot {
             devices[at] = device;
         }
         Ok(devices)
-    }
-
-    pub async fn devices_of(&self, owner: &Id, page: &PageRequest) -> Result<Page<Device>> {
-        Ok(self.control.page(Device::owned_by(owner), page).await?)
     }
 
     pub async fn replace_key(&self, device: &Device) -> Result<DeviceKey> {

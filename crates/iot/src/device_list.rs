@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use evenkeel_series::{Reading, Window};
-use evenkeel_table::{CursorScope, Entity, Fetched, Id, KeyPart, Page, PageRequest, Reader, Stored};
+use evenkeel_series::{Fields, Reading, Window};
+use evenkeel_table::{CursorScope, Entity, Fetched, Id, KeyPart, Page, PageRequest, Reader};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -16,7 +16,7 @@ use crate::device_tags::TagsItem;
 use crate::instant::EARLIEST;
 use crate::read::{PAGE_BYTES, json_cost};
 use crate::settings::later;
-use crate::{Device, DeviceTags, Iot, Result};
+use crate::{Device, DeviceTags, Iot, Range, Result};
 
 const CONCURRENT_DEVICES: usize = 32;
 /// How many devices are looked at between two looks at the page's budgets. Those past its end are looked at in vain.
@@ -105,14 +105,9 @@ impl DeviceFilter {
         CursorScope::new(&identity)
     }
 
-    /// A cursor is the last id, and these notes. For a search for silence they are the time that it counts
-    /// from. Otherwise they are the device's key, as in the cursors of [`Iot::devices_of`].
-    fn notes(&self, last: &Device, now: Timestamp) -> Vec<String> {
-        let key = last.primary_key();
-        match self.silent_for {
-            Some(_) => vec![now.to_string()],
-            None => [key.partition()].into_iter().chain(key.sort()).map(Into::into).collect(),
-        }
+    /// A cursor is the last id, and these notes: the time that a search for silence counts from.
+    fn notes(&self, now: Timestamp) -> Vec<String> {
+        Vec::from_iter(self.silent_for.map(|_| now.to_string()))
     }
 }
 
@@ -159,7 +154,7 @@ impl Iot {
                 break owned.is_done();
             }
         };
-        let next = last.filter(|_| !is_whole).map(|last| scope.seal(&(&last.id, filter.notes(&last, now))));
+        let next = last.filter(|_| !is_whole).map(|last| scope.seal(&(&last.id, filter.notes(now))));
         Ok(Page { items, next })
     }
 
@@ -182,7 +177,8 @@ impl Iot {
             }
         }
         if filter.with_latest {
-            listed.latest = Box::pin(self.latest(&listed.device)).await?;
+            listed.latest =
+                Box::pin(self.latest(&listed.device, Range::default(), &Fields::ALL, Instant::now())).await?;
         }
         Ok((listed, true))
     }

@@ -52,7 +52,6 @@ pub use device::{Device, DeviceKey};
 pub use device_list::{DeviceFilter, ListedDevice};
 pub use device_tags::DeviceTags;
 pub use error::{Error, Result};
-pub use evenkeel_series::{Aggregate as FieldSummary, Calendar, Every, Fields, Reading, Value, Values};
 pub use fleet::Ingested;
 pub use instant::{
     LIKELY_EPOCH_TIMES_FROM, is_relative, parse_instant, parse_range_end, parse_range_start, parse_zone,
@@ -60,9 +59,6 @@ pub use instant::{
 pub use item::{DataItem, PackItem};
 pub use line_protocol::{LineReader, Precision};
 pub use read::Range;
-/// Version 0.1's name for [`ReadingItem`].
-#[doc(no_inline)]
-pub use reading_item::ReadingItem as Row;
 pub use reading_item::{DataTable, ReadingItem};
 pub use rebuild::Rebuilt;
 pub use settings::Settings;

@@ -54,14 +54,10 @@ impl Range {
 }
 
 impl Iot {
-    /// One page. Its cursor is a reading's position, which no change of shards or tier affects.
-    pub async fn readings(&self, device: &Device, range: Range, page: &PageRequest) -> Result<Page<Reading>> {
-        self.readings_of(device, range, &Fields::ALL, page, Instant::now()).await
-    }
-
-    /// As [`Iot::readings`], with only these fields, and only the readings that have one. The search for
-    /// them ends at the work budget or the deadline, so a page can be short or empty, and have a cursor.
-    pub async fn readings_of(
+    /// One page, with only these fields, and only the readings that have one. The search for them ends at the
+    /// work budget or the deadline, so a page can be short or empty, and have a cursor. That is a reading's
+    /// position, which no change of shards or tier affects.
+    pub async fn readings(
         &self,
         device: &Device,
         range: Range,
@@ -84,13 +80,9 @@ impl Iot {
         Ok(Page { items, next: end.map(|end| scope.seal(&end)) })
     }
 
-    pub async fn latest(&self, device: &Device) -> Result<Option<Reading>> {
-        self.latest_of(device, Range::default(), &Fields::ALL, Instant::now()).await
-    }
-
     /// The last reading of the range that has one of the fields, with only those. A search for named fields
     /// that reaches the deadline fails, and says how far it came.
-    pub async fn latest_of(
+    pub async fn latest(
         &self,
         device: &Device,
         range: Range,

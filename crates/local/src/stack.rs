@@ -11,7 +11,7 @@ use axum::Json;
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use evenkeel_ambient::Ambient;
-use evenkeel_archive::Bucket;
+use evenkeel_bucket::Bucket;
 use evenkeel_functions::{Consumer, Functions, Job, Settings};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;

@@ -2,29 +2,27 @@
 
 use std::cmp::Ordering;
 
-use serde::{Deserialize, Serialize};
-
 use crate::Value;
 use crate::sum::Sum;
 
 /// Count, sum, minimum, maximum, first and last value. Give it values in the order of their readings.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Tuple", into = "Tuple")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Aggregate {
     pub(crate) count: u64,
     pub(crate) sum: Sum,
     pub(crate) min: Value,
     pub(crate) max: Value,
-    pub(crate) first_and_last: Option<(Value, Value)>,
+    pub(crate) first: Value,
+    pub(crate) last: Value,
 }
 
 impl Aggregate {
     /// `None` for a value that is no number.
     pub fn of(value: &Value) -> Option<Self> {
         value.as_number()?;
-        let (mut sum, first_and_last) = (Sum::default(), Some((value.clone(), value.clone())));
+        let (mut sum, [min, max, first, last]) = (Sum::default(), [(); 4].map(|()| value.clone()));
         sum.add(value);
-        Some(Self { count: 1, sum, min: value.clone(), max: value.clone(), first_and_last })
+        Some(Self { count: 1, sum, min, max, first, last })
     }
 
     pub fn count(&self) -> u64 {
@@ -44,14 +42,12 @@ impl Aggregate {
         &self.max
     }
 
-    /// `None` only for figures that version 0.1 serialised.
-    pub fn first(&self) -> Option<&Value> {
-        self.first_and_last.as_ref().map(|(first, _)| first)
+    pub fn first(&self) -> &Value {
+        &self.first
     }
 
-    /// `None` only for figures that version 0.1 serialised.
-    pub fn last(&self) -> Option<&Value> {
-        self.first_and_last.as_ref().map(|(_, last)| last)
+    pub fn last(&self) -> &Value {
+        &self.last
     }
 
     pub fn mean(&self) -> f64 {
@@ -70,8 +66,7 @@ impl Aggregate {
     /// Adds the figures of later readings.
     pub fn merge(&mut self, later: &Self) {
         self.sum.merge(&later.sum);
-        self.extend(later.count, &later.min, &later.max, later.last().unwrap_or(&later.max));
-        self.first_and_last.take_if(|_| later.last().is_none());
+        self.extend(later.count, &later.min, &later.max, &later.last);
     }
 
     #[inline]
@@ -83,9 +78,7 @@ impl Aggregate {
         if compare(max, &self.max) == Some(Ordering::Greater) {
             self.max = max.clone();
         }
-        if let Some((_, own)) = &mut self.first_and_last {
-            *own = last.clone();
-        }
+        self.last = last.clone();
     }
 }
 
@@ -97,24 +90,4 @@ fn compare(a: &Value, b: &Value) -> Option<Ordering> {
         _ => value.as_number().unwrap_or_default() as i128,
     };
     Some(a.as_number().partial_cmp(&b.as_number())?.then_with(|| whole(a).cmp(&whole(b))))
-}
-
-/// The serde form. Version 0.1's had only the count, minimum, maximum, and the sum over [`TUPLE_SCALE`].
-#[derive(Serialize, Deserialize)]
-struct Tuple(u64, Value, Value, f64, #[serde(default)] Option<Sum>, #[serde(default)] Option<(Value, Value)>);
-
-const TUPLE_SCALE: f64 = (1_u64 << 40) as f64;
-
-impl From<Aggregate> for Tuple {
-    fn from(Aggregate { count, sum, min, max, first_and_last }: Aggregate) -> Self {
-        Self(count, min, max, sum.divided_by(TUPLE_SCALE), Some(sum), first_and_last)
-    }
-}
-
-impl From<Tuple> for Aggregate {
-    fn from(Tuple(count, min, max, scaled_sum, sum, first_and_last): Tuple) -> Self {
-        let mut unscaled = Sum::default();
-        unscaled.add_times(scaled_sum, TUPLE_SCALE);
-        Self { count, sum: sum.unwrap_or(unscaled), min, max, first_and_last }
-    }
 }

@@ -65,8 +65,6 @@ mod sources;
 mod write;
 
 pub use evenkeel_skew::{Policy, Reason};
-pub use evenkeel_table::Merge;
-pub use evenkeel_table::jobs::{DUE, DUE_LANES, due_lane, work_through};
 pub use many_keys::{FirstShard, Offered};
 pub use records::{Change, HeatCounter, Mode, Shard, ShardTable};
 pub use shards::{Family, ShardState, Shards};

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use evenkeel_table::{
-    Error, Fetched, Key, MergeInput, MergePosition, Order, Page, PageRequest, Query, Readable, Result, Table,
+    Error, Fetched, Key, Merge, MergeInput, MergePosition, Order, Page, PageRequest, Query, Readable, Result,
+    Table,
 };
 use jiff::civil::Date;
 
 use crate::records::day_of;
-use crate::{Merge, Shard, Sharded, Shards, Source};
+use crate::{Shard, Sharded, Shards, Source};
 
 impl Shards {
     /// The partitions that may hold rows of these days, each with the days on which it may.

@@ -72,7 +72,7 @@ pub struct Shards {
 }
 
 impl Shards {
-    /// `table` holds the keys' records. It needs the index [`DUE`](crate::DUE), and TTL on `expires_at`.
+    /// `table` holds the keys' records. It needs the index [`DUE`](evenkeel_table::jobs::DUE), and TTL on `expires_at`.
     pub fn new(table: Table<ShardTable>, family: Family, policy: Policy) -> Self {
         let clock = &table.ambient().clock;
         let weight = |it: &Arc<Layout>| 1 + (it.record.spans.len() + it.sources.extents.len()) as u32 / 16;

@@ -62,7 +62,7 @@ pub fn expand(entity: &Declaration) -> TokenStream {
         impl ::evenkeel_table::Entity for #ident {
             const TYPE: &'static str = #name;
             const HIDING_ATTRIBUTE: ::core::option::Option<&'static str> = #hiding_attribute;
-            const FIELD_ATTRIBUTES: ::core::option::Option<&'static [&'static str]> = Some(&[#(#field_attributes),*]);
+            const FIELD_ATTRIBUTES: &'static [&'static str] = &[#(#field_attributes),*];
             const INDEX_ATTRIBUTES: &'static [&'static str] = &[#(#index_keys.name()),*];
         }
 

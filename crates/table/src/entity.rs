@@ -54,11 +54,11 @@ pub trait Entity: Stored {
     const TYPE: &'static str;
     /// The attribute behind [`Stored::hidden_from`].
     const HIDING_ATTRIBUTE: Option<&'static str>;
-    /// The attributes that hold its fields. Without this list, [`Table::save`](crate::Table::save) cannot tell
-    /// them from another program's, and replaces the whole item.
-    const FIELD_ATTRIBUTES: Option<&'static [&'static str]> = None;
+    /// The attributes that hold its fields, which [`Table::save`](crate::Table::save) must tell from another
+    /// program's.
+    const FIELD_ATTRIBUTES: &'static [&'static str];
     /// The index key attributes that it makes from its fields.
-    const INDEX_ATTRIBUTES: &'static [&'static str] = &[];
+    const INDEX_ATTRIBUTES: &'static [&'static str];
 }
 
 /// An entity with an optimistic lock. Version 0 means that it has never been stored with a version.

@@ -30,7 +30,6 @@ pub mod jobs;
 mod key;
 mod key_part;
 mod merge;
-mod moved;
 mod number;
 mod overlay;
 mod page;
@@ -61,7 +60,7 @@ pub use cursor::CursorScope;
 pub use database::{Backoff, Database};
 pub use entity::{Entity, Item, Projection, Readable, Stored, Versioned};
 pub use error::{Error, FailedCondition, Result, Throttle};
-pub use evenkeel_ambient::{Ambient, Cache, Clock, Freshness, Metrics, Random};
+pub use evenkeel_ambient::{Ambient, Clock, Metrics, Random};
 /// Declares a struct as an entity, or an enum of entities as an item collection.
 ///
 /// | On the struct | Meaning |
@@ -114,12 +113,8 @@ pub use id::{Id, InvalidId};
 pub use key::Key;
 pub use key_part::{FromKeyPart, KeyPart, PlainPart, spread};
 pub use merge::{Merge, MergeInput, MergePosition};
-pub use moved::{ReadCache, parse_duration};
 pub use page::{Page, PageFiller, PageRequest};
 pub use query::{Order, Query};
-/// Version 0.1's name for [`Fetched`].
-#[doc(no_inline)]
-pub use reader::Fetched as Row;
 pub use reader::{Fetched, Reader};
 pub use scan::Scan;
 pub use schema::{Index, KeyType, Schema};

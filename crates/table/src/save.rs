@@ -92,9 +92,6 @@ impl<S: Schema> Table<S> {
     }
 
     fn set_declared<E: Entity<Table = S>>(&self, entity: &E) -> Write<E> {
-        if E::FIELD_ATTRIBUTES.is_none() {
-            return self.put(entity);
-        }
         let action = entity.to_item().map(|item| {
             let lacking = declared::<E>().filter(|name| !item.contains_key(*name));
             let removes = BTreeSet::from_iter(lacking).into_iter().map(|name| (name.into(), Change::Remove));
@@ -156,5 +153,5 @@ fn unclear(attribute: &str) -> Error {
 }
 
 fn declared<'a, E: Entity>() -> impl Iterator<Item = &'a str> {
-    E::FIELD_ATTRIBUTES.unwrap_or_default().iter().chain(E::INDEX_ATTRIBUTES).map(|name| &**name)
+    E::FIELD_ATTRIBUTES.iter().chain(E::INDEX_ATTRIBUTES).map(|name| &**name)
 }

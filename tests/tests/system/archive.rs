@@ -1,5 +1,6 @@
-use evenkeel_archive::{Reading, Value as Measured};
+use evenkeel_archive::{Archive, Day, Lineage, ObjectWriter};
 use evenkeel_functions::{Consumer, Job};
+use evenkeel_series::{Reading, Value as Measured, runs, utc_day};
 use evenkeel_tests::{DAY, Fault, World, reading};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -14,7 +15,12 @@ pub async fn fill_archive(world: &World, readings: Vec<Reading>) {
     let items = world.items("ShardTable").await;
     let tag = items.iter().find_map(|item| item["registration"]["S"].as_str()).unwrap();
     let archive = world.stack.instance("test").iot().archive().clone();
-    archive.write("d", u64::from_str_radix(tag, 16).unwrap(), readings).await.unwrap();
+    let day = Day { registration: u64::from_str_radix(tag, 16).unwrap(), date: utc_day(readings[0].time()) };
+    for run in runs(&readings, Archive::SMALL_OBJECT_WEIGHT) {
+        let mut writer = ObjectWriter::new("d", day).unwrap();
+        writer.add(run).unwrap();
+        archive.put(writer, &Lineage::default(), None).await.unwrap();
+    }
     world.finish(Job::Compactor).await;
 }
 

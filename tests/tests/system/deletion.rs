@@ -227,7 +227,17 @@ async fn a_bucket_that_a_cursor_carries_forgets_what_was_deleted_since() {
     }
     let iot = world.stack.instance("api").iot().clone();
     let (device, page) = (iot.device(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
-    let first = iot.summary(&device, Range::default(), DAY, &page, Instant::now()).await.unwrap();
+    let first = iot
+        .summary(
+            &device,
+            Range::default(),
+            &evenkeel_iot::parse_calendar("1d", None).unwrap(),
+            &evenkeel_series::Fields::ALL,
+            &page,
+            Instant::now(),
+        )
+        .await
+        .unwrap();
     assert_eq!(first.items, []);
     delete(&world, 0, 100).await;
     let rest = world.pages_from("/v1/devices/d/summary?every=1d", json!(first.next)).await.concat();

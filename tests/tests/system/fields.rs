@@ -1,6 +1,6 @@
 //! Asking for some fields, for the latest reading before a time, and for a range by date or from now.
 
-use evenkeel_iot::Fields;
+use evenkeel_series::Fields;
 use evenkeel_tests::{DAY, World, reading};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -63,7 +63,7 @@ async fn a_search_that_runs_out_of_time_never_says_that_there_is_nothing() {
     let iot = world.stack.instance("api").iot().clone();
     let (device, door) = (iot.device(&"d".parse().unwrap()).await.unwrap(), Fields::from_iter(["door"]));
     let refusal =
-        iot.latest_of(&device, Default::default(), &door, Instant::now()).await.unwrap_err().to_string();
+        iot.latest(&device, Default::default(), &door, Instant::now()).await.unwrap_err().to_string();
     assert!(refusal.contains("give to=1970-01-01T00:49:59.000000001Z"), "{refusal}");
 }
 

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_iot::{Batch, Range, Reading, Value as Measured};
+use evenkeel_iot::{Batch, Range};
+use evenkeel_series::{Reading, Value as Measured};
 use evenkeel_table::PageRequest;
 use evenkeel_tests::{DAY, World, at_second, reading};
 use futures::{StreamExt, stream};
@@ -234,7 +235,17 @@ async fn a_bucket_that_outlasts_a_page_arrives_whole_however_many_fields_it_has(
         let world = one_large_bucket(fields, readings).await;
         let iot = world.stack.instance("api").iot().clone();
         let (device, page) = (iot.device(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
-        let first = iot.summary(&device, Range::default(), DAY, &page, Instant::now()).await.unwrap();
+        let first = iot
+            .summary(
+                &device,
+                Range::default(),
+                &evenkeel_iot::parse_calendar("1d", None).unwrap(),
+                &evenkeel_series::Fields::ALL,
+                &page,
+                Instant::now(),
+            )
+            .await
+            .unwrap();
         assert_eq!(first.items, []);
         assert_eq!(
             world.items("ShardTable").await.iter().any(|item| item["type"]["S"] == "parked"),

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
-use evenkeel_iot::{self as iot, Range, Value, parse_calendar};
+use evenkeel_iot::{self as iot, Range, parse_calendar};
+use evenkeel_series::{self as series, Value};
 use evenkeel_table::Order;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
@@ -26,15 +27,15 @@ pub(super) struct Reading {
     time: Timestamp,
     #[serde(serialize_with = "values_of")]
     #[schema(value_type = BTreeMap<String, super::described::FieldValue>)]
-    values: iot::Reading,
+    values: series::Reading,
 }
 
-fn values_of<S: Serializer>(reading: &iot::Reading, serializer: S) -> Result<S::Ok, S::Error> {
+fn values_of<S: Serializer>(reading: &series::Reading, serializer: S) -> Result<S::Ok, S::Error> {
     reading.values().serialize(serializer)
 }
 
-impl From<iot::Reading> for Reading {
-    fn from(reading: iot::Reading) -> Self {
+impl From<series::Reading> for Reading {
+    fn from(reading: series::Reading) -> Self {
         Self { time: reading.time(), values: reading }
     }
 }
@@ -60,21 +61,21 @@ struct Figures {
     sum: Option<Value>,
     /// The value of the bucket's first reading that has this field.
     #[schema(value_type = f64)]
-    first: Option<Value>,
+    first: Value,
     #[schema(value_type = f64)]
-    last: Option<Value>,
+    last: Value,
 }
 
 impl From<iot::Summary> for Bucket {
     fn from(summary: iot::Summary) -> Self {
-        let figures = |f: iot::FieldSummary| Figures {
+        let figures = |f: series::Aggregate| Figures {
             count: f.count(),
             min: f.min().clone(),
             max: f.max().clone(),
             mean: f.mean(),
             sum: f.sum(),
-            first: f.first().cloned(),
-            last: f.last().cloned(),
+            first: f.first().clone(),
+            last: f.last().clone(),
         };
         Self {
             time: summary.time,
@@ -103,7 +104,7 @@ async fn readings(app: App, OwnDevice(device): OwnDevice, params: Params) -> Ans
     let range = Range { order: order.unwrap_or_default(), ..period.range };
     let page = period.unpin(params.page_of_at_most(MAX_READINGS_LIMIT)?);
     list(
-        period.pin(app.iot.readings_of(&device, range, &params.fields(), &page, deadline()).await?),
+        period.pin(app.iot.readings(&device, range, &params.fields(), &page, deadline()).await?),
         Reading::from,
     )
 }
@@ -144,7 +145,7 @@ async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answe
     } else {
         "device: it has no such reading"
     };
-    found(app.iot.latest_of(&device, range, &fields, deadline()).await?.map(Reading::from), none)
+    found(app.iot.latest(&device, range, &fields, deadline()).await?.map(Reading::from), none)
 }
 
 /// The figures of each numeric field, in whole buckets
@@ -161,6 +162,6 @@ async fn summary(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answ
     let period = Period::of(&params, app.iot.now())?;
     let calendar = parse_calendar(params.text("every")?.unwrap_or(DEFAULT_BUCKET), period.zone.clone())?;
     let (fields, page) = (params.fields(), period.unpin(params.page()?));
-    let buckets = app.iot.summary_of(&device, period.range, &calendar, &fields, &page, deadline()).await?;
+    let buckets = app.iot.summary(&device, period.range, &calendar, &fields, &page, deadline()).await?;
     list(period.pin(buckets), Bucket::from)
 }

@@ -1,7 +1,8 @@
 //! Takes one file's readings, whatever its format, and holds each to the API's own rules.
 
 use anyhow::Result;
-use evenkeel_iot::{Batch, Reading};
+use evenkeel_iot::Batch;
+use evenkeel_series::Reading;
 use evenkeel_table::Id;
 use jiff::Timestamp;
 

@@ -6,7 +6,8 @@ use std::fmt;
 use std::io::Read;
 
 use anyhow::Result;
-use evenkeel_iot::{Batch, Reading, Values};
+use evenkeel_iot::Batch;
+use evenkeel_series::{Reading, Values};
 use serde::Deserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde_json::value::RawValue;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use evenkeel_iot::{Reading, Value};
+use evenkeel_series::{Reading, Value};
 use jiff::Timestamp;
 
 /// These keep the report short, and its memory small, whatever the file holds.

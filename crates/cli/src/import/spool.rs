@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use evenkeel_iot::Reading;
+use evenkeel_series::Reading;
 use evenkeel_table::Id;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, Row, Statement, params};

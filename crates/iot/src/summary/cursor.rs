@@ -43,18 +43,13 @@ impl Start {
 #[derive(Default, Serialize, Deserialize)]
 struct Cursor {
     after: Option<Position>,
-    /// Version 0.1's open bucket. It lacks the first and last values.
-    open: Option<OldBucket>,
+    /// Always null. Version 0.1 kept a bucket here, and its cursor must be refused, not read without that.
+    open: (),
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carried: Option<(Timestamp, Option<Position>, Carried)>,
     /// The device's generation when the carried figures were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     generation: Option<u32>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct OldBucket {
-    time: Timestamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,7 +85,7 @@ impl Iot {
         let seal = |carried| {
             scope.seal(&Cursor {
                 after: Start::at(time).after,
-                open: None,
+                open: (),
                 carried: Some((time, start.after, carried)),
                 generation: Some(start.generation),
             })
@@ -113,8 +108,8 @@ impl Iot {
         scope: &CursorScope,
         page: &PageRequest,
     ) -> Result<Start> {
-        let Cursor { after, open, carried, generation } = scope.open(page)?.unwrap_or_default();
-        let afresh = open.map_or(Start { after, ..Start::default() }, |bucket| Start::at(bucket.time));
+        let Cursor { after, open: (), carried, generation } = scope.open(page)?.unwrap_or_default();
+        let afresh = Start { after, ..Start::default() };
         let Some((time, after, carried)) = carried else { return Ok(afresh) };
         // The figures may count readings that were deleted since.
         let layout = self.shards.layout(device.id.as_str()).await?;

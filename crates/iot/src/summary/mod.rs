@@ -17,7 +17,6 @@ use evenkeel_table::{Page, PageRequest};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use self::buckets::Buckets;
@@ -33,7 +32,7 @@ use crate::{Device, Error, Iot, Result};
 const FIRST_READINGS: usize = 10_000;
 
 /// One whole bucket.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Summary {
     /// The bucket's start.
@@ -49,19 +48,15 @@ pub fn parse_calendar(every: &str, zone: Option<TimeZone>) -> Result<Calendar> {
         (span == only_months).then_some(Every::Months(months))
     };
     let every = parse_duration(every).map_or_else(|_| every.parse().ok().and_then(months), whole_seconds);
-    calendar(every, zone)
-}
-
-fn whole_seconds(length: Duration) -> Option<Every> {
-    length.as_secs().try_into().ok().filter(|_| length.subsec_nanos() == 0).map(Every::Seconds)
-}
-
-fn calendar(every: Option<Every>, zone: Option<TimeZone>) -> Result<Calendar> {
     every.and_then(|every| Calendar::new(every, zone)).ok_or_else(|| {
         Error::Invalid(
             "every: must be whole seconds from 1s to 366d, such as 5m or 1d, or from 1mo to 1y".into(),
         )
     })
+}
+
+fn whole_seconds(length: Duration) -> Option<Every> {
+    length.as_secs().try_into().ok().filter(|_| length.subsec_nanos() == 0).map(Every::Seconds)
 }
 
 /// What a summary is of.
@@ -108,22 +103,9 @@ impl Grain {
 }
 
 impl Iot {
-    /// As [`Iot::summary_of`], for all fields, and buckets of one length that count from the epoch.
-    pub async fn summary(
-        &self,
-        device: &Device,
-        range: Range,
-        every: Duration,
-        page: &PageRequest,
-        deadline: Instant,
-    ) -> Result<Page<Summary>> {
-        self.summary_of(device, range, &calendar(whole_seconds(every), None)?, &Fields::ALL, page, deadline)
-            .await
-    }
-
     /// One page of buckets. The range is widened to whole buckets, so that none is partial, and a
     /// bucket that outlasts the work budget or the deadline goes on in the next page.
-    pub async fn summary_of(
+    pub async fn summary(
         &self,
         device: &Device,
         range: Range,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use aws_lambda_events::dynamodb::Event;
 use evenkeel_ambient::{Ambient, Clock};
-use evenkeel_archive::Bucket;
+use evenkeel_bucket::Bucket;
 use evenkeel_functions::{Consumer, Functions};
 use serde::Deserialize;
 use serde_json::{Value, json};

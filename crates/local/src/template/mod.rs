@@ -89,11 +89,6 @@ pub(crate) struct Route {
 }
 
 impl Template {
-    /// The compiled-in template, with the names that its resources have in this stack.
-    pub fn for_stack(stack: &str) -> Result<Self> {
-        Self::parse(SOURCE, stack, &[])
-    }
-
     /// The template that a stack with these options runs.
     pub fn for_options(options: &Options) -> Result<Self> {
         Self::parse(&options.template, &options.stack_name, &options.without)

@@ -88,15 +88,9 @@ pub trait FlagStore: Send + Sync {
     fn lead(&self, topic: &str, candidate: &str, lifetime: Duration) -> Result<bool>;
 
     /// What a watcher last stored with [`FlagStore::set_backlogs`], if that is still there.
-    fn backlogs(&self, _topic: &str) -> Result<Option<Vec<Backlog>>> {
-        Ok(None)
-    }
+    fn backlogs(&self, topic: &str) -> Result<Option<Vec<Backlog>>>;
 
-    /// A store that keeps none still salts. But lagging partitions then get their full share of salted records, and
-    /// a watcher cannot tell when the store has lost its flags.
-    fn set_backlogs(&self, _topic: &str, _backlogs: &[Backlog], _lifetime: Duration) -> Result<()> {
-        Ok(())
-    }
+    fn set_backlogs(&self, topic: &str, backlogs: &[Backlog], lifetime: Duration) -> Result<()>;
 }
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

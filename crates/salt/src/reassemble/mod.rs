@@ -86,12 +86,8 @@ pub struct Counts {
 }
 
 /// Runs until `should_stop`, or the end if the settings say so. It may be killed at any moment.
-pub fn run(config: &ClientConfig, settings: &Settings, should_stop: impl Fn() -> bool) -> Result<Counts> {
-    run_with_status(config, settings, |_| should_stop())
-}
-
-/// As [`run`], but `should_stop` is given the status, about once a second.
-pub fn run_with_status(
+/// `should_stop` is given the status, about once a second.
+pub fn run(
     config: &ClientConfig,
     settings: &Settings,
     mut should_stop: impl FnMut(Status) -> bool,

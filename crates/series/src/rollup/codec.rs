@@ -38,11 +38,11 @@ impl Figures {
     }
 
     fn to_fields(&self) -> Fields<'_> {
-        let number = |value: Option<&Value>| match value {
-            Some(Value::Integer(integer)) => Number::Integer(*integer),
-            other => Number::Float(other.and_then(Value::as_number).expect("figures are made of numbers")),
+        let number = |value: &Value| match value {
+            Value::Integer(integer) => Number::Integer(*integer),
+            other => Number::Float(other.as_number().expect("figures are made of numbers")),
         };
-        let numbers = |it: &Aggregate| [Some(it.min()), Some(it.max()), it.first(), it.last()].map(number);
+        let numbers = |it: &Aggregate| [it.min(), it.max(), it.first(), it.last()].map(number);
         self.fields.iter().map(|(name, it)| (name.as_str(), it.count, it.sum, numbers(it))).collect()
     }
 
@@ -53,7 +53,7 @@ impl Figures {
                 Number::Integer(integer) => Value::Integer(integer),
                 Number::Float(float) => Value::Float(float),
             });
-            figures.insert(name, Aggregate { count, sum, min, max, first_and_last: Some((first, last)) });
+            figures.insert(name, Aggregate { count, sum, min, max, first, last });
         }
         figures
     }

@@ -42,14 +42,6 @@ fn sums_lose_nothing_to_rounding_overflow_or_underflow() {
     }
 }
 
-#[test]
-fn figures_that_release_one_serialised_still_open() {
-    let old: Aggregate = serde_json::from_str("[2, 1, 3.5, 4.092726157978177e-12]").unwrap();
-    assert_eq!((old.count(), old.max(), old.mean(), old.first()), (2, &Float(3.5), 2.25, None));
-    let new = aggregate(&[Integer(i64::MAX), Float(0.5)]);
-    assert_eq!(serde_json::from_str::<Aggregate>(&serde_json::to_string(&new).unwrap()).unwrap(), new);
-}
-
 /// The file is what stored rollups look like, so it changes only with a new format byte.
 #[test]
 fn stored_figures_open_and_are_written_as_before() {
@@ -95,8 +87,8 @@ proptest! {
         let found = [(None, totals)].into_iter().chain(quarters).flat_map(|(start, figures)| {
             figures.into_fields().into_iter().map(move |(name, it)| {
                 let sum = it.sum();
-                let numbers = [sum.as_ref(), Some(it.min()), Some(it.max()), it.first(), it.last()];
-                ((start, name), it.count(), numbers.map(|value| value.unwrap().as_number().unwrap()))
+                let numbers = [sum.as_ref().unwrap(), it.min(), it.max(), it.first(), it.last()];
+                ((start, name), it.count(), numbers.map(|value| value.as_number().unwrap()))
             })
         });
         prop_assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use evenkeel_iot::{Error, Iot, Reading};
+use evenkeel_iot::{Error, Iot, Range};
+use evenkeel_series::{Fields, Reading};
 use evenkeel_table::Id;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::tables::{table_name, text_of};
 use super::{Failure, Local, View};
@@ -61,7 +63,7 @@ async fn describe(iot: &Iot, id: &Id) -> Result<Option<Value>, Error> {
     };
     let mut row = json!({"id": id, "owner": device.owner, "tags": iot.tags_of(&device).await?});
     // One damaged device must not hide the others.
-    match iot.latest(&device).await {
+    match iot.latest(&device, Range::default(), &Fields::ALL, Instant::now()).await {
         Ok(latest) => row["last_time"] = json!(latest.as_ref().map(Reading::time)),
         Err(error) => row["failure"] = error.to_string().into(),
     }

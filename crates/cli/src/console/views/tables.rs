@@ -42,7 +42,7 @@ pub(super) struct Sampled {
     r#type: Option<String>,
 }
 
-/// The counts, and the first items as plain JSON. Users' test scripts have had this view since version 0.1.
+/// The counts, and the first items as plain JSON.
 pub(super) async fn overview(local: Local, Path(id): Path<String>, Query(sampled): Query<Sampled>) -> View {
     let scan = local.stack.dynamodb().scan().table_name(table_name(&local, &id)?).limit(ITEMS_PER_SCAN);
     let (mut items, mut sample) = (scan.into_paginator().items().send(), Vec::new());

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use evenkeel_iot::{Value, parse_number};
+use evenkeel_iot::parse_number;
+use evenkeel_series::Value;
 
 use super::profile::Column;
 use crate::cells::{Cell, Decimal, Form, Number};

@@ -15,7 +15,7 @@ mod time_search;
 
 use anyhow::Result;
 use clap::Args;
-use evenkeel_iot::{Reading, Values};
+use evenkeel_series::{Reading, Values};
 
 use super::intake::Intake;
 use super::names::Naming;

@@ -39,7 +39,7 @@ impl Demo {
         let folder = tempfile::tempdir()?;
         let mut settings = reassemble::Settings::new(TOPIC, folder.path());
         (settings.until_end, settings.window) = (true, SECOND * 10);
-        reassemble::run(&config, &settings, || false)?;
+        reassemble::run(&config, &settings, |_| false)?;
         let mut counted = 0;
         for line in std::fs::read_to_string(folder.path().join("totals.jsonl"))?.lines() {
             let total: serde_json::Value = serde_json::from_str(line)?;

@@ -66,7 +66,7 @@ impl Reassemble {
         let (latest, metrics) = watch::channel(String::new());
         let router = Router::new().route("/metrics", get(async move || metrics.borrow().clone()));
         let _server = self.listen.map(|address| serve(address, router)).transpose()?;
-        let counts = reassemble::run_with_status(&self.servers.kafka()?, &settings, |status| {
+        let counts = reassemble::run(&self.servers.kafka()?, &settings, |status| {
             latest.send_replace(status.metrics(&settings));
             false
         })?;
