@@ -197,30 +197,10 @@ def test_the_watcher_restores_the_flags_that_redis_lost_and_no_others(rig, tmp_p
         assert (sorted(before), watcher.changes()) == (["by-hand", "hot"], [("hot", True)])
 
 
-def test_producers_share_one_slow_scan_of_a_crowded_redis_and_find_every_flag(rig, tmp_path):
-    rig.create("crowded", 4)
-    fill = "for n = 1, 500000 do redis.call('SET', 'unrelated:' .. n, n) end"
-    rig.ask_redis("EVAL", fill, 0)
-
-    def scans():
-        found = re.search(r"cmdstat_scan:calls=(\d+)", rig.ask_redis("INFO", "commandstats"))
-        return int(found[1])
-
-    with contextlib.ExitStack() as stack:
-        stack.callback(rig.ask_redis, "FLUSHALL")
-        producers = [stack.enter_context(rig.producing("crowded", tmp_path / f"log-{n}")) for n in range(10)]
-
-        def all_salt(key):
-            for number, producer in enumerate(producers):
-                feed(producer, [{"key": key, "from": number}])
-            records = [record for record in salted(rig, "crowded") if record.key().startswith(key.encode())]
-            return len({record.value() for record in records}) == 10
-
-        run(*rig.command("on", "crowded", "listed"))
-        eventually(lambda: all_salt("listed"))
-        before, began = scans(), time.monotonic()
-        # As release one and other programs set a flag.
-        rig.ask_redis("SET", "SALT_STATUS:crowded:unlisted", "1")
-        time.sleep(3)
-        assert scans() - before <= 25 * (time.monotonic() - began + 1)
-        eventually(lambda: time.sleep(1) or all_salt("unlisted"))
+def test_a_producer_follows_flags_without_scanning_redis(rig, tmp_path):
+    rig.create("unscanned", 4)
+    rig.ask_redis("CONFIG", "RESETSTAT")
+    with rig.producing("unscanned", tmp_path / "log") as producer:
+        run(*rig.command("on", "unscanned", "hot"))
+        eventually(lambda: feed(producer, [{"key": "hot"}]) or salted(rig, "unscanned"))
+    assert "cmdstat_scan" not in rig.ask_redis("INFO", "commandstats")

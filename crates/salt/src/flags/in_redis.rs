@@ -1,8 +1,7 @@
 //! The flags in Redis.
 //!
-//! A key is salted while `SALT_STATUS:<topic>:<key>` exists. Finding those by a scan costs as much as Redis has keys,
-//! so the set `SALT_KEYS:<topic>` lists them. A flag that version 0.1 or another program sets is not in that set. So
-//! each client scans once when it starts, and after that one client at a time scans slowly and lists what it finds.
+//! A key is salted while `SALT_STATUS:<topic>:<key>` exists and the set `SALT_KEYS:<topic>` lists it. The set is
+//! there because finding flags by a scan costs as much as Redis has keys.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
@@ -15,25 +14,13 @@ use crate::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 const FLAG_PREFIX: &str = "SALT_STATUS:";
-const SCANNER_LEASE: Duration = Duration::from_secs(2);
 /// Each call is short, so that Redis's other clients do not wait.
 const KEYS_PER_SCAN_CALL: usize = 1_000;
-const SCAN_CALLS_PER_LIST: usize = 10;
 
 /// It connects when first used, and again after a failure.
 pub struct RedisFlags {
     client: redis::Client,
     connection: Mutex<Option<Connection>>,
-    scan: Mutex<Scan>,
-    name: String,
-}
-
-#[derive(Default)]
-struct Scan {
-    cursor: u64,
-    has_been_through: bool,
-    /// Flagged keys by topic. They are kept here too, because a client that may only read cannot list them in Redis.
-    found: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl RedisFlags {
@@ -43,13 +30,12 @@ impl RedisFlags {
             // This fails only if the program has chosen a provider already.
             _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         }
-        let (client, name) = (redis::Client::open(url)?, crate::unique_name());
-        Ok(Self { client, connection: Mutex::default(), scan: Mutex::default(), name })
+        Ok(Self { client: redis::Client::open(url)?, connection: Mutex::default() })
     }
 
     /// The topics that have a flag or a lagging partition. It scans all of Redis.
     pub fn topics(&self) -> Result<BTreeSet<String>> {
-        let (_, names) = self.scan_for("SALT_*", 0, usize::MAX)?;
+        let names = self.scan_for("SALT_*")?;
         let of_topics = |name: &String| {
             name.strip_prefix(FLAG_PREFIX).or(name.strip_prefix(&backlogs_name(""))).map(String::from)
         };
@@ -60,39 +46,26 @@ impl RedisFlags {
             .collect())
     }
 
-    /// Goes on with the scan for flags, if this client has never finished one, or it is its turn.
-    fn discover(&self, scan: &mut Scan) -> Result<()> {
-        let calls = match scan.has_been_through {
-            false => usize::MAX,
-            // A client that may not take the lease cannot count on another to scan for it.
-            true if self.take_lease("SALT_SCANNER", &self.name, SCANNER_LEASE).unwrap_or(true) => {
-                SCAN_CALLS_PER_LIST
-            }
-            true => return Ok(()),
-        };
-        let (cursor, names) = self.scan_for(&format!("{FLAG_PREFIX}*"), scan.cursor, calls)?;
-        (scan.cursor, scan.has_been_through) = (cursor, true);
-        for (topic, key) in names.iter().filter_map(|name| name.strip_prefix(FLAG_PREFIX)?.split_once(':')) {
-            scan.found.entry(topic.into()).or_default().insert(key.into());
-            _ = self.add_to_set(topic, key);
-        }
-        Ok(())
+    /// Lists every flag in its topic's set, which version 0.1 did not, and returns how many flags there are. It
+    /// scans all of Redis.
+    pub fn upgrade(&self) -> Result<usize> {
+        let names = self.scan_for(&format!("{FLAG_PREFIX}*"))?;
+        let flags = names.iter().filter_map(|name| name.strip_prefix(FLAG_PREFIX)?.split_once(':'));
+        flags.map(|(topic, key)| self.add_to_set(topic, key).map(|()| 1)).sum()
     }
 
-    /// The next cursor, which is 0 at the end, and the names that it met.
-    fn scan_for(&self, pattern: &str, mut cursor: u64, most_calls: usize) -> Result<(u64, Vec<String>)> {
-        let mut names = Vec::new();
-        for _ in 0..most_calls {
+    fn scan_for(&self, pattern: &str) -> Result<BTreeSet<String>> {
+        let (mut cursor, mut names) = (0, BTreeSet::new());
+        loop {
             let mut call = cmd("SCAN");
             call.arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(KEYS_PER_SCAN_CALL);
             let (next, met): (u64, Vec<Vec<u8>>) = self.with(|redis| call.query(redis))?;
             names.extend(met.into_iter().filter_map(|name| String::from_utf8(name).ok()));
             cursor = next;
             if cursor == 0 {
-                break;
+                return Ok(names);
             }
         }
-        Ok((cursor, names))
     }
 
     fn add_to_set(&self, topic: &str, key: &str) -> Result<()> {
@@ -118,16 +91,6 @@ impl RedisFlags {
     fn write(&self, name: &str, value: serde_json::Value, lifetime: Duration) -> Result<()> {
         self.with(|redis| {
             cmd("SET").arg(name).arg(value.to_string()).arg("PX").arg(millis(lifetime)).exec(redis)
-        })
-    }
-
-    fn take_lease(&self, lease: &str, candidate: &str, lifetime: Duration) -> Result<bool> {
-        const TAKE: &str = "local leader = redis.call('GET', KEYS[1])
-            if leader and leader ~= ARGV[1] then return 0 end
-            redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-            return 1";
-        self.with(|redis| {
-            cmd("EVAL").arg(TAKE).arg(1).arg(lease).arg(candidate).arg(millis(lifetime)).query(redis)
         })
     }
 
@@ -176,20 +139,12 @@ fn millis(duration: Duration) -> u64 {
 
 impl FlagStore for RedisFlags {
     fn list(&self, topic: &str) -> Result<BTreeMap<String, StoredFlag>> {
-        let mut scan = locked(&self.scan);
-        self.discover(&mut scan)?;
-        let mut keys: BTreeSet<String> =
-            self.with(|redis| cmd("SMEMBERS").arg(set_name(topic)).query(redis))?;
-        let found = scan.found.entry(topic.into()).or_default();
-        keys.extend(found.iter().cloned());
+        let keys: Vec<String> = self.with(|redis| cmd("SMEMBERS").arg(set_name(topic)).query(redis))?;
         let mut flags = BTreeMap::new();
         for key in keys {
             match self.read(topic, &key)? {
                 Some(stored) => _ = flags.insert(key, stored),
-                None => {
-                    found.remove(&key);
-                    _ = self.remove_from_set(topic, &key);
-                }
+                None => _ = self.remove_from_set(topic, &key),
             }
         }
         Ok(flags)
@@ -210,7 +165,14 @@ impl FlagStore for RedisFlags {
     }
 
     fn lead(&self, topic: &str, candidate: &str, lifetime: Duration) -> Result<bool> {
-        self.take_lease(&format!("SALT_LEADER:{topic}"), candidate, lifetime)
+        const TAKE: &str = "local leader = redis.call('GET', KEYS[1])
+            if leader and leader ~= ARGV[1] then return 0 end
+            redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+            return 1";
+        let lease = format!("SALT_LEADER:{topic}");
+        self.with(|redis| {
+            cmd("EVAL").arg(TAKE).arg(1).arg(&lease).arg(candidate).arg(millis(lifetime)).query(redis)
+        })
     }
 
     fn backlogs(&self, topic: &str) -> Result<Option<Vec<Backlog>>> {

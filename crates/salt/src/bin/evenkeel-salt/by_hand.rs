@@ -1,4 +1,4 @@
-//! `on`, `off` and `status`.
+//! `on`, `off`, `status` and `upgrade`.
 
 use std::time::Duration;
 
@@ -110,6 +110,20 @@ impl Status {
                 false => println!("{topic}  {backlog}"),
             }
         }
+        Ok(())
+    }
+}
+
+/// Make the flags that version 0.1 set count again. It scans Redis once, and is safe to run again
+#[derive(Args)]
+pub struct Upgrade {
+    #[command(flatten)]
+    servers: Servers,
+}
+
+impl Upgrade {
+    pub fn run(self) -> Result<()> {
+        println!("All {} flags are listed.", self.servers.flags()?.upgrade()?);
         Ok(())
     }
 }

@@ -25,6 +25,7 @@ enum Command {
     On(by_hand::On),
     Off(by_hand::Off),
     Status(by_hand::Status),
+    Upgrade(by_hand::Upgrade),
     Consume(demo::Consume),
 }
 
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Command::On(command) => command.run(),
         Command::Off(command) => command.run(),
         Command::Status(command) => command.run(),
+        Command::Upgrade(command) => command.run(),
         Command::Consume(command) => command.run(),
     };
     outcome
