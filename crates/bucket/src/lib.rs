@@ -11,8 +11,11 @@ use std::time::Duration;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::timeout::TimeoutConfig;
+use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
+use aws_sdk_s3::operation::list_objects_v2::builders::ListObjectsV2FluentBuilder;
 use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use bytes::Bytes;
+use evenkeel_ambient::RequestLimit;
 use futures::future::BoxFuture;
 
 pub use crate::error::{Error, Result};
@@ -26,17 +29,18 @@ const KEYS_PER_DELETE: usize = 1_000;
 pub struct Bucket {
     client: Client,
     name: Arc<str>,
+    limit: RequestLimit,
 }
 
 impl Bucket {
-    pub fn new(config: impl Into<aws_sdk_s3::Config>, name: &str) -> Self {
+    pub fn new(config: impl Into<aws_sdk_s3::Config>, name: &str, limit: RequestLimit) -> Self {
         let config = config
             .into()
             .to_builder()
             .retry_config(RetryConfig::standard().with_initial_backoff(FIRST_PAUSE))
             .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build())
             .build();
-        Self { client: Client::from_conf(config), name: name.into() }
+        Self { client: Client::from_conf(config), name: name.into(), limit }
     }
 
     pub fn put<'a>(
@@ -47,7 +51,11 @@ impl Bucket {
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let request = self.client.put_object().bucket(&*self.name).key(key).content_type(content_type);
-            request.body(body.into()).send().await.map(drop).map_err(Error::from_sdk)
+            self.limit
+                .run(Box::pin(request.body(body.into()).send()))
+                .await
+                .map(drop)
+                .map_err(Error::from_sdk)
         })
     }
 
@@ -61,14 +69,14 @@ impl Bucket {
         key: &'a str,
         range: Option<String>,
     ) -> BoxFuture<'a, Result<(u64, Bytes)>> {
-        Box::pin(async move {
-            let request = self.client.get_object().bucket(&*self.name).key(key).set_range(range);
+        let request = self.client.get_object().bucket(&*self.name).key(key).set_range(range);
+        Box::pin(self.limit.run(Box::pin(async move {
             let reply = request.send().await.map_err(Error::from_sdk)?;
             let start = |range: &str| range.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok();
             let offset = reply.content_range().and_then(start).unwrap_or(0);
             let body = reply.body.collect().await.map_err(|error| Error::Unavailable(error.into()))?;
             Ok((offset, body.into_bytes()))
-        })
+        })))
     }
 
     /// Every key that starts with `prefix`, in order.
@@ -84,14 +92,21 @@ impl Bucket {
         parse: impl Fn(String, i64) -> Option<T>,
     ) -> Result<Vec<T>> {
         let request = self.client.list_objects_v2().bucket(&*self.name).prefix(prefix);
-        let mut pages = request.set_delimiter(delimiter.map(Into::into)).into_paginator().send();
-        let mut found = Vec::new();
-        while let Some(page) = pages.try_next().await.map_err(Error::from_sdk)? {
+        let (mut request, mut found) = (request.set_delimiter(delimiter.map(Into::into)), Vec::new());
+        loop {
+            let page = self.list_page(request.clone()).await?;
             found.extend(
                 page.contents.into_iter().flatten().filter_map(|object| parse(object.key?, object.size?)),
             );
+            let Some(next) = page.next_continuation_token.filter(|next| !next.is_empty()) else {
+                return Ok(found);
+            };
+            request = request.continuation_token(next);
         }
-        Ok(found)
+    }
+
+    fn list_page(&self, request: ListObjectsV2FluentBuilder) -> BoxFuture<'_, Result<ListObjectsV2Output>> {
+        Box::pin(async move { self.limit.run(Box::pin(request.send())).await.map_err(Error::from_sdk) })
     }
 
     /// Up to 1,000 keys that start with `prefix`, in order.
@@ -103,7 +118,7 @@ impl Bucket {
         Box::pin(async move {
             let request =
                 self.client.list_objects_v2().bucket(&*self.name).prefix(prefix).set_start_after(after);
-            let page = request.send().await.map_err(Error::from_sdk)?;
+            let page = self.list_page(request).await?;
             Ok(page.contents.into_iter().flatten().filter_map(|object| object.key).collect())
         })
     }
@@ -118,8 +133,9 @@ impl Bucket {
                     .and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
                 let delete = delete.map_err(|error| Error::Refused(error.into()))?;
                 let request = self.client.delete_objects().bucket(&*self.name).delete(delete);
+                let reply = self.limit.run(Box::pin(request.send())).await.map_err(Error::from_sdk)?;
                 // The request succeeds even when some of its keys fail.
-                if let Some(failed) = request.send().await.map_err(Error::from_sdk)?.errors().first() {
+                if let Some(failed) = reply.errors().first() {
                     return Err(Error::Unavailable(format!("an object was not deleted: {failed:?}").into()));
                 }
             }

@@ -35,8 +35,8 @@ impl Functions {
         ambient: Ambient,
     ) -> Self {
         let (database, s3) = (Database::new(dynamodb, ambient.clone()), s3.into());
-        let archive_bucket = Bucket::new(s3.clone(), &settings.archive_bucket);
-        let set_aside_bucket = Bucket::new(s3, &settings.set_aside_bucket);
+        let archive_bucket = Bucket::new(s3.clone(), &settings.archive_bucket, ambient.requests.clone());
+        let set_aside_bucket = Bucket::new(s3, &settings.set_aside_bucket, ambient.requests.clone());
         let control = database.table(&settings.shard_table);
         let (likes, matches) = (database.table(&settings.like_table), database.table(&settings.match_table));
         let dating = Dating::new(likes, matches, control.clone(), settings.dating);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use axum::Json;
 use axum::routing::get;
 use axum::serve::ListenerExt;
-use evenkeel_ambient::Ambient;
+use evenkeel_ambient::{Ambient, RequestLimit};
 use evenkeel_bucket::Bucket;
 use evenkeel_functions::{Consumer, Functions, Job, Settings};
 use serde::{Deserialize, Serialize};
@@ -248,6 +248,8 @@ impl Stack {
 impl Running {
     fn instance(&self, function: &'static str) -> Functions {
         let (mut ambient, clocks) = (self.options.ambient.clone(), &self.options.instance_clocks);
+        // On AWS each instance is a process.
+        ambient.requests = RequestLimit::default();
         if let Some(turn) = self.instances_made.fetch_add(1, Ordering::Relaxed).checked_rem(clocks.len()) {
             ambient.clock = clocks[turn].clone();
         }
@@ -274,7 +276,11 @@ impl Running {
                 consumer,
                 functions: self.instance(consumer.name()),
                 timeout: function.timeout,
-                destination: Bucket::new(s3_config(s3_endpoint, RUNTIME, &[]), &trigger.failure_bucket),
+                destination: Bucket::new(
+                    s3_config(s3_endpoint, RUNTIME, &[]),
+                    &trigger.failure_bucket,
+                    RequestLimit::default(),
+                ),
                 stream_clock: self.options.stream_clock.clone(),
                 ambient: self.options.ambient.clone(),
                 trigger,

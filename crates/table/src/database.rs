@@ -66,7 +66,7 @@ impl Database {
     }
 
     pub(crate) async fn attempt<R: Request>(&self, request: R) -> Result<R::Reply> {
-        let outcome = request.send_once().await;
+        let outcome = self.ambient.requests.run(request.send_once()).await;
         if let Err(Error::Throttled(_)) = outcome {
             self.ambient.metrics.count("Throttles", 1);
         }

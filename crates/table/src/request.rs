@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use crate::{Error, Result};
 
 pub(crate) trait Request: Clone {
-    type Reply;
+    type Reply: Send + 'static;
 
     fn send_once(self) -> BoxFuture<'static, Result<Self::Reply>>;
 }

@@ -27,6 +27,7 @@ mod ingest;
 mod line_protocol;
 mod live_sharding;
 mod modelling;
+mod open_requests;
 mod packs;
 mod paging;
 mod rebuild;
