@@ -1425,7 +1425,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Condition: HasSensors
     Properties:
-      AlarmDescription: A read met a damaged or missing archive object. The log names it.
+      AlarmDescription: A read met a damaged item, or a damaged or missing archive object. The log names it.
       Namespace: evenkeel
       MetricName: DamagedReads
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]

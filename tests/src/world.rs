@@ -163,6 +163,12 @@ impl World {
         request.set_item(Some(sdk_item(item))).send().await.unwrap();
     }
 
+    /// Stores a SHARD item that a test has changed, without the checksum that would give that away.
+    pub async fn forge(&self, mut item: Value) {
+        item.as_object_mut().unwrap().remove("checksum");
+        self.put_item("ShardTable", item).await;
+    }
+
     pub async fn delete_item(&self, logical_id: &str, item: &Value) {
         let mut key = sdk_item(item.clone());
         key.retain(|name, _| name == "pk" || name == "sk");

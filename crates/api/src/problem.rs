@@ -198,11 +198,11 @@ impl From<evenkeel_iot::Error> for Problem {
             Error::NoDevice(_) => Self::new(Code::NotFound, error.to_string()),
             Error::Taken(_) => Self::new(Code::DeviceTaken, error.to_string()),
             Error::BeingDeleted(_) => Self::new(Code::DeviceBeingDeleted, error.to_string()),
-            Error::Table(error) => error.into(),
-            Error::Archive(damage) if damage.is_damage() => {
+            damage if damage.is_damage() => {
                 tracing::error!(%damage, "a request failed");
                 Self::new(Code::ArchiveDamaged, damage.to_string())
             }
+            Error::Table(error) => error.into(),
             Error::Archive(error) => Self::server_fault(&error, error.is_transient()),
             error => Self::server_fault(&error, false),
         }

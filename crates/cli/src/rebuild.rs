@@ -20,16 +20,16 @@ pub struct Rebuild {
     #[command(flatten)]
     storage: Storage,
     /// Give devices whose record is lost to this user. Each then needs a new key
-    #[arg(long, value_name = "USER", conflicts_with = "accept_loss")]
+    #[arg(long, value_name = "USER", conflicts_with = "device")]
     owner: Option<Id>,
-    /// Only drop one day's missing and damaged objects, so that the rest of that day can be read
+    /// Drop that day's missing and damaged objects, so that the rest of that day can be read
     #[arg(long, requires_all = ["device", "day"])]
     accept_loss: bool,
-    /// The device that has the loss
-    #[arg(long, value_name = "ID", requires = "accept_loss")]
+    /// Only one day of this device
+    #[arg(long, value_name = "ID", requires = "day")]
     device: Option<Id>,
-    /// The UTC day of the loss
-    #[arg(long, value_name = "DATE", requires = "accept_loss")]
+    /// That day, in UTC
+    #[arg(long, value_name = "DATE", requires = "device")]
     day: Option<Date>,
     /// Print the result as JSON
     #[arg(long)]
@@ -41,10 +41,12 @@ impl Rebuild {
         let functions = self.storage.functions_of(Application::Sensors).await?;
         let iot = functions.iot();
         if let Some((device, day)) = self.device.zip(self.day) {
-            let lost = iot.accept_loss(&iot.device(&device).await?, day).await?;
+            let lost = iot.rebuild_day(&iot.device(&device).await?, day, self.accept_loss).await?;
             match self.json {
                 true => println!("{}", json!({"lost": lost})),
-                false if lost.is_empty() => println!("That day has no missing or damaged object."),
+                false if lost.is_empty() => {
+                    println!("That day's record is right, and it has no missing or damaged object.")
+                }
                 false => println!("Gave up on:\n{}", lost.join("\n")),
             }
             return Ok(());
@@ -66,9 +68,10 @@ impl Rebuild {
     }
 }
 
-/// Have the days that version 0.1 stored copied to S3, also for devices that no longer send
+/// Bring what earlier versions stored up to date
 ///
-/// Run it once, after the deployment has finished. It scans the SHARD table, and is safe to run again.
+/// Run it once, after the deployment has finished. It scans the SHARD table, reads each day that version 0.2
+/// sealed, and is safe to run again.
 #[derive(Args)]
 #[command(after_help = "Example:\n  evenkeel upgrade --url http://127.0.0.1:3000")]
 pub struct Upgrade {
@@ -81,12 +84,18 @@ pub struct Upgrade {
 
 impl Upgrade {
     pub async fn run(self) -> Result<()> {
-        let devices =
-            self.storage.functions_of(Application::Sensors).await?.iot().seal_earlier_releases().await?;
-        match self.json {
-            true => println!("{}", json!({"devices": devices})),
-            false => println!("The compactor will now seal the past days of {devices} devices."),
+        let done = self.storage.functions_of(Application::Sensors).await?.iot().upgrade().await?;
+        if self.json {
+            println!("{}", json!({"devices": done.devices, "days": done.days, "problems": done.problems}));
+        } else {
+            done.problems.iter().for_each(|problem| eprintln!("{problem}"));
+            println!("Upgraded {} devices, and worked out the totals of {} days.", done.devices, done.days);
         }
+        ensure!(
+            done.problems.is_empty(),
+            "{} days are damaged; mend them, and run it again",
+            done.problems.len()
+        );
         Ok(())
     }
 }

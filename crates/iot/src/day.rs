@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use evenkeel_archive::{Day, Listed};
-use evenkeel_series::Reading;
+use evenkeel_series::{Figures, Reading};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
 use evenkeel_table::{Entity, Error, Expiry, Id, Query};
@@ -142,6 +142,10 @@ impl DayItem {
         if first.year() > 0 { query.since(first).through(last) } else { query.through(last) }
     }
 
+    pub fn date_in(sort_key: &str) -> Option<Date> {
+        sort_key.split('#').nth(2)?.parse().ok()
+    }
+
     pub fn date(&self) -> Date {
         match self {
             Self::Unlisted(day) => day.date,
@@ -188,6 +192,11 @@ impl DayRecord {
     /// since, so this alone does not mean that S3 has all of its readings.
     pub fn is_whole(&self) -> bool {
         self.seal.is_some_and(|Seal(parts, _)| parts == self.objects.len())
+    }
+
+    /// Totals that version 0.2 wrote have no checksum. They are not used until an upgrade has worked them out again.
+    pub fn intact_totals(&self) -> Option<&Bytes> {
+        self.totals.as_ref().filter(|bytes| Figures::are_intact(bytes))
     }
 
     pub fn sealed_objects(&self) -> &[String] {

@@ -56,7 +56,7 @@ pub(crate) struct Pending(pub Deletion, pub Expiry);
 
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "deleted", partition("device", device), sort("deleted", registration, generation))]
-struct HistoryItem {
+pub(crate) struct HistoryItem {
     device: Id,
     registration: Hex64,
     generation: u32,
@@ -192,13 +192,14 @@ impl Iot {
         all.retain(|deletion| holdings.iter().any(|holding| deletion.touches(*holding)));
         let due_at = self.cleaning_due(self.now());
         let add = |stored: Option<GenerationRecord>| {
-            let mut record = stored?;
+            let mut record = stored.clone().unwrap_or_else(|| GenerationRecord::first(device));
+            record.generation = record.generation.max(generation);
             record.pending.retain(|it| all.iter().all(|deletion| deletion.generation != it.0.generation));
             record.pending.extend(all.iter().map(|deletion| Pending(*deletion, due_at)));
             record.schedule();
-            Some(record)
+            Some(record).filter(|record| Some(record) != stored.as_ref())
         };
-        if !all.is_empty() {
+        if generation > 0 {
             self.control.modify(GenerationRecord::key(&device.id, device.registration), add).await?;
         }
         Ok(generation)

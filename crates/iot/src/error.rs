@@ -36,6 +36,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether an object or an item is damaged or missing. The message then names it.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            Self::Table(error) => matches!(error, evenkeel_table::Error::Corrupt(_)),
+            Self::Archive(error) => error.is_damage(),
+            _ => false,
+        }
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         match self {

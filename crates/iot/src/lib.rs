@@ -64,4 +64,5 @@ pub use rebuild::Rebuilt;
 pub use settings::Settings;
 pub use store::Iot;
 pub use summary::{Summary, parse_calendar};
+pub use upgrade::Upgraded;
 pub use write_key::{KeySettings, WriteKey, WriteKeySecret};

@@ -260,7 +260,11 @@ impl Partition {
     ) -> Result<Vec<Option<Content>>> {
         self.fetches += 1;
         let mut fetched = Vec::new();
-        for item in self.reader.fetch(limit).await?.into_iter().filter_map(|row| row.entity) {
+        for row in self.reader.fetch(limit).await? {
+            let Some(item) = row.entity else {
+                refuse_if_readings(&row.sort_key)?;
+                continue;
+            };
             let bounds @ Holding { range: (first, _), .. } = item.bounds();
             let content = (!deletions.cover(bounds)).then(|| item.into_content()).transpose()?;
             let content = content.filter(|content| !deletions.cover(content.holding()));
@@ -273,6 +277,15 @@ impl Partition {
             fetched.push(content);
         }
         Ok(fetched)
+    }
+}
+
+/// An item of an unknown type that has a pack's key is a damaged pack, or a later release's. To pass over it
+/// would leave readings out.
+fn refuse_if_readings(sort_key: &str) -> Result<(), Error> {
+    match sort_key.split_once('#').is_some_and(|(time, _)| time.parse::<Timestamp>().is_ok()) {
+        true => Err(Error::Corrupt(format!("the readings at {sort_key} are in an item of an unknown type"))),
+        false => Ok(()),
     }
 }
 

@@ -4,6 +4,8 @@
 //! goes over the device again after the grace period, and only that last pass frees the id. A pass saves no
 //! progress: it deletes whatever it finds, and so can stop anywhere.
 
+use std::collections::BTreeSet;
+
 use evenkeel_archive::Day;
 use evenkeel_table::jobs::work_through;
 use evenkeel_table::{Id, Query, Stored, Table};
@@ -71,8 +73,7 @@ impl Iot {
         if finished.contains(&false) {
             return Ok(false);
         }
-        let items = self.control.all(DayItem::between(device, Date::MIN, Date::MAX)).await?;
-        for day in items.chunk_by(|a, b| a.date() == b.date()).map(|items| device.day(items[0].date())) {
+        for day in self.dates_with_items(device).await?.into_iter().map(|date| device.day(date)) {
             if Instant::now() >= deadline {
                 return Ok(false);
             }
@@ -84,6 +85,17 @@ impl Iot {
             }
         }
         delete_range(&self.control, Parked::query(&device.id), deadline).await
+    }
+
+    /// It goes by the items' keys alone, so that a damaged day is purged too.
+    async fn dates_with_items(&self, device: &Device) -> Result<BTreeSet<Date>> {
+        let mut reader = self.control.reader(DayItem::between(device, Date::MIN, Date::MAX));
+        let mut dates = BTreeSet::new();
+        while !reader.is_done() {
+            let rows = reader.fetch_each(ITEMS_PER_READ).await?;
+            dates.extend(rows.iter().filter_map(|row| DayItem::date_in(&row.sort_key)));
+        }
+        Ok(dates)
     }
 
     /// The day's items go last, as they are the only pointers to the rest.

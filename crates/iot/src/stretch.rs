@@ -156,7 +156,12 @@ impl Iot {
         loop {
             match read().await {
                 Err(gone @ Error::Archive(ArchiveError::Gone)) => backoff.pause_or(gone).await?,
-                outcome => return outcome,
+                outcome => {
+                    // `checked` has counted a damaged object.
+                    let met_damage = matches!(outcome, Err(Error::Table(evenkeel_table::Error::Corrupt(_))));
+                    self.count("DamagedReads", usize::from(met_damage));
+                    return outcome;
+                }
             }
         }
     }

@@ -19,7 +19,7 @@ use evenkeel_shard::Layout;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::day::{DayItem, parse_all};
+use crate::day::{DayItem, DayRecord, parse_all};
 use crate::day_items::DayItems;
 use crate::deletion::GenerationRecord;
 use crate::openings::Openings;
@@ -58,6 +58,14 @@ pub(crate) struct ArchivedDay {
     pub has_deleted: bool,
 }
 
+impl Survey {
+    /// For a read of objects that the caller names, and of nothing in DynamoDB.
+    pub fn of_objects(generation: u32, deletions: Deletions) -> Self {
+        let (days, sealed) = Default::default();
+        Self { layout: None, arrived_by: Timestamp::MAX, generation, deletions, days, sealed, horizon: None }
+    }
+}
+
 impl ArchivedDay {
     pub fn holding(day: Day, objects: Vec<Listed>) -> Self {
         Self { day, objects, unlisted: None, is_sealed: false, totals: None, has_deleted: false }
@@ -89,7 +97,7 @@ impl ArchivedDay {
             objects,
             unlisted,
             is_sealed: is_closed && record.is_some_and(|record| record.is_whole()),
-            totals: record.and_then(|record| record.totals.clone()),
+            totals: record.and_then(DayRecord::intact_totals).cloned(),
         })
     }
 

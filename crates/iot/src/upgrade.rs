@@ -1,30 +1,136 @@
-//! Brings what earlier releases stored up to date.
+//! Brings what earlier releases stored up to date. All of it can be read without this.
+//!
+//! - Version 0.1 opened no days, so nothing would seal those of a device that has stopped sending.
+//! - Version 0.2 wrote no checksums, so damage to its items goes unnoticed, and its days' totals are not used.
 
-use evenkeel_table::PageRequest;
-use futures::{StreamExt, TryStreamExt, stream};
-use jiff::civil::Date;
+use evenkeel_series::{Deletions, Figures, Rollup, Window};
+use evenkeel_shard::ShardTable;
+use evenkeel_table::{Entity, Scan, Stored};
+use futures::TryStreamExt;
 
-use crate::{Device, Iot, Result};
+use crate::day::{DayRecord, parse_all};
+use crate::deletion::{GenerationRecord, HistoryItem};
+use crate::device_tags::TagsItem;
+use crate::openings::Openings;
+use crate::stretch::Ask;
+use crate::survey::{ArchivedDay, Survey};
+use crate::{Device, Error, Iot, Result, WriteKey};
 
-const ITEMS_PER_SCAN: usize = 1_000;
-const CONCURRENT_DEVICES: usize = 16;
+const CONCURRENT_ITEMS: usize = 32;
+/// How much of each day is in memory at a time.
+const READINGS_PER_STRETCH: usize = 10_000;
+const STRETCH_WEIGHT: usize = 4 << 20;
+
+/// What an upgrade did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Upgraded {
+    pub devices: usize,
+    /// How many days' totals it worked out again.
+    pub days: usize,
+    /// The damage that kept it from doing so for others.
+    pub problems: Vec<String>,
+}
+
+#[derive(Entity)]
+enum OldItem {
+    Device(Device),
+    Tags(TagsItem),
+    Key(WriteKey),
+    Openings(Openings),
+    Generation(GenerationRecord),
+    Deleted(HistoryItem),
+    Day(DayRecord),
+}
+
+enum Outcome {
+    Device,
+    Totals,
+    Damage(Error),
+    Other,
+}
 
 impl Iot {
-    /// Opens all past days of every device, so that the job seals what version 0.1 stored. Returns the
-    /// number of devices. It scans the SHARD table, and is safe to repeat.
-    ///
-    /// A device's first new reading does the same for it, so only silent devices need this.
-    pub async fn seal_earlier_releases(&self) -> Result<usize> {
-        let (mut cursor, mut devices) = (None, 0);
+    /// It scans the SHARD table. It is safe to repeat, and beside live traffic.
+    pub async fn upgrade(&self) -> Result<Upgraded> {
+        let items = self.control.scan_all(Scan::<OldItem>::new(), 1).err_into();
+        let mut outcomes =
+            items.map_ok(|item| self.upgrade_item(item)).try_buffer_unordered(CONCURRENT_ITEMS);
+        let mut done = Upgraded::default();
+        while let Some(outcome) = outcomes.try_next().await? {
+            match outcome {
+                Outcome::Device => done.devices += 1,
+                Outcome::Totals => done.days += 1,
+                Outcome::Damage(damage) => done.problems.push(damage.to_string()),
+                Outcome::Other => {}
+            }
+        }
+        Ok(done)
+    }
+
+    async fn upgrade_item(&self, item: OldItem) -> Result<Outcome> {
+        match item {
+            OldItem::Device(device) if device.is_live() => {
+                // The first opening of a device is of all its past. If it has had one, this changes nothing.
+                self.open_days(&device.id, &[], self.now()).await?;
+                self.shards.add_checksums(device.id.as_str()).await?;
+                self.add_checksum(device).await.map(|_| Outcome::Device)
+            }
+            OldItem::Day(record) if record.totals.is_some() && record.intact_totals().is_none() => {
+                match Box::pin(self.renew_totals(record)).await {
+                    Err(damage) if damage.is_damage() => Ok(Outcome::Damage(damage)),
+                    outcome => outcome,
+                }
+            }
+            OldItem::Device(_) => Ok(Outcome::Other),
+            OldItem::Tags(item) => self.add_checksum(item).await,
+            OldItem::Key(item) => self.add_checksum(item).await,
+            OldItem::Openings(item) => self.add_checksum(item).await,
+            OldItem::Generation(item) => self.add_checksum(item).await,
+            OldItem::Deleted(item) => self.add_checksum(item).await,
+            OldItem::Day(item) => self.add_checksum(item).await,
+        }
+    }
+
+    async fn add_checksum<E: Entity<Table = ShardTable> + Clone>(&self, item: E) -> Result<Outcome> {
+        self.control.patch(item.primary_key(), |stored| stored).await?;
+        Ok(Outcome::Other)
+    }
+
+    /// The stored totals may be damaged, so they are worked out again from the objects, which have checksums.
+    async fn renew_totals(&self, record: DayRecord) -> Result<Outcome> {
+        let device = self.control.get(Device::key(&record.device)).await?;
+        let Some(device) = device.filter(|it| it.is_live() && it.registration == record.registration) else {
+            return Ok(Outcome::Other);
+        };
+        let day = ArchivedDay::holding(record.day(), parse_all(record.day(), record.sealed_objects())?);
+        let totals = match self.totals_of(&device, &day).await {
+            // The job has sealed the day again since the scan, and so has written new totals.
+            Err(Error::Archive(evenkeel_archive::Error::Gone)) => return Ok(Outcome::Other),
+            totals => Some(totals?.to_bytes().into()),
+        };
+        let renew = |stored: Option<DayRecord>| {
+            let stored = stored.filter(|stored| stored.sealed_objects() == record.sealed_objects())?;
+            Some(DayRecord { totals: totals.clone(), ..stored })
+        };
+        self.control.modify(record.primary_key(), renew).await?;
+        Ok(Outcome::Totals)
+    }
+
+    async fn totals_of(&self, device: &Device, day: &ArchivedDay) -> Result<Figures> {
+        if let Some(last) = day.objects.last()
+            && let Some(rollup) = self.checked(device, day, self.archive.rollup(last).await).await?
+        {
+            return Ok(rollup.totals());
+        }
+        let (survey, mut rollup) = (Survey::of_objects(0, Deletions::default()), Rollup::default());
+        let window = Window::new(None, None, false);
+        let mut ask = Ask { window, after: None, count: READINGS_PER_STRETCH, weight: STRETCH_WEIGHT };
         loop {
-            let mut page = self.control.scan::<Device>(&PageRequest::new(ITEMS_PER_SCAN, cursor)).await?;
-            page.items.retain(Device::is_live);
-            devices += page.items.len();
-            let past = [Date::MIN..=evenkeel_series::utc_day(self.now())];
-            let opens = Vec::from_iter(page.items.iter().map(|it| self.open_days(&it.id, &past, self.now())));
-            stream::iter(opens).buffer_unordered(CONCURRENT_DEVICES).try_collect::<()>().await?;
-            let Some(next) = page.next else { return Ok(devices) };
-            cursor = Some(next);
+            let stretch = self.stretch(device, &survey, &[day], ask).await?;
+            rollup.add(&stretch.readings);
+            let Some(end) = stretch.end else { return Ok(rollup.totals()) };
+            ask.after = Some(end);
         }
     }
 }

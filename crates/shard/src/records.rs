@@ -21,7 +21,10 @@ pub type Shard = u16;
 #[derive(Debug)]
 pub struct ShardTable;
 
-impl Schema for ShardTable {}
+/// Its items say where rows are, so damage to one would hide them without a sign.
+impl Schema for ShardTable {
+    const CHECKSUM_ATTRIBUTE: Option<&str> = Some("checksum");
+}
 
 /// Who sets a key's count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -119,6 +119,12 @@ impl Shards {
         }
     }
 
+    /// Gives the key's records a checksum, if an earlier release wrote them without one.
+    pub async fn add_checksums(&self, key: &str) -> Result<()> {
+        self.table.patch(ShardRecord::key(self.family.name, key), |stored| stored).await?;
+        self.table.patch(SourceRecord::key(self.family.name, key), |stored| stored).await.map(drop)
+    }
+
     /// Drops this process's copy of the key's records, after a change to one of their [neighbours](Layout::neighbours).
     pub fn forget(&self, key: &str) {
         self.layouts.forget(&key.to_owned());

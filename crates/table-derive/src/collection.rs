@@ -54,7 +54,7 @@ pub fn expand(name: &Ident, data: &DataEnum) -> Result<TokenStream> {
                 #(if <#types as ::evenkeel_table::Stored>::recognises(&item) {
                     return Ok(<#types as ::evenkeel_table::Stored>::from_item(item)?.map(Self::#variants));
                 })*
-                Ok(None)
+                ::evenkeel_table::codec::verify::<Self::Table>(&item).map(|()| None)
             }
         }
     })

@@ -6,7 +6,7 @@ use quote::quote;
 use crate::declaration::{Declaration, Index, Projection};
 use crate::field::{Field, Role};
 use crate::key_form::{KeyForm, Spelling, Style};
-use crate::keys::{Key, distinct_fields};
+use crate::keys::{Key, distinct_fields, optional};
 
 pub fn to_item(entity: &Declaration) -> TokenStream {
     let writes = entity.attributes().map(|Field { ident, name, spelling, .. }| {
@@ -14,11 +14,14 @@ pub fn to_item(entity: &Declaration) -> TokenStream {
         quote!(::evenkeel_table::codec::write(&mut __item, #name, #spelling, #field)?;)
     });
     let indexes = entity.indexes.iter().map(|index| index_keys(entity, index));
+    let version = entity.fields.iter().find(|field| field.role == Role::Version);
+    let version = optional(version.map(|Field { name, .. }| quote!(#name)));
     quote! {
         fn to_item(&self) -> ::evenkeel_table::Result<::evenkeel_table::Item> {
             let mut __item = ::evenkeel_table::codec::start(self)?;
             #(#writes)*
             #(#indexes)*
+            ::evenkeel_table::codec::add_checksum::<Self>(&mut __item, #version);
             Ok(__item)
         }
     }
@@ -37,6 +40,8 @@ pub fn from_item(entity: &Declaration) -> TokenStream {
 
         #[allow(unused_mut)]
         fn from_item(mut __item: ::evenkeel_table::Item) -> ::evenkeel_table::Result<::core::option::Option<Self>> {
+            // First, because the damage may be in the type.
+            ::evenkeel_table::codec::verify::<Self::Table>(&__item)?;
             if !<Self as ::evenkeel_table::Stored>::recognises(&__item) {
                 return Ok(None);
             }

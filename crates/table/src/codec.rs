@@ -4,6 +4,7 @@ use aws_sdk_dynamodb::types::AttributeValue;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use crate::checksum::{add as add_checksum, verify};
 use crate::entity::has_type;
 pub use crate::pattern::{Part, Pattern, Segment, Style};
 pub use crate::schema::KeyAttribute;

@@ -33,7 +33,7 @@ pub enum Error {
     /// A timeout or a server fault. A write may or may not have taken effect.
     #[error("DynamoDB is unavailable")]
     Unavailable(#[source] Source),
-    /// A stored item of a known type does not match its declaration.
+    /// A stored item does not match its checksum, or is of a known type and does not match its declaration.
     #[error("{0}")]
     Corrupt(String),
     /// A refusal that no retry will change, such as a missing table or permission.

@@ -26,8 +26,8 @@ pub fn due_lane(key: &dyn KeyPart) -> u8 {
 /// Runs `job` on each item that is due, `concurrency` at a time and the longest due first in each
 /// lane, until none is left or `deadline` passes. Returns how many ran.
 ///
-/// The index lags, so a job must read its item again. One failure does not stop the others: its
-/// item stays due, and the first failure is returned at the end.
+/// The index lags, so a job must read its item again. One failure, or one item that cannot be read,
+/// does not stop the others: its item stays due, and the first failure is returned at the end.
 pub async fn work_through<E, Failure, Job>(
     table: &Table<E::Table>,
     lane: impl Fn(u8) -> Query<E>,
@@ -44,10 +44,14 @@ where
     let mut readers: Vec<_> = (0..DUE_LANES).map(|number| table.reader(lane(number).through(now))).collect();
     let (mut ran, mut first_failure) = (0, None);
     while Instant::now() < deadline && readers.iter().any(|reader| !reader.is_done()) {
-        let fetches: Vec<_> = readers.iter_mut().map(|reader| reader.fetch(ITEMS_PER_READ)).collect();
+        let fetches: Vec<_> = readers.iter_mut().map(|reader| reader.fetch_each(ITEMS_PER_READ)).collect();
         let mut rows: Vec<_> = try_join_all(fetches).await?.into_iter().flatten().collect();
         rows.sort_by(|a, b| a.sort_key.cmp(&b.sort_key));
-        let jobs: Vec<_> = rows.into_iter().filter_map(|row| row.entity).map(&job).collect();
+        let start = |item: Result<E, Error>| {
+            let started = item.map(&job);
+            async move { started?.await }
+        };
+        let jobs: Vec<_> = rows.into_iter().filter_map(|row| row.entity).map(start).collect();
         let in_time = stream::iter(jobs).take_until(tokio::time::sleep_until(deadline));
         let mut outcomes = std::pin::pin!(in_time.buffer_unordered(concurrency));
         while let Some(outcome) = outcomes.next().await {

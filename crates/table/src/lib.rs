@@ -17,6 +17,7 @@
 
 mod attribute;
 mod batch;
+mod checksum;
 #[doc(hidden)]
 pub mod codec;
 mod condition;

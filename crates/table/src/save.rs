@@ -8,7 +8,8 @@ use crate::schema::is_primary_key;
 use crate::update::Change;
 use crate::write::Action;
 use crate::{
-    Attribute, Condition, Entity, Error, Item, Key, Result, Schema, Table, Versioned, Write, overlay,
+    Attribute, Condition, Entity, Error, Item, Key, Result, Schema, Table, Versioned, Write, checksum,
+    overlay,
 };
 
 /// How [`Table::rewrite`] notices other writers.
@@ -119,18 +120,29 @@ impl<S: Schema> Table<S> {
             )));
         }
         let names = declared::<E>().chain(before.keys().chain(after.keys()).map(String::as_str));
-        let (mut changes, mut condition) = (Vec::new(), Condition::present::<E>(self.now()));
-        for name in BTreeSet::from_iter(names.filter(|name| !is_primary_key::<S>(name))) {
-            let held = item.get(name);
-            let wanted = match (held, before.get(name), after.get(name)) {
-                // An index key follows from the fields, so what is stored has no say.
-                (_, _, after) if E::INDEX_ATTRIBUTES.contains(&name) => after.cloned(),
+        let names = BTreeSet::from_iter(names.filter(|name| !is_primary_key::<S>(name)));
+        let mut result = changed.primary_key().into_item()?;
+        for &name in &names {
+            let wanted = match (item.get(name), before.get(name), after.get(name)) {
+                // These follow from the fields, so what is stored has no say.
+                (_, _, after)
+                    if E::INDEX_ATTRIBUTES.contains(&name) || Some(name) == S::CHECKSUM_ATTRIBUTE =>
+                {
+                    after.cloned()
+                }
                 (Some(held), Some(before), Some(after)) => {
                     Some(overlay::apply(held, before, after).ok_or_else(|| unclear(name))?)
                 }
-                (Some(AttributeValue::Null(_)), None, None) => held.cloned(),
+                (held @ Some(AttributeValue::Null(_)), None, None) => held.cloned(),
                 (_, _, after) => after.cloned(),
             };
+            result.extend(wanted.map(|value| (name.to_owned(), value)));
+        }
+        checksum::renew::<S>(&mut result);
+
+        let (mut changes, mut condition) = (Vec::new(), Condition::present::<E>(self.now()));
+        for name in names {
+            let (held, wanted) = (item.get(name), result.remove(name));
             let differs = wanted.as_ref() != held;
             if differs || compares_all {
                 condition = condition.and(Condition::holds(name, held));

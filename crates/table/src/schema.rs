@@ -37,6 +37,12 @@ pub trait Schema: 'static {
     const SORT_KEY_TYPE: KeyType = KeyType::String;
     /// The attribute that says which entity an item is. Without one, the shape of the primary key says so.
     const TYPE_ATTRIBUTE: Option<&'static str> = Some("type");
+    /// The attribute in which each item keeps a checksum. Reading a whole item that does not match it is an error.
+    /// An item without one is read unchecked, and an `update` or `upsert` removes it.
+    ///
+    /// Another program may change such an item in place only if it advances the version or removes this attribute.
+    /// The checksum does not cover index keys, nor an attribute whose name has a space.
+    const CHECKSUM_ATTRIBUTE: Option<&'static str> = None;
 }
 
 /// The DynamoDB type of a key attribute.

@@ -54,7 +54,7 @@ pub(crate) enum Change {
 impl<S: Schema> Table<S> {
     /// Changes a visible entity. The condition fails if there is none.
     pub fn update<E: Entity<Table = S>>(&self, key: Key<E>) -> Update<E> {
-        let action = key.into_item().map(|key| Action::Update(key, Changes::default()));
+        let action = key.into_item().map(|key| Action::Update(key, drop_checksum::<S>().collect()));
         Update(Write::new(self, action).if_present())
     }
 
@@ -64,13 +64,17 @@ impl<S: Schema> Table<S> {
     pub fn upsert<E: Entity<Table = S>>(&self, initial: &E) -> Update<E> {
         let action = initial.to_item().map(|item| {
             let (key, rest): (Item, Item) = item.into_iter().partition(|(name, _)| is_primary_key::<S>(name));
-            Action::Update(
-                key,
-                rest.into_iter().map(|(name, value)| (name, Change::Initial(value))).collect(),
-            )
+            let rest = rest.into_iter().filter(|(name, _)| Some(name.as_str()) != S::CHECKSUM_ATTRIBUTE);
+            let initial = rest.map(|(name, value)| (name, Change::Initial(value)));
+            Action::Update(key, initial.chain(drop_checksum::<S>()).collect())
         });
         Update(Write::new(self, action).unless_another_type())
     }
+}
+
+/// An update does not see the whole item, so it cannot work out a checksum.
+fn drop_checksum<S: Schema>() -> impl Iterator<Item = (String, Change)> {
+    S::CHECKSUM_ATTRIBUTE.into_iter().map(|name| (name.into(), Change::Remove))
 }
 
 impl<E: Entity> Update<E> {

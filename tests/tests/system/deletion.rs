@@ -332,7 +332,7 @@ async fn one_deletion_too_many_is_turned_away_until_the_job_has_caught_up() {
     let mut record =
         world.items("ShardTable").await.into_iter().find(|it| it["type"]["S"] == "generation").unwrap();
     record["pending"]["L"] = vec![record["pending"]["L"][0].clone(); 500].into();
-    world.put_item("ShardTable", record).await;
+    world.forge(record).await;
     world.delete("/v1/devices/d/readings?from=0&to=now").await.refuses(503, "500 deletions");
     assert_shows(&world, [5]).await;
 }

@@ -5,6 +5,7 @@ mod applications;
 mod archive;
 mod cache;
 mod catalog;
+mod checksums;
 mod compaction;
 mod contract;
 mod damage;

@@ -165,7 +165,7 @@ async fn release_one_s_data_folder_takes_new_writes() {
 async fn release_one_s_rows_and_archived_days_are_sealed_after_the_upgrade_command() {
     let (world, recorded) = open_data_folder().await;
     run_every_job(&world).await;
-    world.stack.instance("upgrade").iot().seal_earlier_releases().await.unwrap();
+    world.stack.instance("upgrade").iot().upgrade().await.unwrap();
     for _ in 0..2 {
         world.advance(DAY);
         seal(&world).await;

@@ -147,3 +147,55 @@ async fn updates_reach_into_maps_lists_and_sets() -> Result<()> {
     assert_invalid(twice.await, "changed twice");
     Ok(())
 }
+
+struct Ledger;
+
+impl Schema for Ledger {
+    const CHECKSUM_ATTRIBUTE: Option<&str> = Some("checksum");
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+struct Line {
+    amount: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Entity)]
+#[entity(table = Ledger, name = "account", partition(id), sort("account"))]
+struct Account {
+    id: u32,
+    line: Line,
+    tags: evenkeel_table::Set<String>,
+    #[entity(version)]
+    version: u64,
+}
+
+#[tokio::test]
+async fn a_checksum_notices_damage_and_outlasts_other_programs_that_advance_the_version() {
+    let world = evenkeel_tests::World::new().await;
+    let ledger = world.table::<Ledger>("ShardTable");
+    let tags = ["b", "a", "c"].into_iter().map(String::from).collect();
+    ledger.save(&mut Account { id: 1, line: Line { amount: 1e21 }, tags, version: 0 }).await.unwrap();
+    let edit = async |change: fn(&mut serde_json::Value)| {
+        let mut item = world.items("ShardTable").await.remove(0);
+        change(&mut item);
+        world.put_item("ShardTable", item).await;
+        ledger.get(Account::key(1_u32)).await.map(|account| account.unwrap().line.amount)
+    };
+    assert_eq!(edit(|item| item["other"] = json!({"S": "program's"})).await.unwrap(), 1e21);
+    let error = edit(|item| item["line"]["M"]["amount"]["N"] = "2".into()).await.unwrap_err();
+    assert!(error.to_string().contains("account does not match its checksum"), "{error}");
+    let advance = |item: &mut serde_json::Value| {
+        (item["line"]["M"]["note"], item["version"]["N"]) = (json!({"S": "kept"}), "2".into());
+    };
+    assert_eq!(edit(advance).await.unwrap(), 2.0);
+
+    // The new checksum covers the member that `modify` kept.
+    ledger
+        .modify(Account::key(1_u32), |it| Some(Account { line: Line { amount: 3.0 }, ..it? }))
+        .await
+        .unwrap();
+    assert_eq!(edit(|_| ()).await.unwrap(), 3.0);
+    edit(|item| item["line"]["M"]["note"]["S"] = "lost".into()).await.unwrap_err();
+    let updated = ledger.update(Account::key(1_u32)).set(Account::LINE, Line { amount: 4.0 }).await;
+    assert_eq!(updated.unwrap().line.amount, 4.0);
+}

@@ -197,7 +197,7 @@ async fn many_days_are_read_side_by_side_and_each_once() {
         world.items("ShardTable").await.into_iter().find(|item| item["type"]["S"] == "list").unwrap();
     let date = |day: &i64| (jiff::civil::date(1970, 1, 1) + day.days()).to_string();
     let copy = |day| serde_json::from_str(&record.to_string().replace("1970-01-01", &date(day))).unwrap();
-    stream::iter(&days).for_each_concurrent(8, |day| world.put_item("ShardTable", copy(day))).await;
+    stream::iter(&days).for_each_concurrent(8, |day| world.forge(copy(day))).await;
 
     for (query, first, end) in [("", 0, 2_400), ("&from=1970-01-11&to=1975-06-24", 10, 2_000)] {
         let times = world.column(&format!("/v1/devices/d/summary?every=1d&limit=1000{query}"), "time").await;

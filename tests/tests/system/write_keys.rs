@@ -64,7 +64,7 @@ async fn where_only_operators_register_a_user_keeps_the_devices_that_they_have()
     let earlier = ann.gateway("ann", json!({"register": false})).await;
     for mut key in world.items("ShardTable").await.into_iter().filter(|item| item["type"]["S"] == "key") {
         key["register"] = json!({"BOOL": true});
-        world.put_item("ShardTable", key).await;
+        world.forge(key).await;
     }
     assert_eq!(store(&earlier, "e").await, 403);
 }

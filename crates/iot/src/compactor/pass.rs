@@ -106,9 +106,8 @@ impl Iot {
         // up in them, that deletion wrongly applies to its readings there. They are not lost: the pack's
         // writer opened the day, so reads still find the pack, and the day is copied again.
         let History { deletions, generation } = self.history(device, day.date).await?;
-        let (days, sealed, lineage) =
-            (Vec::new(), [].into(), || Lineage::new(self.random_number(), generation));
-        let survey = Survey { layout, arrived_by, generation, deletions, days, sealed, horizon: None };
+        let lineage = || Lineage::new(self.random_number(), generation);
+        let survey = Survey { layout, arrived_by, ..Survey::of_objects(generation, deletions) };
         let midnight = day.date.tomorrow().ok().map(|next| day_ends(next).0.time);
         let window = Window::new(Some(day_ends(day.date).0.time), midnight, false);
         let (inputs, mut after) =

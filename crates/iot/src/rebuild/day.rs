@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_archive::{Day, Error as ArchiveError, Inspection, Lineage, Listed, Object};
-use evenkeel_table::Error::Contended;
+use evenkeel_table::Error::{Contended, Corrupt};
 
 use crate::day::{DayRecord, name_of, parse_all};
 use crate::hex64::Hex64;
@@ -42,16 +42,21 @@ impl Iot {
         accepts_loss: bool,
     ) -> Result<Option<Vec<String>>> {
         let (id, registration) = (&device.id, Hex64(day.registration));
-        let record = self.control.get(DayRecord::key(id, registration, day.date)).await?;
+        let (record, is_damaged) = match self.control.get(DayRecord::key(id, registration, day.date)).await {
+            Err(Corrupt(_)) => (None, true),
+            record => (record?, false),
+        };
         let record = record.unwrap_or_else(|| DayRecord::empty(id, day));
         let is_unlisted = self.control.get(UnlistedDay::key(id, registration, day.date)).await?.is_some();
         let mut objects = self.archive.list_folder(day).await?;
         objects.retain(|listed| record.retired_names().all(|name| name != listed.object().name()));
         let names = BTreeSet::from_iter(objects.iter().map(|listed| listed.object().name()));
-        let doubts = parse_all(day, &record.objects)?.iter().any(|listed| listed.readings() == Some(0));
+        let listed = parse_all(day, &record.objects)?;
+        let doubts = is_damaged || listed.iter().any(|listed| listed.readings() == Some(0));
         let has_all = !doubts && record.objects.iter().all(|listed| names.contains(name_of(listed)));
         let is_right = has_all && !accepts_loss;
         if is_right && names.iter().all(|name| record.knows(name)) {
+            self.catch_up_with(device, &Vec::from_iter(listed.iter().map(Listed::holding))).await?;
             return Ok(None);
         }
 
@@ -98,7 +103,11 @@ impl Iot {
         // readings. They get the current generation, so that no past deletion lets a read skip them.
         let listed = |name| Listed::parse(day, &format!("{name} 0 0 g{generation}")).map(|it| it.to_string());
         rebuilt.objects.extend(lost.keys().filter(|_| !accepts_loss).filter_map(listed));
-        self.control.save(&mut rebuilt).await?;
+        match is_damaged {
+            // Nobody else can read a damaged record, so nobody has changed it.
+            true => self.control.put(&DayRecord { version: 1, ..rebuilt }).await?,
+            false => self.control.save(&mut rebuilt).await?,
+        }
         match lost.values().next().filter(|_| !accepts_loss) {
             Some(problem) => Err(ArchiveError::Corrupt(problem.clone()).into()),
             None => Ok(Some(lost.into_keys().collect())),

@@ -47,10 +47,10 @@ impl Iot {
         Ok(rebuild.done)
     }
 
-    /// Drops a day's missing and damaged objects from its list, so that the rest of it can be read and
-    /// sealed again. Returns their names.
-    pub async fn accept_loss(&self, device: &Device, date: Date) -> Result<Vec<String>> {
-        Ok(self.relist(device, device.day(date), true).await?.unwrap_or_default())
+    /// Rebuilds one day's record from its folder. With `accepts_loss` it drops the missing and damaged objects,
+    /// so that the rest of the day can be read and sealed again, and returns their names.
+    pub async fn rebuild_day(&self, device: &Device, date: Date, accepts_loss: bool) -> Result<Vec<String>> {
+        Ok(self.relist(device, device.day(date), accepts_loss).await?.unwrap_or_default())
     }
 }
 

@@ -127,10 +127,7 @@ impl Iot {
                 pieces.into_iter().flat_map(|piece| piece.data).collect()
             }
         };
-        Ok(Start {
-            after,
-            generation: current,
-            open: Some((time, Figures::from_bytes(&bytes).map_err(|_| Error::InvalidCursor)?)),
-        })
+        let start = |figures| Start { after, generation: current, open: Some((time, figures)) };
+        Ok(Figures::from_bytes(&bytes).map_or(afresh, start))
     }
 }

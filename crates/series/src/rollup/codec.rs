@@ -1,10 +1,12 @@
 //! Figures as bytes, in postcard's wire format.
 //!
 //! ```text
-//! figures = format: 1 byte | fields
+//! figures = format: 1 byte | fields | CRC-32 of all before it: 4 bytes
 //! rollup  = format: 1 byte | zstd( list of (start in epoch seconds, fields) )
 //! fields  = list of (name, count, sum, minimum, maximum, first, last)
 //! ```
+//!
+//! Version 0.2 wrote figures without the checksum, and passes over it when it reads them.
 
 use serde::{Deserialize, Serialize};
 
@@ -30,11 +32,18 @@ enum Number {
 
 impl Figures {
     pub fn to_bytes(&self) -> Vec<u8> {
-        [vec![FORMAT], to_bytes(&self.to_fields())].concat()
+        let mut bytes = [vec![FORMAT], to_bytes(&self.to_fields())].concat();
+        bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
+        bytes
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DamagedFigures> {
-        from_bytes(body(bytes)?).map(Self::from_fields)
+        from_bytes(body(checked(bytes)?)?).map(Self::from_fields)
+    }
+
+    /// Whether the bytes have a checksum, and match it.
+    pub fn are_intact(bytes: &[u8]) -> bool {
+        checked(bytes).is_ok()
     }
 
     fn to_fields(&self) -> Fields<'_> {
@@ -73,6 +82,11 @@ impl Rollup {
         let quarters = from_bytes::<Vec<(i64, Fields)>>(&inflated)?.into_iter();
         Ok(Self { quarters: quarters.map(|(start, fields)| (start, Figures::from_fields(fields))).collect() })
     }
+}
+
+fn checked(bytes: &[u8]) -> Result<&[u8], DamagedFigures> {
+    let (rest, checksum) = bytes.split_last_chunk().ok_or(DamagedFigures)?;
+    (crc32fast::hash(rest).to_be_bytes() == *checksum).then_some(rest).ok_or(DamagedFigures)
 }
 
 fn body(bytes: &[u8]) -> Result<&[u8], DamagedFigures> {
