@@ -15,7 +15,8 @@ use crate::client::Target;
   evenkeel devices --user ann
   evenkeel devices --user ann --tag site:hill --silent-for 1h --latest
 
-It prints each device's id, when it was registered, its tags, and with --latest the time of its latest reading.")]
+It prints each device's id, when it was registered, its tags, and with --latest the time of its latest reading.
+For a device that cannot be read, the last column says damaged.")]
 pub struct Devices {
     #[arg(long)]
     user: Id,
@@ -39,6 +40,9 @@ impl Devices {
     pub async fn run(self) -> Result<()> {
         let client = self.target.client()?;
         let print = |device: &Value| {
+            if let Some(cause) = device["problem"]["detail"].as_str() {
+                eprintln!("warning: {} is listed because it cannot be read: {cause}", text(&device["id"]));
+            }
             let line = if self.json { device.to_string() } else { self.line(device) };
             Ok(writeln!(std::io::stdout(), "{line}")?)
         };
@@ -54,8 +58,12 @@ impl Devices {
         let tags = device["tags"].as_object().into_iter().flatten();
         let tags = Vec::from_iter(tags.map(|(name, value)| format!("{name}:{}", text(value)))).join(", ");
         let mut columns = vec![text(&device["id"]), text(&device["created_at"])];
-        columns.extend((self.latest || !tags.is_empty()).then_some(tags.as_str()));
-        columns.extend(self.latest.then(|| device["latest"]["time"].as_str().unwrap_or("never")));
+        let state = match device.get("problem") {
+            Some(_) => Some("damaged"),
+            None => self.latest.then(|| device["latest"]["time"].as_str().unwrap_or("never")),
+        };
+        columns.extend((state.is_some() || !tags.is_empty()).then_some(tags.as_str()));
+        columns.extend(state);
         columns.join("\t")
     }
 }

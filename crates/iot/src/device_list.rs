@@ -16,13 +16,13 @@ use crate::device_tags::TagsItem;
 use crate::instant::EARLIEST;
 use crate::read::{PAGE_BYTES, json_cost};
 use crate::settings::later;
-use crate::{Device, DeviceTags, Iot, Range, Result};
+use crate::{Device, DeviceTags, Error, Iot, Range, Result};
 
 const CONCURRENT_DEVICES: usize = 32;
 /// How many devices are looked at between two looks at the page's budgets. Those past its end are looked at in vain.
 const FEWEST_IN_A_ROUND: usize = 8;
 const MOST_IN_A_ROUND: usize = 128;
-/// More than the JSON of a device takes, without its tags and its reading's values.
+/// More than the JSON of a device takes, without its tags and its reading's values, or than that of a problem.
 const DEVICE_BYTES: usize = 1_000;
 
 /// Which devices to list, and what to say of them.
@@ -37,13 +37,51 @@ pub struct DeviceFilter {
     pub with_latest: bool,
 }
 
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ListedDevice {
-    pub device: Device,
-    pub tags: DeviceTags,
-    /// `None` also where it was not asked for.
-    pub latest: Option<Reading>,
+/// Damage keeps the filter from judging a device, so a damaged one is always listed.
+#[derive(Debug)]
+pub enum ListedDevice {
+    Found {
+        device: Device,
+        tags: DeviceTags,
+        /// `None` also where it was not asked for. The error is damage to its readings.
+        latest: Result<Option<Reading>>,
+    },
+    /// Its own record, or its tags, are damaged.
+    Unreadable { id: Id, damage: Error },
+}
+
+impl ListedDevice {
+    /// `None` if the rows, which are all of one id, hold no device.
+    fn of(rows: &mut [OwnedRow]) -> Result<Option<Self>> {
+        let (mut device, mut tags) = (None, None);
+        for row in rows {
+            match row.entity.take() {
+                Some(Ok(OwnedItem::Device(found))) => device = Some(found),
+                Some(Ok(OwnedItem::Tags(found))) => tags = Some(found),
+                Some(Err(damage)) => {
+                    let Ok(id) = row.sort_key.parse() else { return Err(damage.into()) };
+                    return Ok(Some(Self::Unreadable { id, damage: damage.into() }));
+                }
+                None => {}
+            }
+        }
+        Ok(device.map(|device| {
+            let tags = tags.map(|tags| tags.tags_for(&device)).unwrap_or_default();
+            Self::Found { device, tags, latest: Ok(None) }
+        }))
+    }
+
+    fn id(&self) -> &Id {
+        let (Self::Found { device: Device { id, .. }, .. } | Self::Unreadable { id, .. }) = self;
+        id
+    }
+
+    /// What it counts towards a page's size.
+    fn json_cost(&self) -> usize {
+        let Self::Found { tags, latest, .. } = self else { return 2 * DEVICE_BYTES };
+        let latest = latest.as_ref().map_or(DEVICE_BYTES, |it| json_cost(&it.as_ref().map(Reading::values)));
+        DEVICE_BYTES + json_cost(tags) + latest
+    }
 }
 
 #[derive(Debug, Entity)]
@@ -52,11 +90,13 @@ enum OwnedItem {
     Tags(TagsItem),
 }
 
+type OwnedRow = Fetched<evenkeel_table::Result<OwnedItem>>;
+
 /// Reads the index of owners, and joins each device to its tags. The two share a sort key, in either order.
 struct OwnedDevices {
     reader: Reader<OwnedItem>,
     /// The rows of the last id so far, which may have one more.
-    unfinished: Vec<Fetched<OwnedItem>>,
+    unfinished: Vec<OwnedRow>,
     ready: VecDeque<ListedDevice>,
     devices_read: usize,
 }
@@ -70,23 +110,13 @@ impl OwnedDevices {
     async fn fill(&mut self, wanted: usize) -> Result<()> {
         while self.ready.is_empty() && !self.reader.is_done() {
             let mut rows = std::mem::take(&mut self.unfinished);
-            rows.append(&mut self.reader.fetch(2 + wanted.max(self.devices_read.min(1_000))).await?);
+            rows.append(&mut self.reader.fetch_each(2 + wanted.max(self.devices_read.min(1_000))).await?);
             if let Some(last) = rows.last().filter(|_| !self.reader.is_done()).map(|row| row.sort_key.clone())
             {
                 self.unfinished = rows.split_off(rows.partition_point(|row| row.sort_key < last));
             }
             for rows in rows.chunk_by_mut(|a, b| a.sort_key == b.sort_key) {
-                let (mut device, mut tags) = (None, None);
-                for item in rows.iter_mut().filter_map(|row| row.entity.take()) {
-                    match item {
-                        OwnedItem::Device(found) => device = Some(found),
-                        OwnedItem::Tags(found) => tags = Some(found),
-                    }
-                }
-                self.ready.extend(device.map(|device| {
-                    let tags = tags.map(|tags| tags.tags_for(&device)).unwrap_or_default();
-                    ListedDevice { device, tags, latest: None }
-                }));
+                self.ready.extend(ListedDevice::of(rows)?);
             }
             self.devices_read += self.ready.len();
         }
@@ -130,22 +160,22 @@ impl Iot {
         let (unfinished, ready) = Default::default();
         let mut owned =
             OwnedDevices { reader: self.control.reader(query), unfinished, ready, devices_read: 0 };
-        let (mut items, mut bytes, mut passed_over, mut last) = (Vec::new(), 0, 0, None::<Device>);
+        let (mut items, mut bytes, mut passed_over, mut last) = (Vec::new(), 0, 0, None::<Id>);
         let is_whole = 'page: loop {
             let missing = page.limit - items.len();
             owned.fill(missing).await?;
             let size = missing.clamp(FEWEST_IN_A_ROUND, MOST_IN_A_ROUND).min(owned.ready.len());
             let round = Vec::from_iter(owned.ready.drain(..size).map(|it| self.look_at(it, filter, now)));
-            let round: Vec<_> = stream::iter(round).buffered(CONCURRENT_DEVICES).try_collect().await?;
+            let mut round: Vec<_> = stream::iter(round).buffered(CONCURRENT_DEVICES).try_collect().await?;
+            self.pass_over_lost(owner, &mut round).await?;
             for (listed, is_wanted) in round {
                 if is_wanted {
-                    let values = listed.latest.as_ref().map(Reading::values);
-                    bytes += DEVICE_BYTES + json_cost(&(&listed.tags, values));
+                    bytes += listed.json_cost();
                     if items.len() == page.limit || bytes > PAGE_BYTES {
                         break 'page false;
                     }
                 }
-                last = Some(listed.device.clone());
+                last = Some(listed.id().clone());
                 passed_over += usize::from(!is_wanted);
                 items.extend(is_wanted.then_some(listed));
             }
@@ -154,7 +184,7 @@ impl Iot {
                 break owned.is_done();
             }
         };
-        let next = last.filter(|_| !is_whole).map(|last| scope.seal(&(&last.id, filter.notes(now))));
+        let next = last.filter(|_| !is_whole).map(|last| scope.seal(&(&last, filter.notes(now))));
         Ok(Page { items, next })
     }
 
@@ -165,21 +195,41 @@ impl Iot {
         filter: &DeviceFilter,
         now: Timestamp,
     ) -> Result<(ListedDevice, bool)> {
-        if !filter.tags.iter().all(|(name, text)| listed.tags.get(name) == Some(text)) {
+        let ListedDevice::Found { device, tags, latest } = &mut listed else { return Ok((listed, true)) };
+        if !filter.tags.iter().all(|(name, text)| tags.get(name) == Some(text)) {
             return Ok((listed, false));
         }
         // Boxed, because these futures are large, and most lists need neither.
         if let Some(length) = filter.silent_for {
             let from = now.checked_sub(length).ok().filter(|from| *from > EARLIEST);
             let window = Window::new(from, Some(later(now, length)), true);
-            if Box::pin(self.has_reading_in(&listed.device, window)).await? {
-                return Ok((listed, false));
+            match Box::pin(self.has_reading_in(device, window)).await {
+                Ok(true) => return Ok((listed, false)),
+                silent => *latest = silent.map(|_| None),
             }
         }
-        if filter.with_latest {
-            listed.latest =
-                Box::pin(self.latest(&listed.device, Range::default(), &Fields::ALL, Instant::now())).await?;
+        if filter.with_latest && latest.is_ok() {
+            *latest = Box::pin(self.latest(device, Range::default(), &Fields::ALL, Instant::now())).await;
         }
-        Ok((listed, true))
+        match listed {
+            ListedDevice::Found { latest: Err(error), .. } if !error.is_damage() => Err(error),
+            listed => Ok((listed, true)),
+        }
+    }
+
+    /// The index lags, so it can name a device that has since moved or been deleted. This comes after the
+    /// readings were read, so that none of them can have been sent to the next owner.
+    async fn pass_over_lost(&self, owner: &Id, round: &mut [(ListedDevice, bool)]) -> Result<()> {
+        let wanted = Vec::from_iter(round.iter_mut().filter_map(|(listed, is_wanted)| match listed {
+            ListedDevice::Found { device, .. } if *is_wanted => Some((&*device, is_wanted)),
+            _ => None,
+        }));
+        let keys = Vec::from_iter(wanted.iter().map(|(device, _)| Device::key(&device.id)));
+        for (stored, (device, is_wanted)) in self.control.get_all(keys).await?.into_iter().zip(wanted) {
+            *is_wanted = stored.is_some_and(|it| {
+                it.is_live() && it.owner == *owner && it.registration == device.registration
+            });
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,10 @@
 //! Tags, moves, and the list that shows who is silent.
 
 use evenkeel_functions::Job;
-use evenkeel_tests::{DAY, MINUTE, World, reading};
+use evenkeel_tests::{DAY, Fault, MINUTE, World, reading};
 use serde_json::{Value, json};
 
+use crate::damage::name;
 use crate::deletion::delete;
 use crate::fleet::with_gateway;
 use crate::sealing::{count, seal};
@@ -152,4 +153,56 @@ async fn a_page_of_large_latest_readings_stops_at_four_megabytes() {
     assert!((3_500_000..4_000_000).contains(&answer.bytes));
     let rest = world.pages_from(&path, answer.json["next"].clone()).await.concat();
     assert_eq!(answer.json["items"].as_array().unwrap().len() + rest.len(), 260);
+}
+
+#[tokio::test]
+async fn a_lagging_index_shows_no_device_that_has_moved_or_is_deleted() {
+    let world = World::new().await;
+    for id in ["deleted", "kept", "moved"] {
+        world.register(id).await;
+    }
+    // A stale answer is the one that the same request got before, so each limit has one of its own.
+    let queries = ["limit=10", "limit=11&include=latest", "limit=12&silent_for=1h&include=latest"];
+    world.tap.inject(|_| Some(Fault::Stale));
+    for query in queries {
+        assert_eq!(ids(&world, query).await.len(), 3);
+    }
+    world.patch_device("moved", json!({"owner": "bob"})).await.is(200);
+    world.delete("/v1/devices/deleted").await.is(202);
+    world.store("moved", [reading(world.now() - DAY, "bob's")]).await;
+    for query in queries {
+        assert_eq!(ids(&world, query).await, ["kept"], "{query}");
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_device_is_marked_and_the_rest_are_answered_for() {
+    let (world, gateway) = with_gateway(World::sealing(|_| {}).await).await;
+    gateway.ingest("", [("b-object", reading(world.now() - 2 * DAY, 1))]).await.is(200);
+    seal(&world).await;
+    let object = &world.objects("archive")[0];
+    std::fs::remove_file(object).unwrap();
+    let (old, now) = (reading(world.now() - 2 * DAY, 2), reading(world.now(), 3));
+    gateway.ingest("", [("a-silent", old), ("c-pack", now.clone()), ("d-alive", now)]).await.is(200);
+    let is_pack = |item: &Value| item["pk"]["S"].as_str().unwrap().starts_with("c-pack");
+    let mut pack = world.items("DataTable").await.into_iter().find(is_pack).unwrap();
+    pack["data"]["B"] = "AQID".into();
+    world.put_item("DataTable", pack).await;
+
+    for (query, sound) in [("silent_for=1d&include=latest&limit=1", 1), ("include=latest", 2)] {
+        let (marked, rest): (Vec<_>, Vec<_>) = world
+            .all(&format!("{LIST}?{query}"))
+            .await
+            .into_iter()
+            .partition(|it| it.get("problem").is_some());
+        assert_eq!((rest.len(), &rest[0]["latest"]["values"]["v"]), (sound, &json!(2)));
+        assert_eq!(Value::from_iter(marked.iter().map(|it| it["id"].clone())), json!(["b-object", "c-pack"]));
+        assert!(
+            marked.iter().all(|it| it["problem"]["code"] == "archive_damaged" && it.get("latest").is_none())
+        );
+        assert!(marked[0]["problem"]["detail"].as_str().unwrap().contains(name(object)));
+    }
+    assert_eq!(ids(&world, "silent_for=3d").await, ["b-object", "c-pack"]);
+    world.tap.inject(|call| (call.resource == "DataTable").then_some(Fault::Refused));
+    world.get(&format!("{LIST}?silent_for=1d")).await.is(500);
 }

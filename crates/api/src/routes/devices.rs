@@ -42,12 +42,49 @@ struct Device {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Reading>)]
     latest: Option<Option<Reading>>,
+    /// In a list, if its readings are damaged. It is then not known whether it is silent, and it has no `latest`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    problem: Option<Problem>,
+}
+
+/// A device whose own record, or whose tags, are damaged.
+#[derive(Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct UnreadableDevice {
+    #[schema(value_type = String)]
+    id: Id,
+    problem: Problem,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum ListedDevice {
+    Found(Device),
+    Unreadable(UnreadableDevice),
+}
+
+impl ListedDevice {
+    fn of(listed: iot::ListedDevice, with_latest: bool) -> Self {
+        match listed {
+            iot::ListedDevice::Found { device, tags, latest } => {
+                let (latest, problem) = match latest {
+                    Ok(latest) => (with_latest.then(|| latest.map(Reading::from)), None),
+                    Err(damage) => (None, Some(damage.into())),
+                };
+                Self::Found(Device { latest, problem, ..Device::of(device, tags, None) })
+            }
+            iot::ListedDevice::Unreadable { id, damage } => {
+                Self::Unreadable(UnreadableDevice { id, problem: damage.into() })
+            }
+        }
+    }
 }
 
 impl Device {
     fn of(device: iot::Device, tags: DeviceTags, key: Option<DeviceKey>) -> Self {
         let iot::Device { id, owner, created_at, .. } = device;
-        Self { id, owner, created_at, tags, key: key.map(DeviceKey::reveal), latest: None }
+        Self { id, owner, created_at, tags, key: key.map(DeviceKey::reveal), latest: None, problem: None }
     }
 }
 
@@ -97,8 +134,8 @@ async fn register(
         ("silent_for" = Option<String>, Query, description = "Only devices that have no reading timed within this of now, such as `1h`"),
         ("include" = Option<String>, Query, pattern = "^latest$", description = "`latest` adds each device's latest reading"),
     ),
-    responses((status = 200, description = "A page", body = List<Device>)))]
-async fn devices(app: App, User(user): User, params: Params) -> Answer<List<Device>> {
+    responses((status = 200, description = "A page", body = List<ListedDevice>)))]
+async fn devices(app: App, User(user): User, params: Params) -> Answer<List<ListedDevice>> {
     let (mut filter, page) = (DeviceFilter::default(), params.page()?);
     for tag in params.each("tag") {
         let (name, text) = tag.split_once(':').ok_or_else(|| Problem::invalid("tag", "must be name:text"))?;
@@ -107,10 +144,8 @@ async fn devices(app: App, User(user): User, params: Params) -> Answer<List<Devi
     let length = |text: &str| parse_duration(text).ok().filter(|length| !length.is_zero());
     filter.silent_for = params.get("silent_for", "a duration such as 10m, 1h or 7d", length)?;
     filter.with_latest = params.get("include", "latest", |text| (text == "latest").then_some(()))?.is_some();
-    list(app.iot.list_devices(&user, &filter, &page, deadline()).await?, |listed| Device {
-        latest: filter.with_latest.then(|| listed.latest.map(Reading::from)),
-        ..Device::of(listed.device, listed.tags, None)
-    })
+    let page = app.iot.list_devices(&user, &filter, &page, deadline()).await?;
+    list(page, |listed| ListedDevice::of(listed, filter.with_latest))
 }
 
 /// One device
