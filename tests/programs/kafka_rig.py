@@ -82,6 +82,13 @@ class Rig:
         self.admin.create_topics([NewTopic(topic, partitions, 1, config=config)])[topic].result()
         eventually(lambda: len(self.end_offsets(topic)) == partitions)
 
+    def recreate(self, topic, partitions):
+        """An empty topic, also where an earlier test has used the name."""
+        if topic in self.admin.list_topics().topics:
+            self.admin.delete_topics([topic])[topic].result()
+            eventually(lambda: topic not in self.admin.list_topics().topics)
+        self.create(topic, partitions)
+
     def command(self, subcommand, topic, *flags):
         return [self.program, subcommand, "--topic", topic, "--brokers", self.brokers, "--redis", self.redis, *flags]
 

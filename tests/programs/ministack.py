@@ -8,7 +8,7 @@ import shutil
 import boto3
 import yaml
 from cfnlint.decode import cfn_yaml
-from support import ENV, RELEASED, ROOT, TOOLS, Api, eventually, free_port, is_listening, run, running
+from support import ENV, LAST_RELEASE, ROOT, TOOLS, Api, eventually, free_port, is_listening, run, running
 
 
 @contextlib.contextmanager
@@ -42,9 +42,9 @@ class Cloud:
             run("sam", "package", "--resolve-s3", "--output-template-file", self.today, env=self.env, cwd=ROOT)
         return self.deploy_template(self.today, name, *parameters)
 
-    def deploy_release_one(self, name, binaries=None):
-        """Deploys release one's template with its binaries, or else with functions that only fail."""
-        template = json.loads(json.dumps(cfn_yaml.load(RELEASED / "template.yaml")))
+    def deploy_last_release(self, name, binaries=None):
+        """Deploys the last release's template with its binaries, or else with functions that only fail."""
+        template = json.loads(json.dumps(cfn_yaml.load(LAST_RELEASE / "template.yaml")))
         for resource in template["Resources"].values():
             if binary := resource.pop("Metadata", {}).get("BuildProperties", {}).get("Binary"):
                 code = self.folder / name / binary

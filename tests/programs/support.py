@@ -16,7 +16,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
-RELEASED = ROOT / "tests/released/format-1"
+RELEASES = sorted((ROOT / "tests/released").iterdir())
+LAST_RELEASE = RELEASES[-1]
 BINARIES = Path(os.environ.get("EVENKEEL_BINARIES", ROOT / "target/debug"))
 EVENKEEL = BINARIES / "evenkeel"
 

@@ -35,7 +35,7 @@ def test_every_type_of_a_large_table_can_be_chosen_and_any_item_is_listed(page, 
         expect(page.get_by_label("Type").locator("option")).to_have_text(["common (21000)", "rare (2)"])
 
 
-def test_the_local_views_of_release_one_keep_their_fields(tmp_path):
+def test_the_local_views_that_scripts_use_keep_their_fields(tmp_path):
     items = [
         {"pk": {"S": "a"}, "type": {"S": "plain"}, "n": {"N": "7"}, "m": {"M": {"ok": {"BOOL": True}}}},
         {"pk": {"S": "b"}, "type": {"S": "binary"}, "bytes": {"B": "AAEC"}},

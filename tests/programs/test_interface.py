@@ -1,15 +1,15 @@
-"""The interface that release one promised, and the template's watch over its functions."""
+"""The interface that the last release documents, and the template's watch over its functions."""
 
 import json
 import re
 
 from cfnlint.decode import cfn_yaml
 from interface import demands, interface
-from support import RELEASED, ROOT
+from support import LAST_RELEASE, ROOT
 
 
-def test_release_one_s_routes_fields_flags_and_parameters_all_still_exist():
-    released = set((RELEASED / "interface.txt").read_text().splitlines())
+def test_the_last_release_s_routes_fields_flags_and_parameters_all_still_exist():
+    released = set((LAST_RELEASE / "interface.txt").read_text().splitlines())
     today = interface(json.loads((ROOT / "docs/openapi.json").read_text()), ROOT / "template.yaml")
     assert sorted(released - demands(released) - today) == []
     new_demands = demands(today) - released

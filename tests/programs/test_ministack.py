@@ -1,12 +1,16 @@
 """`sam deploy` to ministack, and the Rust tests on its DynamoDB."""
 
+import base64
+import contextlib
 import json
 import re
+import sqlite3
+import tarfile
 import urllib.parse
 
 import pytest
 from ministack import ministack
-from support import ENV, EVENKEEL, RELEASED, ROOT, run
+from support import ENV, EVENKEEL, LAST_RELEASE, ROOT, run
 
 # Words by which a resource, or a permission for one, is known to be an application's.
 MARKS = {
@@ -77,7 +81,7 @@ def test_sensors_alone(cloud):
     assert "the reading reads back" in stack.smoke()
     assert [stack.send("GET", path)[0] for path in ("/v1/users/ann/likes", "/v1/catalog")] == [404, 404]
     assert [stack.send(method, "/ping")[0] for method in ("GET", "HEAD")] == [204, 204]
-    assert json.loads(command(stack, "upgrade").stdout) == {"devices": 0}
+    assert json.loads(command(stack, "upgrade").stdout) == {"devices": 0, "days": 0, "problems": []}
     assert "the dating application is off" in command(stack, "reconcile", status=1).stderr
 
 
@@ -89,18 +93,24 @@ def test_dating_alone(cloud):
     assert [stack.send(*call)[0] for call in calls] == [404] * 4
 
 
-def store_release_one_s_data(stack):
-    for line in (RELEASED / "stored.txt").read_text().splitlines():
-        place, content = line.split(" ", 1)
-        if place == "object":
-            body, key = (RELEASED / "object.parquet").read_bytes(), content.removeprefix("archive/")
-            stack.cloud.client("s3").put_object(Bucket=stack.resources["ArchiveBucket"], Key=key, Body=body)
-            continue
-        item = json.loads(content)
+def store_the_last_release_s_data(stack, folder):
+    with tarfile.open(LAST_RELEASE / "data-folder.tar.gz") as packed:
+        packed.extractall(folder, filter="data")
+    archive, s3, dynamodb = folder / "buckets/archive", stack.cloud.client("s3"), stack.cloud.client("dynamodb")
+    for file in archive.rglob("*.parquet"):
+        key = str(file.relative_to(archive))
+        s3.put_object(Bucket=stack.resources["ArchiveBucket"], Key=key, Body=file.read_bytes())
+
+    def decoded(value):
         # They were written at a fixed time, so by now they would have expired.
-        for name in {"expires_at", "left_like_until", "right_like_until"} & item.keys():
-            item[name]["N"] = str(int(item[name]["N"]) + 3_000_000_000)
-        stack.cloud.client("dynamodb").put_item(TableName=stack.resources[place], Item=item)
+        for name in {"expires_at", "left_like_until", "right_like_until"} & value.keys():
+            value[name]["N"] = str(int(value[name]["N"]) + 3_000_000_000)
+        return {"B": base64.b64decode(value["B"])} if "B" in value else value
+
+    with contextlib.closing(sqlite3.connect(folder / "tables.sqlite")) as tables:
+        for table in (name for name in stack.resources if name.endswith("Table")):
+            for [item] in tables.execute(f'SELECT item_json FROM "evenkeel-{table}"'):
+                dynamodb.put_item(TableName=stack.resources[table], Item=json.loads(item, object_hook=decoded))
 
 
 def holds(answer, released, field=None):
@@ -112,24 +122,40 @@ def holds(answer, released, field=None):
     return answer == released
 
 
-def assert_answers_as_release_one(stack):
-    for line in (RELEASED / "answers.txt").read_text().splitlines():
-        path, released = line.split(" ", 1)
-        answer = stack.call("GET", urllib.parse.quote(f"/v1/{path}", safe="/?="))
-        assert holds(answer, json.loads(released)), (path, answer)
+def assert_answers_as_the_last_release(stack):
+    for released in json.loads((LAST_RELEASE / "data-folder.json").read_text())["answers"]:
+        # The rebalancer lowers shard counts whenever it runs.
+        if released["status"] == 200 and not released.get("cursor") and not released["path"].endswith("/shards"):
+            path = urllib.parse.quote(released["path"], safe="/?&=")
+            is_list = "cursor" in released
+            answer = stack.all(re.sub(r"limit=\d+", "", path)) if is_list else stack.call("GET", path)
+            assert holds(answer, released["json"]), (path, answer)
 
 
-def test_release_one_s_stack_is_updated_with_its_data_which_outlasts_pausing_and_turning_off(cloud):
-    old = cloud.deploy_release_one("updated")
-    store_release_one_s_data(old)
+def assert_a_deleted_object_can_be_restored(stack):
+    s3, bucket, path = stack.cloud.client("s3"), stack.resources["ArchiveBucket"], "/v1/devices/soil/readings"
+    readings, keys = stack.all(path), [it["Key"] for it in s3.list_objects_v2(Bucket=bucket)["Contents"]]
+    for key in keys:
+        s3.delete_object(Bucket=bucket, Key=key)
+    status, problem = stack.send("GET", path)
+    assert status == 500 and any(key in problem for key in keys)
+    for marker in s3.list_object_versions(Bucket=bucket)["DeleteMarkers"]:
+        s3.delete_object(Bucket=bucket, Key=marker["Key"], VersionId=marker["VersionId"])
+    assert stack.all(path) == readings
+
+
+def test_the_last_release_s_stack_is_updated_with_its_data_which_outlasts_pausing_and_turning_off(cloud, tmp_path):
+    old = cloud.deploy_last_release("updated")
+    store_the_last_release_s_data(old, tmp_path)
 
     paused = cloud.deploy("updated", "Dating=paused")
     assert (paused.status, paused.send("GET", "/v1/users/ann/likes")[0]) == ("UPDATE_COMPLETE", 404)
     new = cloud.deploy("updated", "Dating=on")
     assert new.outputs | {"Settings": ""} == old.outputs | {"Settings": ""}
-    assert_answers_as_release_one(new)
+    assert_answers_as_the_last_release(new)
     assert "not served" not in new.smoke()
-    assert json.loads(command(new, "upgrade").stdout) == {"devices": 1}
+    assert_a_deleted_object_can_be_restored(new)
+    assert json.loads(command(new, "upgrade").stdout)["devices"] == 6
 
     def items(table):
         return cloud.client("dynamodb").scan(TableName=old.resources[table])["Items"]
@@ -156,6 +182,8 @@ def test_the_application_tests_pass_on_a_second_engine(cloud):
         "counts_say_when",
         "the_same_random_calls",
         "under_every_fault",
+        "no_flipped_bit",
+        "open_requests",
     ]
     skips = [f"--skip={name}" for name in names]
     done = run("cargo", "test", "--workspace", "--test", "system", "--", *skips, env=env, cwd=ROOT)

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
-from kafka_rig import SALT, expected_totals, lines, reassemble, server, ticker_mixes, totals
-from support import RELEASED, ROOT, Api, eventually, free_port, run, running
+from kafka_rig import SALT, corrected_totals, expected_totals, lines, lines_of, reassemble, server, ticker_mixes, totals
+from support import RELEASES, ROOT, Api, eventually, free_port, run, running
 
 
 def by_flink(rig, topic, folder):
@@ -188,31 +188,42 @@ def test_lag_that_is_not_there_salts_nothing(rig, tmp_path):
         assert eventually(lambda: send(4, [0, 2]) or watcher.changes()) == [("hot-0", True)]
 
 
-def test_release_one_s_reassembler_folder_goes_on_where_it_stopped(rig, tmp_path):
-    shutil.copytree(RELEASED / "reassembled", tmp_path, dirs_exist_ok=True)
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+def test_a_released_reassembler_folder_goes_on_where_it_stopped(rig, release, tmp_path):
+    shutil.copytree(release / "reassembled", tmp_path, dirs_exist_ok=True)
     closed = (tmp_path / "totals.jsonl").read_text()
-    read_before = [json.loads(line) for line in (RELEASED / "kafka-records.jsonl").read_text().splitlines()]
-    rig.create("frozen", 3)
+    read_before = [json.loads(line) for line in (release / "kafka-records.jsonl").read_text().splitlines()]
+    rig.recreate("frozen", 3)
     rig.put_back("frozen", read_before)
     payloads = sorted((json.loads(record["value"]) for record in read_before), key=lambda payload: payload["time"])
     counted = [payload for payload in payloads if payload["value"] != "x"]
-    # These fall into the window that release one left open, and into later ones.
+    # These fall into the window that the release left open, and into later ones.
     later = [{"key": "hot", "time": counted[-1]["time"] + 7_000 * n, "value": n} for n in range(20)]
     rig.produce("frozen", later)
 
     counts = json.loads(run(*reassemble(rig, "frozen", tmp_path, "--until-end")).stdout)
-    assert counts == {"counted": len(counted + later), "late": 0, "unreadable": 1}
+    late = len(lines_of(release / "reassembled/corrections.jsonl"))
+    assert counts == {"counted": len(counted + later) - late, "late": late, "unreadable": 1}
     written = (tmp_path / "totals.jsonl").read_text()
     assert closed and written.startswith(closed)
-    assert totals(written.splitlines()) == expected_totals(counted + later)
-    assert (tmp_path / "set-aside.jsonl").read_text() == (RELEASED / "reassembled/set-aside.jsonl").read_text()
+    assert corrected_totals(tmp_path) == expected_totals(counted + later)
+    assert (tmp_path / "set-aside.jsonl").read_text() == (release / "reassembled/set-aside.jsonl").read_text()
 
 
-def test_release_one_s_flags_still_show_and_salt(rig):
-    released = json.loads((RELEASED / "redis-flags.json").read_text())
-    rig.create("flagged", 4)
+def test_a_release_s_flags_still_show_and_salt(rig, release):
+    released = json.loads((release / "redis-flags.json").read_text())
+    rig.recreate("flagged", 4)
+    rig.ask_redis("DEL", "SALT_KEYS:flagged")
     for name, value in released["stored"].items():
         rig.ask_redis("SET", name, value, "EX", 600)
+    for name, keys in released.get("sets", {}).items():
+        rig.ask_redis("SADD", name, *keys)
+    if "sets" not in released:
+        run(SALT, "upgrade", "--redis", rig.redis)
     shown = map(json.loads, run(*rig.command("status", "flagged", "--json")).stdout.splitlines())
     for now, then in zip(shown, released["status"], strict=True):
         assert now["key"] == then["key"] and then["flag"].items() <= now["flag"].items()

@@ -1,4 +1,4 @@
-//! What release one stored must open in every later release. Its files, in `released/format-1`, never change.
+//! What a release stored must open in every later release. Its files, in `released/`, never change.
 
 use std::fs::{File, read_to_string};
 use std::path::Path;
@@ -11,11 +11,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::checksums::damage;
 use crate::damage::name;
 use crate::formats::{answers, archived, at_a_fixed_time};
 use crate::sealing::{self, seal};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released/format-1");
+const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released/format-2");
 
 #[tokio::test]
 async fn format_one_s_items_and_object_still_open() {
@@ -40,11 +42,13 @@ async fn format_one_s_items_and_object_still_open() {
     assert_eq!((world.run(Job::Digest).await, world.run(Job::Eraser).await), (1, 1));
 }
 
-/// What release one answered, just before its data folder was packed.
+/// What a release answered, just before its data folder was packed.
 #[derive(Deserialize)]
 struct Recorded {
     time: Timestamp,
     device_key: String,
+    write_key: Option<String>,
+    revoked_key: Option<String>,
     answers: Vec<RecordedAnswer>,
 }
 
@@ -57,11 +61,11 @@ struct RecordedAnswer {
     json: Value,
 }
 
-async fn open_data_folder() -> (World, Recorded) {
+async fn open_data_folder(format: &str) -> (World, Recorded) {
     let folder = TempDir::new().unwrap();
-    let packed = File::open(format!("{FORMAT_1}/data-folder.tar.gz")).unwrap();
+    let packed = File::open(format!("{format}/data-folder.tar.gz")).unwrap();
     tar::Archive::new(GzDecoder::new(packed)).unpack(&folder).unwrap();
-    let recorded = read_to_string(format!("{FORMAT_1}/data-folder.json")).unwrap();
+    let recorded = read_to_string(format!("{format}/data-folder.json")).unwrap();
     let recorded: Recorded = serde_json::from_str(&recorded).unwrap();
     (World::open(folder, recorded.time).await, recorded)
 }
@@ -120,7 +124,7 @@ async fn run_every_job(world: &World) {
 
 #[tokio::test]
 async fn release_one_s_data_folder_gives_the_same_answers_before_and_after_the_jobs() {
-    let (world, recorded) = open_data_folder().await;
+    let (world, recorded) = open_data_folder(FORMAT_1).await;
     for kind in ["step", "day", "heat", "change", "erasure"] {
         assert!(count(&world, "ShardTable", kind).await > 0, "the folder has no {kind}");
     }
@@ -145,7 +149,7 @@ async fn release_one_s_data_folder_gives_the_same_answers_before_and_after_the_j
 
 #[tokio::test]
 async fn release_one_s_data_folder_takes_new_writes() {
-    let (world, recorded) = open_data_folder().await;
+    let (world, recorded) = open_data_folder(FORMAT_1).await;
     let path = "/v1/devices/온도계-1/readings?limit=1000";
     let mut readings = world.all(path).await;
     readings.push(reading(world.now() + MINUTE, "new"));
@@ -163,7 +167,7 @@ async fn release_one_s_data_folder_takes_new_writes() {
 
 #[tokio::test]
 async fn release_one_s_rows_and_archived_days_are_sealed_after_the_upgrade_command() {
-    let (world, recorded) = open_data_folder().await;
+    let (world, recorded) = open_data_folder(FORMAT_1).await;
     run_every_job(&world).await;
     world.stack.instance("upgrade").iot().upgrade().await.unwrap();
     for _ in 0..2 {
@@ -187,11 +191,85 @@ async fn release_one_s_rows_and_archived_days_are_sealed_after_the_upgrade_comma
 
 #[tokio::test]
 async fn sealing_does_not_vouch_for_an_object_of_release_one_that_fails_its_name() {
-    let (world, _) = open_data_folder().await;
+    let (world, _) = open_data_folder(FORMAT_1).await;
     let objects = world.objects("archive/readings/date=2020-09-16");
     std::fs::copy(&objects[0], &objects[1]).unwrap();
     world.advance(11 * MINUTE);
     let failure = world.stack.run(Job::Compactor).await.unwrap_err();
     assert!(failure.to_string().contains(name(&objects[1])), "{failure}");
     assert_eq!(world.objects("archive/readings/date=2020-09-16"), objects);
+}
+
+#[tokio::test]
+async fn release_two_s_data_folder_gives_the_same_answers_before_and_after_the_jobs() {
+    let (world, recorded) = open_data_folder(FORMAT_2).await;
+    for kind in ["list", "day", "generation", "deleted", "key", "tags", "erasure"] {
+        assert!(count(&world, "ShardTable", kind).await > 0, "the folder has no {kind}");
+    }
+    recorded.check(&world, |_| true).await;
+
+    run_every_job(&world).await;
+    recorded.check(&world, |path| !path.ends_with("/shards")).await;
+    assert_eq!(count(&world, "ShardTable", "day").await + count(&world, "ShardTable", "erasure").await, 0);
+    let items = world.items("ShardTable").await;
+    assert!(items.iter().all(|item| item["pending"]["L"].as_array().is_none_or(Vec::is_empty)));
+
+    world.advance(DAY);
+    seal(&world).await;
+    world.advance(100 * DAY);
+    run_every_job(&world).await;
+    assert_eq!(world.items("DataTable").await.len() + world.objects("setaside").len(), 0);
+    recorded.check(&world, |path| path.contains("/devices") && !path.ends_with("/shards")).await;
+}
+
+#[tokio::test]
+async fn release_two_s_keys_passes_and_blocks_still_hold() {
+    let (world, recorded) = open_data_folder(FORMAT_2).await;
+    let line = format!("energy,device=meter kwh=103 {}", world.now().as_second());
+    world.bearing(&recorded.revoked_key.unwrap()).write_lines(line.clone()).await.is(401);
+    world.bearing(&recorded.write_key.unwrap()).write_lines(line).await.is(204);
+    assert_eq!(world.get("/v1/devices/meter/latest").await.is(200)["values"]["energy.kwh"], 103);
+    let nothing = json!({"readings": []}).to_string();
+    world.bearing(&recorded.device_key).send("POST", "/v1/ingest/온도계-1", nothing).await.is(200);
+
+    assert_eq!(world.unseen("ann", &["eve", "fan-3", "fan-4", "stranger"]).await, ["fan-3"]);
+    world.like("eve", "ann").await;
+    world.like("ann", "fan-4").await;
+    world.drain().await;
+    assert_eq!((world.matches("eve").await.len(), world.matches("fan-4").await), (0, vec!["ann".into()]));
+}
+
+#[tokio::test]
+async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_out_again() {
+    let (world, recorded) = open_data_folder(FORMAT_2).await;
+    for mut item in world.items("ShardTable").await {
+        // This is in the first field's name.
+        if let Some(totals) = item["totals"]["B"].as_str() {
+            item["totals"]["B"] = format!("{}A{}", &totals[..6], &totals[7..]).into();
+            world.put_item("ShardTable", item).await;
+        }
+    }
+    let gets_of_a_summary = async || {
+        recorded.check(&world, |path| path.contains("/devices")).await;
+        world.tap.take();
+        world.get("/v1/devices/kitchen/summary?every=1d").await.is(200);
+        world.get("/v1/devices/meter/summary?every=1d").await.is(200);
+        sealing::count(&world.tap.take(), "GetObject", "")
+    };
+    assert_eq!(gets_of_a_summary().await, 2);
+    let iot = world.stack.instance("upgrade").iot().clone();
+    for days in [5, 0] {
+        let upgraded = iot.upgrade().await.unwrap();
+        assert_eq!((upgraded.devices, upgraded.days, upgraded.problems.len()), (6, days, 0));
+        assert_eq!(gets_of_a_summary().await, 0);
+    }
+
+    for item in world.items("ShardTable").await {
+        let (partition, kind) = (item["pk"]["S"].as_str().unwrap(), item["type"]["S"].as_str().unwrap());
+        let is_of_a_live_device = partition.starts_with("device#") && partition != "device#deleted";
+        let is_needed = is_of_a_live_device && !["change", "day"].contains(&kind);
+        assert!(item.get("checksum").is_some() || !is_needed, "{item}");
+    }
+    damage(&world, "tags", "tags").await;
+    world.get("/v1/devices/kitchen").await.refuses(500, "checksum");
 }
