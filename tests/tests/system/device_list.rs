@@ -126,7 +126,8 @@ async fn a_device_is_silent_exactly_when_neither_tier_has_a_reading_near_now() {
     world.tap.take();
     ids(&world, "silent_for=3h").await;
     let calls = world.tap.take();
-    assert!(calls.len() <= 3 * 8 && count(&calls, "Query", "") == calls.len(), "{calls:?}");
+    assert!(calls.len() <= 3 * 8 + 1 && count(&calls, "Query", "") == calls.len() - 1, "{calls:?}");
+    assert_eq!(count(&calls, "BatchGetItem", "ShardTable"), 1);
 
     // The second page counts from the first one's time.
     let first = world.get(&format!("{LIST}?silent_for=1h&limit=2")).await.is(200);
@@ -182,6 +183,7 @@ async fn a_damaged_device_is_marked_and_the_rest_are_answered_for() {
     seal(&world).await;
     let object = &world.objects("archive")[0];
     std::fs::remove_file(object).unwrap();
+    world.delete_item("DataTable", &world.items("DataTable").await[0]).await;
     let (old, now) = (reading(world.now() - 2 * DAY, 2), reading(world.now(), 3));
     gateway.ingest("", [("a-silent", old), ("c-pack", now.clone()), ("d-alive", now)]).await.is(200);
     let is_pack = |item: &Value| item["pk"]["S"].as_str().unwrap().starts_with("c-pack");

@@ -348,7 +348,11 @@ impl Layer for Sabotage {
 async fn with_changed_items(call: Call, next: Next, type_name: &str, change: fn(&mut Value)) -> Reply {
     let (status, mut answer) = next.exchange(call).await?;
     let items = answer.get_mut("Items").and_then(Value::as_array_mut).into_iter().flatten();
-    items.filter(|item| item["type"]["S"] == type_name).for_each(change);
+    for item in items.filter(|item| item["type"]["S"] == type_name) {
+        // A bug would have written a checksum that matches.
+        item.as_object_mut().unwrap().remove("checksum");
+        change(item);
+    }
     reply(status, answer)
 }
 

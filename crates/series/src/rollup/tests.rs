@@ -42,7 +42,7 @@ fn sums_lose_nothing_to_rounding_overflow_or_underflow() {
     }
 }
 
-/// The file is what stored rollups look like, so it changes only with a new format byte.
+/// The file is what stored rollups look like, so a change to it is a change of format.
 #[test]
 fn stored_figures_open_and_are_written_as_before() {
     let mut rollup = Rollup::default();
