@@ -1,4 +1,4 @@
-"""Release one's functions beside today's, on one set of tables. `scripts/check-compat` runs this."""
+"""The last release's functions beside today's, on one set of tables. `scripts/check-compat` runs this."""
 
 import contextlib
 import json
@@ -6,74 +6,78 @@ import time
 
 import boto3
 import pytest
-from cfnlint.decode import cfn_yaml
-from lambda_api import function, http_event, stream_event
-from support import BINARIES, ROOT, dev
+from lambda_api import TTL, function, http_event, stream_event
+from support import BINARIES, dev, eventually, last_release
 
-OLD, NEW = ROOT / "target/compat/programs", BINARIES
+OLD, NEW = last_release("programs"), BINARIES
 OPERATOR = {"cognito:groups": "[operators]"}
 TIMER = {"detail-type": "Scheduled Event", "source": "aws.events", "detail": {}}
-TTL = {"type": "Service", "principalId": "dynamodb.amazonaws.com"}
-TEMPLATE = cfn_yaml.load(ROOT / "template.yaml")
+START, STEP = 1_600_000_000, 10_000
+
+in_either_order = pytest.mark.parametrize(("one", "other"), [(OLD, NEW), (NEW, OLD)], ids=["old-new", "new-old"])
 
 
 class Stack:
     """Storage alone: the tests call every function themselves."""
 
     def __init__(self, connection, functions):
-        # As on AWS, where `evenkeel dev` does not wait.
-        wait = TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]["UPGRADE_WAIT"]
-        # With this retention, only the wait for the old archiver keeps an old pack from expiring at once.
-        connection["variables"] |= {"UPGRADE_WAIT": str(wait), "READING_RETENTION": "1d"}
-        connection["variables"] |= {"GRACE_PERIOD": "1s", "SHARD_HOLD": "1s"}
+        connection["variables"] |= {"GRACE_PERIOD": "1s"}
         self.tables = connection["variables"]
         session = boto3.Session("local", "local", None, "us-east-1")
         self.dynamodb = session.client("dynamodb", endpoint_url=connection["dynamodb_endpoint"])
-        names = ("api", "archiver", "compactor", "purger", "rebalancer")
+        names = ("api", "archiver", "compactor", "eraser", "purger")
         start = functions.enter_context
         self.functions = {(of, name): start(function([of / name], connection)) for of in (OLD, NEW) for name in names}
 
     def invoke(self, release, name, event=TIMER):
         return self.functions[release, name].invoke(event)
 
-    def call(self, release, method, path, body=None, query=""):
-        answer = self.invoke(release, "api", http_event(method, path, OPERATOR, body) | {"rawQueryString": query})
+    def call(self, release, method, path, body=None, query="", token=""):
+        event = http_event(method, path, OPERATOR, body, token) | {"rawQueryString": query}
+        answer = self.invoke(release, "api", event)
         assert answer["statusCode"] < 300, answer
         return json.loads(answer["body"] or "null")
 
     def store(self, release, numbers):
-        readings = [{"time": 1_600_000_000 + 10_000 * n, "values": {"n": n}} for n in numbers]
+        readings = [{"time": START + STEP * n, "values": {"n": n}} for n in numbers]
         self.call(release, "POST", "/v1/devices/d/readings", {"readings": readings})
 
-    def numbers(self, *releases):
-        """Pages through the readings, with the releases taking turns."""
-        found, cursor, turn = [], "", 0
+    def pages(self, path, query):
+        """Every item of a list, with the releases taking turns at its pages."""
+        found, cursor, releases = [], "", [OLD, NEW]
         while cursor is not None:
-            page = self.call(
-                releases[turn % len(releases)], "GET", "/v1/devices/d/readings", None, f"limit=7&cursor={cursor}"
-            )
-            found, cursor, turn = found + [item["values"]["n"] for item in page["items"]], page["next"], turn + 1
+            page = self.call(releases[0], "GET", path, None, f"{query}&cursor={cursor}")
+            found, cursor, releases = found + page["items"], page["next"], releases[::-1]
         return found
 
-    def items(self, table):
-        return self.dynamodb.scan(TableName=self.tables[table])["Items"]
+    def assert_both_show(self, numbers):
+        assert [item["values"]["n"] for item in self.pages("/v1/devices/d/readings", "limit=7")] == [*numbers]
+        buckets = self.pages("/v1/devices/d/summary", "every=1d&limit=2")
+        assert sum(bucket["fields"]["n"]["sum"] for bucket in buckets) == sum(numbers)
 
-    def expire(self, archiver, after_seconds):
-        """Does what TTL would have done by then, and returns the types of the items that it took."""
-        due = [item for item in self.items("DATA_TABLE") if int(item["expires_at"]["N"]) <= time.time() + after_seconds]
-        for item in due:
+    def items(self, table, kind=None):
+        found = self.dynamodb.scan(TableName=self.tables[table])["Items"]
+        return [item for item in found if kind in (None, item["type"]["S"])]
+
+    def expire(self, archiver):
+        """Takes every pack, as TTL would."""
+        packs = self.items("DATA_TABLE")
+        for item in packs:
             self.dynamodb.delete_item(TableName=self.tables["DATA_TABLE"], Key={"pk": item["pk"], "sk": item["sk"]})
-        event = stream_event("REMOVE", "OldImage", due, userIdentity=TTL)
+        event = stream_event("REMOVE", "OldImage", packs, userIdentity=TTL)
         assert self.invoke(archiver, "archiver", event) == {"batchItemFailures": []}
-        return {item["type"]["S"] for item in due}
 
-    def review_now(self, rebalancer):
-        """Runs a rebalancer as if the last change of count were long past."""
-        past = {"S": "2020-01-01T00:00:00.000000000Z"}
-        [record] = [item for item in self.items("SHARD_TABLE") if item["type"]["S"] == "shards"]
-        record |= {"probe_at": past, "review_at": past, "due_sk": past, "due_pk": {"S": "review#device#000"}}
-        self.dynamodb.put_item(TableName=self.tables["SHARD_TABLE"], Item=record)
-        assert self.invoke(rebalancer, "rebalancer")["processed"] >= 1
+    def seal(self, compactor):
+        """Runs it until each day has totals, and none waits for anything but the end of today."""
+
+        def is_done():
+            self.invoke(compactor, "compactor")
+            is_open = any(it["L"][0]["S"] < "2021" for it in self.items("SHARD_TABLE", "openings")[0]["ranges"]["L"])
+            days, generations = self.items("SHARD_TABLE", "list"), self.items("SHARD_TABLE", "generation")
+            is_sealed = days and all("totals" in day for day in days)
+            return not is_open and is_sealed and not any("due_at" in it for it in days + generations)
+
+        eventually(is_done)
 
 
 @pytest.fixture
@@ -81,70 +85,70 @@ def stack(tmp_path):
     with dev(tmp_path, "--ttl-sweep", "off", "--schedule-every", "1h") as api, contextlib.ExitStack() as functions:
         started = Stack(api.call("GET", "/_local/connection"), functions)
         started.call(OLD, "PUT", "/v1/users/ann/devices/d")
-        started.call(OLD, "PUT", "/v1/devices/d/shards", {"count": 4})
         yield started
 
 
-def write_with_both(stack):
-    """Both store some of 0 to 59, each resends some of the other's, and release one changes the count last."""
-    stack.store(OLD, range(25))
-    stack.store(NEW, range(20, 50))
+def write_with_both(stack, one, other):
+    """Both store some of 0 to 59, each resends some of the other's, and each changes the shard count."""
+    stack.call(one, "PUT", "/v1/devices/d/shards", {"count": 4})
+    stack.store(one, range(25))
+    stack.store(other, range(20, 50))
     for number in range(50, 58):
-        stack.store(NEW, [number])
-    stack.store(OLD, range(55, 60))
-    stack.call(OLD, "PUT", "/v1/devices/d/shards", {"count": 1})
-    assert stack.numbers(NEW) == list(range(60))
+        stack.store(other, [number])
+    stack.store(one, range(55, 60))
+    stack.call(other, "PUT", "/v1/devices/d/shards", {"count": 1})
+    stack.assert_both_show(range(60))
 
 
-def test_the_old_functions_lose_and_hide_nothing_that_the_new_api_stored(stack):
-    write_with_both(stack)
-    assert stack.expire(OLD, after_seconds=50 * 60) == {"reading"}
-    stack.review_now(OLD)
-    time.sleep(1.1)
-    assert stack.invoke(OLD, "compactor")["processed"] > 0
-    assert stack.numbers(NEW) == list(range(60))
+@in_either_order
+def test_each_seals_deletes_from_and_reads_what_the_other_sealed(stack, one, other):
+    write_with_both(stack, one, other)
+    stack.seal(one)
+    stack.assert_both_show(range(60))
 
-    assert stack.expire(NEW, after_seconds=61 * 60) == {"pack"}
-    stack.review_now(NEW)
-    assert [item["extents"]["L"][0]["L"][3] for item in stack.items("SHARD_TABLE") if "extents" in item] == [{"N": "1"}]
-    assert stack.numbers(OLD, NEW) == list(range(60))
-
-
-def test_the_new_functions_take_over_what_the_old_api_stored(stack):
-    stack.store(OLD, range(30))
-    assert stack.numbers(NEW, OLD) == list(range(30))
-    stack.call(NEW, "PUT", "/v1/devices/d/shards", {"count": 1})
-    stack.review_now(NEW)
-    assert stack.numbers(OLD) == list(range(30))
-    assert stack.expire(NEW, after_seconds=0) == {"reading"}
-    assert stack.numbers(OLD, NEW) == list(range(30))
+    stack.call(one, "DELETE", "/v1/devices/d/readings", query=f"from={START + 3 * STEP}&to={START + 12 * STEP}")
+    stack.store(one, [5, 60])
+    left = [0, 1, 2, 5, *range(12, 61)]
+    stack.assert_both_show(left)
+    stack.seal(other)
+    stack.expire(one)
+    stack.assert_both_show(left)
 
 
-def test_the_new_compactor_waits_and_the_old_one_can_merge_what_the_new_archiver_wrote(stack):
-    write_with_both(stack)
-    assert stack.expire(NEW, after_seconds=0) == {"reading"}
-    assert stack.expire(NEW, after_seconds=61 * 60) == {"pack"}
-    for _ in ("merge", "delete"):
-        time.sleep(1.1)
-        assert stack.invoke(NEW, "compactor")["processed"] == 0
-        assert stack.invoke(OLD, "compactor")["processed"] > 0
-    assert stack.numbers(OLD, NEW) == list(range(60))
+@in_either_order
+def test_each_compactor_merges_what_both_archivers_wrote(stack, one, other):
+    stack.store(one, range(0, 30, 2))
+    stack.expire(one)
+    stack.store(other, range(1, 30, 2))
+    stack.expire(other)
+    stack.assert_both_show(range(30))
+    stack.seal(one)
+    stack.assert_both_show(range(30))
 
 
-def test_a_summary_cursor_of_either_release_gives_whole_buckets_in_the_other(stack):
-    stack.store(OLD, range(60))
-    buckets, cursor = [], ""
-    while cursor is not None:
-        query = f"every=1d&limit=2&cursor={cursor}"
-        page = stack.call((OLD, NEW)[len(buckets) // 2 % 2], "GET", "/v1/devices/d/summary", None, query)
-        buckets, cursor = buckets + page["items"], page["next"]
-    assert sum(bucket["fields"]["n"]["count"] for bucket in buckets) == 60
+@in_either_order
+def test_each_takes_the_other_s_keys_tags_and_moves(stack, one, other):
+    key = stack.call(one, "POST", "/v1/users/ann/keys", {"name": "gateway"})["key"]
+    readings = [{"device": device, "time": START, "values": {"n": 1}} for device in "def"]
+    stack.call(other, "POST", "/v1/ingest", {"readings": readings}, token=key)
+    stack.call(one, "PATCH", "/v1/devices/e", {"tags": {"site": "hill"}})
+    stack.call(other, "PATCH", "/v1/devices/e", {"owner": "bob"})
+    assert [it["id"] for it in stack.pages("/v1/users/ann/devices", "limit=1&include=latest")] == ["d", "f"]
+    assert stack.call(one, "GET", "/v1/users/bob/devices")["items"][0]["tags"] == {"site": "hill"}
 
 
-def test_a_device_that_the_old_purger_began_on_is_purged_whole(stack):
-    write_with_both(stack)
-    stack.call(OLD, "DELETE", "/v1/devices/d")
-    assert stack.invoke(OLD, "purger")["processed"] == 1
-    time.sleep(1.1)
-    stack.invoke(NEW, "purger")
-    assert (stack.items("DATA_TABLE"), [item["type"]["S"] for item in stack.items("SHARD_TABLE")]) == ([], ["release"])
+@in_either_order
+def test_one_finishes_the_purge_and_the_erasure_that_the_other_began(stack, one, other):
+    write_with_both(stack, one, other)
+    stack.call(one, "PUT", "/v1/users/bob/likes/ann")
+    stack.call(one, "DELETE", "/v1/users/ann/dating")
+    stack.call(one, "DELETE", "/v1/devices/d")
+    assert [stack.invoke(one, name)["processed"] for name in ("purger", "eraser")] == [1, 1]
+
+    def is_gone():
+        time.sleep(1)
+        for name in ("purger", "eraser"):
+            stack.invoke(other, name)
+        return not any(map(stack.items, ("DATA_TABLE", "SHARD_TABLE", "LIKE_TABLE")))
+
+    eventually(is_gone)

@@ -44,8 +44,6 @@ def started(folder, *redis_options):
 
 
 class Rig:
-    program = SALT
-
     def __init__(self, kafka_port, redis_port):
         self.brokers = f"127.0.0.1:{kafka_port}"
         self.redis = f"127.0.0.1:{redis_port}"
@@ -90,7 +88,7 @@ class Rig:
         self.create(topic, partitions)
 
     def command(self, subcommand, topic, *flags):
-        return [self.program, subcommand, "--topic", topic, "--brokers", self.brokers, "--redis", self.redis, *flags]
+        return [SALT, subcommand, "--topic", topic, "--brokers", self.brokers, "--redis", self.redis, *flags]
 
     def produce(self, topic, records, *flags):
         run(*self.command("produce", topic, "--key", "key", *flags), input=lines(records))

@@ -40,6 +40,11 @@ def data_file(name):
     return Path(os.environ["EVENKEEL_DATA"]) / name
 
 
+def last_release(part):
+    """Its `source` or its `programs`, which `scripts/check-compat` provides."""
+    return Path(os.environ["EVENKEEL_RELEASE"]) / part
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
