@@ -5,7 +5,7 @@ import re
 import pytest
 from support import BINARIES, ENV, ROOT, dev, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages open with Rust, which the system tests run, or with commands for AWS, Kafka or Cargo.
 OPEN_WITH_CALLS = [
     "api",

@@ -6,7 +6,7 @@ import json
 
 import boto3
 import pytest
-from lambda_api import function, http_event, stream_event
+from lambda_api import TTL, function, http_event, stream_event
 from support import EVENKEEL, ROOT, dev, eventually
 
 JOBS = ["Rebalancer", "Compactor", "Purger", "Eraser", "Digest"]
@@ -94,9 +94,8 @@ def test_the_archiver_takes_a_batch_of_ttl_removals(api):
     for row in rows:
         api.dynamodb.delete_item(TableName=api.tables["DATA_TABLE"], Key={"pk": row["pk"], "sk": row["sk"]})
     assert api.all("/v1/devices/d/readings") == []
-    service = {"type": "Service", "principalId": "dynamodb.amazonaws.com"}
     with function([built("Archiver")], api.connection) as lambda_:
-        answer = lambda_.invoke(stream_event("REMOVE", "OldImage", rows, userIdentity=service))
+        answer = lambda_.invoke(stream_event("REMOVE", "OldImage", rows, userIdentity=TTL))
     assert (answer, api.all("/v1/devices/d/readings")) == ({"batchItemFailures": []}, readings)
 
 
