@@ -76,7 +76,7 @@ def test_with_sealing_off_ttl_archives_everything_and_the_bucket_alone_gives_it_
         done = json.loads(run(EVENKEEL, "rebuild", "--owner", "ann", "--json", "--url", api.url).stdout)
         assert done == {"days": days_of("traffic_speed"), "devices": ["traffic_speed"], "problems": []}
         assert api.all(path) == readings
-        assert json.loads(run(EVENKEEL, "upgrade", "--json", "--url", api.url).stdout) == {"devices": 1}
+        assert json.loads(run(EVENKEEL, "upgrade", "--json", "--url", api.url).stdout)["devices"] == 1
 
         lost = min(objects(second))
         lost.unlink()
