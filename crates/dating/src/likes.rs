@@ -87,17 +87,7 @@ pub struct Liked {
 impl Dating {
     /// Gives a like or renews it, in place of any pass. Towards someone who has blocked `from`, it answers as usual,
     /// and only `from` ever sees the like.
-    pub async fn like(&self, from: &Id, to: &Id, deadline: Instant) -> Result<Liked> {
-        self.like_with(from, to, &LikeOptions::default(), deadline).await
-    }
-
-    pub async fn like_with(
-        &self,
-        from: &Id,
-        to: &Id,
-        options: &LikeOptions,
-        deadline: Instant,
-    ) -> Result<Liked> {
+    pub async fn like(&self, from: &Id, to: &Id, options: &LikeOptions, deadline: Instant) -> Result<Liked> {
         two_users(from, to)?;
         let dating = self.until(deadline);
         let mut backoff = dating.likes.backoff();

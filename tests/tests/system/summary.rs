@@ -177,8 +177,9 @@ async fn sealed_days_are_summarised_without_reading_their_readings() {
     let bytes = world.objects("archive")[0].metadata().unwrap().len() as usize;
     for (every, gets) in [("1d", 0), ("1y", 0), ("15m", 3), ("7h", 3), ("1d&timezone=Asia/Kolkata", 3)] {
         world.tap.take();
-        let buckets =
-            world.all(&format!("/v1/devices/d/summary?from=0&to=1970-01-04T00:00:00Z&every={every}&limit=1000")).await;
+        let buckets = world
+            .all(&format!("/v1/devices/d/summary?from=0&to=1970-01-04T00:00:00Z&every={every}&limit=1000"))
+            .await;
         assert_eq!(buckets.iter().map(|it| it["fields"]["v"]["count"].as_u64().unwrap()).sum::<u64>(), 5_000);
         let calls =
             Vec::from_iter(world.tap.take().into_iter().filter(|call| call.resource.starts_with("Archive")));

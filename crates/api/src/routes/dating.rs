@@ -125,7 +125,7 @@ async fn like(
     (options.note, options.label) = (new.note, new.label);
     options.liked_at =
         new.liked_at.map(instant).transpose().map_err(|cause| Problem::invalid("liked_at", cause))?;
-    let liked = app.dating.like_with(&user, &other, &options, deadline()).await?;
+    let liked = app.dating.like(&user, &other, &options, deadline()).await?;
     Ok(Json(Liked { like: liked.like.into(), mutual: liked.mutual }))
 }
 
