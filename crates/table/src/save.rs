@@ -139,6 +139,9 @@ impl<S: Schema> Table<S> {
             result.extend(wanted.map(|value| (name.to_owned(), value)));
         }
         checksum::renew::<S>(&mut result);
+        // The checksum is of every field. An update changes one without the version, and shows only by removing
+        // the checksum, so it would not show in an item that has none.
+        let compares_all = compares_all || S::CHECKSUM_ATTRIBUTE.is_some_and(|name| !item.contains_key(name));
 
         let (mut changes, mut condition) = (Vec::new(), Condition::present::<E>(self.now()));
         for name in names {

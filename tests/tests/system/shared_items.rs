@@ -169,7 +169,7 @@ struct Account {
     version: u64,
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_checksum_notices_damage_and_outlasts_other_programs_that_advance_the_version() {
     let world = evenkeel_tests::World::new().await;
     let ledger = world.table::<Ledger>("ShardTable");
@@ -198,4 +198,15 @@ async fn a_checksum_notices_damage_and_outlasts_other_programs_that_advance_the_
     edit(|item| item["line"]["M"]["note"]["S"] = "lost".into()).await.unwrap_err();
     let updated = ledger.update(Account::key(1_u32)).set(Account::LINE, Line { amount: 4.0 }).await;
     assert_eq!(updated.unwrap().line.amount, 4.0);
+
+    // Another update comes between the read and the write of a `modify` that changes another field.
+    let mut update = Some(ledger.update(Account::key(1_u32)).set(Account::LINE, Line { amount: 5.0 }));
+    let untag = |account: Option<Account>| {
+        if let Some(update) = update.take() {
+            tokio::task::block_in_place(|| futures::executor::block_on(update.into_future())).unwrap();
+        }
+        Some(Account { tags: Default::default(), ..account? })
+    };
+    ledger.modify(Account::key(1_u32), untag).await.unwrap();
+    assert_eq!(edit(|_| ()).await.unwrap(), 5.0);
 }
