@@ -48,6 +48,7 @@ type Shared = Arc<Applications>;
 /// A router with only the routes of the `served` applications. It never calls the others.
 pub fn router(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog) -> Router {
     let (router, _) = routes::of(served).split_for_parts();
+    let app = Arc::new(Applications { dating, iot, catalog, served: served.to_vec() });
     router
         .route_layer(middleware::from_fn(unknown::refuse))
         .fallback(async |app: State<Shared>| Problem::no_such_route(&app.served))
@@ -56,12 +57,18 @@ pub fn router(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog
         })
         .layer(middleware::from_fn(access::require_identity))
         .layer(middleware::from_fn(limit_time))
+        .layer(middleware::map_response_with_state(app.clone(), report_damage))
         .layer(middleware::from_fn(routes::word_errors_as_influxdb))
-        .with_state(Arc::new(Applications { dating, iot, catalog, served: served.to_vec() }))
+        .with_state(app)
 }
 
 fn deadline() -> Instant {
     Instant::now() + PATIENCE
+}
+
+async fn report_damage(app: State<Shared>, response: Response) -> Response {
+    app.iot.report_damage(usize::from(response.extensions().get().is_some_and(Problem::is_damage)));
+    response
 }
 
 async fn limit_time(request: Request, next: Next) -> Result<Response, Problem> {

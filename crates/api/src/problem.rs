@@ -120,6 +120,10 @@ impl Problem {
         Self { not_served: Some(not_served), ..Self::new(Code::NotFound, detail) }
     }
 
+    pub(crate) fn is_damage(&self) -> bool {
+        self.code == Code::ArchiveDamaged
+    }
+
     pub(crate) fn invalid(field: &str, cause: impl std::fmt::Display) -> Self {
         Self::new(Code::InvalidInput, format!("{field}: {cause}"))
     }

@@ -42,12 +42,11 @@ impl Rebuild {
         let iot = functions.iot();
         if let Some((device, day)) = self.device.zip(self.day) {
             let lost = iot.rebuild_day(&iot.device(&device).await?, day, self.accept_loss).await?;
-            match self.json {
-                true => println!("{}", json!({"lost": lost})),
-                false if lost.is_empty() => {
-                    println!("That day's record is right, and it has no missing or damaged object.")
-                }
-                false => println!("Gave up on:\n{}", lost.join("\n")),
+            match lost {
+                _ if self.json => println!("{}", json!({"lost": lost.unwrap_or_default()})),
+                None => println!("That day has no missing or damaged object."),
+                Some(lost) if lost.is_empty() => println!("Rebuilt that day's record."),
+                Some(lost) => println!("Gave up on:\n{}", lost.join("\n")),
             }
             return Ok(());
         }
@@ -93,7 +92,7 @@ impl Upgrade {
         }
         ensure!(
             done.problems.is_empty(),
-            "{} days are damaged; mend them, and run it again",
+            "{} problems remain; mend them, and run it again",
             done.problems.len()
         );
         Ok(())

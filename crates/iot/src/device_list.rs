@@ -71,9 +71,17 @@ impl ListedDevice {
         }))
     }
 
+    pub fn is_damaged(&self) -> bool {
+        !matches!(self, Self::Found { latest: Ok(_), .. })
+    }
+
     fn id(&self) -> &Id {
         let (Self::Found { device: Device { id, .. }, .. } | Self::Unreadable { id, .. }) = self;
         id
+    }
+
+    fn may_be(&self, stored: &Device) -> bool {
+        !matches!(self, Self::Found { device, .. } if device.registration != stored.registration)
     }
 
     /// What it counts towards a page's size.
@@ -90,11 +98,14 @@ enum OwnedItem {
     Tags(TagsItem),
 }
 
-type OwnedRow = Fetched<evenkeel_table::Result<OwnedItem>>;
+type OwnedRow = Fetched<Read<OwnedItem>>;
+
+/// An item, or the damage to it.
+type Read<E> = evenkeel_table::Result<E>;
 
 /// Reads the index of owners, and joins each device to its tags. The two share a sort key, in either order.
 struct OwnedDevices {
-    reader: Reader<OwnedItem>,
+    reader: Reader<Read<OwnedItem>>,
     /// The rows of the last id so far, which may have one more.
     unfinished: Vec<OwnedRow>,
     ready: VecDeque<ListedDevice>,
@@ -110,7 +121,7 @@ impl OwnedDevices {
     async fn fill(&mut self, wanted: usize) -> Result<()> {
         while self.ready.is_empty() && !self.reader.is_done() {
             let mut rows = std::mem::take(&mut self.unfinished);
-            rows.append(&mut self.reader.fetch_each(2 + wanted.max(self.devices_read.min(1_000))).await?);
+            rows.append(&mut self.reader.fetch(2 + wanted.max(self.devices_read.min(1_000))).await?);
             if let Some(last) = rows.last().filter(|_| !self.reader.is_done()).map(|row| row.sort_key.clone())
             {
                 self.unfinished = rows.split_off(rows.partition_point(|row| row.sort_key < last));
@@ -152,14 +163,14 @@ impl Iot {
         deadline: Instant,
     ) -> Result<Page<ListedDevice>> {
         let (scope, mut query, mut now) =
-            (filter.scope(owner), Device::owned_by(owner).collection(), self.now());
+            (filter.scope(owner), Device::owned_by(owner).collection::<OwnedItem>(), self.now());
         if let Some((after, notes)) = scope.open::<(Id, Vec<String>)>(page)? {
             query = query.after_key(after.as_str());
             now = notes.first().and_then(|time| time.parse().ok()).unwrap_or(now);
         }
         let (unfinished, ready) = Default::default();
         let mut owned =
-            OwnedDevices { reader: self.control.reader(query), unfinished, ready, devices_read: 0 };
+            OwnedDevices { reader: self.control.reader(query.project()), unfinished, ready, devices_read: 0 };
         let (mut items, mut bytes, mut passed_over, mut last) = (Vec::new(), 0, 0, None::<Id>);
         let is_whole = 'page: loop {
             let missing = page.limit - items.len();
@@ -220,15 +231,19 @@ impl Iot {
     /// The index lags, so it can name a device that has since moved or been deleted. This comes after the
     /// readings were read, so that none of them can have been sent to the next owner.
     async fn pass_over_lost(&self, owner: &Id, round: &mut [(ListedDevice, bool)]) -> Result<()> {
-        let wanted = Vec::from_iter(round.iter_mut().filter_map(|(listed, is_wanted)| match listed {
-            ListedDevice::Found { device, .. } if *is_wanted => Some((&*device, is_wanted)),
-            _ => None,
-        }));
-        let keys = Vec::from_iter(wanted.iter().map(|(device, _)| Device::key(&device.id)));
-        for (stored, (device, is_wanted)) in self.control.get_all(keys).await?.into_iter().zip(wanted) {
-            *is_wanted = stored.is_some_and(|it| {
-                it.is_live() && it.owner == *owner && it.registration == device.registration
-            });
+        let wanted = Vec::from_iter(round.iter_mut().filter(|(_, is_wanted)| *is_wanted));
+        let keys = wanted.iter().map(|(listed, _)| Device::key(listed.id()).project::<Read<_>>());
+        let records = self.control.get_all(Vec::from_iter(keys)).await?;
+        for (record, (listed, is_wanted)) in records.into_iter().zip(wanted) {
+            match record {
+                Some(Ok(stored)) => {
+                    *is_wanted = stored.is_live() && stored.owner == *owner && listed.may_be(&stored)
+                }
+                Some(Err(damage)) => {
+                    *listed = ListedDevice::Unreadable { id: listed.id().clone(), damage: damage.into() }
+                }
+                None => *is_wanted = false,
+            }
         }
         Ok(())
     }

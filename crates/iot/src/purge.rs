@@ -89,10 +89,11 @@ impl Iot {
 
     /// It goes by the items' keys alone, so that a damaged day is purged too.
     async fn dates_with_items(&self, device: &Device) -> Result<BTreeSet<Date>> {
-        let mut reader = self.control.reader(DayItem::between(device, Date::MIN, Date::MAX));
+        let items = DayItem::between(device, Date::MIN, Date::MAX);
+        let mut reader = self.control.reader(items.project::<evenkeel_table::Result<_>>());
         let mut dates = BTreeSet::new();
         while !reader.is_done() {
-            let rows = reader.fetch_each(ITEMS_PER_READ).await?;
+            let rows = reader.fetch(ITEMS_PER_READ).await?;
             dates.extend(rows.iter().filter_map(|row| DayItem::date_in(&row.sort_key)));
         }
         Ok(dates)

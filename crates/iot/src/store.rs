@@ -69,6 +69,11 @@ impl Iot {
         self.control.now()
     }
 
+    /// Counts the answers that damage spoiled, which an alarm watches.
+    pub fn report_damage(&self, answers: usize) {
+        self.count("DamagedReads", answers);
+    }
+
     pub(crate) fn after_grace(&self, time: Timestamp) -> Timestamp {
         later(time, self.settings.grace)
     }

@@ -143,7 +143,6 @@ impl Iot {
         if self.control.modify(key, note).await?.is_some_and(|record| !is_current(&record)) {
             return Err(ArchiveError::Gone.into());
         }
-        self.count("DamagedReads", 1);
         Ok(outcome?)
     }
 
@@ -156,12 +155,7 @@ impl Iot {
         loop {
             match read().await {
                 Err(gone @ Error::Archive(ArchiveError::Gone)) => backoff.pause_or(gone).await?,
-                outcome => {
-                    // `checked` has counted a damaged object.
-                    let met_damage = matches!(outcome, Err(Error::Table(evenkeel_table::Error::Corrupt(_))));
-                    self.count("DamagedReads", usize::from(met_damage));
-                    return outcome;
-                }
+                outcome => return outcome,
             }
         }
     }

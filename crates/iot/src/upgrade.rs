@@ -14,6 +14,7 @@ use crate::device_tags::TagsItem;
 use crate::openings::Openings;
 use crate::stretch::Ask;
 use crate::survey::{ArchivedDay, Survey};
+use crate::unlisted::UnlistedDay;
 use crate::{Device, Error, Iot, Result, WriteKey};
 
 const CONCURRENT_ITEMS: usize = 32;
@@ -28,7 +29,7 @@ pub struct Upgraded {
     pub devices: usize,
     /// How many days' totals it worked out again.
     pub days: usize,
-    /// The damage that kept it from doing so for others.
+    /// The damaged items and objects that it had to pass over.
     pub problems: Vec<String>,
 }
 
@@ -41,6 +42,7 @@ enum OldItem {
     Generation(GenerationRecord),
     Deleted(HistoryItem),
     Day(DayRecord),
+    Unlisted(UnlistedDay),
 }
 
 enum Outcome {
@@ -53,9 +55,14 @@ enum Outcome {
 impl Iot {
     /// It scans the SHARD table. It is safe to repeat, and beside live traffic.
     pub async fn upgrade(&self) -> Result<Upgraded> {
-        let items = self.control.scan_all(Scan::<OldItem>::new(), 1).err_into();
-        let mut outcomes =
-            items.map_ok(|item| self.upgrade_item(item)).try_buffer_unordered(CONCURRENT_ITEMS);
+        let items = self.control.scan_all(Scan::<evenkeel_table::Result<OldItem>>::new(), 1).err_into();
+        let upgrade = |item: evenkeel_table::Result<_>| async move {
+            match async { self.upgrade_item(item?).await }.await {
+                Err(damage) if damage.is_damage() => Ok(Outcome::Damage(damage)),
+                outcome => outcome,
+            }
+        };
+        let mut outcomes = items.map_ok(upgrade).try_buffer_unordered(CONCURRENT_ITEMS);
         let mut done = Upgraded::default();
         while let Some(outcome) = outcomes.try_next().await? {
             match outcome {
@@ -77,10 +84,7 @@ impl Iot {
                 self.add_checksum(device).await.map(|_| Outcome::Device)
             }
             OldItem::Day(record) if record.totals.is_some() && record.intact_totals().is_none() => {
-                match Box::pin(self.renew_totals(record)).await {
-                    Err(damage) if damage.is_damage() => Ok(Outcome::Damage(damage)),
-                    outcome => outcome,
-                }
+                Box::pin(self.renew_totals(record)).await
             }
             OldItem::Device(_) => Ok(Outcome::Other),
             OldItem::Tags(item) => self.add_checksum(item).await,
@@ -88,6 +92,7 @@ impl Iot {
             OldItem::Openings(item) => self.add_checksum(item).await,
             OldItem::Generation(item) => self.add_checksum(item).await,
             OldItem::Deleted(item) => self.add_checksum(item).await,
+            OldItem::Unlisted(item) => self.add_checksum(item).await,
             OldItem::Day(item) => self.add_checksum(item).await,
         }
     }

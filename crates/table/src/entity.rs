@@ -104,3 +104,16 @@ impl<E: Stored> Readable for E {
 ///
 /// It saves transfer and decoding, but not read units. It cannot be written back.
 pub trait Projection<E: Stored>: Readable<Schema = E::Table> {}
+
+/// Read as a `Result`, an item that is damaged fails only itself, and not the items that are read with it.
+impl<E: Stored> Readable for Result<E> {
+    type Schema = E::Table;
+
+    const PROJECTED: Option<&'static [&'static str]> = None;
+
+    fn read(item: Item, holds_type: bool, clock: &Clock) -> Result<Option<Self>> {
+        Ok(E::read(item, holds_type, clock).transpose())
+    }
+}
+
+impl<E: Stored> Projection<E> for Result<E> {}

@@ -41,10 +41,12 @@ where
     Job: Future<Output = Result<(), Failure>>,
 {
     let now = table.now();
-    let mut readers: Vec<_> = (0..DUE_LANES).map(|number| table.reader(lane(number).through(now))).collect();
+    let mut readers: Vec<_> = (0..DUE_LANES)
+        .map(|number| table.reader(lane(number).through(now).project::<Result<E, Error>>()))
+        .collect();
     let (mut ran, mut first_failure) = (0, None);
     while Instant::now() < deadline && readers.iter().any(|reader| !reader.is_done()) {
-        let fetches: Vec<_> = readers.iter_mut().map(|reader| reader.fetch_each(ITEMS_PER_READ)).collect();
+        let fetches: Vec<_> = readers.iter_mut().map(|reader| reader.fetch(ITEMS_PER_READ)).collect();
         let mut rows: Vec<_> = try_join_all(fetches).await?.into_iter().flatten().collect();
         rows.sort_by(|a, b| a.sort_key.cmp(&b.sort_key));
         let start = |item: Result<E, Error>| {

@@ -122,32 +122,16 @@ impl<E: Readable> Reader<E> {
     /// Reads up to `limit` more items in one request. Fewer, even none, is not the end: ask
     /// [`Reader::is_done`].
     pub async fn fetch(&mut self, limit: usize) -> Result<Vec<Fetched<E>>> {
-        self.fetch_with(limit, |read| read).await
-    }
-
-    /// As [`Reader::fetch`], but an item that cannot be read fails only its own row.
-    pub async fn fetch_each(&mut self, limit: usize) -> Result<Vec<Fetched<Result<E>>>> {
-        self.fetch_with(limit, |read| Ok(read.transpose())).await
-    }
-
-    async fn fetch_with<U>(
-        &mut self,
-        limit: usize,
-        entity: fn(Result<Option<E>>) -> Result<Option<U>>,
-    ) -> Result<Vec<Fetched<U>>> {
         let Reply { items, mut filtered, holds_type } = self.request(limit).await?;
         let mut rows = Vec::with_capacity(items.len() + 1);
         for item in items {
             let place = self.place_of(&item)?;
-            rows.push(Fetched {
-                entity: entity(E::read(item, holds_type, &self.table.ambient().clock))?,
-                ..place
-            });
+            rows.push(Fetched { entity: E::read(item, holds_type, &self.table.ambient().clock)?, ..place });
         }
         // A filtered read gets further than its rows show, and pages and merges must know how far.
         if let Some(last_read) = self.start.as_ref().filter(|_| filtered > 0) {
             let place = self.place_of(last_read)?;
-            let is_place = |row: &Fetched<U>| {
+            let is_place = |row: &Fetched<E>| {
                 (&row.sort_key, &row.tie_breakers) == (&place.sort_key, &place.tie_breakers)
             };
             if !rows.last().is_some_and(is_place) && self.plan.range.contains(&place.sort_key) {
@@ -229,7 +213,7 @@ impl<E: Readable> Reader<E> {
     }
 
     /// Where an item lies in the query's order, with no entity yet.
-    fn place_of<U>(&self, item: &Item) -> Result<Fetched<U>> {
+    fn place_of(&self, item: &Item) -> Result<Fetched<E>> {
         let text = |key: KeyAttribute| key.text(item).map(String::from);
         let sort_key = self.plan.sort_key.map(|(key, _)| text(key)).transpose()?.unwrap_or_default();
         let tie_breakers = self.tie_breakers().map(text).collect::<Result<_>>()?;

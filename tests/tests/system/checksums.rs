@@ -1,9 +1,10 @@
 //! Damage to an item that a read rests on is an error, and never another answer.
 
 use evenkeel_functions::Job;
-use evenkeel_tests::{DAY, MINUTE, World, reading};
+use evenkeel_tests::{DAY, Fault, MINUTE, World, reading};
 use serde_json::{Value, json};
 
+use crate::damage::{flip_a_bit, name};
 use crate::deletion::delete;
 use crate::rebuild::rebuild;
 use crate::sealing::{seal, sealing_device};
@@ -191,5 +192,55 @@ async fn a_list_marks_a_device_whose_own_record_or_tags_are_damaged() {
         let listed = world.all("/v1/users/ann/devices?tag=site:hill&limit=1").await;
         let marks = Value::from_iter(listed.iter().map(|it| json!([it["id"], it["problem"]["code"]])));
         assert_eq!(marks, json!([["a", "archive_damaged"], ["b", null]]));
+        assert_eq!(world.metric("DamagedReads"), 1);
     }
+}
+
+#[tokio::test]
+async fn a_list_goes_by_the_device_s_own_record_where_the_index_differs() {
+    let world = World::new().await;
+    world.put_json("/v1/users/ann/devices/a", json!({"tags": {"site": "hill"}})).await.is(201);
+    world.register("b").await;
+    // Its tags stay in the index until it is purged.
+    damage(&world, "tags", "tags").await;
+    world.delete("/v1/devices/a").await.is(202);
+    world.tap.inject(|_| Some(Fault::Stale));
+    assert_eq!(world.column("/v1/users/ann/devices", "id").await, ["b"]);
+
+    let mut device = world.items("ShardTable").await.pop().unwrap();
+    device["key_hash"]["S"] = "damaged".into();
+    world.put_item("ShardTable", device).await;
+    assert_eq!(world.all("/v1/users/ann/devices").await[0]["problem"]["code"], "archive_damaged");
+}
+
+#[tokio::test]
+async fn a_rebuild_and_an_upgrade_name_a_damaged_device_and_go_on() {
+    let world = sealing_device().await;
+    world.register("e").await;
+    for device in ["d", "e"] {
+        world.store(device, [reading(0, 0)]).await;
+    }
+    seal(&world).await;
+    damage(&world, "device", "owner").await;
+    let problem = "the item device#d, device does not match its checksum";
+    assert_eq!(Vec::from_iter(rebuild(&world, None).await.problems), [problem]);
+    let upgraded = world.stack.instance("upgrade").iot().upgrade().await.unwrap();
+    assert_eq!((upgraded.devices, upgraded.problems), (1, vec![problem.into()]));
+}
+
+#[tokio::test]
+async fn rebuilding_one_day_mends_its_record_and_reads_its_objects() {
+    let world = sealing_device().await;
+    world.store("d", [reading(0, 0)]).await;
+    seal(&world).await;
+    let iot = world.stack.instance("rebuild").iot().clone();
+    let device = iot.device(&"d".parse().unwrap()).await.unwrap();
+    let rebuild = async || iot.rebuild_day(&device, jiff::civil::date(1970, 1, 1), false).await;
+    damage(&world, "list", "totals").await;
+    assert_eq!((rebuild().await.unwrap(), rebuild().await.unwrap()), (Some(vec![]), None));
+    assert_eq!(world.numbers("d", "").await, [0]);
+
+    let object = &world.objects("archive")[0];
+    flip_a_bit(object, |_| 100);
+    assert!(rebuild().await.unwrap_err().to_string().contains(name(object)));
 }

@@ -267,7 +267,7 @@ async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_o
     for item in world.items("ShardTable").await {
         let (partition, kind) = (item["pk"]["S"].as_str().unwrap(), item["type"]["S"].as_str().unwrap());
         let is_of_a_live_device = partition.starts_with("device#") && partition != "device#deleted";
-        let is_needed = is_of_a_live_device && !["change", "day"].contains(&kind);
+        let is_needed = is_of_a_live_device && kind != "change";
         assert!(item.get("checksum").is_some() || !is_needed, "{item}");
     }
     damage(&world, "tags", "tags").await;

@@ -145,6 +145,7 @@ async fn devices(app: App, User(user): User, params: Params) -> Answer<List<List
     filter.silent_for = params.get("silent_for", "a duration such as 10m, 1h or 7d", length)?;
     filter.with_latest = params.get("include", "latest", |text| (text == "latest").then_some(()))?.is_some();
     let page = app.iot.list_devices(&user, &filter, &page, deadline()).await?;
+    app.iot.report_damage(page.items.iter().filter(|listed| listed.is_damaged()).count());
     list(page, |listed| ListedDevice::of(listed, filter.with_latest))
 }
 

@@ -13,18 +13,29 @@ use crate::{Device, Error, Iot, Result};
 /// A folder's objects by name: what each says of itself, or what is wrong with it.
 type Folder = BTreeMap<String, Result<Inspection, String>>;
 
+/// How closely a day is looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Depth {
+    /// A record that names the folder's objects is taken to be right.
+    Names,
+    /// Every object is read.
+    Contents,
+    /// The same, and those that are lost are dropped.
+    AcceptLoss,
+}
+
 impl Iot {
     /// Rebuilds the day's list. Returns `None` if it was right already, and otherwise the names of the
-    /// objects that are lost. A lost object is an error unless `accepts_loss` is set.
+    /// objects that are lost. A lost object is an error unless the depth accepts that.
     pub(super) async fn relist(
         &self,
         device: &Device,
         day: Day,
-        accepts_loss: bool,
+        depth: Depth,
     ) -> Result<Option<Vec<String>>> {
         let mut backoff = self.control.backoff();
         loop {
-            match self.try_to_relist(device, day, accepts_loss).await {
+            match self.try_to_relist(device, day, depth).await {
                 // The job or the archiver changed the day meanwhile.
                 Err(Error::Table(error)) if error.is_condition_failed() => {
                     backoff.pause_or(Contended).await?
@@ -35,13 +46,9 @@ impl Iot {
         }
     }
 
-    async fn try_to_relist(
-        &self,
-        device: &Device,
-        day: Day,
-        accepts_loss: bool,
-    ) -> Result<Option<Vec<String>>> {
+    async fn try_to_relist(&self, device: &Device, day: Day, depth: Depth) -> Result<Option<Vec<String>>> {
         let (id, registration) = (&device.id, Hex64(day.registration));
+        let (verifies_all, accepts_loss) = (depth != Depth::Names, depth == Depth::AcceptLoss);
         let (record, is_damaged) = match self.control.get(DayRecord::key(id, registration, day.date)).await {
             Err(Corrupt(_)) => (None, true),
             record => (record?, false),
@@ -54,26 +61,25 @@ impl Iot {
         let listed = parse_all(day, &record.objects)?;
         let doubts = is_damaged || listed.iter().any(|listed| listed.readings() == Some(0));
         let has_all = !doubts && record.objects.iter().all(|listed| names.contains(name_of(listed)));
-        let is_right = has_all && !accepts_loss;
-        if is_right && names.iter().all(|name| record.knows(name)) {
+        let knows_all = names.iter().all(|name| record.knows(name));
+        if has_all && knows_all && !verifies_all {
             self.catch_up_with(device, &Vec::from_iter(listed.iter().map(Listed::holding))).await?;
             return Ok(None);
         }
 
-        let mut folder = self.inspect_all(&objects, &names, accepts_loss).await?;
+        let mut folder = self.inspect_all(&objects, &names, verifies_all).await?;
         let holdings = Vec::from_iter(folder.values().flatten().map(|it| it.listed.holding()));
         let generation = self.catch_up_with(device, &holdings).await?;
-        if is_right && is_unlisted {
+        if has_all && is_unlisted && !verifies_all {
             return Ok(None);
         }
         let replaced = BTreeSet::from_iter(merges(&folder).flat_map(|(_, lineage)| lineage.replaces.clone()));
         let lost = lost(&record, &folder, &replaced);
         // If the record lists the lost objects already, leave it as it is. The compactor needs its seal and
         // tally to repair the day from DynamoDB, and a rebuilt record would have neither.
-        let shows_loss =
-            lost.keys().all(|name| record.lists(name)) && names.iter().all(|name| record.knows(name));
+        let shows_loss = lost.keys().all(|name| record.lists(name)) && knows_all;
         match lost.values().next() {
-            None if accepts_loss && !doubts => return Ok(None),
+            None if (accepts_loss && !doubts) || (has_all && knows_all) => return Ok(None),
             Some(problem) if shows_loss && !accepts_loss => {
                 return Err(ArchiveError::Corrupt(problem.clone()).into());
             }

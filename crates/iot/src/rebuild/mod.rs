@@ -9,9 +9,10 @@ use evenkeel_table::{Id, PageRequest};
 use futures::{StreamExt, stream};
 use jiff::civil::Date;
 
+use self::day::Depth;
 use crate::day::DayRecord;
 use crate::hex64::Hex64;
-use crate::{DataItem, Device, DeviceKey, Error, Iot, Result};
+use crate::{DataItem, Device, DeviceKey, Iot, Result};
 
 const CONCURRENT_DAYS: usize = 16;
 const ITEMS_PER_SCAN: usize = 1_000;
@@ -47,10 +48,17 @@ impl Iot {
         Ok(rebuild.done)
     }
 
-    /// Rebuilds one day's record from its folder. With `accepts_loss` it drops the missing and damaged objects,
-    /// so that the rest of the day can be read and sealed again, and returns their names.
-    pub async fn rebuild_day(&self, device: &Device, date: Date, accepts_loss: bool) -> Result<Vec<String>> {
-        Ok(self.relist(device, device.day(date), accepts_loss).await?.unwrap_or_default())
+    /// Reads all of one day's objects, and rebuilds its record. Returns `None` if that was right already. A
+    /// missing or damaged object is an error. With `accepts_loss` it is dropped instead, so that the rest of the
+    /// day can be read and sealed again, and its name is returned.
+    pub async fn rebuild_day(
+        &self,
+        device: &Device,
+        date: Date,
+        accepts_loss: bool,
+    ) -> Result<Option<Vec<String>>> {
+        self.relist(device, device.day(date), if accepts_loss { Depth::AcceptLoss } else { Depth::Contents })
+            .await
     }
 }
 
@@ -64,7 +72,7 @@ impl Rebuild<'_> {
             for day in days {
                 let device = self.device_of(day).await;
                 if let Some(device) = self.noting_damage(device)?.flatten() {
-                    jobs.push(async move { iot.relist(&device, day, false).await });
+                    jobs.push(async move { iot.relist(&device, day, Depth::Names).await });
                 }
             }
             for outcome in stream::iter(jobs).buffer_unordered(CONCURRENT_DAYS).collect::<Vec<_>>().await {
@@ -80,26 +88,30 @@ impl Rebuild<'_> {
         loop {
             let page = iot.data.scan::<DataItem>(&PageRequest::new(ITEMS_PER_SCAN, cursor)).await?;
             for items in page.items.chunk_by(|a, b| a.device() == b.device()) {
-                let (id, registration) = items[0].device();
-                let Some(device) = self.device(&id, registration).await? else { continue };
-                iot.catch_up_with(&device, &Vec::from_iter(items.iter().map(DataItem::bounds))).await?;
-                iot.shards.register(id.as_str(), &Vec::from_iter(items.iter().map(DataItem::place))).await?;
-                let mut dates = Vec::from_iter(items.iter().map(|item| item.place().2));
-                dates.dedup();
-                // An earlier copy may have missed this partition. Forget the copies, or the archiver would
-                // drop these packs when they expire, in the belief that they are in S3.
-                for &date in &dates {
-                    let distrust = |stored: Option<DayRecord>| {
-                        Some(DayRecord { copies: Vec::new(), ..stored.filter(|it| !it.copies.is_empty())? })
-                    };
-                    iot.control.modify(DayRecord::key(&id, registration, date), distrust).await?;
-                }
-                iot.open_days(&id, &Vec::from_iter(dates.iter().map(|date| *date..=*date)), iot.now())
-                    .await?;
+                let outcome = self.items_of_one_device(items).await;
+                self.noting_damage(outcome)?;
             }
             let Some(next) = page.next else { return Ok(()) };
             cursor = Some(next);
         }
+    }
+
+    async fn items_of_one_device(&mut self, items: &[DataItem]) -> Result<()> {
+        let (iot, (id, registration)) = (self.iot, items[0].device());
+        let Some(device) = self.device(&id, registration).await? else { return Ok(()) };
+        iot.catch_up_with(&device, &Vec::from_iter(items.iter().map(DataItem::bounds))).await?;
+        iot.shards.register(id.as_str(), &Vec::from_iter(items.iter().map(DataItem::place))).await?;
+        let mut dates = Vec::from_iter(items.iter().map(|item| item.place().2));
+        dates.dedup();
+        // An earlier copy may have missed this partition. Forget the copies, or the archiver would drop these
+        // packs when they expire, in the belief that they are in S3.
+        for &date in &dates {
+            let distrust = |stored: Option<DayRecord>| {
+                Some(DayRecord { copies: Vec::new(), ..stored.filter(|it| !it.copies.is_empty())? })
+            };
+            iot.control.modify(DayRecord::key(&id, registration, date), distrust).await?;
+        }
+        iot.open_days(&id, &Vec::from_iter(dates.iter().map(|date| *date..=*date)), iot.now()).await
     }
 
     /// A path holds no device id, so that is read from one of the day's objects.
@@ -148,12 +160,14 @@ impl Rebuild<'_> {
         Ok(self.devices.entry(registration.0).or_insert(device).clone())
     }
 
-    /// One bad day is reported, and does not stop the others.
+    /// One bad day or device is reported, and does not stop the others.
     fn noting_damage<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
-        let Err(Error::Archive(damage @ ArchiveError::Corrupt(_))) = outcome else {
-            return outcome.map(Some);
-        };
-        self.done.problems.insert(damage.to_string());
-        Ok(None)
+        match outcome {
+            Err(damage) if damage.is_damage() => {
+                self.done.problems.insert(damage.to_string());
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
     }
 }
