@@ -1,7 +1,7 @@
 //! Times as clients write them.
 
 use evenkeel_series::first_instant_of;
-use jiff::civil::Date;
+use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
@@ -38,12 +38,15 @@ pub fn parse_range_end(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Ti
         a date such as 2026-01-01, now, or a time such as now-24h";
     const UNLIKELY: &str = "is a number that would be before 1980 as an epoch time; write a date as 2026-01-01, \
         an offset as now-1h, or any time as 1970-01-01T09:00:00Z";
+    const AMBIGUOUS: &str = "is a number that spells a date and an hour, and as an epoch time is years ahead; \
+        write it as RFC 3339, such as 2026-01-01T09:00:00Z";
     let span = |text: &str| text.parse().ok().filter(|span: &Span| !span.is_negative()).ok_or(EXPECTED);
     let time = match text.strip_prefix(NOW).map(|rest| rest.split_at_checked(1).unwrap_or((rest, ""))) {
         Some(("", _)) => Some(now),
         Some(("-", rest)) => shifted(now, -span(rest)?, zone),
         Some(("+", rest)) => shifted(now, span(rest)?, zone),
         Some(_) => return Err(EXPECTED),
+        None if spells_date_and_hour(text, now) => return Err(AMBIGUOUS),
         None if Decimal::parse(text).is_some() => {
             Some(Some(parse_instant(text)?).filter(|time| *time >= LIKELY_EPOCH_TIMES_FROM).ok_or(UNLIKELY)?)
         }
@@ -54,6 +57,14 @@ pub fn parse_range_end(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Ti
         },
     };
     time.filter(|time| *time >= EARLIEST).ok_or("is outside the years 1 to 9999")
+}
+
+/// Such as `2026030200`. As an epoch time that is in 2034, so a range up to it would have no end to speak of.
+fn spells_date_and_hour(text: &str, now: Timestamp) -> bool {
+    let spelled = (text.len() == 10).then(|| DateTime::strptime("%Y%m%d%H", text).ok()).flatten();
+    let year = |time| TimeZone::UTC.to_datetime(time).year();
+    spelled.is_some_and(|spelled| (1980..=year(now) + 1).contains(&spelled.year()))
+        && parse_instant(text).is_ok_and(|epoch| year(epoch) > year(now) + 1)
 }
 
 /// Years and months follow the zone's calendar. A day is always 24 hours.
@@ -159,6 +170,16 @@ mod tests {
         }
         assert_eq!(parse_range_start("0", Timestamp::MAX, zone), Ok(Timestamp::UNIX_EPOCH));
         assert!(parse_range_end("0", now, zone).is_err());
+    }
+
+    #[test]
+    fn a_date_with_its_hour_is_not_taken_for_a_time_years_ahead() {
+        let end = |text, now: &str| parse_range_end(text, now.parse().unwrap(), &TimeZone::UTC);
+        assert!(end("2026030200", "2026-06-01T00:00Z").unwrap_err().contains("a date and an hour"));
+        assert_eq!(end("2026030200", "2034-06-01T00:00Z").unwrap().as_second(), 2_026_030_200);
+        for text in ["1767258000", "2000000000", "2099010100"] {
+            assert_eq!(end(text, "2026-06-01T00:00Z").unwrap().as_second().to_string(), text);
+        }
     }
 
     #[test]
