@@ -16,11 +16,16 @@ pub struct RequestLimit(Arc<Semaphore>);
 
 impl Default for RequestLimit {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MOST_OPEN)))
+        Self::new(MOST_OPEN)
     }
 }
 
 impl RequestLimit {
+    /// For a process that may open more files than a Lambda function, or fewer. A limit of 0 counts as 1.
+    pub fn new(most_open: usize) -> Self {
+        Self(Arc::new(Semaphore::new(most_open.clamp(1, Semaphore::MAX_PERMITS))))
+    }
+
     /// Runs the request once there is room for it. Dropping the future cancels the request.
     ///
     /// It runs as a task, so that it gives its room back even while nobody polls this future. A stream that reads

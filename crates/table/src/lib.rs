@@ -61,7 +61,7 @@ pub use cursor::CursorScope;
 pub use database::{Backoff, Database};
 pub use entity::{Entity, Item, Projection, Readable, Stored, Versioned};
 pub use error::{Error, FailedCondition, Result, Throttle};
-pub use evenkeel_ambient::{Ambient, Clock, Metrics, Random};
+pub use evenkeel_ambient::{Ambient, Clock, Metrics, Random, RequestLimit};
 /// Declares a struct as an entity, or an enum of entities as an item collection.
 ///
 /// | On the struct | Meaning |
