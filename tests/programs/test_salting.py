@@ -3,14 +3,13 @@
 import json
 import re
 import shutil
-import threading
 import urllib.parse
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from kafka_rig import SALT, corrected_totals, expected_totals, lines, lines_of, reassemble, server, ticker_mixes, totals
-from support import RELEASES, ROOT, Api, eventually, free_port, run, running
+from support import RELEASES, ROOT, Api, eventually, free_port, run, running, serving
 
 
 def by_flink(rig, topic, folder):
@@ -32,18 +31,16 @@ def hook():
             self.send_response(204)
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Hook) as listener:
+    with serving(Hook) as listener:
         listener.heard = []
-        threading.Thread(target=listener.serve_forever, daemon=True).start()
         yield listener
-        listener.shutdown()
 
 
 def test_a_burst_is_salted_drained_released_and_reassembled(rig, hook, tmp_path):
     """With two watchers, the leader killed midway, and the reassembler killed again and again."""
     rig.create("burst", 12)
     (calm, peak), log = ticker_mixes(), tmp_path / "changes"
-    notify = ["--notify", f"http://127.0.0.1:{hook.server_port}/"]
+    notify = ["--notify", hook.url]
     with rig.traffic("burst", 500) as traffic, rig.watching("burst", log, *notify) as first:
         traffic.send_until(lambda: first.metric("leader") == [1], calm, 300)
         with rig.watching("burst", log, *notify) as second:

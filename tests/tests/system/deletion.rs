@@ -1,16 +1,16 @@
 //! A deleted range is gone at once, its bytes follow, and nothing brings it back.
 
 use evenkeel_functions::{Consumer, Job};
-use evenkeel_iot::{DataItem, Range};
-use evenkeel_table::{PageRequest, Stored};
+use evenkeel_iot::DataItem;
+use evenkeel_table::Stored;
 use evenkeel_tests::{DAY, Fault, MINUTE, World, at_second, reading};
-use serde_json::{Value, json};
-use tokio::time::Instant;
+use serde_json::Value;
 
 use crate::archive::unlist;
 use crate::rebuild::{rebuild, restore};
 use crate::sealing::{assert_sealed, count, seal, sealing_device, with_tiny_objects};
 use crate::streams::{deliver, ttl_removal};
+use crate::summary::cursor_inside_the_first_day;
 
 pub async fn delete(world: &World, from: i64, to: i64) {
     let (from, to) = (at_second(from), at_second(to));
@@ -225,22 +225,9 @@ async fn a_bucket_that_a_cursor_carries_forgets_what_was_deleted_since() {
     for first in [0, 4_000, 8_000] {
         world.store("d", numbered(first..first + 4_000)).await;
     }
-    let iot = world.stack.instance("api").iot().clone();
-    let (device, page) = (iot.device(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
-    let first = iot
-        .summary(
-            &device,
-            Range::default(),
-            &evenkeel_iot::parse_calendar("1d", None).unwrap(),
-            &evenkeel_series::Fields::ALL,
-            &page,
-            Instant::now(),
-        )
-        .await
-        .unwrap();
-    assert_eq!(first.items, []);
+    let cursor = cursor_inside_the_first_day(&world).await;
     delete(&world, 0, 100).await;
-    let rest = world.pages_from("/v1/devices/d/summary?every=1d", json!(first.next)).await.concat();
+    let rest = world.pages_from("/v1/devices/d/summary?every=1d", cursor).await.concat();
     assert_eq!(rest[0]["fields"]["v"]["count"], 11_900);
 }
 

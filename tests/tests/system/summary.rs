@@ -230,24 +230,21 @@ async fn one_large_bucket(fields: usize, readings: i64) -> World {
     world
 }
 
+/// The cursor of a daily summary whose time is up at once.
+pub async fn cursor_inside_the_first_day(world: &World) -> Value {
+    let iot = world.stack.instance("api").iot().clone();
+    let (device, page) = (iot.device(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
+    let (days, fields) = (evenkeel_iot::parse_calendar("1d", None).unwrap(), evenkeel_series::Fields::ALL);
+    let first = iot.summary(&device, Range::default(), &days, &fields, &page, Instant::now()).await.unwrap();
+    assert_eq!(first.items, []);
+    json!(first.next)
+}
+
 #[tokio::test]
 async fn a_bucket_that_outlasts_a_page_arrives_whole_however_many_fields_it_has() {
     for (fields, readings, is_parked) in [(1, 10_001, false), (300, 1_300, true)] {
         let world = one_large_bucket(fields, readings).await;
-        let iot = world.stack.instance("api").iot().clone();
-        let (device, page) = (iot.device(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
-        let first = iot
-            .summary(
-                &device,
-                Range::default(),
-                &evenkeel_iot::parse_calendar("1d", None).unwrap(),
-                &evenkeel_series::Fields::ALL,
-                &page,
-                Instant::now(),
-            )
-            .await
-            .unwrap();
-        assert_eq!(first.items, []);
+        let cursor = cursor_inside_the_first_day(&world).await;
         assert_eq!(
             world.items("ShardTable").await.iter().any(|item| item["type"]["S"] == "parked"),
             is_parked
@@ -258,7 +255,7 @@ async fn a_bucket_that_outlasts_a_page_arrives_whole_however_many_fields_it_has(
                              "sum": last * readings / 2, "first": 0, "last": last});
         // The second time, the day has been sealed since the first page, and parked figures have expired.
         for _ in 0..2 {
-            let rest = world.pages_from("/v1/devices/d/summary?every=1d", json!(first.next)).await.concat();
+            let rest = world.pages_from("/v1/devices/d/summary?every=1d", cursor.clone()).await.concat();
             let found = rest[0]["fields"].as_object().unwrap();
             assert!(rest.len() == 1 && found.len() == fields && found.values().all(|it| *it == figures));
             world.advance(DAY);
