@@ -4,10 +4,9 @@ import contextlib
 import json
 import time
 
-import boto3
 import pytest
 from lambda_api import TTL, function, http_event, stream_event
-from support import BINARIES, dev, eventually, last_release
+from support import BINARIES, aws_client, dev, eventually, last_release
 
 OLD, NEW = last_release("programs"), BINARIES
 OPERATOR = {"cognito:groups": "[operators]"}
@@ -23,8 +22,7 @@ class Stack:
     def __init__(self, connection, functions):
         connection["variables"] |= {"GRACE_PERIOD": "1s"}
         self.tables = connection["variables"]
-        session = boto3.Session("local", "local", None, "us-east-1")
-        self.dynamodb = session.client("dynamodb", endpoint_url=connection["dynamodb_endpoint"])
+        self.dynamodb = aws_client("dynamodb", connection["dynamodb_endpoint"])
         names = ("api", "archiver", "compactor", "eraser", "purger")
         start = functions.enter_context
         self.functions = {(of, name): start(function([of / name], connection)) for of in (OLD, NEW) for name in names}

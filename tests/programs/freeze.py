@@ -20,11 +20,10 @@ import urllib.request
 from datetime import UTC, datetime
 from pathlib import Path
 
-import boto3
 from interface import interface
 from kafka_rig import Rig, lines, server
 from lambda_api import TTL, function, stream_event
-from support import BINARIES, DIRECT, EVENKEEL, dev, eventually, free_port, run, running
+from support import BINARIES, DIRECT, EVENKEEL, aws_client, dev, eventually, free_port, run, running
 
 THERMOMETER = "/v1/devices/온도계-1"
 DAY = 86_400
@@ -116,8 +115,8 @@ def leave_an_unlisted_object(api):
     store(api, "/v1/devices/unlisted", [OLD_DAY + n for n in range(5)])
     connection = api.call("GET", "/_local/connection")
     connection["variables"]["UPGRADE_WAIT"] = "1h"
-    session, table = boto3.Session("local", "local", None, "us-east-1"), connection["variables"]["DATA_TABLE"]
-    dynamodb = session.client("dynamodb", endpoint_url=connection["dynamodb_endpoint"])
+    table = connection["variables"]["DATA_TABLE"]
+    dynamodb = aws_client("dynamodb", connection["dynamodb_endpoint"])
     [pack] = [it for it in dynamodb.scan(TableName=table)["Items"] if it["pk"]["S"].startswith("unlisted#")]
     dynamodb.delete_item(TableName=table, Key={"pk": pack["pk"], "sk": pack["sk"]})
     with function([BINARIES / "archiver"], connection) as archiver:

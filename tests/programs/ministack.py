@@ -5,10 +5,9 @@ import json
 import re
 import shutil
 
-import boto3
 import yaml
 from cfnlint.decode import cfn_yaml
-from support import ENV, LAST_RELEASE, ROOT, TOOLS, Api, eventually, free_port, is_listening, run, running
+from support import ENV, LAST_RELEASE, ROOT, TOOLS, Api, aws_client, eventually, free_port, is_listening, run, running
 
 
 @contextlib.contextmanager
@@ -34,7 +33,7 @@ class Cloud:
         self.today = folder / "today.yaml"
 
     def client(self, service):
-        return boto3.Session("local", "local", None, "us-east-1").client(service, endpoint_url=self.url)
+        return aws_client(service, self.url)
 
     def deploy(self, name, *parameters):
         """Deploys what `sam build` made. Its functions are uploaded only once, as that is the slow part."""

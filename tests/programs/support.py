@@ -14,6 +14,8 @@ import urllib.request
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+import boto3
+
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 RELEASES = sorted((ROOT / "tests/released").iterdir())
@@ -43,6 +45,10 @@ def data_file(name):
 def last_release(part):
     """Its `source` or its `programs`, which `scripts/check-compat` provides."""
     return Path(os.environ["EVENKEEL_RELEASE"]) / part
+
+
+def aws_client(service, endpoint):
+    return boto3.Session("local", "local", None, "us-east-1").client(service, endpoint_url=endpoint)
 
 
 def free_port():

@@ -13,9 +13,8 @@ import threading
 import time
 from collections import Counter
 
-import boto3
 from console_rig import unreliable_endpoint
-from support import ENV, EVENKEEL, ROOT, dev, eventually, free_port, run
+from support import ENV, EVENKEEL, ROOT, aws_client, dev, eventually, free_port, run
 
 
 def test_the_readme_s_calls_and_the_smoke_script_work_without_a_warning(tmp_path, capfd):
@@ -162,8 +161,7 @@ def test_consumed_stream_records_are_trimmed(tmp_path):
 def test_reconcile_and_replay_repair_a_running_stack(tmp_path):
     with dev(tmp_path / "data") as api:
         connection = api.call("GET", "/_local/connection")
-        session = boto3.Session("local", "local", None, "us-east-1")
-        dynamodb = session.client("dynamodb", endpoint_url=connection["dynamodb_endpoint"])
+        dynamodb = aws_client("dynamodb", connection["dynamodb_endpoint"])
         likes, matches = (connection["variables"][table] for table in ("LIKE_TABLE", "MATCH_TABLE"))
 
         def lose_the_match():

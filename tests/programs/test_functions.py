@@ -4,10 +4,9 @@ import base64
 import gzip
 import json
 
-import boto3
 import pytest
 from lambda_api import TTL, function, http_event, stream_event
-from support import EVENKEEL, ROOT, dev, eventually
+from support import EVENKEEL, ROOT, aws_client, dev, eventually
 
 JOBS = ["Rebalancer", "Compactor", "Purger", "Eraser", "Digest"]
 ANN = {"sub": "ann"}
@@ -22,8 +21,7 @@ def api(tmp_path_factory):
     with dev(tmp_path_factory.mktemp("data"), "--ttl-sweep", "off") as started:
         started.connection = started.call("GET", "/_local/connection")
         started.tables = started.connection["variables"]
-        endpoint = started.connection["dynamodb_endpoint"]
-        started.dynamodb = boto3.Session("local", "local", None, "us-east-1").client("dynamodb", endpoint_url=endpoint)
+        started.dynamodb = aws_client("dynamodb", started.connection["dynamodb_endpoint"])
         yield started
 
 
