@@ -26,7 +26,6 @@ mod database;
 mod entity;
 mod error;
 mod expiry;
-mod id;
 pub mod jobs;
 mod key;
 mod key_part;
@@ -62,6 +61,7 @@ pub use database::{Backoff, Database};
 pub use entity::{Entity, Item, Projection, Readable, Stored, Versioned};
 pub use error::{Error, FailedCondition, Result, Throttle};
 pub use evenkeel_ambient::{Ambient, Clock, Metrics, Random, RequestLimit};
+pub use evenkeel_id::{Id, InvalidId};
 /// Declares a struct as an entity, or an enum of entities as an item collection.
 ///
 /// | On the struct | Meaning |
@@ -110,7 +110,6 @@ pub use evenkeel_table_derive::Entity;
 /// gets no constant. An `Option` needs `skip_serializing_if`, so that `None` is stored as nothing.
 pub use evenkeel_table_derive::Nested;
 pub use expiry::Expiry;
-pub use id::{Id, InvalidId};
 pub use key::Key;
 pub use key_part::{FromKeyPart, KeyPart, PlainPart, spread};
 pub use merge::{Merge, MergeInput, MergePosition};
