@@ -4,8 +4,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use evenkeel_formats::Batch;
 use evenkeel_functions::Job;
-use evenkeel_iot::Batch;
 use evenkeel_series::{Reading, Value};
 use evenkeel_table::item_size;
 use futures::{StreamExt, stream};

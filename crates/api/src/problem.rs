@@ -3,7 +3,7 @@
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use evenkeel_iot::Fault;
+use evenkeel_formats::Fault;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -188,17 +188,27 @@ impl From<evenkeel_dating::Error> for Problem {
     }
 }
 
+impl From<evenkeel_formats::Error> for Problem {
+    fn from(error: evenkeel_formats::Error) -> Self {
+        use evenkeel_formats::Error;
+        match error {
+            Error::Invalid(detail) => Self::new(Code::InvalidInput, detail),
+            Error::TooLarge(detail) => Self::new(Code::TooLarge, detail),
+            Error::Rejected(bad) => {
+                Self { index: Some(bad.index), ..Self::new(Code::of(bad.fault), bad.detail) }
+            }
+        }
+    }
+}
+
 impl From<evenkeel_iot::Error> for Problem {
     fn from(error: evenkeel_iot::Error) -> Self {
         use evenkeel_iot::Error;
         match error {
             Error::Invalid(detail) => Self::new(Code::InvalidInput, detail),
-            Error::TooLarge(detail) => Self::new(Code::TooLarge, detail),
+            Error::Format(error) => error.into(),
             Error::Forbidden(detail) => Self::new(Code::Forbidden, detail),
             Error::Busy(detail) => Self::new(Code::Unavailable, detail),
-            Error::Rejected(bad) => {
-                Self { index: Some(bad.index), ..Self::new(Code::of(bad.fault), bad.detail) }
-            }
             Error::NoDevice(_) => Self::new(Code::NotFound, error.to_string()),
             Error::Taken(_) => Self::new(Code::DeviceTaken, error.to_string()),
             Error::BeingDeleted(_) => Self::new(Code::DeviceBeingDeleted, error.to_string()),

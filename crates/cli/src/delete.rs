@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use evenkeel_ambient::Clock;
-use evenkeel_iot::{parse_range_end, parse_range_start, parse_zone};
+use evenkeel_formats::{parse_range_end, parse_range_start, parse_zone};
 use evenkeel_table::Id;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

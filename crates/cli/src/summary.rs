@@ -4,7 +4,7 @@ use std::io::{BufWriter, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use evenkeel_iot::parse_zone;
+use evenkeel_formats::parse_zone;
 use evenkeel_table::Id;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

@@ -12,7 +12,7 @@
 
 use std::time::Duration;
 
-use evenkeel_series::{Deletion, Deletions, Holding, day_ends};
+use evenkeel_series::{Deletion, Deletions, EARLIEST, Holding, day_ends};
 use evenkeel_shard::{Layout, Policy, ShardTable};
 use evenkeel_table::jobs::{DUE, due_lane};
 use evenkeel_table::{Entity, Expiry, Id, Stored, Transaction};
@@ -21,7 +21,6 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::hex64::Hex64;
-use crate::instant::EARLIEST;
 use crate::settings::later;
 use crate::{Device, Error, Iot, Result};
 

@@ -6,14 +6,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use evenkeel_series::{Fields, Reading, Window};
+use evenkeel_series::{EARLIEST, Fields, Reading, Window};
 use evenkeel_table::{CursorScope, Entity, Fetched, Id, KeyPart, Page, PageRequest, Reader};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::device_tags::TagsItem;
-use crate::instant::EARLIEST;
 use crate::read::{PAGE_BYTES, json_cost};
 use crate::settings::later;
 use crate::{Device, DeviceTags, Error, Iot, Range, Result};

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use evenkeel_formats::shortened;
 use evenkeel_shard::ShardTable;
 use evenkeel_table::{Entity, Id, Write};
 use serde::Serialize;
 
-use crate::batch::shortened;
 use crate::device::OWNER;
 use crate::hex64::Hex64;
 use crate::{Device, Error, Iot, Result};

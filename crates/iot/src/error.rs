@@ -2,8 +2,6 @@
 
 use evenkeel_table::Id;
 
-use crate::Rejection;
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -12,11 +10,8 @@ pub enum Error {
     /// The message names the field and the cause.
     #[error("{0}")]
     Invalid(String),
-    #[error("{0}")]
-    TooLarge(String),
-    /// One reading of a batch, which stores nothing because of it.
-    #[error("{}", .0.detail)]
-    Rejected(Rejection),
+    #[error(transparent)]
+    Format(#[from] evenkeel_formats::Error),
     #[error("device: there is no device {0}")]
     NoDevice(Id),
     #[error("device: {0} belongs to another user")]

@@ -1,5 +1,6 @@
 //! Stores a batch as packs, on a device's shards.
 
+use evenkeel_formats::Batch;
 use evenkeel_series::{Pack, Reading, sort_and_drop_copies};
 use evenkeel_table::Expiry;
 use jiff::{SignedDuration, Timestamp};
@@ -8,7 +9,7 @@ use tokio::time::Instant;
 use crate::deletion::GenerationRecord;
 use crate::openings::Openings;
 use crate::settings::later;
-use crate::{Batch, Device, Iot, PackItem, Result};
+use crate::{Device, Iot, PackItem, Result};
 
 /// A request whose readings all have one time, and this much before now, is taken to be a stuck clock's.
 const STUCK_FOR: SignedDuration = SignedDuration::from_hours(1);

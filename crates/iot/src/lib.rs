@@ -13,11 +13,9 @@
 //! runs. One grace period after a change, nothing that started before the change can still be running.
 
 mod archiver;
-mod batch;
 mod compactor;
 mod day;
 mod day_items;
-mod decimal;
 mod deletion;
 mod device;
 mod device_list;
@@ -26,9 +24,7 @@ mod error;
 mod fleet;
 mod hex64;
 mod ingest;
-mod instant;
 mod item;
-mod line_protocol;
 mod openings;
 mod partition;
 mod purge;
@@ -46,18 +42,12 @@ mod unlisted;
 mod upgrade;
 mod write_key;
 
-pub use batch::{Batch, Fault, FleetBatch, Rejection};
-pub use decimal::parse_number;
 pub use device::{Device, DeviceKey};
 pub use device_list::{DeviceFilter, ListedDevice};
 pub use device_tags::DeviceTags;
 pub use error::{Error, Result};
 pub use fleet::Ingested;
-pub use instant::{
-    LIKELY_EPOCH_TIMES_FROM, is_relative, parse_instant, parse_range_end, parse_range_start, parse_zone,
-};
 pub use item::{DataItem, PackItem};
-pub use line_protocol::{LineReader, Precision};
 pub use read::Range;
 pub use reading_item::{DataTable, ReadingItem};
 pub use rebuild::Rebuilt;

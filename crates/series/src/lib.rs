@@ -26,7 +26,7 @@ pub use deletion::{Deletion, Deletions, Holding};
 pub use fields::Fields;
 pub use merge::{Merge, Pace, Turn};
 pub use pack::{Class, Damaged, Pack};
-pub use reading::{Position, Reading, day_ends, runs, sort_and_drop_copies, utc_day};
+pub use reading::{EARLIEST, Position, Reading, day_ends, runs, sort_and_drop_copies, utc_day};
 pub use rollup::{DamagedFigures, Figures, Rollup, bucket_of};
 pub use selection::{Pick, Selection};
 pub use values::{EXACT_AS_DOUBLE, Names, Value, Values, leading_u64};

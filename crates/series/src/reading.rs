@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Value, Values};
 
+/// The year 1. Earlier times would not sort as text.
+pub const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
+
 /// A reading's identity within its device: its time, and a hash of its values that tells apart readings of
 /// the same instant. Readings are sorted by it in both DynamoDB and S3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -94,7 +94,7 @@ async fn the_last_pass_takes_what_a_stale_writer_added() {
     let device = stale.iot().device(&"d".parse().unwrap()).await.unwrap();
     world.delete("/v1/devices/d").await.is(202);
     world.run(Job::Purger).await;
-    let batch = evenkeel_iot::Batch::parse(
+    let batch = evenkeel_formats::Batch::parse(
         json!({"readings": [reading(1, 1)]}).to_string().as_bytes(),
         world.now(),
         false,

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_iot::{Batch, Range};
+use evenkeel_formats::Batch;
+use evenkeel_iot::Range;
 use evenkeel_series::{Reading, Value as Measured};
 use evenkeel_table::PageRequest;
 use evenkeel_tests::{DAY, World, at_second, reading};

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use evenkeel_dating as dating;
-use evenkeel_iot::parse_instant;
+use evenkeel_formats::parse_instant;
 use evenkeel_table::Id;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

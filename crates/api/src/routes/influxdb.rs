@@ -7,7 +7,8 @@ use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use evenkeel_iot::{FleetBatch, Ingested};
+use evenkeel_formats::{FleetBatch, LineReader};
+use evenkeel_iot::Ingested;
 use utoipa_axum::routes;
 
 use super::{App, Routes};
@@ -63,7 +64,8 @@ async fn write(
 ) -> Result<StatusCode, Problem> {
     let precision = params.text("precision")?.map(str::parse).transpose();
     let precision = precision.map_err(|cause| Problem::invalid("precision", cause))?.unwrap_or_default();
-    let batch = FleetBatch::parse_lines(&body, &key, precision, app.iot.now())?;
+    let reader = LineReader::new(&key.device_tags, &key.prefix, precision);
+    let batch = FleetBatch::parse_lines(&body, reader, app.iot.now())?;
     let Ingested { stored, rejected, .. } = app.iot.ingest_fleet(&key, batch, deadline()).await?;
     if rejected.is_empty() {
         return Ok(StatusCode::NO_CONTENT);

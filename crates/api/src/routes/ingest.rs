@@ -1,7 +1,8 @@
 //! The routes that store readings sent as JSON.
 
 use axum::Json;
-use evenkeel_iot::{Batch, Device, FleetBatch, Rejection};
+use evenkeel_formats::{Batch, FleetBatch, Rejection};
+use evenkeel_iot::Device;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use evenkeel_iot::parse_number;
+use evenkeel_formats::parse_number;
 use evenkeel_series::{Reading, Value};
 use jiff::Timestamp;
 use rusqlite::{Connection, params};

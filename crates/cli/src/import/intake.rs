@@ -1,7 +1,7 @@
 //! Takes one file's readings, whatever its format, and holds each to the API's own rules.
 
 use anyhow::Result;
-use evenkeel_iot::Batch;
+use evenkeel_formats::Batch;
 use evenkeel_series::Reading;
 use evenkeel_table::Id;
 use jiff::Timestamp;
@@ -36,7 +36,7 @@ impl<'a> Intake<'a> {
         };
         let device = self.device.cloned().map_or_else(own, Ok)?;
         let batch = Batch::new(vec![reading], self.now, false).map_err(|error| api_refusal(line, &error))?;
-        batch.accepted().iter().try_for_each(|reading| {
+        batch.accepted.iter().try_for_each(|reading| {
             self.report.see(line, reading);
             self.spool.add(&device, reading)
         })
@@ -48,6 +48,6 @@ impl<'a> Intake<'a> {
     }
 }
 
-pub fn api_refusal(line: u64, error: &evenkeel_iot::Error) -> anyhow::Error {
+pub fn api_refusal(line: u64, error: &evenkeel_formats::Error) -> anyhow::Error {
     bad_line(line, error.to_string().trim_start_matches("readings[0]."))
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use std::io::Read;
 
 use anyhow::Result;
-use evenkeel_iot::Batch;
+use evenkeel_formats::Batch;
 use evenkeel_series::{Reading, Values};
 use serde::Deserializer;
 use serde::de::{Error, SeqAccess, Visitor};
@@ -101,7 +101,7 @@ pub fn read(
                 let body = format!(r#"{{"readings":[{{"time":"{time}","values":{values}}}]}}"#);
                 Batch::parse(body.as_bytes(), intake.now, false)
                     .map_err(|error| api_refusal(line, &error))?
-                    .accepted()[0]
+                    .accepted[0]
                     .clone()
             }
         };

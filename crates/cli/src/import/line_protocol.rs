@@ -1,7 +1,7 @@
 //! Files of line protocol, named as the line protocol routes name things.
 
 use anyhow::Result;
-use evenkeel_iot::{LineReader, Precision};
+use evenkeel_formats::{LineReader, Precision};
 use evenkeel_series::{Reading, Value};
 use jiff::Timestamp;
 

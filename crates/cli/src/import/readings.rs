@@ -6,7 +6,7 @@ use std::io::{BufWriter, Write};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use evenkeel_ambient::Clock;
-use evenkeel_iot::Precision;
+use evenkeel_formats::Precision;
 use evenkeel_table::Id;
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use anyhow::{Context, Result};
-use evenkeel_iot::Batch;
+use evenkeel_formats::Batch;
 use evenkeel_table::Id;
 use futures::{TryStreamExt, stream};
 

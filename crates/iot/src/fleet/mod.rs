@@ -5,14 +5,14 @@
 
 mod quiet;
 
+use evenkeel_formats::{DeviceReadings, Fault, FleetBatch, Rejection};
 use evenkeel_series::Pack;
 use evenkeel_table::Id;
 use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
-use crate::batch::DeviceReadings;
 use crate::ingest::pack;
-use crate::{Device, Error, Fault, FleetBatch, Iot, Rejection, Result, WriteKey};
+use crate::{Device, Error, Iot, Result, WriteKey};
 
 pub(crate) use quiet::Clearances;
 

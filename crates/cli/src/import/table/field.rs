@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evenkeel_iot::parse_number;
+use evenkeel_formats::parse_number;
 use evenkeel_series::Value;
 
 use super::profile::Column;

@@ -1,6 +1,6 @@
 //! Times that are only digits: an epoch time, or a date without its marks.
 
-use evenkeel_iot::{LIKELY_EPOCH_TIMES_FROM, parse_instant};
+use evenkeel_formats::{LIKELY_EPOCH_TIMES_FROM, parse_instant};
 use jiff::civil::DateTime;
 
 use super::{Written, replaced};

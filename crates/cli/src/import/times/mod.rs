@@ -12,7 +12,7 @@ mod zone;
 use std::borrow::Cow;
 
 use clap::{Args, ValueEnum};
-use evenkeel_iot::parse_instant;
+use evenkeel_formats::parse_instant;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, TimeZone};

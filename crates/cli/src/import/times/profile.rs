@@ -1,7 +1,7 @@
 //! What a whole column shows about its times, and what that settles.
 
 use anyhow::Result;
-use evenkeel_iot::parse_instant;
+use evenkeel_formats::parse_instant;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;

@@ -1,14 +1,11 @@
 //! Times as clients write them.
 
-use evenkeel_series::first_instant_of;
+use evenkeel_series::{EARLIEST, first_instant_of};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use crate::decimal::Decimal;
-
-/// The year 1. Earlier times would not sort as text.
-pub(crate) const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
 /// 1980. A number that lands earlier is more often a date without its dashes, an offset or an id.
 pub const LIKELY_EPOCH_TIMES_FROM: Timestamp = Timestamp::constant(315_532_800, 0);

@@ -3,15 +3,13 @@
 mod fleet;
 mod json;
 
-use evenkeel_series::{Reading, Value};
+use evenkeel_series::{EARLIEST, Reading, Value};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::instant::EARLIEST;
 use crate::{Error, Result};
 
-pub(crate) use fleet::DeviceReadings;
-pub use fleet::FleetBatch;
+pub use fleet::{DeviceReadings, FleetBatch};
 
 const FURTHEST_AHEAD: SignedDuration = SignedDuration::from_hours(24);
 /// How much of a client's own text an error repeats.
@@ -20,7 +18,7 @@ const QUOTED_CHARS: usize = 100;
 /// The readings of one request.
 #[derive(Debug, Default)]
 pub struct Batch {
-    pub(crate) accepted: Vec<Reading>,
+    pub accepted: Vec<Reading>,
     pub rejected: Vec<Rejection>,
 }
 
@@ -54,11 +52,6 @@ impl Batch {
     /// Checks the readings. A bad one fails the batch, unless it is `partial`.
     pub fn new(readings: Vec<Reading>, now: Timestamp, partial: bool) -> Result<Self> {
         Self::checked(readings.into_iter().map(Ok), now, partial)
-    }
-
-    /// The readings that passed the checks.
-    pub fn accepted(&self) -> &[Reading] {
-        &self.accepted
     }
 
     /// As [`Batch::new`], where a parser has already refused some of the readings.
@@ -138,7 +131,7 @@ fn check(reading: &Reading, latest: Timestamp) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(crate) fn shortened(text: &str) -> String {
+pub fn shortened(text: &str) -> String {
     text.chars().take(QUOTED_CHARS).collect()
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
+use evenkeel_id::Id;
 use evenkeel_series::Reading;
-use evenkeel_table::Id;
 use jiff::Timestamp;
 
 use super::{Fault, Refusal, Rejection, check, latest_allowed, shortened};
 use crate::line_protocol::numbered_lines;
-use crate::{Error, LineReader, Precision, Result, WriteKey};
+use crate::{Error, LineReader, Result};
 
 /// The readings of one request for many devices.
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub struct FleetBatch {
 }
 
 #[derive(Debug)]
-pub(crate) struct DeviceReadings {
+pub struct DeviceReadings {
     pub id: Id,
     pub readings: Vec<Reading>,
     /// Each one's [`Rejection::index`], in case the device is refused.
@@ -40,14 +40,14 @@ impl FleetBatch {
     pub const MAX_DEVICES: usize = 1_000;
     pub const MAX_LINES: usize = 10_000;
 
-    /// Reads line protocol, and names its devices as the key says. A bad line never fails the batch.
-    pub fn parse_lines(text: &[u8], key: &WriteKey, precision: Precision, now: Timestamp) -> Result<Self> {
+    /// Reads line protocol, in which a line without a time gets `now`. A bad line never fails the batch.
+    pub fn parse_lines(text: &[u8], reader: LineReader, now: Timestamp) -> Result<Self> {
         let lines = Vec::from_iter(numbered_lines(text).take(Self::MAX_LINES + 1));
         if lines.len() > Self::MAX_LINES {
             return Err(Error::TooLarge(format!("body: at most {} lines in one request", Self::MAX_LINES)));
         }
         let mut batch = Self::new(Format::Lines, now);
-        let mut reader = LineReader::new(&key.device_tags, &key.prefix, precision).with_default_time(now);
+        let mut reader = reader.with_default_time(now);
         for (number, line) in lines {
             match str::from_utf8(line).map_err(|_| "is not UTF-8".into()).and_then(|line| reader.read(line)) {
                 Ok((device, reading)) => batch.add(number, device, reading),
@@ -106,31 +106,31 @@ impl FleetBatch {
         self.devices.len()
     }
 
-    pub(crate) fn take_devices(&mut self) -> Vec<DeviceReadings> {
+    pub fn take_devices(&mut self) -> Vec<DeviceReadings> {
         self.places.clear();
         std::mem::take(&mut self.devices)
     }
 
     /// Whether its devices' ids come from the key's `prefix` and `device_tags`.
-    pub(crate) fn is_named_by_key(&self) -> bool {
+    pub fn is_named_by_key(&self) -> bool {
         self.format == Format::Lines
     }
 
     /// Makes each of a device's readings a bad one.
-    pub(crate) fn reject(&mut self, device: &DeviceReadings, fault: Fault, cause: &str) {
+    pub fn reject(&mut self, device: &DeviceReadings, fault: Fault, cause: &str) {
         for &index in &device.indexes {
             self.add_refusal(index, Refusal { fault, problem: format!(".device: {cause}") });
         }
     }
 
     /// Fails if the batch has a bad reading, and is to be stored whole or not at all.
-    pub(crate) fn refuse_whole(&self) -> Result<()> {
+    pub fn refuse_whole(&self) -> Result<()> {
         let first = self.rejected.iter().min_by_key(|bad| bad.index);
         let first = first.filter(|_| self.format == Format::Json { partial: false });
         first.map_or(Ok(()), |bad| Err(Error::Rejected(bad.clone())))
     }
 
-    pub(crate) fn into_rejected(mut self) -> Vec<Rejection> {
+    pub fn into_rejected(mut self) -> Vec<Rejection> {
         self.rejected.sort_by_key(|bad| bad.index);
         self.rejected
     }

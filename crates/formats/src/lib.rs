@@ -1,0 +1,27 @@
+//! Text to readings and back: JSON, line protocol and times. It knows neither AWS nor HTTP.
+
+mod batch;
+mod decimal;
+mod instant;
+mod line_protocol;
+
+pub use batch::{Batch, DeviceReadings, Fault, FleetBatch, Rejection, shortened};
+pub use decimal::parse_number;
+pub use instant::{
+    LIKELY_EPOCH_TIMES_FROM, is_relative, parse_instant, parse_range_end, parse_range_start, parse_zone,
+};
+pub use line_protocol::{LineReader, Precision};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a request's body is refused whole. The message names the field and the cause.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    TooLarge(String),
+    /// One reading of a batch, which stores nothing because of it.
+    #[error("{}", .0.detail)]
+    Rejected(Rejection),
+}
