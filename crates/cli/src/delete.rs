@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use evenkeel_ambient::Clock;
+use evenkeel_formats::files::{DeviceRange, Refusal};
 use evenkeel_formats::{parse_range_end, parse_range_start, parse_zone};
 use evenkeel_table::Id;
 use jiff::Timestamp;
@@ -10,8 +11,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use crate::client::Target;
-use crate::deletion::{Deletion, Range, confirm};
-use crate::failure::Failure;
+use crate::deletion::{Deletion, confirm};
 
 /// Delete data for good
 #[derive(Subcommand)]
@@ -53,7 +53,7 @@ impl Delete {
         let client = delete.target.client()?;
         // A mistyped id must not be answered with a question about 0 readings.
         client.get(&["devices", device.as_str()]).await?;
-        let ranges = [Range { device: device.clone(), from, to }];
+        let ranges = [DeviceRange { device: device.clone(), from, to }];
         let deletion = Deletion::count(&client, &ranges).await?;
         let what = format!("{} of {device} from {from} up to {to}", deletion.amount());
         if !delete.yes {
@@ -70,13 +70,13 @@ impl Delete {
 
 impl Readings {
     /// It is worked out once, so that `now` means the same in the question and in the deletion.
-    fn range(&self) -> Result<(Timestamp, Timestamp), Failure> {
+    fn range(&self) -> Result<(Timestamp, Timestamp), Refusal> {
         let now = Clock::system().now();
-        let bad = |flag| move |cause| Failure::BadUsage(format!("{flag} {cause}"));
+        let bad = |flag| move |cause| Refusal::BadUsage(format!("{flag} {cause}"));
         let from = parse_range_start(&self.from, now, &self.timezone).map_err(bad("--from"))?;
         match (from, parse_range_end(&self.to, now, &self.timezone).map_err(bad("--to"))?) {
             (from, to) if from < to => Ok((from, to)),
-            _ => Err(Failure::BadUsage("--from must be earlier than --to, which is exclusive".into())),
+            _ => Err(Refusal::BadUsage("--from must be earlier than --to, which is exclusive".into())),
         }
     }
 }

@@ -1,9 +1,8 @@
 //! Ranges of readings that a command is to delete. They are counted first, so that the user can be asked.
 
 use anyhow::{Result, ensure};
-use evenkeel_table::Id;
+use evenkeel_formats::files::DeviceRange;
 use futures::{StreamExt, TryStreamExt, stream};
-use jiff::Timestamp;
 use reqwest::{Method, Url};
 
 use crate::client::Client;
@@ -13,51 +12,42 @@ const CONCURRENT_COUNTS: usize = 8;
 /// Each takes two seconds, most of it waiting.
 const CONCURRENT_DELETIONS: usize = 64;
 
-/// A device's readings from `from` up to `to`.
-pub struct Range {
-    pub device: Id,
-    pub from: Timestamp,
-    pub to: Timestamp,
-}
-
 /// The readings of some ranges that do not overlap.
 pub struct Deletion<'a> {
     client: &'a Client,
-    ranges: &'a [Range],
+    ranges: &'a [DeviceRange],
     /// How many are stored. `None` if damage kept them from being counted.
     pub count: Option<u64>,
 }
 
-impl Range {
-    fn url(&self, client: &Client) -> Result<Url> {
-        let mut url = client.url(&["devices", self.device.as_str(), "readings"])?;
-        url.query_pairs_mut().extend_pairs([("from", self.from.to_string()), ("to", self.to.to_string())]);
-        Ok(url)
-    }
+fn url(range: &DeviceRange, client: &Client) -> Result<Url> {
+    let mut url = client.url(&["devices", range.device.as_str(), "readings"])?;
+    url.query_pairs_mut().extend_pairs([("from", range.from.to_string()), ("to", range.to.to_string())]);
+    Ok(url)
+}
 
-    async fn count(&self, client: &Client) -> Result<Option<u64>> {
-        let mut count = 0;
-        let counted = client.list(self.url(client)?, |_| {
-            count += 1;
-            Ok(())
-        });
-        match counted.await {
-            Ok(()) => Ok(Some(count)),
-            // An import is yet to register the device.
-            Err(error) if is_absent(&error) => Ok(Some(0)),
-            // Deleting is one way to be rid of a damaged day.
-            Err(error) if status_of(&error) == Some(500) => {
-                eprintln!("note: the readings could not be counted: {error}");
-                Ok(None)
-            }
-            Err(error) => Err(error),
+async fn count(range: &DeviceRange, client: &Client) -> Result<Option<u64>> {
+    let mut count = 0;
+    let counted = client.list(url(range, client)?, |_| {
+        count += 1;
+        Ok(())
+    });
+    match counted.await {
+        Ok(()) => Ok(Some(count)),
+        // An import is yet to register the device.
+        Err(error) if is_absent(&error) => Ok(Some(0)),
+        // Deleting is one way to be rid of a damaged day.
+        Err(error) if status_of(&error) == Some(500) => {
+            eprintln!("note: the readings could not be counted: {error}");
+            Ok(None)
         }
+        Err(error) => Err(error),
     }
 }
 
 impl<'a> Deletion<'a> {
-    pub async fn count(client: &'a Client, ranges: &'a [Range]) -> Result<Self> {
-        let counts = stream::iter(ranges).map(|range| range.count(client));
+    pub async fn count(client: &'a Client, ranges: &'a [DeviceRange]) -> Result<Self> {
+        let counts = stream::iter(ranges).map(|range| count(range, client));
         let counts: Vec<_> = counts.buffer_unordered(CONCURRENT_COUNTS).try_collect().await?;
         Ok(Self { client, ranges, count: counts.into_iter().sum() })
     }
@@ -68,8 +58,8 @@ impl<'a> Deletion<'a> {
     }
 
     pub async fn run(&self) -> Result<()> {
-        let delete = async |range: &Range| {
-            self.client.send(Method::DELETE, range.url(self.client)?, String::new()).await.map(drop)
+        let delete = async |range: &DeviceRange| {
+            self.client.send(Method::DELETE, url(range, self.client)?, String::new()).await.map(drop)
         };
         stream::iter(self.ranges).map(Ok).try_for_each_concurrent(CONCURRENT_DELETIONS, delete).await
     }

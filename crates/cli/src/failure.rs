@@ -1,25 +1,17 @@
 //! The failures that have an exit code of their own.
 
-use std::fmt::Display;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
+use evenkeel_formats::files::Refusal;
 use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    #[error("{0}")]
-    BadUsage(String),
-    #[error("{0}")]
-    BadFile(String),
     #[error("the API answered {status}: {detail}")]
     Refused { status: u16, problem: Value, detail: String },
     #[error("{0}")]
     Unreachable(String),
-}
-
-pub fn bad_line(line: u64, problem: impl Display) -> anyhow::Error {
-    Failure::BadFile(format!("line {line}: {problem}")).into()
 }
 
 pub fn status_of(error: &anyhow::Error) -> Option<u16> {
@@ -50,11 +42,11 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     eprintln!("error: {error:#}");
-    ExitCode::from(match error.downcast_ref() {
-        Some(Failure::BadUsage(_)) => 2,
-        Some(Failure::BadFile(_)) => 3,
-        Some(Failure::Refused { .. }) => 4,
-        Some(Failure::Unreachable(_)) => 5,
-        None => 1,
+    ExitCode::from(match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(Refusal::BadUsage(_)), _) => 2,
+        (Some(Refusal::BadFile(_)), _) => 3,
+        (_, Some(Failure::Refused { .. })) => 4,
+        (_, Some(Failure::Unreachable(_))) => 5,
+        (None, None) => 1,
     })
 }

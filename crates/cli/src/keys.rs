@@ -4,13 +4,13 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
+use evenkeel_formats::files::Refusal;
 use evenkeel_table::Id;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::client::Target;
 use crate::devices::text;
-use crate::failure::Failure;
 
 /// List, make and revoke a user's write keys, which gateways store readings with
 #[derive(Args)]
@@ -57,7 +57,7 @@ enum Action {
 
 impl Keys {
     pub async fn run(self) -> Result<()> {
-        let user = self.user.ok_or_else(|| Failure::BadUsage("give --user".into()))?;
+        let user = self.user.ok_or_else(|| Refusal::BadUsage("give --user".into()))?;
         let (client, path, mut out) =
             (self.target.client()?, ["users", user.as_str(), "keys"], std::io::stdout());
         match self.action.unwrap_or(Action::List) {

@@ -1,6 +1,5 @@
 //! The `evenkeel` command.
 
-mod cells;
 mod choice;
 mod client;
 mod console;

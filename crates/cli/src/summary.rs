@@ -4,13 +4,13 @@ use std::io::{BufWriter, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
+use evenkeel_formats::files::cells::{row, text_cell};
 use evenkeel_formats::parse_zone;
 use evenkeel_table::Id;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use crate::cells::{row, text_cell};
 use crate::choice::Choice;
 use crate::client::Target;
 

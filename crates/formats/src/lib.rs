@@ -1,15 +1,15 @@
-//! Text to readings and back: JSON, line protocol and times. It knows neither AWS nor HTTP.
+//! Text to readings and back: JSON, line protocol, times and people's files. It knows neither AWS nor HTTP.
 
 mod batch;
 mod decimal;
+#[cfg(feature = "files")]
+pub mod files;
 mod instant;
 mod line_protocol;
 
 pub use batch::{Batch, DeviceReadings, Fault, FleetBatch, Rejection, shortened};
 pub use decimal::parse_number;
-pub use instant::{
-    LIKELY_EPOCH_TIMES_FROM, is_relative, parse_instant, parse_range_end, parse_range_start, parse_zone,
-};
+pub use instant::{is_relative, parse_instant, parse_range_end, parse_range_start, parse_zone};
 pub use line_protocol::{LineReader, Precision};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,15 +1,14 @@
 //! `evenkeel export readings`.
 
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
+use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use evenkeel_formats::files::CsvExport;
 use evenkeel_table::Id;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
-use crate::cells::{row, text_cell};
 use crate::choice::Choice;
 use crate::client::Target;
 use crate::failure::is_absent;
@@ -50,37 +49,12 @@ impl Readings {
             return Ok(out.flush()?);
         }
 
-        // The header needs every field's name, so the rows wait in a file.
-        let (mut spool, mut has_text) =
-            (BufWriter::new(tempfile::tempfile()?), BTreeMap::<String, bool>::new());
-        let keep = |reading: &Value| {
-            for (name, value) in reading["values"].as_object().into_iter().flatten() {
-                *has_text.entry(name.clone()).or_default() |= value.is_string();
-            }
-            Ok(writeln!(spool, "{reading}")?)
-        };
-        self.each(keep).await?;
-        let mut spool = spool.into_inner()?;
-        spool.rewind()?;
-        if self.user.is_some() && has_text.contains_key("device") {
+        let mut csv = CsvExport::new(self.user.is_some())?;
+        self.each(|reading| csv.add(reading)).await?;
+        if self.user.is_some() && csv.has_field("device") {
             eprintln!("note: a field is named device too; the first column of that name has the device's id");
         }
-        let header = self.user.iter().map(|_| "device").chain(has_text.keys().map(String::as_str));
-        out.write_all(&row("time", header.map(text_cell)))?;
-        for line in BufReader::new(spool).lines() {
-            let reading: Value = serde_json::from_str(&line?)?;
-            let cell = |(name, has_text): (&String, &bool)| match &reading["values"][name] {
-                Value::Null => Vec::new(),
-                Value::String(text) => text_cell(text),
-                // Among codes such as 12A, bare digits would import as one more code.
-                Value::Number(whole) if *has_text && whole.is_i64() => format!("{whole}.0").into(),
-                other => other.to_string().into(),
-            };
-            let cells =
-                reading["device"].as_str().map(text_cell).into_iter().chain(has_text.iter().map(cell));
-            out.write_all(&row(reading["time"].as_str().unwrap_or_default(), cells))?;
-        }
-        Ok(out.flush()?)
+        csv.write(out)
     }
 
     async fn each(&self, mut take: impl FnMut(&Value) -> Result<()>) -> Result<()> {

@@ -1,22 +1,8 @@
 //! `evenkeel import`. Every file is checked to its end before any of it is sent.
-//!
-//! Each format has a module that reads a `source` into an `intake`. That checks the readings, notes what the
-//! `report` says of them, and keeps them in the `spool`, from which `send` takes them in order.
 
-mod annotated;
-mod intake;
-mod json;
 mod likes;
-mod line_protocol;
-mod names;
 mod readings;
-mod report;
-mod rows;
 mod send;
-mod source;
-mod spool;
-mod table;
-mod times;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -44,12 +30,4 @@ impl Import {
 fn progress(total: u64) -> Result<ProgressBar> {
     Ok(ProgressBar::new(total)
         .with_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left")?))
-}
-
-#[cfg(test)]
-mod tests;
-
-/// As much of a file's text as a message quotes.
-fn excerpt(text: &str) -> String {
-    text.chars().take(60).collect()
 }

@@ -4,10 +4,10 @@ use std::cell::Cell;
 
 use anyhow::{Context, Result};
 use evenkeel_formats::Batch;
+use evenkeel_formats::files::{Spool, Spooled};
 use evenkeel_table::Id;
 use futures::{TryStreamExt, stream};
 
-use super::spool::{Spool, Spooled};
 use super::{CONCURRENT_REQUESTS, progress};
 use crate::client::Client;
 

@@ -1,0 +1,52 @@
+//! Takes one file's readings, whatever its format, and holds each to the API's own rules.
+
+use anyhow::Result;
+use evenkeel_id::Id;
+use evenkeel_series::Reading;
+use jiff::Timestamp;
+
+use super::report::{Report, Skipped};
+use super::spool::Spool;
+use crate::Batch;
+use crate::files::bad_line;
+
+pub struct Intake<'a> {
+    pub now: Timestamp,
+    /// The device of every reading, unless each names its own.
+    pub device: Option<&'a Id>,
+    pub report: Report,
+    pub spool: &'a mut Spool,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(spool: &'a mut Spool, device: Option<&'a Id>, skip_rows: u64, now: Timestamp) -> Self {
+        let mut report = Report::default();
+        report.skipped = Skipped::of_first(skip_rows);
+        Self { now, device, report, spool }
+    }
+
+    pub fn add(&mut self, line: u64, device: &str, reading: Reading) -> Result<()> {
+        if reading.values().iter().len() == 0 {
+            self.spool.rows_without_values += 1;
+            return Ok(());
+        }
+        let own = || {
+            device.parse::<Id>().map_err(|error| bad_line(line, format!("the device {device:?}: {error}")))
+        };
+        let device = self.device.cloned().map_or_else(own, Ok)?;
+        let batch = Batch::new(vec![reading], self.now, false).map_err(|error| api_refusal(line, &error))?;
+        batch.accepted.iter().try_for_each(|reading| {
+            self.report.see(line, reading);
+            self.spool.add(&device, reading)
+        })
+    }
+
+    /// Whether this tag only repeats the device that the user named. The line protocol routes would not store it.
+    pub fn is_own_device_tag(&self, name: &str, text: &str) -> bool {
+        name == "device" && self.device.is_some_and(|device| device.as_str() == text)
+    }
+}
+
+pub fn api_refusal(line: u64, error: &crate::Error) -> anyhow::Error {
+    bad_line(line, error.to_string().trim_start_matches("readings[0]."))
+}

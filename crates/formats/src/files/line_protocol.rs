@@ -1,0 +1,92 @@
+//! Files of line protocol, named as the line protocol routes name things.
+
+use anyhow::Result;
+use evenkeel_series::{Reading, Value};
+use jiff::Timestamp;
+
+use super::intake::Intake;
+use super::names::Naming;
+use super::report::Reason;
+use super::source::{LONGEST_ROW, Source};
+use crate::files::bad_line;
+use crate::{LineReader, Precision};
+
+const PRECISIONS: [(&str, &str); 4] =
+    [("ns", "nanoseconds"), ("us", "microseconds"), ("ms", "milliseconds"), ("s", "seconds")];
+/// Early 1973. A time in a coarser unit than it is read in lands within weeks of 1970.
+const LIKELY_FROM: Timestamp = Timestamp::constant(100_000_000, 0);
+const SAMPLE_LINES: usize = 10;
+
+fn is_comment(line: &str) -> bool {
+    // `influx_inspect export` starts with this statement.
+    line.trim_start().starts_with('#') || line.starts_with("CREATE DATABASE ")
+}
+
+/// Whether at least half of its first lines are line protocol.
+pub fn is_in(source: &Source) -> Result<bool> {
+    let mut reader = LineReader::new(&[], "", Precision::default()).with_default_time(Timestamp::UNIX_EPOCH);
+    let lines = source
+        .lines()?
+        .map_while(Result::ok)
+        .filter(|(_, line)| !line.trim().is_empty() && !is_comment(line));
+    let mut is_line = |line: &str| {
+        reader.read(line).is_ok()
+            || (LineReader::is_unfinished(line) && reader.read(&format!("{line}\"")).is_ok())
+    };
+    let fits = Vec::from_iter(lines.take(SAMPLE_LINES).map(|(_, line)| is_line(&line)));
+    Ok(!fits.is_empty() && 2 * fits.iter().filter(|fits| **fits).count() >= fits.len())
+}
+
+pub fn read(source: &Source, naming: &Naming, given: Option<Precision>, intake: &mut Intake) -> Result<()> {
+    let reader_for = |precision| {
+        LineReader::new(&naming.device_column, naming.prefix.as_deref().unwrap_or_default(), precision)
+    };
+    let (mut reader, mut lines) = (given.map(reader_for), source.lines()?);
+    (intake.report.format, intake.report.time) =
+        ("line protocol".into(), "epoch, in the unit of --precision".into());
+    while let Some((number, mut line)) = lines.next().transpose()? {
+        if is_comment(&line) {
+            intake.report.skipped.add(number, Reason::Comment);
+        }
+        if is_comment(&line) || line.trim().is_empty() {
+            continue;
+        }
+        let mut is_open = LineReader::is_unfinished(&line);
+        while is_open
+            && line.len() <= LONGEST_ROW
+            && let Some((_, more)) = lines.next().transpose()?
+        {
+            line += &more;
+            is_open = !more.contains('"') || LineReader::is_unfinished(&line);
+        }
+        // The first line's time shows the unit, and the rest must agree.
+        let reader = reader.get_or_insert_with(|| {
+            let mut precisions =
+                PRECISIONS.into_iter().filter_map(|(name, unit)| Some((name.parse().ok()?, unit)));
+            let is_likely = |(precision, _): &(_, _)| {
+                reader_for(*precision).read(&line).is_ok_and(|(_, it)| it.time() >= LIKELY_FROM)
+            };
+            let (precision, unit) =
+                precisions.find(is_likely).unwrap_or((Precision::default(), PRECISIONS[0].1));
+            intake.report.time = format!("epoch {unit}");
+            reader_for(precision)
+        });
+        let (device, reading) = reader
+            .read(&line)
+            .map_err(|problem| bad_line(number, problem.replace("device_tags", "--device-column")))?;
+        if given.is_none() && reading.time() < LIKELY_FROM {
+            return Err(bad_line(number, format!("the time would be {}; give --precision", reading.time())));
+        }
+        intake.add(number, device, without_own_device_tag(reading, intake))?;
+    }
+    Ok(())
+}
+
+fn without_own_device_tag(reading: Reading, intake: &Intake) -> Reading {
+    let is_tag = |(name, value): &(&str, &Value)| matches!(value, Value::Text(text) if intake.is_own_device_tag(name, text));
+    if !reading.values().iter().any(|field| is_tag(&field)) {
+        return reading;
+    }
+    let others = reading.values().iter().filter(|field| !is_tag(field));
+    Reading::new(reading.time(), others.map(|(name, value)| (name, value.clone())).collect())
+}

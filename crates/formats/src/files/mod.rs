@@ -1,0 +1,46 @@
+//! People's files. Every file is checked to its end before any of it is used.
+//!
+//! Each format has a module that reads a `source` into an `intake`. That checks the readings, notes what the
+//! `report` says of them, and keeps them in the `spool`, which gives them back in order.
+
+mod annotated;
+pub mod cells;
+mod export;
+mod intake;
+mod json;
+mod likes;
+mod line_protocol;
+mod names;
+mod readings;
+mod report;
+mod rows;
+mod source;
+mod spool;
+mod table;
+#[cfg(test)]
+mod tests;
+mod times;
+
+pub use export::CsvExport;
+pub use likes::{Like, LikeOptions, LikesFile};
+pub use readings::ReadingOptions;
+pub use source::Input;
+pub use spool::{DeviceRange, Spool, Spooled};
+
+/// Why a file is not read. It is found among an error's causes.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    BadUsage(String),
+    #[error("{0}")]
+    BadFile(String),
+}
+
+fn bad_line(line: u64, problem: impl std::fmt::Display) -> anyhow::Error {
+    Refusal::BadFile(format!("line {line}: {problem}")).into()
+}
+
+/// As much of a file's text as a message quotes.
+fn excerpt(text: &str) -> String {
+    text.chars().take(60).collect()
+}

@@ -1,0 +1,73 @@
+//! Files of readings, in any of the formats.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use evenkeel_id::Id;
+use jiff::Timestamp;
+
+use super::intake::Intake;
+use super::names::Naming;
+use super::source::{Input, Source};
+use super::spool::Spool;
+use super::table::{Types, Wishes};
+use super::times::Times;
+use super::{Refusal, annotated, json, line_protocol, table};
+use crate::Precision;
+
+#[derive(Args)]
+pub struct ReadingOptions {
+    #[command(flatten)]
+    naming: Naming,
+    #[command(flatten)]
+    times: Times,
+    #[command(flatten)]
+    types: Types,
+    /// The unit of line protocol's times: ns, us, ms, s, m or h [default: as the first line shows]
+    #[arg(long, value_name = "UNIT", value_parser = str::parse::<Precision>)]
+    precision: Option<Precision>,
+}
+
+impl ReadingOptions {
+    /// Reads every file, and gives `show` the plan of each. Without a `device`, each reading names its own.
+    pub fn check(
+        &self,
+        input: &Input,
+        device: Option<&Id>,
+        now: Timestamp,
+        mut show: impl FnMut(String),
+    ) -> Result<Spool> {
+        let mut spool = Spool::new()?;
+        input.each(|source| {
+            spool.begin_file();
+            let mut intake = Intake::new(&mut spool, device, source.skip_rows, now);
+            self.read(&source, &mut intake)?;
+            show(format!("{}: {}", source.name, intake.report));
+            intake.spool.skipped_lines += intake.report.skipped.count;
+            Ok(())
+        })?;
+        Ok(spool)
+    }
+
+    fn read(&self, source: &Source, intake: &mut Intake) -> Result<()> {
+        let (naming, times, start) = (&self.naming, &self.times, source.start()?);
+        let empty = if source.skip_rows == 0 {
+            "the file is empty"
+        } else {
+            "--skip-rows leaves nothing of the file"
+        };
+        ensure!(!start.is_empty(), Refusal::BadFile(empty.into()));
+        if let Some(shape) = json::Shape::of(&start) {
+            json::read(source, shape, naming, times, intake)?;
+        } else if let Some(separator) = annotated::separator_of(source)? {
+            annotated::read(source, separator, naming, times, intake)?;
+        } else if line_protocol::is_in(source)? {
+            line_protocol::read(source, naming, self.precision, intake)?;
+        } else {
+            return table::read(source, Wishes { naming, times, types: &self.types }, intake);
+        }
+        let problem =
+            format!("--text and --number are for tables, and {} has types of its own", intake.report.format);
+        ensure!(!self.types.names_columns(), Refusal::BadUsage(problem));
+        Ok(())
+    }
+}

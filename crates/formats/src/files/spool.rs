@@ -1,0 +1,133 @@
+//! The checked readings, in a temporary SQLite file. It sorts them by device and time in bounded memory,
+//! which brings each device's readings together, and repeats next to each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use evenkeel_id::Id;
+use evenkeel_series::Reading;
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::{Connection, Row, Statement, params};
+
+pub struct Spool {
+    database: Connection,
+    /// The number of the file that is being read.
+    file: u32,
+    /// How many readings it was given, with their repeats.
+    pub rows: u64,
+    pub rows_without_values: u64,
+    pub skipped_lines: u64,
+}
+
+/// A reading, with its values as JSON. Equal readings have equal text.
+#[derive(Clone, PartialEq)]
+pub struct Spooled {
+    pub device: Id,
+    pub time: Timestamp,
+    pub values: String,
+}
+
+/// A device's readings from `from` up to `to`.
+pub struct DeviceRange {
+    pub device: Id,
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+/// A prepared query, which its rows borrow.
+pub struct Cursor<'a>(Statement<'a>);
+
+/// A database that SQLite keeps in the temporary folder, and deletes when it is closed.
+pub fn scratch_database(schema: &str) -> Result<Connection> {
+    let database = Connection::open("")?;
+    database.execute_batch(&format!("PRAGMA journal_mode = OFF; BEGIN; {schema}"))?;
+    Ok(database)
+}
+
+/// The time in two columns, from `at` on.
+pub fn time_in(row: &Row, at: usize) -> Result<Timestamp> {
+    Ok(Timestamp::new(row.get(at)?, row.get(at + 1)?)?)
+}
+
+impl Spool {
+    pub fn new() -> Result<Self> {
+        let database = scratch_database("CREATE TABLE readings (device, second, nanosecond, json, file)")?;
+        Ok(Self { database, file: 0, rows: 0, rows_without_values: 0, skipped_lines: 0 })
+    }
+
+    pub fn begin_file(&mut self) {
+        self.file += 1;
+    }
+
+    pub fn add(&mut self, device: &Id, reading: &Reading) -> Result<()> {
+        let (time, json) = (reading.time(), serde_json::to_string(reading.values())?);
+        let row = params![device.as_str(), time.as_second(), time.subsec_nanosecond(), json, self.file];
+        self.rows += 1;
+        let mut insert = self.database.prepare_cached("INSERT INTO readings VALUES (?, ?, ?, ?, ?)")?;
+        insert.execute(row).map(drop).context("cannot keep the readings in a temporary file; see TMPDIR")
+    }
+
+    /// Writes the readings as JSON Lines, in the order in which they were read.
+    pub fn print(&self, with_devices: bool, mut out: impl Write) -> Result<()> {
+        for reading in Cursor(self.database.prepare("SELECT * FROM readings ORDER BY rowid")?).readings()? {
+            let reading = reading?;
+            let device = with_devices.then(|| format!(r#""device":{},"#, serde_json::json!(reading.device)));
+            writeln!(out, "{}", reading.json(&device.unwrap_or_default()))?;
+        }
+        Ok(out.flush()?)
+    }
+
+    pub fn by_device_and_time(&self) -> Result<Cursor<'_>> {
+        Ok(Cursor(self.database.prepare("SELECT * FROM readings ORDER BY device, second, nanosecond, json")?))
+    }
+
+    pub fn devices(&self) -> Result<Vec<Id>> {
+        let mut query = self.database.prepare("SELECT DISTINCT device FROM readings")?;
+        query.query_and_then([], |row| Ok(row.get::<_, String>(0)?.parse()?))?.collect()
+    }
+
+    /// From each device's first time in each file through its last, joined where files overlap. The stretch
+    /// between two files is in neither.
+    pub fn ranges(&self) -> Result<Vec<DeviceRange>> {
+        let mut ranges = BTreeMap::new();
+        let mut query = self.database.prepare("SELECT device, second, nanosecond, file FROM readings")?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            let time = time_in(row, 1)?;
+            let (first, last) =
+                ranges.entry((row.get::<_, String>(0)?, row.get::<_, u32>(3)?)).or_insert((time, time));
+            (*first, *last) = (time.min(*first), time.max(*last));
+        }
+        let in_order = BTreeSet::from_iter(ranges.into_iter().map(|((device, _), times)| (device, times)));
+        let mut joined = Vec::<DeviceRange>::new();
+        for (device, (from, last)) in in_order {
+            let (device, to) = (device.parse()?, last + SignedDuration::from_nanos(1));
+            match joined.last_mut().filter(|range| range.device == device && from <= range.to) {
+                Some(range) => range.to = range.to.max(to),
+                None => joined.push(DeviceRange { device, from, to }),
+            }
+        }
+        Ok(joined)
+    }
+}
+
+impl Cursor<'_> {
+    pub fn readings(&mut self) -> Result<impl Iterator<Item = Result<Spooled>>> {
+        let read = |row: &Row| {
+            Ok(Spooled {
+                device: row.get::<_, String>(0)?.parse()?,
+                time: time_in(row, 1)?,
+                values: row.get(3)?,
+            })
+        };
+        Ok(self.0.query_and_then([], read)?)
+    }
+}
+
+impl Spooled {
+    /// As the API takes it, with `start` before its time.
+    pub fn json(&self, start: &str) -> String {
+        format!(r#"{{{start}"time":"{}","values":{}}}"#, self.time, self.values)
+    }
+}

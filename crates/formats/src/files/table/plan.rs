@@ -1,0 +1,157 @@
+//! Decides what each column is, from the profile and the flags alone. It reads no file.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::Wishes;
+use super::field::{Field, Kind};
+use super::layout::Layout;
+use super::profile::{Column, Profile, unnamed};
+use super::time_columns::TimeColumns;
+use super::time_search::Table;
+use crate::files::Refusal;
+use crate::files::cells::{Cell, Decimal};
+use crate::files::names::is_same;
+use crate::files::rows::Separator;
+use crate::files::times::{DateOrder, StatedZone, TimeProfile, Times};
+
+/// What a first column without a name is called, unless it only counts the rows.
+const ROW_NAME: &str = "row";
+
+pub struct Plan {
+    pub time: TimeColumns,
+    pub times: Times,
+    /// Whether `times` must [study](Times::study) the rows before they are read.
+    pub needs_study: bool,
+    pub devices: Vec<usize>,
+    pub fields: Vec<Field>,
+}
+
+impl Plan {
+    pub fn new(layout: &Layout, profile: &Profile, wishes: Wishes, now: Timestamp) -> Result<Self> {
+        let names = &layout.names();
+        let devices = device_columns(layout, wishes)?;
+        let (texts, numbers) = (
+            find_all(layout, &wishes.types.text, "--text")?,
+            find_all(layout, &wishes.types.number, "--number")?,
+        );
+        let table =
+            Table { names, profile, spoken_for: &[&devices[..], &texts, &numbers].concat(), wishes, now };
+        let time = table.time_columns(layout.anchor)?;
+
+        let mut of_time = table.profile_of(&time).cloned().unwrap_or_else(TimeProfile::unknown);
+        of_time.divides_days |= time.has_clock_column() && table.date_repeats(&time);
+        let stated_order = match time.is_in_parts {
+            true => Some(DateOrder::Ymd),
+            false => said_of_time(layout, names, &time).find_map(DateOrder::stated_in),
+        };
+        let times = wishes.times.or_in_order(stated_order).settled(
+            &of_time,
+            stated_zone(layout, &table, &time),
+            now,
+        )?;
+
+        let is_value = |at: &usize| !devices.contains(at) && !time.columns().any(|column| column == *at);
+        let kind_of = |at: usize| match profile.columns[at] {
+            _ if texts.contains(&at) => Kind::Text,
+            _ if numbers.contains(&at) => Kind::Number { is_strict: true },
+            ref column => Kind::of(names[at], column),
+        };
+        let kinds = Vec::from_iter((0..names.len()).filter(is_value).map(|at| (at, kind_of(at))));
+        let is_styled = !wishes.naming.keep_case
+            && time.columns().take(1).any(|at| names[at].contains(char::is_uppercase));
+        let fields = fields(&table, &kinds, is_styled, layout.separator)?;
+        Ok(Self { needs_study: times.needs_study(&of_time), time, times, devices, fields })
+    }
+}
+
+pub fn device_columns(layout: &Layout, wishes: Wishes) -> Result<Vec<usize>> {
+    find_all(layout, &wishes.naming.device_column, "--device-column")
+}
+
+fn find_all(layout: &Layout, wanted: &[String], flag: &str) -> Result<Vec<usize>> {
+    wanted.iter().map(|name| find_column(&layout.names(), name, flag, &[layout.anchor])).collect()
+}
+
+/// The first column of this name, other than those to `avoid` if there is a choice.
+pub fn find_column(names: &[&str], wanted: &str, flag: &str, avoid: &[usize]) -> Result<usize> {
+    let found = (0..names.len()).filter(|at| is_same(wanted, Cell::text(names[*at])));
+    found.min_by_key(|at| (avoid.contains(at), Cell::text(names[*at]) != wanted)).ok_or_else(|| {
+        let known: String = format!("{names:?}").chars().take(300).collect();
+        Refusal::BadFile(format!("{flag}: there is no column {wanted:?}; the header has {known}")).into()
+    })
+}
+
+fn fields(
+    table: &Table,
+    kinds: &[(usize, Kind)],
+    is_styled: bool,
+    separator: Separator,
+) -> Result<Vec<Field>> {
+    let only =
+        |marks: &[Decimal]| marks.first().copied().filter(|first| marks.iter().all(|mark| mark == first));
+    let numeric = kinds.iter().filter(|(_, kind)| *kind != Kind::Text);
+    let marks_of_file =
+        Vec::from_iter(numeric.flat_map(|(at, _)| table.profile.columns[*at].numbers.marks.clone()));
+    let name_of = |at: usize| {
+        if is_styled {
+            Cell::text(table.names[at]).to_lowercase()
+        } else {
+            Cell::text(table.names[at]).into()
+        }
+    };
+    let written: HashSet<_> = kinds.iter().map(|(at, _)| name_of(*at)).collect();
+
+    let (mut fields, mut copies) = (Vec::new(), HashMap::new());
+    for &(at, kind) in kinds {
+        let column = &table.profile.columns[at];
+        let name = match (table.names[at].trim().is_empty(), &column.first) {
+            (false, _) => name_of(at),
+            (true, None) => continue,
+            (true, Some(_)) if at == 0 && column.has_only_digits() => continue,
+            (true, Some(_)) if at == 0 => ROW_NAME.into(),
+            (true, Some((line, cell))) => return Err(unnamed(*line, cell)),
+        };
+        // A second column of one name is numbered, so that neither is lost.
+        let count: &mut usize = copies.entry(name.clone()).or_default();
+        let mut numbered = (*count + 1..)
+            .map(|number| (number, if number == 1 { name.clone() } else { format!("{name}_{number}") }));
+        let (number, name) =
+            numbered.find(|(number, name)| *number == 1 || !written.contains(name)).unwrap_or_default();
+        *count = number;
+        let decimal = table.wishes.types.decimal.or(only(&column.numbers.marks)).or(only(&marks_of_file));
+        fields.push(Field {
+            column: at,
+            name: name.into(),
+            kind,
+            decimal,
+            prefers_point: separator != Separator::Mark(b';'),
+        });
+    }
+    Ok(fields)
+}
+
+/// The names of the time's columns, and their cells in the rows of units.
+fn said_of_time<'a>(
+    layout: &'a Layout,
+    names: &'a [&str],
+    time: &'a TimeColumns,
+) -> impl Iterator<Item = &'a str> {
+    let units = layout.between.iter().filter(|row| !row.starts_as_comment());
+    time.columns()
+        .map(|column| names[column])
+        .chain(units.flat_map(|row| time.columns().map(|column| row.cell(column))))
+}
+
+/// The zone in the time's own names and units, or else in a column or a note that is about the zone.
+fn stated_zone(layout: &Layout, table: &Table, time: &TimeColumns) -> Option<StatedZone> {
+    let in_column = |(name, column): (&&str, &Column)| {
+        StatedZone::in_column(name, &column.first.as_ref()?.1, column.varies)
+    };
+    let in_names = said_of_time(layout, table.names, time).find_map(StatedZone::find);
+    in_names
+        .or_else(|| table.names.iter().zip(&table.profile.columns).find_map(in_column))
+        .or_else(|| StatedZone::in_notes(layout.above.iter().chain(&layout.between), layout.separator))
+}
