@@ -78,12 +78,12 @@ pub fn read(
             }
             let in_lower_case = || row.with_cells(&Vec::from_iter(row.cells.iter().map(str::to_lowercase)));
             table.annotations[kind] = Some(if kind == 0 { in_lower_case() } else { row });
-        } else if row.starts_as_comment() || table.annotations.iter().all(Option::is_none) {
+        } else if row.mark.is_some() || table.annotations.iter().all(Option::is_none) {
             row.check_is_one_line()?;
             intake
                 .report
                 .skipped
-                .add(row.line, if row.starts_as_comment() { Reason::Comment } else { Reason::AboveHeader });
+                .add(row.line, if row.mark.is_some() { Reason::Comment } else { Reason::AboveHeader });
         } else if table.header.as_ref().is_none_or(|header| row.repeats(header)) {
             let is_header = row.cells.iter().any(|name| ["_time", "error"].contains(&name.trim()));
             anyhow::ensure!(is_header, bad_line(row.line, "must be a table's header, with a _time column"));

@@ -5,6 +5,7 @@
 
 mod annotated;
 pub mod cells;
+mod comments;
 mod export;
 mod intake;
 mod json;

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use anyhow::Result;
 
+use super::comments::{Mark, split_mark};
 use super::source::{LONGEST_ROW, NOT_UTF8, Source};
 use super::times::is_clock;
 use crate::files::bad_line;
@@ -50,6 +51,7 @@ impl fmt::Display for Separator {
 pub struct Row {
     pub line: u64,
     pub cells: csv::StringRecord,
+    pub mark: Option<Mark>,
     pub starts_quoted: bool,
     /// It outran the file or [`LONGEST_ROW`], and its cells are left out.
     is_unending: bool,
@@ -63,7 +65,11 @@ impl Row {
 
     /// A row of other cells, in the same place.
     pub fn with_cells(&self, cells: &[String]) -> Self {
-        Self { cells: cells.iter().collect(), ..self.clone() }
+        Self { cells: cells.iter().collect(), ..self.clone() }.marked()
+    }
+
+    fn marked(self) -> Self {
+        Self { mark: Mark::of(self.cell(0)), ..self }
     }
 
     pub fn filled_cells(&self) -> impl Iterator<Item = (usize, &str)> {
@@ -77,10 +83,6 @@ impl Row {
     /// Concatenated files repeat their header.
     pub fn repeats(&self, header: &Self) -> bool {
         self.cells.iter().map(|cell| cell.trim_start_matches('\u{feff}')).eq(&header.cells)
-    }
-
-    pub fn starts_as_comment(&self) -> bool {
-        self.cell(0).starts_with('#') || self.cell(0).starts_with("//")
     }
 
     /// A quote in a comment opens a cell like any other, and rows of data inside it would go unread.
@@ -124,7 +126,7 @@ impl Source {
                 row.map(|row| Row { cells: words(row.cells.as_slice(), is_wide, joins_clock), ..row })
             })),
         };
-        Ok(rows.filter(|row| {
+        Ok(rows.map(|row| row.map(Row::marked)).filter(|row| {
             !row.as_ref().is_ok_and(|row| row.filled_cells().next().is_none() && !row.is_unending)
         }))
     }
@@ -147,7 +149,7 @@ impl Source {
                 false => reader.get_mut().row = Extent::default(),
             }
             let cells = csv::StringRecord::from_byte_record(cells).map_err(|_| bad_line(line, NOT_UTF8))?;
-            anyhow::Ok(found.then_some(Row { line, cells, starts_quoted, is_unending }))
+            anyhow::Ok(found.then_some(Row { line, cells, mark: None, starts_quoted, is_unending }))
         };
         Ok(Box::new(std::iter::from_fn(move || next_row().transpose())))
     }
@@ -155,11 +157,9 @@ impl Source {
 
 /// The cells of a line whose columns are lined up with spaces.
 fn words(line: &str, is_wide: bool, joins_clock: bool) -> csv::StringRecord {
-    // A comment mark before a header stands in no column.
-    let (mut mark, line) =
-        line.trim().strip_prefix("# ").map_or(("", line.trim()), |rest| ("# ", rest.trim_start()));
+    let (mut mark, line) = split_mark(line.trim());
     let (mut cells, mut gap, mut is_in_quotes) = (Vec::<String>::new(), 0, false);
-    for word in line.split([' ', '\t']) {
+    for word in line.trim_start().split([' ', '\t']) {
         gap += 1;
         if word.is_empty() {
             continue;

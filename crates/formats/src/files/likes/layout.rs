@@ -47,10 +47,10 @@ impl Layout {
             if let Some((at, users)) =
                 head.iter().take(100).enumerate().find_map(|(at, row)| Some((at, users_in(row)?)))
             {
-                let first_like = head[at + 1..].iter().find(|row| !row.starts_as_comment());
+                let first_like = head[at + 1..].iter().find(|row| row.mark.is_none());
                 return Ok(layout(&head[at], true, users, time_in(&head[at], first_like)));
             }
-            let rows = Vec::from_iter(head.iter().filter(|row| row.filled() > 1 && !row.starts_as_comment()));
+            let rows = Vec::from_iter(head.iter().filter(|row| row.filled() > 1 && row.mark.is_none()));
             let Some(first) = rows.first() else { continue };
             let is_time = |cell: &str| times.is_none_or(|times| times.likeness(cell).is_some());
             let time = Vec::from_iter((first.filled() == 3 && is_time(first.cell(2))).then_some(2));
@@ -70,7 +70,7 @@ impl Layout {
     pub fn reason_to_skip(&self, row: &Row) -> Option<Reason> {
         if self.has_header && row.repeats(&self.first) {
             Some(Reason::HeaderAgain)
-        } else if row.starts_as_comment() {
+        } else if row.mark.is_some() {
             Some(Reason::Comment)
         } else {
             (row.line < self.first.line).then_some(Reason::AboveHeader)

@@ -94,13 +94,9 @@ fn misplaced(note: &Row, layout: &Layout, rest: &str) -> anyhow::Error {
 /// `first_row` is the first row of data, if this row is below it.
 fn kind_of(row: &Row, anchor: usize, times: &Times, first_row: Option<&Row>) -> Kind {
     let (time, has_numbers) = (row.cell(anchor), || has_numbers(row, anchor));
-    if row.starts_as_comment() {
-        // In another column than the time's, #12 may be an id. A number after "# " is a row that was put aside.
-        let is_put_aside =
-            row.cell(0).strip_prefix("# ").is_some_and(|rest| matches!(Cell::read(rest), Cell::Number(_)));
-        let is_gap = matches!(Cell::read(row.cell(0)), Cell::Gap | Cell::NoNumber) && has_numbers();
-        let is_data = is_gap || (anchor > 0 && !is_put_aside && times.likeness(time).is_some());
-        return if is_data { Kind::Data } else { Kind::Comment };
+    if let Some(mark) = row.mark {
+        let has_time = anchor > 0 && times.likeness(time).is_some();
+        return if mark.is_data(has_time, has_numbers()) { Kind::Data } else { Kind::Comment };
     }
     let is_summary = || row.filled_cells().next().is_some_and(|(_, label)| names::is_summary(label));
     let is_numbered =

@@ -20,7 +20,7 @@ pub enum Evidence {
 }
 
 /// A row, and the columns in which it has something like a time.
-type Marked = (Row, Vec<(usize, Likeness)>);
+type TimedRow = (Row, Vec<(usize, Likeness)>);
 
 /// A layout's evidence, whether its first row has numbers, and how many rows of data follow.
 pub type Rank = (Evidence, bool, usize);
@@ -28,7 +28,7 @@ pub type Rank = (Evidence, bool, usize);
 /// The first rows under one separator.
 pub struct Head<'a> {
     separator: Separator,
-    rows: Vec<Marked>,
+    rows: Vec<TimedRow>,
     wishes: Wishes<'a>,
     /// The user has said where the file begins.
     starts_at_header: bool,
@@ -36,19 +36,14 @@ pub struct Head<'a> {
 
 impl<'a> Head<'a> {
     pub fn new(rows: Vec<Row>, separator: Separator, wishes: Wishes<'a>, starts_at_header: bool) -> Self {
-        let first_plain = rows.iter().position(|row| !row.starts_as_comment());
+        let first_plain = rows.iter().position(|row| row.mark.is_none());
         let first_numbered =
             first_plain.filter(|at| matches!(Cell::read(rows[*at].cell(0)), Cell::Number(_)));
-        // Above rows that start with a number, `#D` starts a comment. `#12` may be an id, and `#N/A` is a gap.
-        let is_comment = |at: usize, first: &str| {
-            Some(at) < first_numbered && Cell::read(first) == Cell::Text && !first.contains(char::is_numeric)
-        };
         let times_in = |(at, row): (usize, &Row)| {
             // An export's header starts so, and a field may be named like a date.
             let is_no_data = row.cell(0) == "time"
-                || row.cell(0).starts_with("# ")
                 || row.cells.len() < 2
-                || is_comment(at, row.cell(0));
+                || row.mark.is_some_and(|mark| mark.is_no_first_row(Some(at) < first_numbered));
             let likeness = |(column, cell)| Some((column, wishes.times.likeness(cell)?));
             row.filled_cells().filter(|_| !is_no_data).filter_map(likeness).collect()
         };
@@ -72,9 +67,9 @@ impl<'a> Head<'a> {
         while let Some(start) = (at..self.rows.len()).find(|at| !self.rows[*at].1.is_empty()) {
             let ((first, times), candidate) = (&self.rows[start], self.above(start));
             let anchor = candidate.as_ref().map_or(times[0].0, |(_, layout)| layout.anchor);
-            let goes_on = |(row, times): &&Marked| {
+            let goes_on = |(row, times): &&TimedRow| {
                 times.iter().any(|(column, _)| *column == anchor)
-                    || (row.starts_as_comment() && !is_named(naming, row))
+                    || (row.mark.is_some() && !is_named(naming, row))
             };
             let run = 1 + self.rows[start + 1..].iter().take_while(goes_on).count();
             let (shape, has_numbers) = ((anchor, first.cells.len()), has_numbers(first, anchor));
@@ -103,13 +98,12 @@ impl<'a> Head<'a> {
         };
         let year = names::date_parts(&Vec::from_iter(names.iter().map(String::as_str))).map(|parts| parts[0]);
         let named = year.or(names.iter().position(|name| self.wishes.naming.is_time(name)));
-        let start = |(at, (row, times)): (usize, &Marked)| {
+        let start = |(at, (row, times)): (usize, &TimedRow)| {
             let anchor = named.or(times.first().map(|(column, _)| *column)).filter(|_| fits(row))?;
             (row.cell(anchor).starts_with(|c: char| c.is_ascii_digit()) || !times.is_empty())
                 .then_some((at, anchor))
         };
-        let is_no_comment =
-            |(_, (row, times)): &(usize, &Marked)| !row.starts_as_comment() || !times.is_empty();
+        let is_no_comment = |(_, (row, times)): &(usize, &TimedRow)| row.mark.is_none() || !times.is_empty();
         let (at, anchor) = self.rows.iter().enumerate().filter(is_no_comment).find_map(start)?;
         Some(Layout { header: self.row(at).with_cells(names), ..self.layout(at, at, anchor, false) })
     }
@@ -117,12 +111,12 @@ impl<'a> Head<'a> {
     /// A header that only its names show, above times that are in several columns or in no known form.
     fn by_names(&self) -> Option<(Evidence, Layout)> {
         let is_lined_up = |at: usize| {
-            let data = self.rows[at + 1..].iter().find(|(row, _)| !row.starts_as_comment());
+            let data = self.rows[at + 1..].iter().find(|(row, _)| row.mark.is_none());
             let (row, width) = (self.row(at), self.row(at).cells.len());
             match self.separator {
                 // A comment such as "#2,Date:" names a time too, but not the other columns.
                 Separator::Mark(_) => {
-                    !row.starts_as_comment() || data.is_none_or(|(data, _)| data.filled() <= width)
+                    row.mark.is_none() || data.is_none_or(|(data, _)| data.filled() <= width)
                 }
                 Separator::Spaces { .. } => data.is_some_and(|(data, _)| data.cells.len() == width),
             }

@@ -19,15 +19,12 @@ pub fn is_named(naming: &Naming, row: &Row) -> bool {
     row.filled_cells().any(|(_, name)| naming.is_time(name))
 }
 
-/// Whether a comment holds a logger's settings, and not the columns' names. A lone `#` names a column of row numbers.
+/// Whether a comment holds a logger's settings, and not the columns' names.
 pub fn is_setting(Wishes { naming, times, .. }: Wishes, row: &Row) -> bool {
-    if !row.starts_as_comment() || row.cell(0) == "#" {
-        return false;
-    }
+    let Some(mark) = row.mark else { return false };
     let has_date = row.filled_cells().any(|(_, cell)| times.likeness(cell) > Some(Likeness::Digits));
     let names_a_time = row.filled_cells().any(|(_, name)| naming.suggests_time(name));
-    let is_odd = row.cell(0).starts_with("##") || has_numbers(row, 0);
-    has_date || (is_odd && !names_a_time)
+    mark.is_setting(has_date, has_numbers(row, 0), names_a_time)
 }
 
 /// Whether `row` only says more about the columns that a row `above` it names.
@@ -48,8 +45,8 @@ pub fn only_describes(naming: &Naming, row: &Row, above: &Row, time: usize) -> b
         let has_symbol = row.filled_cells().any(|(_, cell)| cell.starts_with(['(', '[', '°', '%']));
         return naming.is_time(theirs) && is_units && (has_symbol || row.cells.len() > 2);
     }
-    if row.starts_as_comment() {
-        return !is_named(naming, row) && (!above.starts_as_comment() || is_named(naming, above));
+    if row.mark.is_some() {
+        return !is_named(naming, row) && (above.mark.is_none() || is_named(naming, above));
     }
     if names::is_summary(own) && has_numbers(row, time) {
         return true;

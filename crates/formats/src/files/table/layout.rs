@@ -8,6 +8,7 @@ use super::Wishes;
 use super::head::{Evidence, Head};
 use crate::files::Refusal;
 use crate::files::cells::Cell;
+use crate::files::comments::split_mark;
 use crate::files::rows::{Row, Separator};
 use crate::files::source::Source;
 
@@ -57,9 +58,8 @@ impl Layout {
 
 pub fn names_in(header: &Row, has_row_names: bool) -> Vec<&str> {
     let mut names = Vec::from_iter(has_row_names.then_some("").into_iter().chain(&header.cells));
-    // Some programs write their header as a comment.
-    if let Some(first) = names.first_mut().filter(|first| first.starts_with("# ")) {
-        *first = &first[2..];
+    if let Some(first) = names.first_mut() {
+        *first = split_mark(first).1;
     }
     names
 }

@@ -139,7 +139,7 @@ fn said_of_time<'a>(
     names: &'a [&str],
     time: &'a TimeColumns,
 ) -> impl Iterator<Item = &'a str> {
-    let units = layout.between.iter().filter(|row| !row.starts_as_comment());
+    let units = layout.between.iter().filter(|row| row.mark.is_none());
     time.columns()
         .map(|column| names[column])
         .chain(units.flat_map(|row| time.columns().map(|column| row.cell(column))))
