@@ -10,7 +10,8 @@ use evenkeel_iot::Device;
 use evenkeel_table::Id;
 
 use crate::params::path_id;
-use crate::{Code, Problem, Shared};
+use crate::state::Shared;
+use crate::{Code, Problem};
 
 /// A verified identity.
 #[derive(Clone, Debug, PartialEq, Eq)]

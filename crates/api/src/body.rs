@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Code, Problem, Shared};
+use crate::{Code, Problem};
 
 const MAX_BYTES: usize = 4 << 20;
 /// For a `JsonBody` that names no other limit. A batch of readings may be larger.
@@ -18,10 +18,10 @@ pub(crate) const MAX_SMALL_BYTES: usize = 64 << 10;
 /// The body with gzip undone. Its content type is not looked at.
 pub(crate) struct Body(pub Bytes);
 
-impl FromRequest<Shared> for Body {
+impl<S: Sync> FromRequest<S> for Body {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &Shared) -> Result<Self, Problem> {
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         read(request, MAX_BYTES).await.map(Self)
     }
 }
@@ -29,10 +29,10 @@ impl FromRequest<Shared> for Body {
 /// A JSON object. An empty body is one with no fields.
 pub(crate) struct JsonBody<T, const MOST_BYTES: usize = MAX_SMALL_BYTES>(pub T);
 
-impl<T: DeserializeOwned, const MOST_BYTES: usize> FromRequest<Shared> for JsonBody<T, MOST_BYTES> {
+impl<S: Sync, T: DeserializeOwned, const MOST_BYTES: usize> FromRequest<S> for JsonBody<T, MOST_BYTES> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &Shared) -> Result<Self, Problem> {
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         from_json(&read(request, MOST_BYTES).await?).map(Self)
     }
 }

@@ -8,7 +8,8 @@ use base64::engine::general_purpose::STANDARD;
 use evenkeel_iot::{Device, WriteKey};
 
 use crate::params::{Params, path_id};
-use crate::{Code, Problem, Shared};
+use crate::state::Shared;
+use crate::{Code, Problem};
 
 /// What follows this scheme in `Authorization`.
 fn credentials<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a str> {

@@ -12,9 +12,10 @@ mod params;
 mod period;
 mod problem;
 mod routes;
+mod state;
 mod unknown;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::extract::{Request, State};
@@ -24,33 +25,25 @@ use axum::{Router, http};
 use evenkeel_catalog::Catalog;
 use evenkeel_dating::Dating;
 use evenkeel_iot::Iot;
-use tokio::time::Instant;
+
+use crate::state::{Applications, Shared};
 
 pub use access::{Caller, Role};
 pub use application::Application;
 pub use openapi::openapi;
 pub use problem::{Code, Problem};
 
-/// How long a request retries throttled writes before it answers 503.
-const PATIENCE: Duration = Duration::from_secs(10);
 /// When a request is cut off, in time to answer before the gateway's 30 seconds are over.
 const TIME_LIMIT: Duration = Duration::from_secs(25);
-
-struct Applications {
-    dating: Dating,
-    iot: Iot,
-    catalog: Catalog,
-    served: Vec<Application>,
-}
-
-type Shared = Arc<Applications>;
 
 /// A router with only the routes of the `served` applications. It never calls the others.
 pub fn router(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog) -> Router {
     let (router, _) = routes::of(served).split_for_parts();
-    let app = Arc::new(Applications { dating, iot, catalog, served: served.to_vec() });
+    let described = served.to_vec();
+    let document = LazyLock::new(Box::new(move || openapi::of(&described)) as _);
+    let app = Arc::new(Applications { dating, iot, catalog, served: served.to_vec(), document });
     router
-        .route_layer(middleware::from_fn(unknown::refuse))
+        .route_layer(middleware::from_fn_with_state(app.clone(), unknown::refuse))
         .fallback(async |app: State<Shared>| Problem::no_such_route(&app.served))
         .method_not_allowed_fallback(async |method: http::Method| {
             Problem::new(Code::MethodNotAllowed, format!("method: this route does not take {method}"))
@@ -60,10 +53,6 @@ pub fn router(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog
         .layer(middleware::map_response_with_state(app.clone(), report_damage))
         .layer(middleware::from_fn(routes::word_errors_as_influxdb))
         .with_state(app)
-}
-
-fn deadline() -> Instant {
-    Instant::now() + PATIENCE
 }
 
 async fn report_damage(app: State<Shared>, response: Response) -> Response {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
 
 use crate::params::{DEFAULT_LIMIT, MAX_LIMIT, MAX_READINGS_LIMIT};
 use crate::problem::{CONTENT_TYPE, InfluxProblem};
@@ -13,7 +14,7 @@ use crate::{Application, Problem, routes};
     info(title = "evenkeel", description = "Likes and matches, and sensor time series, on DynamoDB."),
     components(schemas(Problem, InfluxProblem))
 )]
-pub(crate) struct Root;
+struct Root;
 
 const PROBLEMS: [(&str, &str); 7] = [
     ("400", "Bad input"),
@@ -31,7 +32,8 @@ pub fn openapi() -> Value {
 }
 
 pub(crate) fn of(served: &[Application]) -> Value {
-    let mut document = json!(routes::of(served).into_openapi());
+    let mut document =
+        json!(OpenApiRouter::with_openapi(Root::openapi()).merge(routes::of(served)).into_openapi());
     let components = &mut document["components"];
     components["securitySchemes"] = json!({
         "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT", "description": "Send `Authorization: Bearer <token>`."},

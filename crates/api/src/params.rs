@@ -7,7 +7,8 @@ use evenkeel_ambient::Freshness;
 use evenkeel_series::Fields;
 use evenkeel_table::{Id, PageRequest};
 
-use crate::{Problem, Shared};
+use crate::Problem;
+use crate::state::Shared;
 
 pub(crate) const DEFAULT_LIMIT: usize = 100;
 pub(crate) const MAX_LIMIT: usize = 1_000;

@@ -1,28 +1,30 @@
 //! Refuses the query parameters and body fields that a route does not take. The OpenAPI document says which
 //! it does. A route that takes a body checks that body's fields itself.
 
-use std::sync::LazyLock;
-
 use axum::body::to_bytes;
-use axum::extract::{MatchedPath, Request};
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::Method;
 use axum::middleware::Next;
 use axum::response::Response;
 use serde_json::Value;
 
+use crate::Problem;
 use crate::body::MAX_SMALL_BYTES;
-use crate::{Problem, openapi};
+use crate::state::Shared;
 
 /// How much of a client's own text an error repeats.
 const LONGEST_NAME: usize = 40;
 
-static DOCUMENT: LazyLock<Value> = LazyLock::new(openapi);
-
-pub(crate) async fn refuse(route: MatchedPath, request: Request, next: Next) -> Result<Response, Problem> {
+pub(crate) async fn refuse(
+    app: State<Shared>,
+    route: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
     let (parts, mut body) = request.into_parts();
     let method =
         if parts.method == Method::HEAD { "get".into() } else { parts.method.as_str().to_lowercase() };
-    let operation = &DOCUMENT["paths"][route.as_str()][method];
+    let operation = &app.document["paths"][route.as_str()][method];
     if operation.is_null() {
         return Ok(next.run(Request::from_parts(parts, body)).await);
     }

@@ -10,10 +10,11 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Answer, App, List, Routes, found, list};
+use crate::Problem;
 use crate::access::{IsOperator, User, forbidden};
 use crate::body::JsonBody;
 use crate::params::{Other, Params};
-use crate::{Problem, deadline};
+use crate::state::deadline;
 
 pub(super) fn routes() -> Routes {
     Routes::new()

@@ -12,10 +12,11 @@ use utoipa_axum::routes;
 
 use super::readings::Reading;
 use super::{Answer, App, List, Routes, Secret, list, secret};
+use crate::Problem;
 use crate::access::{IsOperator, OwnDevice, User, forbidden};
 use crate::body::JsonBody;
 use crate::params::{DeviceId, Params};
-use crate::{Problem, deadline};
+use crate::state::deadline;
 
 pub(super) fn routes() -> Routes {
     Routes::new()

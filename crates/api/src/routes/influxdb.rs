@@ -16,7 +16,8 @@ use crate::body::Body;
 use crate::keys::Gateway;
 use crate::params::Params;
 use crate::problem::InfluxProblem;
-use crate::{Code, Problem, deadline};
+use crate::state::deadline;
+use crate::{Code, Problem};
 
 pub(crate) const WRITE_PATHS: [&str; 2] = ["/api/v2/write", "/write"];
 /// The version of InfluxDB that also has both routes.

@@ -8,11 +8,12 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Answer, App, Routes, described};
+use crate::Code;
 use crate::access::RecentOwnDevice;
 use crate::body::Body;
 use crate::keys::{Gateway, KeyedDevice};
 use crate::params::Params;
-use crate::{Code, deadline};
+use crate::state::deadline;
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(add_readings)).routes(routes!(ingest)).routes(routes!(ingest_fleet))

@@ -16,11 +16,12 @@ use axum::http::{HeaderName, StatusCode, header};
 use evenkeel_table::Page;
 use serde::Serialize;
 use serde_json::{Value, json};
-use utoipa::{OpenApi, ToSchema};
+use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::{Application, Code, Problem, Shared, openapi};
+use crate::state::Shared;
+use crate::{Application, Code, Problem};
 
 pub(crate) use influxdb::{WRITE_PATHS, word_errors_as_influxdb};
 
@@ -31,8 +32,7 @@ type Answer<T> = Result<Json<T>, Problem>;
 type Secret<T> = (StatusCode, [(HeaderName, &'static str); 1], Json<T>);
 
 pub(crate) fn of(served: &[Application]) -> Routes {
-    let open =
-        Routes::with_openapi(openapi::Root::openapi()).routes(routes!(health)).routes(routes!(document));
+    let open = Routes::new().routes(routes!(health)).routes(routes!(document));
     let groups = served.iter().flat_map(|application| match application {
         Application::Dating => vec![dating::routes(), swipe_screen::routes(), shards::user_routes()],
         Application::Sensors => vec![
@@ -78,5 +78,5 @@ async fn health() -> Json<Value> {
 /// This document
 #[utoipa::path(get, path = "/openapi.json", tag = "service", responses((status = 200, description = "OpenAPI", body = Object)))]
 async fn document(app: App) -> Json<Value> {
-    Json(openapi::of(&app.served))
+    Json(app.document.clone())
 }

@@ -10,10 +10,11 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Answer, App, List, Routes, found, list};
+use crate::Problem;
 use crate::access::OwnDevice;
 use crate::params::{MAX_READINGS_LIMIT, Params};
 use crate::period::Period;
-use crate::{Problem, deadline};
+use crate::state::deadline;
 
 const DEFAULT_BUCKET: &str = "1h";
 
