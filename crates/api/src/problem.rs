@@ -217,8 +217,7 @@ impl From<evenkeel_iot::Error> for Problem {
                 Self::new(Code::ArchiveDamaged, damage.to_string())
             }
             Error::Table(error) => error.into(),
-            Error::Archive(error) => Self::server_fault(&error, error.is_transient()),
-            error => Self::server_fault(&error, false),
+            error => Self::server_fault(&error, error.is_transient()),
         }
     }
 }

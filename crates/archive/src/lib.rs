@@ -10,6 +10,7 @@
 mod compact;
 mod decode;
 mod encode;
+mod error;
 mod footer;
 mod inspect;
 mod listed;
@@ -20,7 +21,7 @@ mod store;
 mod writer;
 
 pub use compact::CompactionLimits;
-pub use evenkeel_bucket::{Error, Result};
+pub use error::{Damage, Error, Result};
 pub use footer::Lineage;
 pub use inspect::Inspection;
 pub use listed::Listed;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use evenkeel_bucket::Bucket;
+use evenkeel_bucket::{Bucket, Error as BucketError};
 use evenkeel_series::{Position, Reading};
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
@@ -14,7 +14,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use crate::decode::Slice;
 use crate::footer::{self, CHECKSUMS, FORMAT, LINEAGE};
 use crate::name::Origin;
-use crate::{Error, Lineage, Listed, Result, decode};
+use crate::{Damage, Error, Lineage, Listed, Result, decode};
 
 /// One request for this much of the end brings the footer, and all of a small object.
 const TAIL_BYTES: u64 = 64 * 1024;
@@ -138,14 +138,14 @@ impl Opened {
 }
 
 /// Fetches some or all of an object's bytes. If an object from the day's list is missing, that is damage. One
-/// that was only seen in the bucket may just have been compacted away, and gives `Error::Gone`.
+/// that was only seen in the bucket may just have been compacted away, and gives `Gone`.
 pub(crate) async fn get(bucket: &Bucket, listed: &Listed, bytes: Option<Range<u64>>) -> Result<Slice> {
     let range = bytes.map(|bytes| format!("bytes={}-{}", bytes.start, bytes.end.saturating_sub(1)));
     let reply = bucket.get_range(&listed.object.key(), range).await;
     reply.map(|(offset, bytes)| Slice { offset, bytes }).map_err(|error| match error {
-        Error::Gone if listed.readings.is_some() => unreadable(listed, "it is missing"),
-        Error::Corrupt(problem) => unreadable(listed, problem),
-        error => error,
+        BucketError::Gone if listed.readings.is_some() => unreadable(listed, "it is missing"),
+        BucketError::TooShort => unreadable(listed, error),
+        error => error.into(),
     })
 }
 
@@ -157,7 +157,7 @@ fn guarded<T>(listed: &Listed, parse: impl FnOnce() -> Result<T, ParquetError>) 
 }
 
 pub(crate) fn unreadable(listed: &Listed, problem: impl Display) -> Error {
-    Error::Corrupt(format!("{}: {problem}", listed.object.key()))
+    Damage::new(listed.object, problem).into()
 }
 
 #[cfg(test)]

@@ -47,7 +47,7 @@ impl Archive {
     }
 
     pub async fn delete(&self, objects: &[Object]) -> Result<()> {
-        self.bucket.delete(&objects.iter().map(Object::key).collect::<Vec<_>>()).await
+        Ok(self.bucket.delete(&Vec::from_iter(objects.iter().map(Object::key))).await?)
     }
 
     pub async fn delete_day(&self, day: Day) -> Result<()> {

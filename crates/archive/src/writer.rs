@@ -6,7 +6,7 @@ use parquet::file::metadata::KeyValue;
 use crate::footer::{CHECKSUMS, LINEAGE};
 use crate::listed::Section;
 use crate::name::Origin;
-use crate::{Archive, Day, Error, Lineage, Listed, Object, Result, encode, footer};
+use crate::{Archive, Day, Lineage, Listed, Object, Result, encode, footer};
 
 /// A row group is the least that a read fetches and decodes.
 const ROW_GROUP_WEIGHT: usize = 1 << 20;
@@ -25,7 +25,7 @@ pub struct ObjectWriter {
 
 impl ObjectWriter {
     pub fn new(device: &str, day: Day) -> Result<Self> {
-        let file = encode::begin().map_err(Error::corrupt)?;
+        let file = encode::begin()?;
         Ok(Self {
             device: device.into(),
             day,
@@ -40,7 +40,7 @@ impl ObjectWriter {
     /// The readings must be of its day, in order, distinct, and later than those that it has.
     pub fn add(&mut self, readings: &[Reading]) -> Result<()> {
         for group in runs(readings, ROW_GROUP_WEIGHT) {
-            let bytes = encode::row_group(&mut self.file, &self.device, group).map_err(Error::corrupt)?;
+            let bytes = encode::row_group(&mut self.file, &self.device, group)?;
             self.checksums.push(crc32fast::hash(bytes));
         }
         if let Some((first, last)) = readings.first().zip(readings.last()) {
@@ -97,7 +97,7 @@ impl Archive {
         lineage: &Lineage,
         rollup: Option<&Rollup>,
     ) -> Result<Option<Listed>> {
-        let Some((listed, bytes)) = writer.finish(lineage, rollup).map_err(Error::corrupt)? else {
+        let Some((listed, bytes)) = writer.finish(lineage, rollup)? else {
             return Ok(None);
         };
         self.bucket.put(&listed.object.key(), "application/vnd.apache.parquet", bytes).await?;

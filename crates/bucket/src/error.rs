@@ -18,20 +18,15 @@ pub enum Error {
     /// A refusal that no retry will change, such as a missing bucket or permission.
     #[error("S3 refused the request")]
     Refused(#[source] Source),
-    /// An object is damaged, or missing though its day lists it, or in a format that this release does not know.
-    #[error("an archive object is unreadable: {0}")]
-    Corrupt(String),
+    /// A range was asked for that starts past the object's end.
+    #[error("it is shorter than it was")]
+    TooShort,
 }
 
 impl Error {
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Gone | Self::Unavailable(_))
-    }
-
-    /// Whether an object is damaged or missing. The message then names it.
-    pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Corrupt(_))
     }
 
     pub(crate) fn from_sdk<E>(error: SdkError<E>) -> Self
@@ -41,15 +36,10 @@ impl Error {
         let refused = error.raw_response().is_some_and(|reply| reply.status().is_client_error());
         match error.code() {
             Some("NoSuchKey") => Self::Gone,
-            Some("InvalidRange") => Self::corrupt("it is shorter than it was"),
+            Some("InvalidRange") => Self::TooShort,
             Some("RequestTimeout" | "OperationAborted") => Self::Unavailable(error.into()),
             _ if refused => Self::Refused(error.into()),
             _ => Self::Unavailable(error.into()),
         }
-    }
-
-    /// An [`Error::Corrupt`] that says what is wrong.
-    pub fn corrupt(problem: impl ToString) -> Self {
-        Self::Corrupt(problem.to_string())
     }
 }

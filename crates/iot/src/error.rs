@@ -1,6 +1,8 @@
 //! Errors, organised by what the caller does next.
 
+use evenkeel_archive::Damage;
 use evenkeel_table::Id;
+use jiff::civil::Date;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -20,8 +22,15 @@ pub enum Error {
     BeingDeleted(Id),
     #[error(transparent)]
     Table(#[from] evenkeel_table::Error),
+    /// The S3 bucket failed. `Gone` means that the compactor replaced an object, so the read must start again.
     #[error(transparent)]
-    Archive(#[from] evenkeel_archive::Error),
+    Bucket(#[from] evenkeel_bucket::Error),
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    #[error("{0} has a damaged object on {1}, and DynamoDB no longer holds that day")]
+    Unrepairable(Id, Date),
+    #[error(transparent)]
+    Archive(evenkeel_archive::Error),
     /// A limit that lasts until the server has caught up.
     #[error("{0}")]
     Busy(String),
@@ -30,21 +39,38 @@ pub enum Error {
     Forbidden(String),
 }
 
+impl From<evenkeel_archive::Error> for Error {
+    fn from(error: evenkeel_archive::Error) -> Self {
+        match error {
+            evenkeel_archive::Error::Damaged(damage) => Self::Damaged(damage),
+            evenkeel_archive::Error::Bucket(error) => Self::Bucket(error),
+            error => Self::Archive(error),
+        }
+    }
+}
+
 impl Error {
     /// Whether an object or an item is damaged or missing. The message then names it.
     pub fn is_damage(&self) -> bool {
         match self {
             Self::Table(error) => matches!(error, evenkeel_table::Error::Corrupt(_)),
-            Self::Archive(error) => error.is_damage(),
-            _ => false,
+            _ => self.is_object_damage(),
         }
+    }
+
+    pub(crate) fn is_object_damage(&self) -> bool {
+        matches!(self, Self::Damaged(_) | Self::Unrepairable(..))
+    }
+
+    pub(crate) fn is_gone(&self) -> bool {
+        matches!(self, Self::Bucket(evenkeel_bucket::Error::Gone))
     }
 
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Table(error) => error.is_transient(),
-            Self::Archive(error) => error.is_transient(),
+            Self::Bucket(error) => error.is_transient(),
             Self::Busy(_) => true,
             _ => false,
         }

@@ -122,7 +122,7 @@ impl Iot {
         day: &ArchivedDay,
         outcome: Result<T, ArchiveError>,
     ) -> Result<T> {
-        let Err(ArchiveError::Corrupt(problem)) = &outcome else { return Ok(outcome?) };
+        let Err(ArchiveError::Damaged(damage)) = &outcome else { return Ok(outcome?) };
         let is_current = |record: &DayRecord| {
             day.objects
                 .iter()
@@ -130,8 +130,9 @@ impl Iot {
                 .all(|it| record.lists(&it.object().name()))
         };
         let note = |stored: Option<DayRecord>| {
-            let can_mend =
-                |it: &DayRecord| it.sealed_objects().iter().any(|listed| problem.contains(name_of(listed)));
+            let can_mend = |it: &DayRecord| {
+                it.sealed_objects().iter().any(|listed| name_of(listed) == damage.object.name())
+            };
             let mut record = stored.filter(|it| can_mend(it) && it.remedy.is_none())?;
             record.remedy = Some(Purpose::Seal);
             record.bring_forward(self.now());
@@ -141,7 +142,7 @@ impl Iot {
         // If the day's list has changed, a missing object is not damage: this reader outlasted the grace
         // period, and the compactor replaced the object. `Gone` makes the caller read the list again.
         if self.control.modify(key, note).await?.is_some_and(|record| !is_current(&record)) {
-            return Err(ArchiveError::Gone.into());
+            return Err(evenkeel_bucket::Error::Gone.into());
         }
         Ok(outcome?)
     }
@@ -154,7 +155,7 @@ impl Iot {
         let mut backoff = self.control.backoff();
         loop {
             match read().await {
-                Err(gone @ Error::Archive(ArchiveError::Gone)) => backoff.pause_or(gone).await?,
+                Err(gone) if gone.is_gone() => backoff.pause_or(gone).await?,
                 outcome => return outcome,
             }
         }

@@ -111,7 +111,7 @@ impl Iot {
         let day = ArchivedDay::holding(record.day(), parse_all(record.day(), record.sealed_objects())?);
         let totals = match self.totals_of(&device, &day).await {
             // The job has sealed the day again since the scan, and so has written new totals.
-            Err(Error::Archive(evenkeel_archive::Error::Gone)) => return Ok(Outcome::Other),
+            Err(error) if error.is_gone() => return Ok(Outcome::Other),
             totals => Some(totals?.to_bytes().into()),
         };
         let renew = |stored: Option<DayRecord>| {

@@ -4,7 +4,7 @@
 //! in the day's record, so another run can resume there. The parts join the day's list only at the end, all
 //! in one write.
 
-use evenkeel_archive::{Error as ArchiveError, Lineage, ObjectWriter};
+use evenkeel_archive::{Lineage, ObjectWriter};
 use evenkeel_series::{Rollup, Window, day_ends};
 use jiff::Timestamp;
 use tokio::sync::MutexGuard;
@@ -54,7 +54,7 @@ impl Iot {
         // this run wrote. Parts from an earlier run are left in the folder. If the table was restored from a
         // backup, that run may in fact have finished and deleted its inputs, so its parts may be the only
         // copy.
-        if let Err(Error::Archive(ArchiveError::Corrupt(_) | ArchiveError::Gone)) = outcome {
+        if outcome.as_ref().is_err_and(|error| error.is_object_damage() || error.is_gone()) {
             let (written, delete_at) = (&pass.parts[earlier_parts..], self.after_grace(self.now()));
             self.change_held(record, &pass, |stored| stored.give_up(pass.purpose, written, delete_at))
                 .await?;
@@ -165,10 +165,7 @@ impl Iot {
         let names =
             |objects: &[String]| Vec::from_iter(objects.iter().map(|listed| name_of(listed).to_owned()));
         if !pass.purpose.reads_objects() && record.seal.is_none_or(|Seal(_, sealed)| sealed != pass.tally) {
-            let (date, device) = (record.date, &record.device);
-            let problem =
-                format!("{device} has a damaged object on {date}, and DynamoDB no longer holds that day");
-            return Err(ArchiveError::Corrupt(problem).into());
+            return Err(Error::Unrepairable(record.device.clone(), record.date));
         }
         (lineage.replaces, lineage.parts) = (names(&pass.inputs), names(&pass.parts));
         let fewest =

@@ -1,6 +1,6 @@
 //! Brings one day up to date: deletes what is retired, makes the passes that it needs, and says when it is next due.
 
-use evenkeel_archive::{Error as ArchiveError, Listed, Object};
+use evenkeel_archive::{Listed, Object};
 use evenkeel_table::Stored;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -42,7 +42,7 @@ impl Iot {
         self.sweep(&mut record).await?;
         let outcome = self.make_passes(visit, &mut record, situation).await;
         // Damage that cannot be mended stays an error, but trying again at once would not help.
-        if matches!(outcome, Ok(Outcome::Done) | Err(Error::Archive(ArchiveError::Corrupt(_)))) {
+        if outcome.as_ref().map_or_else(Error::is_object_damage, |outcome| *outcome == Outcome::Done) {
             let retry_at =
                 outcome.is_err().then(|| self.after_grace(self.now())).filter(|_| !record.is_whole());
             self.put_aside(&record, unlisted, situation, retry_at).await?;
@@ -131,7 +131,7 @@ impl Iot {
             match Box::pin(self.run_pass(visit, record, pass, situation)).await {
                 Ok(Outcome::Done) => damage = None,
                 // The first error names the object. The later ones only say why it was not mended.
-                Err(error @ Error::Archive(ArchiveError::Corrupt(_))) => {
+                Err(error) if error.is_object_damage() => {
                     let first = damage.take().unwrap_or(error);
                     if record.remedy.is_none() || record.pass.is_some() {
                         return Err(first);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_archive::{Day, Error as ArchiveError, Inspection, Lineage, Listed, Object};
+use evenkeel_archive::{Damage, Day, Error as ArchiveError, Inspection, Lineage, Listed, Object};
 use evenkeel_table::Error::{Contended, Corrupt};
 
 use crate::day::{DayRecord, name_of, parse_all};
@@ -11,7 +11,7 @@ use crate::unlisted::UnlistedDay;
 use crate::{Device, Error, Iot, Result};
 
 /// A folder's objects by name: what each says of itself, or what is wrong with it.
-type Folder = BTreeMap<String, Result<Inspection, String>>;
+type Folder = BTreeMap<String, Result<Inspection, Damage>>;
 
 /// How closely a day is looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl Iot {
                 Err(Error::Table(error)) if error.is_condition_failed() => {
                     backoff.pause_or(Contended).await?
                 }
-                Err(gone @ Error::Archive(ArchiveError::Gone)) => backoff.pause_or(gone).await?,
+                Err(gone) if gone.is_gone() => backoff.pause_or(gone).await?,
                 outcome => return outcome,
             }
         }
@@ -81,7 +81,7 @@ impl Iot {
         match lost.values().next() {
             None if (accepts_loss && !doubts) || (has_all && knows_all) => return Ok(None),
             Some(problem) if shows_loss && !accepts_loss => {
-                return Err(ArchiveError::Corrupt(problem.clone()).into());
+                return Err(problem.clone().into());
             }
             _ => {}
         }
@@ -115,7 +115,7 @@ impl Iot {
             false => self.control.save(&mut rebuilt).await?,
         }
         match lost.values().next().filter(|_| !accepts_loss) {
-            Some(problem) => Err(ArchiveError::Corrupt(problem.clone()).into()),
+            Some(problem) => Err(problem.clone().into()),
             None => Ok(Some(lost.into_keys().collect())),
         }
     }
@@ -128,7 +128,7 @@ impl Iot {
     ) -> Result<Folder> {
         let mut folder = Folder::new();
         for &listed in objects {
-            folder.insert(listed.object().name(), or_problem(self.archive.inspect(listed).await)?);
+            folder.insert(listed.object().name(), or_damage(self.archive.inspect(listed).await)?);
         }
         // An object is dropped if another's lineage says that it replaced it. So first verify every object of
         // that merge in full, as they will be the only copy.
@@ -139,7 +139,7 @@ impl Iot {
             relied_on.flat_map(|(last, lineage)| [lineage.parts.clone(), vec![last.name()]].concat()),
         );
         for listed in objects.iter().filter(|it| verifies_all || relied_on.contains(&it.object().name())) {
-            if let Err(problem) = or_problem(self.archive.verify(*listed).await)? {
+            if let Err(problem) = or_damage(self.archive.verify(*listed).await)? {
                 folder.insert(listed.object().name(), Err(problem));
             }
         }
@@ -148,9 +148,9 @@ impl Iot {
 }
 
 /// Sets damage apart from other failures.
-fn or_problem<T>(outcome: Result<T, ArchiveError>) -> Result<Result<T, String>> {
+fn or_damage<T>(outcome: Result<T, ArchiveError>) -> Result<Result<T, Damage>> {
     match outcome {
-        Err(ArchiveError::Corrupt(problem)) => Ok(Err(problem)),
+        Err(ArchiveError::Damaged(damage)) => Ok(Err(damage)),
         outcome => Ok(Ok(outcome?)),
     }
 }
@@ -162,7 +162,7 @@ fn merges(folder: &Folder) -> impl Iterator<Item = (Object, &Lineage)> {
 }
 
 /// The objects that are damaged or missing, and that nothing has replaced, each with its problem.
-fn lost(record: &DayRecord, folder: &Folder, replaced: &BTreeSet<String>) -> BTreeMap<String, String> {
+fn lost(record: &DayRecord, folder: &Folder, replaced: &BTreeSet<String>) -> BTreeMap<String, Damage> {
     let day = record.day();
     // A restored record can be several merges old, and list objects that no remaining lineage names. Such an
     // object is not lost if a merge that the record does not know covers its range.
@@ -179,7 +179,7 @@ fn lost(record: &DayRecord, folder: &Folder, replaced: &BTreeSet<String>) -> BTr
     let expected =
         record.objects.iter().chain(parts).filter_map(|listed| Object::parse(day, name_of(listed)));
     let missing = expected.filter(|object| !folder.contains_key(&object.name()) && !is_outdated(object));
-    let missing = missing.map(|object| (object.name(), format!("{}: it is missing", object.key())));
+    let missing = missing.map(|object| (object.name(), Damage::new(object, "it is missing")));
     let damaged = folder.iter().filter_map(|(name, found)| Some((name.clone(), found.clone().err()?)));
     missing.chain(damaged).filter(|(name, _)| !replaced.contains(name)).collect()
 }

@@ -4,7 +4,7 @@ mod day;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_archive::{Day, Error as ArchiveError};
+use evenkeel_archive::{Damage, Day};
 use evenkeel_table::{Id, PageRequest};
 use futures::{StreamExt, stream};
 use jiff::civil::Date;
@@ -12,7 +12,7 @@ use jiff::civil::Date;
 use self::day::Depth;
 use crate::day::DayRecord;
 use crate::hex64::Hex64;
-use crate::{DataItem, Device, DeviceKey, Iot, Result};
+use crate::{DataItem, Device, DeviceKey, Error, Iot, Result};
 
 const CONCURRENT_DAYS: usize = 16;
 const ITEMS_PER_SCAN: usize = 1_000;
@@ -121,16 +121,17 @@ impl Rebuild<'_> {
         }
         let mut damage = None;
         for listed in self.iot.archive.list_folder(day).await? {
-            match self.iot.archive.device_of(listed).await {
+            match self.iot.archive.device_of(listed).await.map_err(Error::from) {
                 Ok(id) => {
-                    let id = id.parse().map_err(|_| ArchiveError::Corrupt(listed.object().key()))?;
+                    let id =
+                        id.parse().map_err(|_| Damage::new(listed.object(), "it names no valid device"))?;
                     return self.device(&id, Hex64(day.registration)).await;
                 }
-                Err(error @ (ArchiveError::Corrupt(_) | ArchiveError::Gone)) => damage = Some(error),
-                Err(error) => return Err(error.into()),
+                Err(error) if error.is_damage() || error.is_gone() => damage = Some(error),
+                Err(error) => return Err(error),
             }
         }
-        damage.map_or(Ok(None), |error| Err(error.into()))
+        damage.map_or(Ok(None), Err)
     }
 
     async fn device(&mut self, id: &Id, registration: Hex64) -> Result<Option<Device>> {
