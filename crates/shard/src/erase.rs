@@ -4,10 +4,11 @@
 //! [`Shards::reset`] sends writers back to shard 0, [`Shards::erase_history`] removes the past, and once every writer
 //! has followed, [`Shards::erase_unused_record`] removes the rest.
 
-use evenkeel_table::{Error, Result, Stored};
+use evenkeel_table::{Error, Result, Stored, Transaction};
 use jiff::Timestamp;
 
 use crate::records::{Control, ShardRecord};
+use crate::sources::{Layout, SourceRecord};
 use crate::{Mode, Shard, Shards};
 
 impl Shards {
@@ -22,7 +23,8 @@ impl Shards {
     pub async fn reset(&self, key: &str) -> Result<()> {
         let mut backoff = self.table.backoff();
         while let Some(record) = self.table.get(ShardRecord::key(self.family.name, key)).await? {
-            match self.save(&self.table, self.changed(&record, 1, Mode::Auto, self.table.now()), None).await {
+            let mut reset = self.changed(&record, 1, Mode::Auto, self.table.now());
+            match self.write(key, self.table.save(&mut reset)).await {
                 Err(error) if error.is_condition_failed() => backoff.pause_or(Error::Contended).await?,
                 outcome => return outcome,
             }
@@ -40,8 +42,8 @@ impl Shards {
         self.delete_where(key, is_old).await
     }
 
-    /// Deletes the key's record if the key has had one shard since `reset_at`, and all its other shards are
-    /// empty. Otherwise readers still need the record, and it stays. The caller must wait after `reset_at`
+    /// Deletes the key's records if the key has had one shard since `reset_at`, and all its other shards are
+    /// empty. Otherwise readers still need them, and they stay. The caller must wait after `reset_at`
     /// until every write from before it has ended and shows in the index, or a shard could wrongly seem
     /// empty.
     pub async fn erase_unused_record<Probe: Future<Output = Result<bool>>>(
@@ -50,20 +52,27 @@ impl Shards {
         reset_at: Timestamp,
         is_empty: impl Fn(Shard) -> Probe,
     ) -> Result<()> {
-        let Some(record) = self.table.get(ShardRecord::key(self.family.name, key)).await? else {
-            return Ok(());
-        };
-        if (record.count, record.mode) != (1, Mode::Auto) || record.changed_at > reset_at {
+        let layout = self.layout(key).await?;
+        let Layout { record, sources, .. } = &*layout;
+        if record.version == 0
+            || (record.count, record.mode) != (1, Mode::Auto)
+            || record.changed_at > reset_at
+        {
             return Ok(());
         }
-        for shard in Vec::from_iter(record.retired()) {
+        for shard in layout.retired() {
             if !is_empty(shard).await? {
                 return Ok(());
             }
         }
-        let unchanged = ShardRecord::VERSION.equals(record.version);
-        let deleted = self.table.delete(record.primary_key()).when(unchanged).await;
-        self.forget(key);
+        let record =
+            self.table.delete(record.primary_key()).when(ShardRecord::VERSION.equals(record.version));
+        let mut both = Transaction::new().with("record", record);
+        if sources.version > 0 {
+            let unchanged = SourceRecord::VERSION.equals(sources.version);
+            both = both.with("sources", self.table.delete(sources.primary_key()).when(unchanged));
+        }
+        let deleted = self.write(key, both).await;
         deleted.or_else(|error| if error.is_condition_failed() { Ok(()) } else { Err(error) })
     }
 

@@ -1,17 +1,15 @@
 //! Writes that spread over a hot key's shards, and reads that merge them again.
 //!
 //! A busy key is spread over several partition keys, its **shards**. The key's shard record holds its
-//! **count**, the number of shards that writers use now. It also holds each shard's **span**: the first and
-//! the last day of the rows in that shard. Readers ask every shard whose span includes a day that they want,
-//! whatever the count is. They always ask shard 0, so it needs no span. A family [with
-//! classes](Family::with_classes) records **extents** in place of spans, under the same rules. An extent says
-//! how many shards may hold rows in a range of days.
+//! **count**, the number of shards that writers use now. Its **extents** each say how many
+//! shards may hold rows in a range of days. Readers ask every shard that an extent names for a day that they
+//! want, whatever the count is. They always ask shard 0, so it needs no extent.
 //!
-//! - No row is hidden from readers. A writer widens a shard's span before it puts a row outside it, and
-//!   readers read the spans consistently. So a stale cache, a skewed clock or a lowered count can change
+//! - No row is hidden from readers. A writer adds an extent before it puts a row outside the others, and
+//!   readers read the extents consistently. So a stale cache, a skewed clock or a lowered count can change
 //!   which shard a row goes to, but not whether it is found.
-//! - A shard is **retired** when the count is lowered so that writers no longer use it. Its span is dropped
-//!   only once the shard is empty and no writer can still be using the old count.
+//! - A shard is **retired** when the count is lowered so that writers no longer use it. It leaves the extents
+//!   only once it is empty and no writer can still be using the old count.
 //! - Readers merge shards in exact order, and drop the copy that a resend left on another shard.
 //!
 //! Shard 0 can be a key that a table already has, so its rows need no backfill:
@@ -57,6 +55,7 @@
 mod control;
 mod erase;
 mod many_keys;
+mod old_formats;
 mod read;
 mod records;
 mod review;

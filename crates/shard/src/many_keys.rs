@@ -50,7 +50,7 @@ impl Shards {
             self.table.get_all(keys.iter().map(|key| SourceRecord::key(family, key))),
         )?;
         let found = keys.iter().zip(records).zip(sources).map(|((key, record), sources)| FirstShard {
-            record: record.unwrap_or_else(|| ShardRecord::initial(family, key)),
+            record: record.unwrap_or_else(|| ShardRecord::initial(&self.family, key)),
             sources: sources.unwrap_or_else(|| SourceRecord::empty(family, key)),
         });
         Ok(found.map(|shard| (shard.record.count == 1).then_some(shard)).collect())
@@ -65,9 +65,7 @@ impl Shards {
         for (class, day) in rows.iter().map(|row| (row.class(), day_of(row.time()))) {
             shard.sources.add(Extent { class, first: day, last: day, shards: 1 });
         }
-        let saved = self.table.once().save(&mut shard.sources).await;
-        self.forget(&shard.record.key);
-        saved.map(|()| shard)
+        self.write(&shard.record.key, self.table.once().save(&mut shard.sources)).await.map(|()| shard)
     }
 
     /// Makes one attempt to store each key's rows, which must have distinct keys and be on shard 0. Rows that

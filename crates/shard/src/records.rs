@@ -1,6 +1,5 @@
 //! The items that control one sharded key. They share its item collection in the SHARD table.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evenkeel_skew::{Heat, Reason, Width};
@@ -11,7 +10,8 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
-use crate::Source;
+use crate::Family;
+use crate::old_formats::Spans;
 use crate::sources::SourceRecord;
 
 /// A shard's number, from 0.
@@ -48,29 +48,24 @@ pub(crate) struct ShardRecord {
     pub count: u16,
     pub mode: Mode,
     pub changed_at: Timestamp,
-    /// The span of every shard that may hold rows, except shard 0, which readers always ask.
-    pub spans: BTreeMap<Shard, Span>,
+    pub spans: Spans,
     /// The earliest time to ask whether retired shards are empty.
     pub probe_at: Timestamp,
-    /// Set while there is a count to lower or a span to drop.
+    /// Set while there is a count to lower or a retired shard to forget.
     pub review_at: Option<Timestamp>,
     #[entity(version)]
     pub version: u64,
 }
 
-/// The first and last day of a shard's rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Span(pub Date, pub Date);
-
 impl ShardRecord {
-    pub fn initial(family: &str, key: &str) -> Self {
+    pub fn initial(family: &Family, key: &str) -> Self {
         Self {
-            family: family.into(),
+            family: family.name.into(),
             key: key.into(),
             count: 1,
             mode: Mode::Auto,
             changed_at: Timestamp::UNIX_EPOCH,
-            spans: BTreeMap::new(),
+            spans: family.no_spans(),
             probe_at: Timestamp::UNIX_EPOCH,
             review_at: None,
             version: 0,
@@ -79,22 +74,6 @@ impl ShardRecord {
 
     pub fn width(&self) -> Width {
         Width { count: self.count, changed_at: since_epoch(self.changed_at) }
-    }
-
-    pub fn covers(&self, shard: Shard, day: Date) -> bool {
-        shard == 0 || self.spans.get(&shard).is_some_and(|span| (span.0..=span.1).contains(&day))
-    }
-
-    pub fn widen(&mut self, shard: Shard, day: Date) {
-        if shard != 0 {
-            let span = self.spans.entry(shard).or_insert(Span(day, day));
-            *span = Span(span.0.min(day), span.1.max(day));
-        }
-    }
-
-    /// Shards that hold a span, but that writers no longer use.
-    pub fn retired(&self) -> impl Iterator<Item = Shard> {
-        self.spans.range(self.count..).map(|(shard, _)| *shard)
     }
 
     pub fn can_be_lowered(&self) -> bool {
@@ -108,12 +87,6 @@ impl ShardRecord {
 
     fn lane(&self) -> u8 {
         due_lane(&self.key)
-    }
-}
-
-impl Span {
-    pub fn source(self, shard: Shard) -> Source {
-        Source { shard, class: 0, days: self.0..=self.1 }
     }
 }
 

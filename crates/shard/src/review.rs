@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use evenkeel_table::Result;
 use evenkeel_table::jobs::work_through;
-use evenkeel_table::{Result, Transaction};
 use futures::future::OptionFuture;
 use tokio::time::Instant;
 
@@ -73,46 +73,39 @@ impl Shards {
         }
 
         let mut reviewed = Layout::clone(&layout);
-        if record.probe_at <= now && layout.has_retired() {
+        if record.probe_at <= now && !layout.retired().is_empty() {
             let forgotten;
-            (reviewed, forgotten) =
+            (reviewed.sources, forgotten) =
                 without_empty_shards(&layout, |source| is_empty(key.to_owned(), source)).await?;
             if forgotten < MOST_FORGOTTEN {
                 reviewed.record.probe_at = later(now, PROBE_SPACING);
             }
         }
-        reviewed.record.schedule_review(self.policy.hold(), reviewed.has_retired());
+        reviewed.record.schedule_review(self.policy.hold(), !reviewed.retired().is_empty());
         if reviewed.sources != layout.sources {
-            // One transaction with the shard record, so that the extents are not narrowed if the count has
-            // risen meanwhile and writers are using those shards again.
-            let (record, sources) =
-                (self.table.save(&mut reviewed.record), self.table.save(&mut reviewed.sources));
-            let saved = Transaction::new().with("record", record).with("sources", sources).await;
-            self.forget(key);
-            return saved;
+            // With the shard record, so that the extents are not narrowed if the count has risen meanwhile and
+            // writers are using those shards again.
+            return self.save(&self.table, reviewed).await;
         }
-        if reviewed.record == *record { Ok(()) } else { self.save(&self.table, reviewed.record, None).await }
+        if reviewed.record == *record {
+            Ok(())
+        } else {
+            self.write(key, self.table.save(&mut reviewed.record)).await
+        }
     }
 }
 
-/// The layout without the retired shards that hold nothing, and how many sources that is.
+/// The extents without the retired shards that hold nothing, and how many sources that is.
 async fn without_empty_shards<Probe>(
     layout: &Layout,
     is_empty: impl Fn(Source) -> Probe,
-) -> Result<(Layout, usize)>
+) -> Result<(SourceRecord, usize)>
 where
     Probe: Future<Output = Result<bool>>,
 {
-    let (mut record, mut forgotten) = (layout.record.clone(), 0);
-    for (&shard, span) in layout.record.spans.range(record.count..) {
-        if is_empty(span.source(shard)).await? {
-            record.spans.remove(&shard);
-            forgotten += 1;
-        }
-    }
-    let mut sources = SourceRecord { extents: Vec::new(), ..layout.sources.clone() };
+    let (mut sources, mut forgotten) = (SourceRecord { extents: Vec::new(), ..layout.sources.clone() }, 0);
     for mut extent in layout.sources.extents.iter().copied() {
-        while extent.shards > record.count
+        while extent.shards > layout.record.count
             && forgotten < MOST_FORGOTTEN
             && is_empty(extent.source(extent.shards - 1)).await?
         {
@@ -120,5 +113,5 @@ where
         }
         sources.add(extent);
     }
-    Ok((Layout { record, sources, neighbours: Vec::new() }, forgotten))
+    Ok((sources, forgotten))
 }

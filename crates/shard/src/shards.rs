@@ -15,10 +15,10 @@ use crate::{Change, HeatCounter, Mode, ShardTable};
 const CACHED_KEYS: u64 = 10_000;
 const METER_LIFETIME: Duration = Duration::from_secs(600);
 const HISTORY_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
-/// After a count changes, a retired shard keeps its span for at least this long, because a writer may still
+/// After a count changes, a retired shard is read for at least this long, because a writer may still
 /// be using the old count. It is many times the sum of the cache's lifetime, the longest request, an index's
 /// lag and the skew between clocks.
-const SPAN_GRACE: Duration = Duration::from_secs(15 * 60);
+const RETIRED_GRACE: Duration = Duration::from_secs(15 * 60);
 const RECENT_CHANGES: usize = 50;
 
 /// A kind of sharded key, such as devices. Its name starts the partition key of each such key's records.
@@ -75,7 +75,7 @@ impl Shards {
     /// `table` holds the keys' records. It needs the index [`DUE`](evenkeel_table::jobs::DUE), and TTL on `expires_at`.
     pub fn new(table: Table<ShardTable>, family: Family, policy: Policy) -> Self {
         let clock = &table.ambient().clock;
-        let weight = |it: &Arc<Layout>| 1 + (it.record.spans.len() + it.sources.extents.len()) as u32 / 16;
+        let weight = |it: &Arc<Layout>| 1 + it.sources.extents.len() as u32 / 16;
         let layouts = Cache::new(CACHED_KEYS, weight, Policy::CACHE_LIFETIME, clock.clone());
         let meters = Cache::new(CACHED_KEYS, |_| 1, METER_LIFETIME, clock.clone());
         Self { table, family, policy, layouts, meters }
@@ -119,12 +119,6 @@ impl Shards {
         }
     }
 
-    /// Gives the key's records a checksum, if an earlier release wrote them without one.
-    pub async fn add_checksums(&self, key: &str) -> Result<()> {
-        self.table.patch(ShardRecord::key(self.family.name, key), |stored| stored).await?;
-        self.table.patch(SourceRecord::key(self.family.name, key), |stored| stored).await.map(drop)
-    }
-
     /// Drops this process's copy of the key's records, after a change to one of their [neighbours](Layout::neighbours).
     pub fn forget(&self, key: &str) {
         self.layouts.forget(&key.to_owned());
@@ -133,22 +127,21 @@ impl Shards {
     /// The key's records as they are now.
     pub async fn layout(&self, key: &str) -> Result<Arc<Layout>> {
         let (read_at, family) = (self.table.now(), self.family.name);
-        let mut layout = self.layout_of(ShardRecord::initial(family, key));
-        if self.family.has_classes {
-            // The items have adjacent sort keys, so one query reads them all, usually for one read unit.
-            let all =
-                ShardRecord::query(family, key).collection::<Control>().since("shards").through("sources");
-            for item in self.table.items(all).await? {
-                match Control::from_item(item.clone())? {
-                    Some(Control::Record(record)) => layout.record = record,
-                    Some(Control::Sources(sources)) => layout.sources = sources,
-                    _ => layout.neighbours.push(item),
-                }
+        let (record, sources) = (ShardRecord::initial(&self.family, key), SourceRecord::empty(family, key));
+        let mut layout = Layout { record, sources, neighbours: Vec::new() };
+        // The items have adjacent sort keys, so one query reads them all, usually for one read unit.
+        let all = ShardRecord::query(family, key).collection::<Control>().since("shards").through("sources");
+        for item in self.table.items(all).await? {
+            match Control::from_item(item.clone())? {
+                Some(Control::Record(record)) => layout.record = record,
+                Some(Control::Sources(sources)) => layout.sources = sources,
+                _ => layout.neighbours.push(item),
             }
-        } else if let Some(record) = self.table.get(ShardRecord::key(family, key)).await? {
-            layout.record = record;
         }
-        Ok(self.remember(layout, read_at))
+        layout.read_spans_as_extents();
+        let layout = Arc::new(layout);
+        self.layouts.insert(key.into(), layout.clone(), read_at);
+        Ok(layout)
     }
 
     /// The records as they were at most [`Policy::CACHE_LIFETIME`] ago. Only writers may use this: a reader
@@ -158,10 +151,6 @@ impl Shards {
             Some(layout) => Ok(layout),
             None => self.layout(key).await,
         }
-    }
-
-    pub(crate) fn layout_of(&self, record: ShardRecord) -> Layout {
-        Layout { sources: SourceRecord::empty(self.family.name, &record.key), record, neighbours: Vec::new() }
     }
 
     /// Writes a new count or mode with its history item, if the record is still as it was read.
@@ -187,7 +176,10 @@ impl Shards {
             rate: rate.map(|rate| rate.round() as u64),
             expires_at: Expiry::after(now, HISTORY_LIFETIME),
         };
-        self.save(table, self.changed(record, count, mode, now), Some(&change)).await?;
+        let mut changed = self.changed(record, count, mode, now);
+        let both =
+            Transaction::new().with("record", table.save(&mut changed)).with("history", table.put(&change));
+        self.write(&record.key, both).await?;
         tracing::info!(
             family = change.family,
             key = change.key,
@@ -209,42 +201,30 @@ impl Shards {
         mode: Mode,
         now: Timestamp,
     ) -> ShardRecord {
-        let probe_at = later(now, SPAN_GRACE);
+        let probe_at = later(now, RETIRED_GRACE);
         let mut changed = ShardRecord { count, mode, changed_at: now, probe_at, ..record.clone() };
-        // With classes, a slow writer may still add an extent for the old count. So a review is always
-        // scheduled, even if no shard looks retired now.
-        let may_have_retired = self.family.has_classes || changed.retired().next().is_some();
-        changed.schedule_review(self.policy.hold(), may_have_retired);
+        // A slow writer may still add an extent for the old count, so some shard may turn out to be retired.
+        changed.schedule_review(self.policy.hold(), true);
         changed
     }
 
-    /// Saves the record if its version is unchanged. Whether or not that succeeds, the cached copy is
-    /// replaced or dropped.
-    pub(crate) async fn save(
-        &self,
-        table: &Table<ShardTable>,
-        mut record: ShardRecord,
-        history: Option<&Change>,
-    ) -> Result<()> {
-        let (now, write) = (table.now(), table.save(&mut record));
-        let outcome = match history {
-            Some(change) => Transaction::new().with("record", write).with("history", table.put(change)).await,
-            None => write.await,
-        };
-        let key = record.key.clone();
-        let stored = outcome.as_ref().map_or_else(Error::found, |()| Ok(Some(record)))?;
-        // With classes, drop the cached copy. Its extents may since have been narrowed by a review, and a
-        // writer that combined them with the new count could put rows where readers no longer look.
-        match stored.filter(|_| !self.family.has_classes) {
-            Some(record) => drop(self.remember(self.layout_of(record), now)),
-            None => self.forget(&key),
-        }
-        outcome
+    /// Saves the extents together with the shard record, if neither has changed since it was read.
+    pub(crate) async fn save(&self, table: &Table<ShardTable>, mut layout: Layout) -> Result<()> {
+        layout.record.spans = self.family.no_spans();
+        let (record, sources) = (table.save(&mut layout.record), table.save(&mut layout.sources));
+        self.write(&layout.record.key, Transaction::new().with("record", record).with("sources", sources))
+            .await
     }
 
-    fn remember(&self, layout: Layout, read_at: Timestamp) -> Arc<Layout> {
-        let layout = Arc::new(layout);
-        self.layouts.insert(layout.record.key.clone(), layout.clone(), read_at);
-        layout
+    /// Runs a write to the key's records, and drops the cached copy whether or not it succeeds. A writer that
+    /// combined a new count with old extents could put rows where readers no longer look.
+    pub(crate) async fn write(
+        &self,
+        key: &str,
+        write: impl IntoFuture<Output = Result<()>, IntoFuture: Send> + Send,
+    ) -> Result<()> {
+        let outcome = write.await;
+        self.forget(key);
+        outcome
     }
 }

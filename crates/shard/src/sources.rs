@@ -4,11 +4,10 @@
 //! may hold rows. An **extent** records that in some range of days the first so many shards may hold rows of
 //! a class. Every stored row must lie in a source. A source that holds nothing only costs a query.
 //!
-//! Extents are more exact than spans, which keep one range of days for each shard. After bursts on 16 shards
-//! in January and June, spans make readers ask 16 shards for March too, while two extents leave March at one.
+//! After bursts on 16 shards in January and June, there are two extents, and March is read from one shard.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use evenkeel_table::{Entity, Item, Result, Stored};
 use jiff::civil::Date;
@@ -137,10 +136,9 @@ impl Layout {
     /// same partition never overlap, so no row is read twice.
     pub fn sources_on(&self, days: &RangeInclusive<Date>) -> Vec<Source> {
         let always = Source { shard: 0, class: 0, days: days.clone() };
-        let spans = self.record.spans.iter().map(|(shard, span)| span.source(*shard));
         let extents = self.sources.extents.iter().flat_map(|it| (0..it.shards).map(|shard| it.source(shard)));
         let mut by_start = BTreeMap::new();
-        for Source { shard, class, days: own } in [always].into_iter().chain(spans).chain(extents) {
+        for Source { shard, class, days: own } in [always].into_iter().chain(extents) {
             let (first, last) = (*own.start().max(days.start()), *own.end().min(days.end()));
             if first <= last {
                 let known = by_start.entry((shard, class, first)).or_insert(last);
@@ -162,10 +160,9 @@ impl Layout {
         sources
     }
 
-    /// Whether a shard that writers no longer use may still hold rows.
-    pub(crate) fn has_retired(&self) -> bool {
-        let is_wider = |extent: &Extent| extent.shards > self.record.count;
-        self.record.retired().next().is_some() || self.sources.extents.iter().any(is_wider)
+    /// The shards that writers no longer use, and that may still hold rows.
+    pub(crate) fn retired(&self) -> Range<Shard> {
+        self.record.count..self.sources.extents.iter().map(|extent| extent.shards).max().unwrap_or(0)
     }
 }
 
@@ -187,7 +184,11 @@ mod tests {
         for &(class, number, shards) in writes {
             sources.add(Extent { class, first: day(number), last: day(number), shards });
         }
-        Layout { record: ShardRecord::initial("device", "d"), sources, neighbours: Vec::new() }
+        Layout {
+            record: ShardRecord::initial(&crate::Family::of_table_keys("device"), "d"),
+            sources,
+            neighbours: Vec::new(),
+        }
     }
 
     #[test]

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use crate::control::Round;
-use crate::records::{ShardRecord, day_of};
+use crate::records::day_of;
 use crate::sources::{Extent, Layout, SourceRecord};
 use crate::{Shard, Shards};
 
@@ -175,7 +175,7 @@ impl Shards {
         self.table.modify(SourceRecord::key(self.family.name, key), add).await.map(drop)
     }
 
-    /// Chooses each row's shard, and records the shard's span or extent before anything is written there, so
+    /// Chooses each row's shard, and records its extent before anything is written there, so
     /// that readers will find the row. Returns the records whose count it used.
     async fn place<E: Sharded>(
         &self,
@@ -189,11 +189,7 @@ impl Shards {
                 row.shard = (row.seat % u64::from(layout.record.count.max(1))) as Shard;
                 row.row.set_shard(row.shard);
             }
-            let registered = match self.family.has_classes {
-                true => self.add_extents(layout, rows).await,
-                false => self.widen_spans(layout, rows).await,
-            };
-            match registered {
+            match self.add_extents(&layout, rows).await.map(|()| layout) {
                 Err(error) if error.is_condition_failed() => backoff.pause_or(Error::Contended).await?,
                 Err(error) if error.is_transient() => backoff.pause_or(error).await?,
                 outcome => return outcome,
@@ -201,36 +197,21 @@ impl Shards {
         }
     }
 
-    async fn add_extents<E: Sharded>(&self, layout: Arc<Layout>, rows: &[Pending<E>]) -> Result<Arc<Layout>> {
+    async fn add_extents<E: Sharded>(&self, layout: &Layout, rows: &[Pending<E>]) -> Result<()> {
         let is_new = |row: &&Pending<E>| !layout.sources.covers(row.shard, row.row.class(), row.day);
         let new: BTreeSet<_> = rows.iter().filter(is_new).map(|row| (row.row.class(), row.day)).collect();
         if new.is_empty() {
-            return Ok(layout);
+            return Ok(());
         }
-        let mut sources = layout.sources.clone();
+        let (mut layout, table) = (layout.clone(), self.table.once());
         // Any shard may get the next row, so one write registers them all.
         for (class, day) in new {
-            sources.add(Extent { class, first: day, last: day, shards: layout.record.count.max(1) });
+            layout.sources.add(Extent { class, first: day, last: day, shards: layout.record.count.max(1) });
         }
-        let saved = self.table.once().save(&mut sources).await;
-        self.forget(&sources.key);
-        saved.map(|()| layout)
-    }
-
-    async fn widen_spans<E: Sharded>(&self, layout: Arc<Layout>, rows: &[Pending<E>]) -> Result<Arc<Layout>> {
-        let record = &layout.record;
-        if rows.iter().all(|row| record.covers(row.shard, row.day)) {
-            return Ok(layout);
+        match layout.record.spans == self.family.no_spans() {
+            true => self.write(&layout.record.key, table.save(&mut layout.sources)).await,
+            false => self.save(&table, layout).await,
         }
-        let mut widened = record.clone();
-        rows.iter().for_each(|row| widened.widen(row.shard, row.day));
-        // Every shard is about to get rows of today, so one write registers them all.
-        let today = day_of(self.table.now());
-        if rows.iter().any(|row| row.day == today) {
-            (0..record.count).for_each(|shard| widened.widen(shard, today));
-        }
-        self.save(&self.table.once(), widened.clone(), None).await?;
-        Ok(Arc::new(self.layout_of(ShardRecord { version: widened.version + 1, ..widened })))
     }
 }
 
@@ -258,7 +239,7 @@ async fn offer<E: Sharded>(
     deadline: Instant,
 ) -> (Vec<Pending<E>>, Result<Vec<usize>>) {
     let reply = match batch.as_slice() {
-        // Start no write after the deadline. Empty shards' spans are dropped on the assumption that no writer
+        // Start no write after the deadline. Empty shards are forgotten on the assumption that no writer
         // acts on an old count for longer than a request lasts.
         _ if Instant::now() > deadline => Err(Error::Unavailable("the request's time is used up".into())),
         [alone] => table.put(&alone.row).await.map(|()| Vec::new()),

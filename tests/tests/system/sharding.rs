@@ -204,6 +204,22 @@ async fn a_quiet_day_between_two_bursts_is_read_from_one_shard() {
 }
 
 #[tokio::test]
+async fn likes_of_a_quiet_day_between_two_bursts_are_read_from_one_shard() {
+    let (world, shards) = (World::new().await, "/v1/users/star/shards");
+    let quiet_day = jiff::tz::Offset::UTC.to_datetime(world.now() + 10 * DAY).date();
+    for (day, count) in [16, 1, 16].into_iter().enumerate() {
+        world.put_json(shards, json!({"count": count})).await.is(200);
+        for admirer in 0..5 {
+            world.like(&format!("u{day}-{admirer}"), "star").await;
+        }
+        world.advance(10 * DAY);
+    }
+    let shards = world.stack.instance("test").dating().shards().clone();
+    assert_eq!(shards.sources("star", quiet_day..=quiet_day).await.unwrap().len(), 1);
+    assert_eq!(world.all("/v1/users/star/liked-by?limit=4").await.len(), 15);
+}
+
+#[tokio::test]
 async fn a_review_forgets_very_many_shards_in_steps_and_only_classes_that_it_asked_about() {
     let world = with_device().await;
     world.set_shards("d", 64).await;
