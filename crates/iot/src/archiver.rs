@@ -58,19 +58,18 @@ impl Iot {
             return Ok(());
         }
 
-        // The day's record, or its `UnlistedDay`, is written before any object. The purger finds a deleted
-        // device's objects only through those items.
-        if !record.as_ref().is_some_and(DayRecord::is_full) {
-            let record = match record {
-                Some(record) => record,
-                None => self.create_record(&id, day).await?,
-            };
-            let written = self.write_objects(&id, day, items, &history, turn).await?;
-            self.add_to_list(&record, &written).await?;
-        } else {
-            self.mark_unlisted(&id, day).await?;
-            self.write_objects(&id, day, items, &history, turn).await?;
+        // The day's record is written before any object. The purger finds a deleted device's objects only through it.
+        let record = match record {
+            Some(record) => record,
+            None => self.create_record(&id, day).await?,
+        };
+        if record.is_full() {
+            let problem =
+                format!("{id} has too many objects on {}, until the compactor has merged them", day.date);
+            return Err(crate::Error::Busy(problem));
         }
+        let written = self.write_objects(&id, day, items, &history, turn).await?;
+        self.add_to_list(&record, &written).await?;
         self.count("ReadingsArchived", count);
         Ok(())
     }

@@ -149,3 +149,21 @@ async fn a_foreign_file_is_passed_over() {
     world.finish(Job::Compactor).await;
     assert_eq!(world.objects("archive").len(), 2);
 }
+
+#[tokio::test]
+async fn the_archiver_waits_until_compaction_has_made_room_in_a_full_list() {
+    let world = with_device().await;
+    let records = expired_records(&world, 0..2, 1).await;
+    deliver(&world, Consumer::Archiver, records[..1].to_vec()).await;
+    let mut list = world.items("ShardTable").await.remove(0);
+    let names = Value::from_iter((0..1_200).map(|n| json!({"S": n.to_string()})));
+    list["retired"] = json!({"L": [{"L": [{"S": world.now()}, {"L": names}]}]});
+    world.forge(list).await;
+
+    let archiver = world.stack.instance("archiver");
+    let answer = archiver.consume(Consumer::Archiver, event(records[1..].to_vec())).await.unwrap();
+    assert_eq!((answer.batch_item_failures.len(), world.objects("archive").len()), (1, 1));
+    world.finish(Job::Compactor).await;
+    deliver(&world, Consumer::Archiver, records[1..].to_vec()).await;
+    assert_eq!(world.numbers("d", "").await, [0, 1]);
+}

@@ -96,7 +96,8 @@ impl Situation<'_> {
                 objects.retain(|listed| step.contains(&listed.object()));
                 Ok(Some((Purpose::Compact, objects)))
             }
-            None if seals => Ok(Some((Purpose::Seal, objects))),
+            // A list that is full of large objects gets shorter only by sealing, which writes larger ones.
+            None if seals || record.is_full() => Ok(Some((Purpose::Seal, objects))),
             None => Ok((!unclean.is_empty()).then_some((Purpose::Compact, unclean))),
         }
     }
