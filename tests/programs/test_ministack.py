@@ -147,6 +147,7 @@ def assert_a_deleted_object_can_be_restored(stack):
 def test_the_last_release_s_stack_is_updated_with_its_data_which_outlasts_pausing_and_turning_off(cloud, tmp_path):
     old = cloud.deploy_last_release("updated")
     store_the_last_release_s_data(old, tmp_path)
+    assert json.loads(command(old, "upgrade").stdout)["devices"] == 6
 
     paused = cloud.deploy("updated", "Dating=paused")
     assert (paused.status, paused.send("GET", "/v1/users/ann/likes")[0]) == ("UPDATE_COMPLETE", 404)

@@ -62,8 +62,13 @@ impl World {
 
     /// Opens a data folder as `evenkeel dev` would at the time `start`, always on the embedded engine.
     pub async fn open(folder: TempDir, start: Timestamp) -> Self {
+        Self::open_with(folder, start, |_| {}).await
+    }
+
+    pub async fn open_with(folder: TempDir, start: Timestamp, configure: impl FnOnce(&mut Options)) -> Self {
         Self::start(folder, start, "evenkeel".into(), |options| {
             options.stream_clock = Clock::from_fn(move || start);
+            configure(options);
         })
         .await
     }

@@ -32,6 +32,7 @@ pub enum Code {
     Unavailable,
     ArchiveDamaged,
     LikeExpired,
+    UpgradeNeeded,
 }
 
 impl Code {
@@ -46,7 +47,7 @@ impl Code {
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::DeviceTaken | Self::DeviceBeingDeleted | Self::UserBlocked => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::Internal | Self::ArchiveDamaged => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Internal | Self::ArchiveDamaged | Self::UpgradeNeeded => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Throttled | Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
@@ -121,7 +122,7 @@ impl Problem {
     }
 
     pub(crate) fn is_damage(&self) -> bool {
-        self.code == Code::ArchiveDamaged
+        matches!(self.code, Code::ArchiveDamaged | Code::UpgradeNeeded)
     }
 
     pub(crate) fn invalid(field: &str, cause: impl std::fmt::Display) -> Self {
@@ -212,6 +213,7 @@ impl From<evenkeel_iot::Error> for Problem {
             Error::NoDevice(_) => Self::new(Code::NotFound, error.to_string()),
             Error::Taken(_) => Self::new(Code::DeviceTaken, error.to_string()),
             Error::BeingDeleted(_) => Self::new(Code::DeviceBeingDeleted, error.to_string()),
+            Error::NeedsUpgrade(..) => Self::new(Code::UpgradeNeeded, error.to_string()),
             damage if damage.is_damage() => {
                 tracing::error!(%damage, "a request failed");
                 Self::new(Code::ArchiveDamaged, damage.to_string())

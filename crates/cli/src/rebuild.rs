@@ -69,8 +69,8 @@ impl Rebuild {
 
 /// Bring what earlier versions stored up to date
 ///
-/// Run it once, after the deployment has finished. It scans the SHARD table, reads each day that version 0.2
-/// sealed, and is safe to run again.
+/// Run it before you deploy, and again afterwards. It scans the SHARD table, seals the days that version 0.1
+/// archived, and reads each day that 0.2 sealed. It is safe beside live traffic.
 #[derive(Args)]
 #[command(after_help = "Example:\n  evenkeel upgrade --url http://127.0.0.1:3000")]
 pub struct Upgrade {
@@ -88,7 +88,7 @@ impl Upgrade {
             println!("{}", json!({"devices": done.devices, "days": done.days, "problems": done.problems}));
         } else {
             done.problems.iter().for_each(|problem| eprintln!("{problem}"));
-            println!("Upgraded {} devices, and worked out the totals of {} days.", done.devices, done.days);
+            println!("Upgraded {} devices, and {} days.", done.devices, done.days);
         }
         ensure!(
             done.problems.is_empty(),

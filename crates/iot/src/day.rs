@@ -217,12 +217,6 @@ impl DayRecord {
         self.remedy.is_none() && self.copies.iter().any(vouches)
     }
 
-    /// Whether the list includes every unlisted object that was written under a mark made at `marked_at`. It
-    /// does if a copy began a grace period later, because a copy merges everything in the folder.
-    pub fn covers_unlisted(&self, marked_at: Timestamp, grace: Duration) -> bool {
-        self.has_copy_since(later(marked_at, grace))
-    }
-
     /// Ends a pass that met damage. `written` are objects of it that were never listed.
     pub fn give_up(&mut self, purpose: Purpose, written: &[String], delete_at: Timestamp) {
         self.retire(written, delete_at);

@@ -29,6 +29,8 @@ pub enum Error {
     Damaged(#[from] Damage),
     #[error("{0} has a damaged object on {1}, and DynamoDB no longer holds that day")]
     Unrepairable(Id, Date),
+    #[error("an earlier version stored the readings of {0} on {1}; run `evenkeel upgrade`")]
+    NeedsUpgrade(Id, Date),
     #[error(transparent)]
     Archive(evenkeel_archive::Error),
     /// A limit that lasts until the server has caught up.
@@ -50,10 +52,11 @@ impl From<evenkeel_archive::Error> for Error {
 }
 
 impl Error {
-    /// Whether an object or an item is damaged or missing. The message then names it.
+    /// Whether an object or an item is damaged, missing or yet to be migrated. The message then names it.
     pub fn is_damage(&self) -> bool {
         match self {
             Self::Table(error) => matches!(error, evenkeel_table::Error::Corrupt(_)),
+            Self::NeedsUpgrade(..) => true,
             _ => self.is_object_damage(),
         }
     }

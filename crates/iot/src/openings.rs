@@ -185,9 +185,7 @@ impl Iot {
     ) -> Openings {
         // Somewhat longer than this writer needs, so that the next ones find the days open.
         let until = later(deadline, self.settings.grace / 2);
-        // Version 0.1 wrote without opening days, so a device's first opening also opens all of its past.
-        let past = (openings.version == 0).then(|| Date::MIN..=utc_day(self.now()));
-        days.iter().cloned().chain(past).for_each(|days| openings.open(days, until, &self.settings));
+        days.iter().for_each(|days| openings.open(days.clone(), until, &self.settings));
         Openings { due_at: openings.next_due(&self.settings, self.now()), ..openings }
     }
 }

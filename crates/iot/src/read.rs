@@ -146,8 +146,7 @@ impl Iot {
             match days.len() {
                 0 => FIRST_DAYS,
                 _ if found >= count => 0,
-                // The records so far promise no readings, as with unlisted days, so there is no rate to go
-                // by.
+                // The records so far promise no readings, so there is no rate to go by.
                 known if found == 0 => 4 * known,
                 known => (count - found).saturating_mul(known).div_ceil(found),
             }

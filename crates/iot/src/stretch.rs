@@ -1,7 +1,7 @@
 //! Reads one **stretch**: the next readings of a window, up to a count or a weight in memory, merged from
 //! DynamoDB and S3. Pages, summaries and the compactor all read as a series of stretches.
 
-use evenkeel_archive::{DayReader, Error as ArchiveError};
+use evenkeel_archive::Error as ArchiveError;
 use evenkeel_series::{Deletions, Position, Reading, Selection, Window};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -81,10 +81,11 @@ impl Iot {
             {
                 room = room.saturating_sub(day.most());
                 opens.push(async move {
-                    Ok::<_, Error>((
-                        day,
-                        self.checked(device, day, self.open(day, window, deletions).await).await?,
-                    ))
+                    if day.needs_upgrade {
+                        return Err(Error::NeedsUpgrade(device.id.clone(), day.day.date));
+                    }
+                    let opened = self.archive.open_day(day.objects.clone(), window, deletions).await;
+                    Ok((day, self.checked(device, day, opened).await?))
                 });
             }
             if opens.is_empty() {
@@ -98,21 +99,6 @@ impl Iot {
                 self.checked(device, day, reader.select(selection).await).await?;
             }
         }
-    }
-
-    async fn open(
-        &self,
-        day: &ArchivedDay,
-        window: Window,
-        deletions: &Deletions,
-    ) -> Result<DayReader<'_>, ArchiveError> {
-        let mut objects = day.objects.clone();
-        if let Some(retired) = &day.unlisted {
-            let mut found = self.archive.list_folder(day.day).await?;
-            found.retain(|it| objects.iter().all(|listed| listed.object() != it.object()));
-            objects.extend(found.into_iter().filter(|it| !retired.contains(&it.object().name())));
-        }
-        self.archive.open_day(objects, window, deletions).await
     }
 
     /// Passes on the outcome of a read of the day's objects. Damage is first noted for the job to mend.

@@ -25,9 +25,8 @@ use crate::deletion::GenerationRecord;
 use crate::openings::Openings;
 use crate::{Device, Iot, Result};
 
-/// The work budget of a survey. A day whose folder must be listed counts as several.
+/// The work budget of a survey.
 const MOST_DAYS: usize = 1_100;
-const UNLISTED_COST: usize = 10;
 
 pub(crate) struct Survey {
     /// `None` leaves DynamoDB out.
@@ -49,9 +48,8 @@ pub(crate) struct Survey {
 pub(crate) struct ArchivedDay {
     pub day: Day,
     pub objects: Vec<Listed>,
-    /// Set if the S3 folder may hold objects that `objects` lacks, so that it must be listed. The names are
-    /// those of retired objects, which the listing must skip.
-    pub unlisted: Option<Vec<String>>,
+    /// Whether an earlier release left objects that `objects` lacks. It then cannot be read.
+    pub needs_upgrade: bool,
     pub is_sealed: bool,
     pub totals: Option<Bytes>,
     /// Whether its objects, and so its counts and rollups, may have readings that are deleted.
@@ -68,7 +66,7 @@ impl Survey {
 
 impl ArchivedDay {
     pub fn holding(day: Day, objects: Vec<Listed>) -> Self {
-        Self { day, objects, unlisted: None, is_sealed: false, totals: None, has_deleted: false }
+        Self { day, objects, needs_upgrade: false, is_sealed: false, totals: None, has_deleted: false }
     }
 
     fn of(
@@ -81,21 +79,20 @@ impl ArchivedDay {
         let day = device.day(items[0].date());
         let record =
             items.iter().find_map(|item| if let DayItem::Record(it) = item { Some(it) } else { None });
-        let retired = || record.iter().flat_map(|record| record.retired_names()).map(String::from).collect();
         let is_unlisted = |item: &DayItem| match item {
-            DayItem::Unlisted(day) => {
-                !record.is_some_and(|record| record.covers_unlisted(day.marked_at, grace))
+            DayItem::Unlisted(mark) => {
+                !record.is_some_and(|record| record.has_copy_since(mark.copy_due(grace)))
             }
             DayItem::Record(_) => false,
         };
-        let unlisted = items.iter().any(is_unlisted).then(retired);
-        let is_closed = unlisted.is_none() && openings.term_of(day.date).is_none();
+        let needs_upgrade = items.iter().any(is_unlisted);
+        let is_closed = !needs_upgrade && openings.term_of(day.date).is_none();
         let objects = parse_all(day, record.map_or(&[], |record| &record.objects))?;
         Ok(Self {
             day,
             has_deleted: objects.iter().any(|listed| deletions.touch(listed.holding())),
             objects,
-            unlisted,
+            needs_upgrade,
             is_sealed: is_closed && record.is_some_and(|record| record.is_whole()),
             totals: record.and_then(DayRecord::intact_totals).cloned(),
         })
@@ -116,7 +113,7 @@ impl ArchivedDay {
     /// The most readings that its objects can hold.
     pub fn most(&self) -> u64 {
         let counts = self.objects.iter().map(|listed| listed.readings().unwrap_or(u64::MAX));
-        counts.fold(if self.unlisted.is_some() { u64::MAX } else { 0 }, u64::saturating_add)
+        counts.fold(if self.needs_upgrade { u64::MAX } else { 0 }, u64::saturating_add)
     }
 }
 
@@ -165,7 +162,7 @@ impl Iot {
             }
             for items in reader.fetch(wanted).await?.chunk_by(|a, b| a.date() == b.date()) {
                 let day = ArchivedDay::of(device, items, &openings, &deletions, self.settings.grace)?;
-                budget = budget.saturating_sub(if day.unlisted.is_some() { UNLISTED_COST } else { 1 });
+                budget -= 1;
                 days.push(day);
                 if budget == 0 {
                     break;

@@ -1,7 +1,9 @@
-//! Days whose folder may hold objects that no record lists, so that a read must list the folder.
+//! Marks on days whose folder may hold objects that no list names.
 //!
-//! Every day that version 0.1 archived is unlisted. The archiver still writes unlisted objects when a day's list
-//! is full. Sealing puts all of a day in its list.
+//! Version 0.1 marked every day that it archived, and 0.2 a day whose list was full. Sealing such a day puts all
+//! of it in its list. Until then, reads of it fail.
+
+use std::time::Duration;
 
 use evenkeel_archive::Day;
 use evenkeel_shard::ShardTable;
@@ -11,6 +13,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::hex64::Hex64;
+use crate::settings::later;
 use crate::{Iot, Result};
 
 /// The mark on such a day, written before the first unlisted object.
@@ -34,6 +37,11 @@ impl UnlistedDay {
         Day { registration: self.registration.0, date: self.date }
     }
 
+    /// The day is migrated by a copy that begins at this time or later, when no more objects can be on their way.
+    pub fn copy_due(&self, grace: Duration) -> Timestamp {
+        later(self.marked_at, grace)
+    }
+
     fn lane(&self) -> u8 {
         due_lane(&self.device)
     }
@@ -51,29 +59,6 @@ struct Step {
 }
 
 impl Iot {
-    pub(crate) async fn mark_unlisted(&self, device: &Id, day: Day) -> Result<()> {
-        let (now, registration, date) = (self.now(), Hex64(day.registration), day.date);
-        let mark = |stored: Option<UnlistedDay>| {
-            let is_fresh = |day: &UnlistedDay| {
-                now.duration_since(day.marked_at).unsigned_abs() < self.settings.grace / 4
-            };
-            if stored.as_ref().is_some_and(|day| day.compact_at.is_some() && is_fresh(day)) {
-                return None;
-            }
-            let compact_at = stored.and_then(|day| day.compact_at).or(Some(self.after_grace(now)));
-            Some(UnlistedDay {
-                device: device.clone(),
-                registration,
-                date,
-                marked_at: now,
-                compact_at,
-                version: 0,
-            })
-        };
-        self.control.modify(UnlistedDay::key(device, registration, date), mark).await?;
-        Ok(())
-    }
-
     pub(crate) async fn delete_steps(&self, device: &Id, day: Day) -> Result<()> {
         let steps =
             self.control.all(Step::query(device).within(Hex64(day.registration)).within(day.date)).await?;

@@ -1,21 +1,26 @@
-//! Brings what earlier releases stored up to date. All of it can be read without this.
+//! Brings what earlier releases stored up to date.
 //!
 //! - Version 0.1 opened no days, so nothing would seal those of a device that has stopped sending.
+//! - Both left days whose objects no list names, and those cannot be read.
 //! - Version 0.2 wrote no checksums, so damage to its items goes unnoticed, and its days' totals are not used.
 
-use evenkeel_series::{Deletions, Figures, Rollup, Window};
+use evenkeel_series::{Deletions, Figures, Rollup, Window, utc_day};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::{Entity, Scan, Stored};
 use futures::TryStreamExt;
+use jiff::civil::Date;
+use tokio::time::Instant;
 
+use crate::compactor::Run;
 use crate::day::{DayRecord, parse_all};
 use crate::deletion::{GenerationRecord, HistoryItem};
 use crate::device_tags::TagsItem;
 use crate::openings::Openings;
+use crate::settings::DAY;
 use crate::stretch::Ask;
 use crate::survey::{ArchivedDay, Survey};
 use crate::unlisted::UnlistedDay;
-use crate::{Device, Error, Iot, Result, WriteKey};
+use crate::{Device, Iot, Result, WriteKey};
 
 const CONCURRENT_ITEMS: usize = 32;
 /// How much of each day is in memory at a time.
@@ -27,9 +32,9 @@ const STRETCH_WEIGHT: usize = 4 << 20;
 #[non_exhaustive]
 pub struct Upgraded {
     pub devices: usize,
-    /// How many days' totals it worked out again.
+    /// How many days it sealed, or worked out the totals of.
     pub days: usize,
-    /// The damaged items and objects that it had to pass over.
+    /// The damaged items and objects that it had to pass over, and the days that it could not seal yet.
     pub problems: Vec<String>,
 }
 
@@ -47,8 +52,8 @@ enum OldItem {
 
 enum Outcome {
     Device,
-    Totals,
-    Damage(Error),
+    Day,
+    Problem(String),
     Other,
 }
 
@@ -56,9 +61,10 @@ impl Iot {
     /// It scans the SHARD table. It is safe to repeat, and beside live traffic.
     pub async fn upgrade(&self) -> Result<Upgraded> {
         let items = self.control.scan_all(Scan::<evenkeel_table::Result<OldItem>>::new(), 1).err_into();
+        let run = &Run::until(Instant::now() + 365 * DAY);
         let upgrade = |item: evenkeel_table::Result<_>| async move {
-            match async { self.upgrade_item(item?).await }.await {
-                Err(damage) if damage.is_damage() => Ok(Outcome::Damage(damage)),
+            match async { self.upgrade_item(run, item?).await }.await {
+                Err(damage) if damage.is_damage() => Ok(Outcome::Problem(damage.to_string())),
                 outcome => outcome,
             }
         };
@@ -67,19 +73,20 @@ impl Iot {
         while let Some(outcome) = outcomes.try_next().await? {
             match outcome {
                 Outcome::Device => done.devices += 1,
-                Outcome::Totals => done.days += 1,
-                Outcome::Damage(damage) => done.problems.push(damage.to_string()),
+                Outcome::Day => done.days += 1,
+                Outcome::Problem(problem) => done.problems.push(problem),
                 Outcome::Other => {}
             }
         }
         Ok(done)
     }
 
-    async fn upgrade_item(&self, item: OldItem) -> Result<Outcome> {
+    async fn upgrade_item(&self, run: &Run, item: OldItem) -> Result<Outcome> {
         match item {
             OldItem::Device(device) if device.is_live() => {
-                // The first opening of a device is of all its past. If it has had one, this changes nothing.
-                self.open_days(&device.id, &[], self.now()).await?;
+                if self.control.get(Openings::key(&device.id)).await?.is_none() {
+                    self.open_days(&device.id, &[Date::MIN..=utc_day(self.now())], self.now()).await?;
+                }
                 self.shards.add_checksums(device.id.as_str()).await?;
                 self.add_checksum(device).await.map(|_| Outcome::Device)
             }
@@ -92,7 +99,17 @@ impl Iot {
             OldItem::Openings(item) => self.add_checksum(item).await,
             OldItem::Generation(item) => self.add_checksum(item).await,
             OldItem::Deleted(item) => self.add_checksum(item).await,
-            OldItem::Unlisted(item) => self.add_checksum(item).await,
+            OldItem::Unlisted(mark) => {
+                let problem = format!(
+                    "{} was being archived on {}; run this again in 15 minutes",
+                    mark.device, mark.date
+                );
+                Ok(if Box::pin(self.migrate_now(run, mark)).await? {
+                    Outcome::Day
+                } else {
+                    Outcome::Problem(problem)
+                })
+            }
             OldItem::Day(item) => self.add_checksum(item).await,
         }
     }
@@ -119,7 +136,7 @@ impl Iot {
             Some(DayRecord { totals: totals.clone(), ..stored })
         };
         self.control.modify(record.primary_key(), renew).await?;
-        Ok(Outcome::Totals)
+        Ok(Outcome::Day)
     }
 
     async fn totals_of(&self, device: &Device, day: &ArchivedDay) -> Result<Figures> {

@@ -28,6 +28,8 @@ pub struct Options {
     pub dynamodb_endpoint: Option<String>,
     /// Keeps the embedded tables in memory.
     pub in_memory: bool,
+    /// Brings a data folder of an earlier version up to date, before it serves.
+    pub upgrades: bool,
     /// Replaces environment variables that the template gives the functions.
     pub variables: BTreeMap<String, String>,
     pub compaction: CompactionLimits,
@@ -57,6 +59,7 @@ impl Options {
             stack_name: "evenkeel".into(),
             dynamodb_endpoint: None,
             in_memory: false,
+            upgrades: true,
             variables: BTreeMap::new(),
             compaction: CompactionLimits::default(),
             capacity: None,

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use axum::Json;
@@ -12,7 +13,7 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 use evenkeel_ambient::{Ambient, RequestLimit};
 use evenkeel_bucket::Bucket;
-use evenkeel_functions::{Consumer, Functions, Job, Settings};
+use evenkeel_functions::{Application, Consumer, Functions, Job, Settings};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
@@ -145,8 +146,26 @@ impl Stack {
         };
         running.create_tables_and_triggers().await?;
         let stack = Self(Arc::new(running));
+        let mark = stack.0.options.data_dir.join("upgraded-to-0.3");
+        if stack.0.options.upgrades && !mark.exists() && stack.upgrade().await? {
+            File::create(mark)?;
+        }
         stack.serve(listener);
         Ok(stack)
+    }
+
+    /// Does what `evenkeel upgrade` does, and returns whether no problem is left. Nothing else may be running, for
+    /// it waits no grace period.
+    pub async fn upgrade(&self) -> Result<bool> {
+        let mut settings = self.0.settings.clone();
+        settings.iot.grace = Duration::ZERO;
+        if !settings.has(Application::Sensors) {
+            return Ok(false);
+        }
+        let functions = self.0.connection.instance(settings, RUNTIME, &[], self.ambient().clone());
+        let problems = functions.iot().upgrade().await.context("cannot upgrade the data folder")?.problems;
+        problems.iter().for_each(|problem| tracing::warn!(problem, "something was not upgraded"));
+        Ok(problems.is_empty())
     }
 
     fn serve(&self, listener: TcpListener) {

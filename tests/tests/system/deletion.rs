@@ -125,6 +125,7 @@ async fn a_late_ttl_record_brings_nothing_back_and_takes_nothing_that_was_sent_s
         }
         if is_unlisted {
             unlist(&world).await;
+            assert!(world.stack.upgrade().await.unwrap());
         }
         assert_shows(&world, [0, 1, 2, 5, 7, 8, 9]).await;
 

@@ -157,7 +157,7 @@ async fn the_shard_record_outlasts_a_late_sweep_that_still_found_likes() {
         Vec::from_iter(world.items("ShardTable").await.into_iter().map(|mut item| item["type"]["S"].take()));
     assert_eq!(
         types,
-        ["shards", "erasure"],
+        ["shards", "sources", "erasure"],
         "the index cannot yet be trusted to show that the shards are empty"
     );
     world.finish(Job::Eraser).await;

@@ -1,14 +1,12 @@
 use std::collections::BTreeSet;
 
-use evenkeel_functions::{Consumer, Job};
+use evenkeel_functions::Job;
 use evenkeel_tests::{DAY, World, at_second, reading};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::archive::{expired_records, unlist};
 use crate::ingest::with_device;
-use crate::streams::deliver;
 
 /// Eight hours, so that a few instants span several days, on both sides of the retention period.
 const TICK: i64 = 8 * 3_600;
@@ -149,14 +147,14 @@ async fn a_page_stops_at_four_megabytes() {
 }
 
 #[tokio::test]
-async fn a_page_over_very_many_unlisted_days_stops_with_a_cursor() {
+async fn a_page_over_very_many_days_stops_with_a_cursor() {
     let world = with_device().await;
-    deliver(&world, Consumer::Archiver, expired_records(&world, 0..120, 86_400).await).await;
-    unlist(&world).await;
-    world.store("d", [reading(world.now(), 120), reading(-1, -1)]).await;
-    assert_eq!(world.pages("/v1/devices/d/readings?limit=1000").await.len(), 2);
-    assert_eq!(world.numbers("d", "limit=1000").await, Vec::from_iter(-1..=120));
-    assert_eq!(world.numbers("d", "limit=1000&order=desc").await, Vec::from_iter((-1..=120).rev()));
+    world.store("d", (0..1_150).map(|n| reading(n * 86_400, n))).await;
+    world.expire().await;
+    world.store("d", [reading(world.now(), 1_150), reading(-1, -1)]).await;
+    assert_eq!(world.pages("/v1/devices/d/readings?limit=10000").await.len(), 2);
+    assert_eq!(world.numbers("d", "limit=10000").await, Vec::from_iter(-1..=1_150));
+    assert_eq!(world.numbers("d", "limit=10000&order=desc").await, Vec::from_iter((-1..=1_150).rev()));
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use crate::checksums::damage;
 use crate::damage::name;
 use crate::formats::{answers, archived, at_a_fixed_time};
+use crate::rebuild::{rebuild, restore};
 use crate::sealing::{self, seal};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released/format-1");
@@ -31,6 +32,7 @@ async fn format_one_s_items_and_object_still_open() {
             world.put_item(place, serde_json::from_str(content).unwrap()).await;
         }
     }
+    assert!(world.stack.upgrade().await.unwrap());
     let (now, then) = (answers(&world).await, read_to_string(format!("{FORMAT_1}/answers.txt")).unwrap());
     assert_eq!(now.lines().count(), then.lines().count());
     for lines in now.lines().zip(then.lines()) {
@@ -62,12 +64,21 @@ struct RecordedAnswer {
 }
 
 async fn open_data_folder(format: &str) -> (World, Recorded) {
+    open(format, true).await
+}
+
+/// As a deployed stack has it, if nobody has run `evenkeel upgrade`.
+async fn open_without_upgrade(format: &str) -> (World, Recorded) {
+    open(format, false).await
+}
+
+async fn open(format: &str, upgrades: bool) -> (World, Recorded) {
     let folder = TempDir::new().unwrap();
     let packed = File::open(format!("{format}/data-folder.tar.gz")).unwrap();
     tar::Archive::new(GzDecoder::new(packed)).unpack(&folder).unwrap();
     let recorded = read_to_string(format!("{format}/data-folder.json")).unwrap();
     let recorded: Recorded = serde_json::from_str(&recorded).unwrap();
-    (World::open(folder, recorded.time).await, recorded)
+    (World::open_with(folder, recorded.time, |options| options.upgrades = upgrades).await, recorded)
 }
 
 impl Recorded {
@@ -125,16 +136,15 @@ async fn run_every_job(world: &World) {
 #[tokio::test]
 async fn release_one_s_data_folder_gives_the_same_answers_before_and_after_the_jobs() {
     let (world, recorded) = open_data_folder(FORMAT_1).await;
-    for kind in ["step", "day", "heat", "change", "erasure"] {
+    for kind in ["heat", "change", "erasure"] {
         assert!(count(&world, "ShardTable", kind).await > 0, "the folder has no {kind}");
     }
     recorded.check(&world, |_| true).await;
 
-    let objects = world.objects("archive/readings").len();
     run_every_job(&world).await;
     recorded.check(&world, |path| !path.ends_with("/shards")).await;
     assert_eq!(count(&world, "ShardTable", "step").await + count(&world, "ShardTable", "erasure").await, 0);
-    assert!(world.objects("archive/readings").len() < objects);
+    assert_eq!(world.objects("archive/readings/date=2020-09-14").len(), 1);
     assert_eq!(world.get("/v1/devices/hot/shards").await.is(200)["count"], 1);
     assert_eq!(world.objects("archive/matches").len(), 1);
     world.put("/v1/users/bob/devices/deleted").await.is(201);
@@ -166,10 +176,26 @@ async fn release_one_s_data_folder_takes_new_writes() {
 }
 
 #[tokio::test]
-async fn release_one_s_rows_and_archived_days_are_sealed_after_the_upgrade_command() {
-    let (world, recorded) = open_data_folder(FORMAT_1).await;
+async fn release_one_s_days_are_refused_until_the_upgrade_command_has_sealed_them() {
+    let (world, recorded) = open_without_upgrade(FORMAT_1).await;
+    assert!(count(&world, "ShardTable", "step").await > 0);
+    for path in ["readings", "summary?every=1d", "latest?to=2020-09-15"] {
+        let problem = world.get(&format!("/v1/devices/온도계-1/{path}")).await.is(500);
+        assert_eq!(problem["code"], "upgrade_needed");
+        assert!(problem["detail"].as_str().unwrap().contains("`evenkeel upgrade`"), "{problem}");
+    }
+    world.get("/v1/devices/온도계-1/readings?from=2021-01-01").await.is(200);
+
+    // Objects that were marked just now may still be on their way.
+    let iot = world.stack.instance("upgrade").iot().clone();
+    for (wait, days, problems) in [(MINUTE, 0, 2), (10 * MINUTE, 2, 0)] {
+        world.advance(wait);
+        let upgraded = iot.upgrade().await.unwrap();
+        assert_eq!(upgraded.problems.len(), problems, "{upgraded:?}");
+        assert!(upgraded.days >= days, "{upgraded:?}");
+    }
+    recorded.check(&world, |path| !path.ends_with("/shards")).await;
     run_every_job(&world).await;
-    world.stack.instance("upgrade").iot().upgrade().await.unwrap();
     for _ in 0..2 {
         world.advance(DAY);
         seal(&world).await;
@@ -191,7 +217,7 @@ async fn release_one_s_rows_and_archived_days_are_sealed_after_the_upgrade_comma
 
 #[tokio::test]
 async fn sealing_does_not_vouch_for_an_object_of_release_one_that_fails_its_name() {
-    let (world, _) = open_data_folder(FORMAT_1).await;
+    let (world, _) = open_without_upgrade(FORMAT_1).await;
     let objects = world.objects("archive/readings/date=2020-09-16");
     std::fs::copy(&objects[0], &objects[1]).unwrap();
     world.advance(11 * MINUTE);
@@ -201,9 +227,38 @@ async fn sealing_does_not_vouch_for_an_object_of_release_one_that_fails_its_name
 }
 
 #[tokio::test]
+async fn release_one_s_objects_are_read_again_after_the_table_was_lost() {
+    let (world, recorded) = open_without_upgrade(FORMAT_1).await;
+    restore(&world, &[]).await;
+    assert_eq!(rebuild(&world, Some("ann")).await.problems.len(), 0);
+    let path = "/v1/devices/온도계-1/readings";
+    let released =
+        recorded.answers.iter().find(|it| it.path.starts_with(path) && it.cursor.as_deref() == Some(""));
+    let released = released.unwrap();
+    assert_holds(&world.all(&released.path).await.into(), &released.json, path);
+}
+
+#[tokio::test]
+async fn release_two_s_spans_become_extents_when_a_writer_needs_a_new_one() {
+    let (world, _) = open_data_folder(FORMAT_2).await;
+    let has_spans = async || {
+        let items = world.items("ShardTable").await;
+        items.iter().any(|item| item["pk"]["S"] == "admirers#ann" && item.get("spans").is_some())
+    };
+    let mut admirers = world.column("/v1/users/ann/liked-by", "from").await;
+    assert!(admirers.len() > 3 && has_spans().await);
+    world.advance(DAY);
+    for admirer in (0..8).map(|n| format!("new-{n}")) {
+        world.like(&admirer, "ann").await;
+        admirers.insert(0, admirer);
+    }
+    assert_eq!((world.column("/v1/users/ann/liked-by", "from").await, has_spans().await), (admirers, false));
+}
+
+#[tokio::test]
 async fn release_two_s_data_folder_gives_the_same_answers_before_and_after_the_jobs() {
     let (world, recorded) = open_data_folder(FORMAT_2).await;
-    for kind in ["list", "day", "generation", "deleted", "key", "tags", "erasure"] {
+    for kind in ["list", "generation", "deleted", "key", "tags", "erasure"] {
         assert!(count(&world, "ShardTable", kind).await > 0, "the folder has no {kind}");
     }
     recorded.check(&world, |_| true).await;
@@ -241,7 +296,8 @@ async fn release_two_s_keys_passes_and_blocks_still_hold() {
 
 #[tokio::test]
 async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_out_again() {
-    let (world, recorded) = open_data_folder(FORMAT_2).await;
+    let (world, recorded) = open_without_upgrade(FORMAT_2).await;
+    world.advance(11 * MINUTE);
     for mut item in world.items("ShardTable").await {
         // This is in the first field's name.
         if let Some(totals) = item["totals"]["B"].as_str() {
@@ -250,7 +306,11 @@ async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_o
         }
     }
     let gets_of_a_summary = async || {
-        recorded.check(&world, |path| path.contains("/devices")).await;
+        recorded
+            .check(&world, |path| {
+                path.contains("/devices") && !path.contains("unlisted") && !path.contains("latest")
+            })
+            .await;
         world.tap.take();
         world.get("/v1/devices/kitchen/summary?every=1d").await.is(200);
         world.get("/v1/devices/meter/summary?every=1d").await.is(200);
@@ -258,7 +318,7 @@ async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_o
     };
     assert_eq!(gets_of_a_summary().await, 2);
     let iot = world.stack.instance("upgrade").iot().clone();
-    for days in [5, 0] {
+    for days in [6, 1] {
         let upgraded = iot.upgrade().await.unwrap();
         assert_eq!((upgraded.devices, upgraded.days, upgraded.problems.len()), (6, days, 0));
         assert_eq!(gets_of_a_summary().await, 0);

@@ -271,17 +271,28 @@ async fn a_read_passes_over_sealed_days_in_dynamodb_and_finds_the_open_ones_betw
 }
 
 #[tokio::test]
-async fn sealing_lists_an_unlisted_day() {
-    let world = World::sealing(|options| options.set("READING_RETENTION", "1s")).await;
+async fn the_job_seals_a_day_that_release_two_marked_even_with_sealing_off() {
+    let world = World::with(|options| options.set("SEAL_AFTER", "off")).await;
     world.register("d").await;
     world.store("d", [reading(0, 0)]).await;
     world.expire().await;
     unlist(&world).await;
-    assert_eq!(world.numbers("d", "").await, [0]);
-    seal(&world).await;
-    let has = async |kind: &str| world.items("ShardTable").await.iter().any(|item| item["type"]["S"] == kind);
-    assert_eq!((has("day").await, has("list").await), (false, true));
-    assert_sealed(&world, [0]).await;
+    world.get("/v1/devices/d/readings").await.refuses(500, "evenkeel upgrade");
+    let has_mark = async || world.items("ShardTable").await.iter().any(|item| item["type"]["S"] == "day");
+    // The mark outlasts the copy by a grace period, for readers that have the old list.
+    for is_marked in [true, false] {
+        world.advance(11 * MINUTE);
+        world.run(Job::Compactor).await;
+        assert_eq!((world.numbers("d", "").await, has_mark().await), (vec![0], is_marked));
+    }
+}
+
+#[tokio::test]
+async fn a_new_device_opens_only_the_days_that_it_writes_to() {
+    let world = sealing_device().await;
+    world.store("d", [reading(world.now(), 0)]).await;
+    world.advance(HOUR);
+    assert_eq!(world.run(Job::Compactor).await, 0);
 }
 
 #[tokio::test]

@@ -64,7 +64,7 @@ impl Work {
 }
 
 /// One run of the job.
-struct Run {
+pub(crate) struct Run {
     deadline: Instant,
     days: Semaphore,
     /// Bounds memory: a day must hold this lock, the "heavy turn", to load many readings at once.
@@ -100,8 +100,7 @@ impl Iot {
     /// Seals and compacts until nothing is due or `deadline` passes. Returns how many items of work it
     /// looked at, each a day, or a device's open days or deletions.
     pub async fn compact(&self, deadline: Instant) -> Result<usize> {
-        let (days, has_more) = (Semaphore::new(CONCURRENT_DAYS), AtomicBool::new(true));
-        let run = Run { deadline, days, heavy_turn: Mutex::default(), has_more, visits: AtomicUsize::new(0) };
+        let run = Run::until(deadline);
         let lane = |lane| Openings::due(lane).collection::<Work>();
         let mut failure = None;
         while run.has_more.swap(false, Ordering::Relaxed) && Instant::now() < deadline {
@@ -110,6 +109,18 @@ impl Iot {
             failure = failure.or(worked.err());
         }
         failure.map_or(Ok(run.visits.into_inner()), Err)
+    }
+
+    /// Migrates a marked day without waiting for its turn. Returns false if the job must finish that later.
+    pub(crate) async fn migrate_now(&self, run: &Run, mark: UnlistedDay) -> Result<bool> {
+        let (date, work) = (mark.date, Work::Unlisted(mark));
+        while let Some(visit) = self.begin_visit(run, &work).await? {
+            match self.migrate(&visit, date).await? {
+                Outcome::Paused => {}
+                outcome => return Ok(outcome == Outcome::Done),
+            }
+        }
+        Ok(true)
     }
 
     async fn work_on(&self, run: &Run, work: Work) -> Result<()> {
@@ -121,7 +132,8 @@ impl Iot {
         let Some(visit) = self.begin_visit(run, &work).await? else { return Ok(()) };
         match work {
             Work::OpenDays(_) => self.seal_open_days(&visit).await,
-            Work::Record(DayRecord { date, .. }) | Work::Unlisted(UnlistedDay { date, .. }) => {
+            Work::Unlisted(mark) => self.migrate(&visit, mark.date).await.map(drop),
+            Work::Record(DayRecord { date, .. }) => {
                 // If the day is also due to be sealed, do that here. The visit for the device's open days
                 // would find the day leased to this one, and skip it.
                 let due_at = visit.openings.term_of(date).map(|term| term.due_at(self.settings.grace));
@@ -156,6 +168,13 @@ impl Iot {
             }
         }
         Ok(None)
+    }
+}
+
+impl Run {
+    pub fn until(deadline: Instant) -> Self {
+        let (days, has_more) = (Semaphore::new(CONCURRENT_DAYS), AtomicBool::new(true));
+        Self { deadline, days, heavy_turn: Mutex::default(), has_more, visits: AtomicUsize::new(0) }
     }
 }
 

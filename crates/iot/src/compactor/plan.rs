@@ -32,23 +32,16 @@ pub(super) struct Situation<'a> {
     /// Whether the day is to be sealed. It is not while sealing is off, or writers hold it open.
     pub may_seal: bool,
     pub errand: Errand,
-    /// When the day was last marked as having unlisted objects, if it has such a mark.
-    pub marked_at: Option<Timestamp>,
 }
 
 impl Situation<'_> {
-    /// Whether the day's list now includes all objects that were written as unlisted.
-    pub fn covers_unlisted(&self, record: &DayRecord) -> bool {
-        self.marked_at.is_none_or(|marked| record.covers_unlisted(marked, self.settings.grace))
-    }
-
     pub fn needs_copy(&self, record: &DayRecord) -> bool {
         matches!(self.errand, Errand::Copy(since) if !record.has_copy_since(since))
     }
 
     /// When the archiver will have been quiet for a grace period, if that is still to come.
     pub fn settles_at(&self, record: &DayRecord) -> Option<Timestamp> {
-        let last_added = record.added_at.max(self.marked_at)?;
+        let last_added = record.added_at?;
         Some(later(last_added, self.settings.grace)).filter(|settled| *settled > self.now)
     }
 
@@ -65,10 +58,7 @@ impl Situation<'_> {
     }
 
     fn needs_upkeep(&self, record: &DayRecord) -> bool {
-        record.remedy.is_some()
-            || self.needs_copy(record)
-            || !record.is_whole()
-            || !self.covers_unlisted(record)
+        record.remedy.is_some() || self.needs_copy(record) || !record.is_whole()
     }
 
     /// The next pass and its inputs.

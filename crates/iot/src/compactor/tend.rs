@@ -20,10 +20,8 @@ impl Iot {
             return Ok(visit.pause());
         }
         let (mut record, unlisted) = self.load_day(visit, date).await?;
-        let next_due =
-            [record.due_at, unlisted.as_ref().and_then(|day| day.compact_at)].into_iter().flatten().min();
         let is_leased = record.pass.as_ref().is_some_and(|pass| pass.leased_until > self.now());
-        if is_leased || (errand == Errand::Upkeep && next_due.is_none_or(|due| due > self.now())) {
+        if is_leased || (errand == Errand::Upkeep && record.due_at.is_none_or(|due| due > self.now())) {
             return Ok(Outcome::Blocked);
         }
         // A day with neither a record nor an unlisted mark has no objects, so there is nothing to clean.
@@ -36,7 +34,6 @@ impl Iot {
             now: visit.began,
             may_seal: self.settings.seal_after.is_some() && (is_closed || matches!(errand, Errand::Copy(_))),
             errand,
-            marked_at: unlisted.as_ref().map(|day| day.marked_at),
         };
 
         self.sweep(&mut record).await?;
@@ -45,7 +42,7 @@ impl Iot {
         if outcome.as_ref().map_or_else(Error::is_object_damage, |outcome| *outcome == Outcome::Done) {
             let retry_at =
                 outcome.is_err().then(|| self.after_grace(self.now())).filter(|_| !record.is_whole());
-            self.put_aside(&record, unlisted, situation, retry_at).await?;
+            self.put_aside(&record, situation, retry_at).await?;
         }
         match outcome? {
             Outcome::Done if situation.needs_copy(&record) => Ok(Outcome::Blocked),
@@ -168,7 +165,6 @@ impl Iot {
     async fn put_aside(
         &self,
         record: &DayRecord,
-        unlisted: Option<UnlistedDay>,
         situation: Situation<'_>,
         retry_at: Option<Timestamp>,
     ) -> Result<()> {
@@ -176,18 +172,30 @@ impl Iot {
         if record.version > 0 && record.due_at != due_at {
             unless_changed(self.control.save(&mut DayRecord { due_at, ..record.clone() }).await)?;
         }
-        let Some(day) = unlisted else { return Ok(()) };
-        self.delete_steps(&day.device, day.day()).await?;
-        let unmarked = UnlistedDay::MARKED_AT.equals(day.marked_at);
-        // Keep the unlisted mark for a grace period after the copy. A reader that read the record just before
-        // the copy was committed still needs the mark, to know that it must list the folder.
-        let needless_at = record.copies.last().filter(|_| situation.covers_unlisted(record));
-        let write = match needless_at.map(|(_, committed)| self.after_grace(*committed)) {
-            Some(time) if time <= self.now() => self.control.delete(day.primary_key()),
-            time => self
-                .control
-                .save(&mut UnlistedDay { compact_at: time.or(situation.settles_at(record)), ..day }),
+        Ok(())
+    }
+
+    /// Seals a day that an earlier release marked, and deletes the mark once no reader can need it.
+    pub(super) async fn migrate(&self, visit: &Visit<'_>, date: Date) -> Result<Outcome> {
+        let (_, Some(mark)) = self.load_day(visit, date).await? else { return Ok(Outcome::Done) };
+        let since = mark.copy_due(self.settings.grace);
+        let outcome = if since <= visit.began {
+            self.tend(visit, date, Errand::Copy(since)).await?
+        } else {
+            Outcome::Blocked
         };
-        Ok(unless_changed(write.when(unmarked).await)?)
+        // A reader that read the list just before the copy was committed must still find the mark.
+        let (record, _) = self.load_day(visit, date).await?;
+        let needless_at =
+            record.copies.last().filter(|_| record.has_copy_since(since)).map(|it| self.after_grace(it.1));
+        let retry_at = if outcome == Outcome::Paused { self.now() } else { self.after_grace(self.now()) };
+        self.delete_steps(&mark.device, mark.day()).await?;
+        let unchanged = UnlistedDay::MARKED_AT.equals(mark.marked_at);
+        let write = match needless_at {
+            Some(time) if time <= self.now() => self.control.delete(mark.primary_key()),
+            time => self.control.save(&mut UnlistedDay { compact_at: time.or(Some(retry_at)), ..mark }),
+        };
+        unless_changed(write.when(unchanged).await)?;
+        Ok(outcome)
     }
 }

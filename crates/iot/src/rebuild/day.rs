@@ -7,7 +7,6 @@ use evenkeel_table::Error::{Contended, Corrupt};
 
 use crate::day::{DayRecord, name_of, parse_all};
 use crate::hex64::Hex64;
-use crate::unlisted::UnlistedDay;
 use crate::{Device, Error, Iot, Result};
 
 /// A folder's objects by name: what each says of itself, or what is wrong with it.
@@ -54,7 +53,6 @@ impl Iot {
             record => (record?, false),
         };
         let record = record.unwrap_or_else(|| DayRecord::empty(id, day));
-        let is_unlisted = self.control.get(UnlistedDay::key(id, registration, day.date)).await?.is_some();
         let mut objects = self.archive.list_folder(day).await?;
         objects.retain(|listed| record.retired_names().all(|name| name != listed.object().name()));
         let names = BTreeSet::from_iter(objects.iter().map(|listed| listed.object().name()));
@@ -70,9 +68,6 @@ impl Iot {
         let mut folder = self.inspect_all(&objects, &names, verifies_all).await?;
         let holdings = Vec::from_iter(folder.values().flatten().map(|it| it.listed.holding()));
         let generation = self.catch_up_with(device, &holdings).await?;
-        if has_all && is_unlisted && !verifies_all {
-            return Ok(None);
-        }
         let replaced = BTreeSet::from_iter(merges(&folder).flat_map(|(_, lineage)| lineage.replaces.clone()));
         let lost = lost(&record, &folder, &replaced);
         // If the record lists the lost objects already, leave it as it is. The compactor needs its seal and
@@ -88,16 +83,11 @@ impl Iot {
         let unwanted = folder
             .extract_if(.., |name, _| replaced.contains(name) || (accepts_loss && lost.contains_key(name)));
         let unwanted = Vec::from_iter(unwanted.map(|(name, _)| name));
-        let (checked, unchecked): (Vec<_>, Vec<_>) =
-            folder.into_values().flatten().partition(|it| it.lineage.is_some());
-        if !unchecked.is_empty() {
-            self.mark_unlisted(id, day).await?;
-        }
 
         // The new record has no seal and no copies. So reads use DynamoDB too, and the archiver keeps every
         // expired pack, until the compactor has sealed the day again.
         let mut rebuilt = DayRecord {
-            objects: checked.iter().map(|it| it.listed.to_string()).collect(),
+            objects: folder.values().flatten().map(|it| it.listed.to_string()).collect(),
             retired: record.retired,
             sweeps: record.sweeps,
             due_at: Some(self.now()),
