@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use evenkeel_series::Holding;
+use evenkeel_series::Bounds;
 
 use crate::{Day, Object};
 
@@ -66,8 +66,8 @@ impl Listed {
     }
 
     /// Its generation may be too low, if it was only seen in the bucket.
-    pub fn holding(&self) -> Holding {
-        Holding { generation: self.generation, range: self.object.range() }
+    pub fn bounds(&self) -> Bounds {
+        Bounds { generation: self.generation, range: self.object.range() }
     }
 
     pub fn has_rollup(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use evenkeel_series::{Deletions, Holding, Merge, Position, Rollup, Selection, Window};
+use evenkeel_series::{Bounds, Merge, Position, Rollup, Selection, Tombstones, Window};
 use futures::future::try_join_all;
 
 use crate::object::{Opened, get, unreadable};
@@ -17,13 +17,13 @@ struct OpenObject {
     listed: Listed,
     opened: Opened,
     /// The row groups still to read, nearest first, each with the position where a reader meets it.
-    groups: VecDeque<(usize, Holding, Position)>,
+    groups: VecDeque<(usize, Bounds, Position)>,
 }
 
 /// Some objects of one day, with the nearest already fetched. Opening days side by side hides S3's delay.
 pub struct DayReader<'a> {
     archive: &'a Archive,
-    deletions: Deletions,
+    tombstones: Tombstones,
     sources: Vec<Source>,
 }
 
@@ -33,20 +33,22 @@ impl Archive {
         &self,
         mut objects: Vec<Listed>,
         window: Window,
-        deletions: &Deletions,
+        tombstones: &Tombstones,
     ) -> Result<DayReader<'_>> {
-        let is_deleted = |it: &Listed| it.readings.is_some() && deletions.cover(it.holding());
+        let is_deleted = |it: &Listed| it.readings.is_some() && tombstones.cover(it.bounds());
         objects.retain(|it| window.touches(it.object.first, it.object.last) && !is_deleted(it));
         objects.sort_by_key(|it| window.near_end(it.object.first, it.object.last));
         let nearest = if window.is_descending() { objects.len().checked_sub(1) } else { Some(0) };
         let mut sources = Vec::with_capacity(objects.len());
         for (number, listed) in objects.into_iter().enumerate() {
             sources.push(match Some(number) == nearest {
-                true => Source::Open(self.fetch_next_group(Source::Closed(listed), window, deletions).await?),
+                true => {
+                    Source::Open(self.fetch_next_group(Source::Closed(listed), window, tombstones).await?)
+                }
                 false => Source::Closed(listed),
             });
         }
-        Ok(DayReader { archive: self, deletions: deletions.clone(), sources })
+        Ok(DayReader { archive: self, tombstones: tombstones.clone(), sources })
     }
 
     /// The rollup that the object holds, if it has one.
@@ -63,10 +65,10 @@ impl Archive {
         &self,
         source: Source,
         window: Window,
-        deletions: &Deletions,
+        tombstones: &Tombstones,
     ) -> Result<Box<OpenObject>> {
         let mut object = match source {
-            Source::Closed(listed) => Box::new(self.open(listed, window, deletions).await?),
+            Source::Closed(listed) => Box::new(self.open(listed, window, tombstones).await?),
             Source::Open(object) => object,
         };
         if let Some(&(group, ..)) = object.groups.front() {
@@ -75,14 +77,14 @@ impl Archive {
         Ok(object)
     }
 
-    async fn open(&self, listed: Listed, window: Window, deletions: &Deletions) -> Result<OpenObject> {
+    async fn open(&self, listed: Listed, window: Window, tombstones: &Tombstones) -> Result<OpenObject> {
         let opened = Opened::tail(&self.bucket, listed).await?;
         let (mut groups, generation) = (Vec::new(), opened.generation()?);
         for group in opened.row_groups() {
             let (first, last) = opened.range(group)?;
-            let holding = Holding { generation, range: (first, last) };
-            if window.touches(first, last) && !deletions.cover(holding) {
-                groups.push((group, holding, window.near_end(first, last)));
+            let bounds = Bounds { generation, range: (first, last) };
+            if window.touches(first, last) && !tombstones.cover(bounds) {
+                groups.push((group, bounds, window.near_end(first, last)));
             }
         }
         if window.is_descending() {
@@ -110,12 +112,12 @@ impl DayReader<'_> {
             }
             let fetches: Vec<_> = turns
                 .into_iter()
-                .map(|turn| self.archive.fetch_next_group(turn.source, window, &self.deletions))
+                .map(|turn| self.archive.fetch_next_group(turn.source, window, &self.tombstones))
                 .collect();
             for mut object in try_join_all(fetches).await? {
-                if let Some((group, holding, _)) = object.groups.pop_front() {
+                if let Some((group, bounds, _)) = object.groups.pop_front() {
                     let selection = merge.selection();
-                    let readings = selection.decode(holding, |pick| object.opened.readings(group, pick))?;
+                    let readings = selection.decode(bounds, |pick| object.opened.readings(group, pick))?;
                     selection.offer_all(readings);
                 }
                 if let Some(&(.., frontier)) = object.groups.front() {

@@ -8,7 +8,7 @@ use evenkeel_series::{Reading, sort_and_drop_copies};
 use evenkeel_table::{Error, Id};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::day::DayRecord;
+use crate::day::DayList;
 use crate::deletion::History;
 use crate::hex64::Hex64;
 use crate::item::Content;
@@ -38,7 +38,7 @@ impl Iot {
     }
 
     async fn archive_day(&self, id: Id, day: Day, mut items: Vec<DataItem>, turn: &HeavyTurn) -> Result<()> {
-        let record = self.control.get(DayRecord::key(&id, Hex64(day.registration), day.date)).await?;
+        let record = self.control.get(DayList::key(&id, Hex64(day.registration), day.date)).await?;
         items.retain(|item| {
             !record.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.settings.grace))
         });
@@ -53,7 +53,7 @@ impl Iot {
             return Ok(());
         };
         let history = self.history(&device, day.date).await?;
-        items.retain(|item| !history.deletions.cover(item.holding()));
+        items.retain(|item| !history.tombstones.cover(item.bounds()));
         if items.is_empty() {
             return Ok(());
         }
@@ -74,12 +74,12 @@ impl Iot {
         Ok(())
     }
 
-    async fn create_record(&self, id: &Id, day: Day) -> Result<DayRecord> {
-        let empty = DayRecord { due_at: Some(self.after_grace(self.now())), ..DayRecord::empty(id, day) };
+    async fn create_record(&self, id: &Id, day: Day) -> Result<DayList> {
+        let empty = DayList { due_at: Some(self.after_grace(self.now())), ..DayList::empty(id, day) };
         let create = |stored: Option<_>| stored.is_none().then(|| empty.clone());
         Ok(self
             .control
-            .modify(DayRecord::key(id, empty.registration, day.date), create)
+            .modify(DayList::key(id, empty.registration, day.date), create)
             .await?
             .unwrap_or(empty))
     }
@@ -105,7 +105,7 @@ impl Iot {
                 held_turn = Some(turn.lock().await);
             }
             let mut more = item.pick(|times| 0..times.len())?;
-            history.deletions.apply(item.holding(), &mut more);
+            history.tombstones.apply(item.bounds(), &mut more);
             let more_weight: usize = more.iter().map(Reading::weight).sum();
             if weight + more_weight > Archive::SMALL_OBJECT_WEIGHT {
                 written.extend(write(std::mem::take(&mut readings)).await?);
@@ -119,13 +119,13 @@ impl Iot {
     }
 
     /// `before` is the record as it was before the objects were written.
-    async fn add_to_list(&self, before: &DayRecord, written: &[Listed]) -> Result<()> {
+    async fn add_to_list(&self, before: &DayList, written: &[Listed]) -> Result<()> {
         // The compactor merges whatever it finds in the folder, so it may have replaced these objects
         // already. While they are retired, the record still names them. But if a sweep has run since, they
         // may be deleted and forgotten, and must not be listed. The call then fails, and a retry writes them
         // again.
-        let is_unswept = |record: &DayRecord| record.sweeps == before.sweeps;
-        let add = |stored: Option<DayRecord>| {
+        let is_unswept = |record: &DayList| record.sweeps == before.sweeps;
+        let add = |stored: Option<DayList>| {
             let mut record = stored.filter(is_unswept)?;
             let new = Vec::from_iter(written.iter().filter(|listed| !record.knows(&listed.object().name())));
             record.objects.extend(new.iter().map(ToString::to_string));
@@ -133,12 +133,9 @@ impl Iot {
             record.bring_forward(self.after_grace(self.now()));
             (!new.is_empty()).then_some(record)
         };
-        let stored = self
-            .control
-            .modify(DayRecord::key(&before.device, before.registration, before.date), add)
-            .await?;
-        let is_listed =
-            |record: &DayRecord| written.iter().all(|listed| record.knows(&listed.object().name()));
+        let stored =
+            self.control.modify(DayList::key(&before.device, before.registration, before.date), add).await?;
+        let is_listed = |record: &DayList| written.iter().all(|listed| record.knows(&listed.object().name()));
         if stored.as_ref().is_some_and(is_listed) { Ok(()) } else { Err(Error::Contended.into()) }
     }
 }

@@ -1,8 +1,8 @@
 //! The record of one day of a device's archive, in the SHARD table.
 //!
 //! - The day's **list** names the S3 objects that hold its readings.
-//! - A **pass** is one merge by the compactor. It writes new objects, and then swaps them into the list.
-//! - A **copy** is a pass that also reads all that DynamoDB holds of the day. The objects that it writes are
+//! - A **compaction** is one merge by the compactor. It writes new objects, and then swaps them into the list.
+//! - A **copy** is a compaction that also reads all that DynamoDB holds of the day. The objects that it writes are
 //!   the day's **seal**.
 //! - A **retired** object has been replaced and taken off the list. It stays in S3 for a grace period, for
 //!   readers that have the old list. A **sweep** then deletes it.
@@ -22,19 +22,19 @@ use serde::{Deserialize, Serialize};
 use crate::Device;
 use crate::hex64::Hex64;
 use crate::settings::later;
-use crate::unlisted::UnlistedDay;
+use crate::unlisted::DayItem;
 
 /// How many copies the record remembers. It keeps the first, which proves that nearly every pack is in S3,
 /// and the latest ones, which prove it for packs that came late.
 const MOST_COPIES: usize = 4;
-/// The most object names in a record. A name takes about 100 bytes, a running pass stores the names of its
+/// The most object names in a record. A name takes about 100 bytes, a running compaction stores the names of its
 /// inputs a second time, and an item holds at most 400 KB.
 const MOST_NAMES: usize = 1_200;
 
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = ShardTable, name = "list", partition("device", device), sort("day", registration, date, "list"))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
-pub(crate) struct DayRecord {
+pub(crate) struct DayList {
     pub device: Id,
     pub registration: Hex64,
     pub date: Date,
@@ -48,9 +48,11 @@ pub(crate) struct DayRecord {
     pub copies: Vec<(Timestamp, Timestamp)>,
     /// When the archiver last added an object.
     pub added_at: Option<Timestamp>,
-    /// Set once a read has found one of the seal's objects damaged: the next way to mend it.
-    pub remedy: Option<Purpose>,
-    pub pass: Option<Pass>,
+    /// Set once a read has found one of the seal's objects damaged: the next way to repair it.
+    #[entity(rename = "remedy")]
+    pub repair: Option<Purpose>,
+    #[entity(rename = "pass")]
+    pub compaction: Option<Compaction>,
     /// The names of replaced objects, with the time at which no reader can still want them.
     pub retired: Vec<(Timestamp, Vec<String>)>,
     /// How many times retired objects were deleted and forgotten.
@@ -60,15 +62,15 @@ pub(crate) struct DayRecord {
     pub version: u64,
 }
 
-/// The number of objects at the start of the list that the last copy wrote, and a tally of their readings.
+/// The number of objects at the start of the list that the last copy wrote, and a checksum of their readings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Seal(pub usize, pub Tally);
+pub(crate) struct Seal(pub usize, pub Checksum);
 
 /// A count of readings, and a checksum of their positions. It shows whether a repair found the same readings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Tally(pub u64, u64);
+pub(crate) struct Checksum(pub u64, u64);
 
-impl Tally {
+impl Checksum {
     pub fn add(&mut self, readings: &[Reading]) {
         for position in readings.iter().map(Reading::position) {
             let mixed = (position.time.as_nanosecond() as u64).wrapping_mul(position.digest | 1);
@@ -79,7 +81,7 @@ impl Tally {
 
 /// One merge into new objects. It is recorded after each of them, so another run can go on with it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Pass {
+pub(crate) struct Compaction {
     pub purpose: Purpose,
     pub began: Timestamp,
     /// The objects that it replaces, each a [`Listed`].
@@ -88,9 +90,10 @@ pub(crate) struct Pass {
     pub verified: usize,
     /// The objects that it has written so far, and what they hold.
     pub parts: Vec<String>,
-    pub tally: Tally,
-    /// A random token, replaced each time the pass is saved. A job that finds another token stored knows that
-    /// another job has taken over the pass.
+    #[serde(rename = "tally")]
+    pub checksum: Checksum,
+    /// A random token, replaced each time the compaction is saved. A job that finds another token stored knows that
+    /// another job has taken over the compaction.
     pub holder: Hex64,
     /// Other jobs leave the day alone until then.
     pub leased_until: Timestamp,
@@ -100,28 +103,31 @@ pub(crate) struct Pass {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Purpose {
     /// Merges some small objects.
-    Compact,
+    #[serde(rename = "compact")]
+    Merge,
     /// Merges all of the day's objects and what DynamoDB holds of it.
     Seal,
     /// Repairs a damaged seal without reading its objects, from the packs that had arrived when it was made.
-    Mend,
-    /// As `Mend`, but from all packs of the day, in case the readings were sent again since.
-    MendFromAll,
+    #[serde(rename = "mend")]
+    Repair,
+    /// As `Repair`, but from all packs of the day, in case the readings were sent again since.
+    #[serde(rename = "mend_from_all")]
+    RepairFromAll,
 }
 
 impl Purpose {
     pub fn reads_objects(self) -> bool {
-        matches!(self, Self::Compact | Self::Seal)
+        matches!(self, Self::Merge | Self::Seal)
     }
 
     /// The next repair to try for a damaged seal, after this one has failed. Sealing again is tried first,
     /// and is enough when only the rollup is damaged.
-    pub fn next_remedy(self) -> Option<Self> {
+    pub fn next_repair(self) -> Option<Self> {
         match self {
-            Self::Compact => Some(Self::Seal),
-            Self::Seal => Some(Self::Mend),
-            Self::Mend => Some(Self::MendFromAll),
-            Self::MendFromAll => None,
+            Self::Merge => Some(Self::Seal),
+            Self::Seal => Some(Self::Repair),
+            Self::Repair => Some(Self::RepairFromAll),
+            Self::RepairFromAll => None,
         }
     }
 }
@@ -129,15 +135,15 @@ impl Purpose {
 /// The two items that a day can have in the SHARD table. Their keys are adjacent, so one query reads both.
 #[derive(Debug, Entity)]
 #[expect(clippy::large_enum_variant, reason = "nearly every item is a record")]
-pub(crate) enum DayItem {
-    Unlisted(UnlistedDay),
-    Record(DayRecord),
+pub(crate) enum ListOrMark {
+    Unlisted(DayItem),
+    Record(DayList),
 }
 
-impl DayItem {
+impl ListOrMark {
     /// A device's items of these days.
     pub fn between(device: &Device, first: Date, last: Date) -> Query<Self> {
-        let query = UnlistedDay::query(&device.id).collection().within("day").within(device.registration);
+        let query = DayItem::query(&device.id).collection().within("day").within(device.registration);
         // A date before the year 1 would not sort as text.
         if first.year() > 0 { query.since(first).through(last) } else { query.through(last) }
     }
@@ -164,7 +170,7 @@ pub(crate) fn parse_all(day: Day, texts: &[String]) -> Result<Vec<Listed>, Error
     texts.iter().map(|text| Listed::parse(day, text).ok_or_else(|| unknown(text))).collect()
 }
 
-impl DayRecord {
+impl DayList {
     pub fn empty(device: &Id, day: Day) -> Self {
         Self {
             device: device.clone(),
@@ -175,8 +181,8 @@ impl DayRecord {
             totals: None,
             copies: Vec::new(),
             added_at: None,
-            remedy: None,
-            pass: None,
+            repair: None,
+            compaction: None,
             retired: Vec::new(),
             sweeps: None,
             due_at: None,
@@ -214,17 +220,17 @@ impl DayRecord {
         let vouches = |&(began, committed): &(Timestamp, Timestamp)| {
             later(arrived_by, grace) <= began && later(committed, grace) <= expires_at.timestamp()
         };
-        self.remedy.is_none() && self.copies.iter().any(vouches)
+        self.repair.is_none() && self.copies.iter().any(vouches)
     }
 
-    /// Ends a pass that met damage. `written` are objects of it that were never listed.
+    /// Ends a compaction that met damage. `written` are objects of it that were never listed.
     pub fn give_up(&mut self, purpose: Purpose, written: &[String], delete_at: Timestamp) {
         self.retire(written, delete_at);
-        self.pass = None;
-        if self.remedy.is_some() {
-            self.remedy = purpose.next_remedy();
-            // The day cannot be mended, so the archiver must keep whatever TTL takes of it.
-            self.copies.retain(|_| self.remedy.is_some());
+        self.compaction = None;
+        if self.repair.is_some() {
+            self.repair = purpose.next_repair();
+            // The day cannot be repaired, so the archiver must keep whatever TTL takes of it.
+            self.copies.retain(|_| self.repair.is_some());
         }
     }
 
@@ -236,9 +242,9 @@ impl DayRecord {
         self.retired.iter().flat_map(|(_, names)| names).map(String::as_str)
     }
 
-    /// Whether it is listed, retired, or the work of the pass.
+    /// Whether it is listed, retired, or the work of the compaction.
     pub fn knows(&self, name: &str) -> bool {
-        let parts = self.pass.iter().flat_map(|pass| &pass.parts).map(|part| name_of(part));
+        let parts = self.compaction.iter().flat_map(|compaction| &compaction.parts).map(|part| name_of(part));
         self.lists(name) || self.retired_names().chain(parts).any(|known| known == name)
     }
 
@@ -255,26 +261,33 @@ impl DayRecord {
         let names = Vec::from_iter(objects.iter().map(|listed| name_of(listed).to_owned()));
         let stays = |listed: &String| !names.iter().any(|name| name == name_of(listed));
         if !self.sealed_objects().iter().all(stays) {
-            (self.seal, self.totals, self.remedy) = (None, None, None);
+            (self.seal, self.totals, self.repair) = (None, None, None);
         }
         self.objects.retain(stays);
         self.retired.extend((!names.is_empty()).then_some((delete_at, names)));
     }
 
-    /// Puts a finished pass's objects in the place of its inputs.
-    pub fn commit(&mut self, pass: &Pass, totals: Option<Bytes>, now: Timestamp, grace: Duration) {
-        self.retire(&pass.inputs, later(now, grace));
-        self.pass = None;
-        if pass.purpose == Purpose::Compact {
-            return self.objects.extend(pass.parts.iter().cloned());
+    /// Puts a finished compaction's objects in the place of its inputs.
+    pub fn commit(
+        &mut self,
+        compaction: &Compaction,
+        totals: Option<Bytes>,
+        now: Timestamp,
+        grace: Duration,
+    ) {
+        self.retire(&compaction.inputs, later(now, grace));
+        self.compaction = None;
+        if compaction.purpose == Purpose::Merge {
+            return self.objects.extend(compaction.parts.iter().cloned());
         }
-        self.objects.splice(..0, pass.parts.iter().cloned());
-        (self.seal, self.totals, self.remedy) = (Some(Seal(pass.parts.len(), pass.tally)), totals, None);
-        if pass.purpose == Purpose::Seal {
+        self.objects.splice(..0, compaction.parts.iter().cloned());
+        (self.seal, self.totals, self.repair) =
+            (Some(Seal(compaction.parts.len(), compaction.checksum)), totals, None);
+        if compaction.purpose == Purpose::Seal {
             if self.copies.len() == MOST_COPIES {
                 self.copies.remove(1);
             }
-            self.copies.push((pass.began, now));
+            self.copies.push((compaction.began, now));
         }
     }
 

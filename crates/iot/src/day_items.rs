@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use jiff::civil::Date;
 
 use crate::Device;
-use crate::day::DayItem;
+use crate::day::ListOrMark;
 
 /// The days of one query, when there are several.
 const DAYS_PER_QUERY: usize = 128;
@@ -17,9 +17,9 @@ pub(crate) struct DayItems<'a> {
     table: &'a Table<ShardTable>,
     device: &'a Device,
     window: Window,
-    reader: Reader<DayItem>,
+    reader: Reader<ListOrMark>,
     /// A day can have two items, so only the item after them shows that it is complete.
-    unfinished: Vec<DayItem>,
+    unfinished: Vec<ListOrMark>,
 }
 
 impl<'a> DayItems<'a> {
@@ -33,21 +33,21 @@ impl<'a> DayItems<'a> {
     }
 
     /// The items of the next whole days. It aims at `wanted` days, and may give fewer, even none.
-    pub async fn fetch(&mut self, wanted: usize) -> Result<Vec<DayItem>> {
+    pub async fn fetch(&mut self, wanted: usize) -> Result<Vec<ListOrMark>> {
         let nearer = self.split_off_nearer(wanted / DAYS_PER_QUERY);
         let nearer = try_join_all(nearer.into_iter().map(|query| self.table.all(query)));
         let (nearer, rest) = try_join(nearer, self.reader.fetch(wanted.min(2 * DAYS_PER_QUERY) + 1)).await?;
         let mut items = std::mem::take(&mut self.unfinished);
         items.extend(nearer.into_iter().flatten().chain(rest.into_iter().filter_map(|row| row.entity)));
-        let last = items.last().map(DayItem::date).filter(|_| !self.is_done());
+        let last = items.last().map(ListOrMark::date).filter(|_| !self.is_done());
         self.unfinished = items.extract_if(.., |item| Some(item.date()) == last).collect();
         Ok(items)
     }
 
     /// Splits a long read into concurrent queries. Of the next `runs` runs of `DAYS_PER_QUERY` days, counted
     /// from the unfinished day, each but the last two gets a query. `self.reader` restarts after those.
-    fn split_off_nearer(&mut self, runs: usize) -> Vec<Query<DayItem>> {
-        let Some(start) = self.unfinished.first().map(DayItem::date).filter(|_| runs > 2) else {
+    fn split_off_nearer(&mut self, runs: usize) -> Vec<Query<ListOrMark>> {
+        let Some(start) = self.unfinished.first().map(ListOrMark::date).filter(|_| runs > 2) else {
             return Vec::new();
         };
         let step = if self.window.is_descending() { -24 } else { 24 };
@@ -66,7 +66,8 @@ impl<'a> DayItems<'a> {
 }
 
 /// Those of these days that are in the window, in its direction.
-fn query(device: &Device, window: Window, first: Date, last: Date) -> Query<DayItem> {
+fn query(device: &Device, window: Window, first: Date, last: Date) -> Query<ListOrMark> {
     let order = if window.is_descending() { Order::Descending } else { Order::Ascending };
-    DayItem::between(device, first.max(*window.days().start()), last.min(*window.days().end())).order(order)
+    ListOrMark::between(device, first.max(*window.days().start()), last.min(*window.days().end()))
+        .order(order)
 }

@@ -12,7 +12,7 @@
 
 use std::time::Duration;
 
-use evenkeel_series::{Deletion, Deletions, EARLIEST, Holding, day_ends};
+use evenkeel_series::{Bounds, EARLIEST, Tombstone, Tombstones, day_ends};
 use evenkeel_shard::{Layout, Policy, ShardTable};
 use evenkeel_table::jobs::{DUE, due_lane};
 use evenkeel_table::{Entity, Expiry, Id, Stored, Transaction};
@@ -38,7 +38,7 @@ const WRITERS_END: Duration = Duration::from_secs(13);
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = ShardTable, name = "generation", partition("device", device), sort("sources", "generation", registration))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
-pub(crate) struct GenerationRecord {
+pub(crate) struct GenerationItem {
     pub device: Id,
     pub registration: Hex64,
     /// What writers put in their packs' keys.
@@ -51,11 +51,11 @@ pub(crate) struct GenerationRecord {
 
 /// The part of a deletion whose bytes may still be stored, and when the job is to remove them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Pending(pub Deletion, pub Expiry);
+pub(crate) struct Pending(pub Tombstone, pub Expiry);
 
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "deleted", partition("device", device), sort("deleted", registration, generation))]
-pub(crate) struct HistoryItem {
+pub(crate) struct DeletedItem {
     device: Id,
     registration: Hex64,
     generation: u32,
@@ -67,11 +67,11 @@ pub(crate) struct HistoryItem {
 
 /// What a new object of some day must leave out, and the generation that it then has.
 pub(crate) struct History {
-    pub deletions: Deletions,
+    pub tombstones: Tombstones,
     pub generation: u32,
 }
 
-impl GenerationRecord {
+impl GenerationItem {
     fn first(device: &Device) -> Self {
         let (device, registration) = (device.id.clone(), device.registration);
         Self { device, registration, generation: 0, pending: Vec::new(), due_at: None, version: 0 }
@@ -83,14 +83,14 @@ impl GenerationRecord {
     }
 
     /// What readers must leave out.
-    pub fn deletions(&self) -> Deletions {
+    pub fn tombstones(&self) -> Tombstones {
         self.pending.iter().map(|pending| pending.0).collect()
     }
 
     /// Drops the pending entries that are finished, and makes the record due when the earliest of the rest
     /// is.
     pub fn schedule(&mut self) {
-        self.pending.retain(|Pending(deletion, _)| deletion.from < deletion.to);
+        self.pending.retain(|Pending(tombstone, _)| tombstone.from < tombstone.to);
         self.due_at = self.pending.iter().map(|pending| pending.1.timestamp()).min();
     }
 
@@ -106,7 +106,7 @@ impl Iot {
         if from >= to {
             return Err(Error::Invalid("from: must be earlier than to, which is exclusive".into()));
         }
-        let next = |current: u32| Some(Deletion { generation: current + 1, from: from.max(EARLIEST), to });
+        let next = |current: u32| Some(Tombstone { generation: current + 1, from: from.max(EARLIEST), to });
         self.begin_generation(device, next).await?;
         // Until their caches expire, other processes still write packs of the old generation, which this
         // deletion hides. Wait for that, so that whatever the caller sends next is kept.
@@ -120,17 +120,17 @@ impl Iot {
     }
 
     /// Records the deletion that `next` makes of the current generation.
-    async fn begin_generation(&self, device: &Device, next: impl Fn(u32) -> Option<Deletion>) -> Result<()> {
+    async fn begin_generation(&self, device: &Device, next: impl Fn(u32) -> Option<Tombstone>) -> Result<()> {
         let (id, registration, mut backoff) = (&device.id, device.registration, self.control.backoff());
         loop {
-            let stored = self.control.get(GenerationRecord::key(id, registration)).await?;
-            let mut record = stored.unwrap_or_else(|| GenerationRecord::first(device));
-            let Some(deletion @ Deletion { generation, from, to }) = next(record.generation) else {
+            let stored = self.control.get(GenerationItem::key(id, registration)).await?;
+            let mut record = stored.unwrap_or_else(|| GenerationItem::first(device));
+            let Some(tombstone @ Tombstone { generation, from, to }) = next(record.generation) else {
                 return Ok(());
             };
             let now = self.now();
             record.generation = generation;
-            record.pending.push(Pending(deletion, self.cleaning_due(now)));
+            record.pending.push(Pending(tombstone, self.cleaning_due(now)));
             record.schedule();
             if record.pending.len() > MOST_PENDING {
                 return Err(Error::Busy(format!(
@@ -138,7 +138,7 @@ impl Iot {
                 )));
             }
             let item =
-                HistoryItem { device: id.clone(), registration, generation, from, to, deleted_at: now };
+                DeletedItem { device: id.clone(), registration, generation, from, to, deleted_at: now };
             let mut writes = Transaction::new()
                 .with("record", self.control.save(&mut record))
                 .with("history", self.control.put(&item));
@@ -160,55 +160,55 @@ impl Iot {
 
     pub(crate) async fn history(&self, device: &Device, date: Date) -> Result<History> {
         let (all, day) =
-            (self.all_deletions(device).await?, Holding { generation: 0, range: day_ends(date) });
-        let generation = all.last().map_or(0, |deletion| deletion.generation);
+            (self.all_tombstones(device).await?, Bounds { generation: 0, range: day_ends(date) });
+        let generation = all.last().map_or(0, |tombstone| tombstone.generation);
         Ok(History {
-            deletions: all.into_iter().filter(|deletion| deletion.touches(day)).collect(),
+            tombstones: all.into_iter().filter(|tombstone| tombstone.touches(day)).collect(),
             generation,
         })
     }
 
-    async fn all_deletions(&self, device: &Device) -> Result<Vec<Deletion>> {
-        let items = self.control.all(HistoryItem::query(&device.id).within(device.registration)).await?;
+    async fn all_tombstones(&self, device: &Device) -> Result<Vec<Tombstone>> {
+        let items = self.control.all(DeletedItem::query(&device.id).within(device.registration)).await?;
         Ok(items
             .into_iter()
-            .map(|HistoryItem { generation, from, to, .. }| Deletion { generation, from, to })
+            .map(|DeletedItem { generation, from, to, .. }| Tombstone { generation, from, to })
             .collect())
     }
 
     /// Repairs the device's deletion records after a restore, when they can be older or newer than the stored
-    /// readings that `holdings` describes. Each past deletion that applies to those readings becomes pending
+    /// readings that `bounds` describes. Each past deletion that applies to those readings becomes pending
     /// again. The generation is raised to the highest among them, so that future deletions apply to them too.
     /// Returns the device's generation.
-    pub(crate) async fn catch_up_with(&self, device: &Device, holdings: &[Holding]) -> Result<u32> {
-        let mut all = self.all_deletions(device).await?;
-        let known = all.last().map_or(0, |deletion| deletion.generation);
-        let generation = holdings.iter().map(|holding| holding.generation).fold(known, u32::max);
+    pub(crate) async fn catch_up_with(&self, device: &Device, bounds: &[Bounds]) -> Result<u32> {
+        let mut all = self.all_tombstones(device).await?;
+        let known = all.last().map_or(0, |tombstone| tombstone.generation);
+        let generation = bounds.iter().map(|it| it.generation).fold(known, u32::max);
         if generation > known {
-            let nothing = Deletion { generation, from: EARLIEST, to: EARLIEST };
+            let nothing = Tombstone { generation, from: EARLIEST, to: EARLIEST };
             self.begin_generation(device, |current| (current < generation).then_some(nothing)).await?;
         }
-        all.retain(|deletion| holdings.iter().any(|holding| deletion.touches(*holding)));
+        all.retain(|tombstone| bounds.iter().any(|it| tombstone.touches(*it)));
         let due_at = self.cleaning_due(self.now());
-        let add = |stored: Option<GenerationRecord>| {
-            let mut record = stored.clone().unwrap_or_else(|| GenerationRecord::first(device));
+        let add = |stored: Option<GenerationItem>| {
+            let mut record = stored.clone().unwrap_or_else(|| GenerationItem::first(device));
             record.generation = record.generation.max(generation);
-            record.pending.retain(|it| all.iter().all(|deletion| deletion.generation != it.0.generation));
-            record.pending.extend(all.iter().map(|deletion| Pending(*deletion, due_at)));
+            record.pending.retain(|it| all.iter().all(|tombstone| tombstone.generation != it.0.generation));
+            record.pending.extend(all.iter().map(|tombstone| Pending(*tombstone, due_at)));
             record.schedule();
             Some(record).filter(|record| Some(record) != stored.as_ref())
         };
         if generation > 0 {
-            self.control.modify(GenerationRecord::key(&device.id, device.registration), add).await?;
+            self.control.modify(GenerationItem::key(&device.id, device.registration), add).await?;
         }
         Ok(generation)
     }
 
     /// Deletes the history, and then the generation record. The record goes last because the compactor finds
     /// leftover history only through it, such as when a slow request wrote both after the purge.
-    pub(crate) async fn purge_deletions(&self, device: &Id, registration: Hex64) -> Result<()> {
-        let items = self.control.all(HistoryItem::query(device).within(registration)).await?;
+    pub(crate) async fn purge_tombstones(&self, device: &Id, registration: Hex64) -> Result<()> {
+        let items = self.control.all(DeletedItem::query(device).within(registration)).await?;
         self.control.delete_all(Vec::from_iter(items.iter().map(Stored::primary_key))).await?;
-        Ok(self.control.delete(GenerationRecord::key(device, registration)).await?)
+        Ok(self.control.delete(GenerationItem::key(device, registration)).await?)
     }
 }

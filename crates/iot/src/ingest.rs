@@ -6,7 +6,7 @@ use evenkeel_table::Expiry;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use crate::deletion::GenerationRecord;
+use crate::deletion::GenerationItem;
 use crate::openings::Openings;
 use crate::settings::later;
 use crate::{Device, Iot, PackItem, Result};
@@ -42,7 +42,7 @@ impl Iot {
     ) -> Result<()> {
         let arrival = self.arrival(deadline);
         let layout = self.shards.recent_layout(device.id.as_str()).await?;
-        let generation = GenerationRecord::of(device, &layout)?.generation;
+        let generation = GenerationItem::of(device, &layout)?.generation;
         let closed = Openings::of(&device.id, &layout)?.closed_to(&packs, arrival.by);
         if !closed.is_empty() {
             self.open_days(&device.id, &closed, arrival.by).await?;

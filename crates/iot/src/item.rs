@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use bytes::Bytes;
-use evenkeel_series::{Class, Deletions, Holding, Pack, Position, Reading, day_ends, utc_day};
+use evenkeel_series::{Bounds, Class, Pack, Position, Reading, Tombstones, day_ends, utc_day};
 use evenkeel_shard::{Shard, Sharded, Source};
 use evenkeel_table::{Condition, Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query, Stored};
 use jiff::Timestamp;
@@ -73,17 +73,17 @@ pub(crate) enum Trim {
 }
 
 impl Content {
-    pub fn holding(&self) -> Holding {
-        Holding { generation: self.item.generation(), range: self.range }
+    pub fn bounds(&self) -> Bounds {
+        Bounds { generation: self.item.generation(), range: self.range }
     }
 
-    pub fn trim(self, deletions: &Deletions) -> Result<Trim, Error> {
-        let holding = self.holding();
-        let (DataItem::Pack(item), Some(pack), true) = (&self.item, &self.pack, deletions.touch(holding))
+    pub fn trim(self, tombstones: &Tombstones) -> Result<Trim, Error> {
+        let bounds = self.bounds();
+        let (DataItem::Pack(item), Some(pack), true) = (&self.item, &self.pack, tombstones.touch(bounds))
         else {
-            return Ok(if deletions.cover(holding) { Trim::All } else { Trim::Nothing });
+            return Ok(if tombstones.cover(bounds) { Trim::All } else { Trim::Nothing });
         };
-        Ok(match pack.trimmed(holding.generation, deletions).map_err(|damage| self.item.damaged(damage))? {
+        Ok(match pack.trimmed(bounds.generation, tombstones).map_err(|damage| self.item.damaged(damage))? {
             None => Trim::All,
             Some(rest) if rest.count() == pack.count() => Trim::Nothing,
             Some(rest) => {
@@ -159,7 +159,7 @@ impl DataItem {
 
     /// The generation and the widest range of positions that the item can hold, judged by its key alone. So
     /// it works for a damaged pack too.
-    pub(crate) fn bounds(&self) -> Holding {
+    pub(crate) fn bounds(&self) -> Bounds {
         let range = match self {
             Self::Reading(row) => [Position { time: row.time, digest: row.digest.0 }; 2].into(),
             Self::Pack(pack) => match Class::from_number(pack.place.class) {
@@ -168,7 +168,7 @@ impl DataItem {
                 None => day_ends(utc_day(pack.first)),
             },
         };
-        Holding { generation: self.generation(), range }
+        Bounds { generation: self.generation(), range }
     }
 
     fn generation(&self) -> u32 {

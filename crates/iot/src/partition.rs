@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use evenkeel_series::{
-    Class, Deletions, Holding, Merge, Pace, Pack, Position, Selection, Turn, Window, day_ends, utc_day,
+    Bounds, Class, Merge, Pace, Pack, Position, Selection, Tombstones, Turn, Window, day_ends, utc_day,
 };
 use evenkeel_shard::{Layout, Source};
 use evenkeel_table::{Error, KeyPart, Order, Query, Reader};
@@ -15,7 +15,7 @@ use jiff::civil::Date;
 
 use crate::hex64::Hex64;
 use crate::item::Content;
-use crate::survey::Survey;
+use crate::snapshot::Snapshot;
 use crate::{DataItem, Device, Iot, Result};
 
 const CONCURRENT_QUERIES: usize = 64;
@@ -44,7 +44,7 @@ struct Partition {
 
 /// What is known of a read's sources before any is fetched.
 #[derive(Clone, Copy)]
-struct Outlook {
+struct Estimate {
     sources: usize,
     has_packs: bool,
     room: usize,
@@ -56,11 +56,11 @@ impl Iot {
     pub(crate) async fn select_stored(
         &self,
         device: &Device,
-        survey: &Survey,
+        snapshot: &Snapshot,
         after: Option<Position>,
         selection: &mut Selection,
     ) -> Result<()> {
-        let (window, sealed) = (selection.window(), &survey.sealed);
+        let (window, sealed) = (selection.window(), &snapshot.sealed);
         let open = |source: Source| -> Result<_> {
             let class = class_of(&source)?;
             Ok(without_sealed_ends(source, sealed).map(|source| {
@@ -68,11 +68,11 @@ impl Iot {
                 Box::new(Partition::new(source, reader, class, window, sealed))
             }))
         };
-        let sources = survey.layout.iter().flat_map(|layout| layout.sources_on(&window.days()));
+        let sources = snapshot.layout.iter().flat_map(|layout| layout.sources_on(&window.days()));
         let partitions: Vec<_> =
             sources.filter_map(|source| open(source).transpose()).collect::<Result<_>>()?;
         let has_packs = partitions.iter().any(|partition| partition.class != Class::LONE);
-        let outlook = Outlook { sources: partitions.len(), has_packs, room: selection.room() };
+        let estimate = Estimate { sources: partitions.len(), has_packs, room: selection.room() };
         let (mut merge, mut deleted_items) = (Merge::new(selection), 0);
         for partition in partitions {
             let frontier = partition.frontier;
@@ -84,13 +84,13 @@ impl Iot {
                 merge.stop_early();
             }
             let turns = merge.next_turns();
-            let fellows = turns.len();
-            if fellows == 0 {
+            let round_size = turns.len();
+            if round_size == 0 {
                 return Ok(());
             }
             let fetch = |Turn { source: mut partition, wanted, .. }: Turn<Box<Partition>>| async move {
-                let limit = partition.limit(wanted, fellows, outlook);
-                partition.fetch(limit, window, &survey.deletions).await.map(|fetched| (partition, fetched))
+                let limit = partition.limit(wanted, round_size, estimate);
+                partition.fetch(limit, window, &snapshot.tombstones).await.map(|fetched| (partition, fetched))
             };
             let fetches: Vec<_> = turns.into_iter().map(fetch).collect();
             let replies: Vec<_> =
@@ -98,7 +98,7 @@ impl Iot {
             let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
             deleted_items += fetched.iter().flatten().filter(|it| it.is_none()).count();
             let is_wanted = |it: &Content| {
-                it.arrived_by() <= survey.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
+                it.arrived_by() <= snapshot.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
             };
             offer(fetched.into_iter().flatten().flatten().filter(is_wanted).collect(), merge.selection())?;
             for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
@@ -128,7 +128,7 @@ impl Iot {
         &self,
         device: &Device,
         layout: &Layout,
-        deletions: &Deletions,
+        tombstones: &Tombstones,
         selection: impl Fn() -> Selection,
     ) -> Result<bool> {
         let window = selection().window();
@@ -143,7 +143,7 @@ impl Iot {
                 let reader = self.data.reader(items_for(device, &source, class, window, None));
                 let mut partition = Partition::new(source, reader, class, window, &BTreeSet::new());
                 while selection.room() > 0 && !partition.reader.is_done() {
-                    let fetched = partition.fetch(1 + 2 * partition.items, window, deletions).await?;
+                    let fetched = partition.fetch(1 + 2 * partition.items, window, tombstones).await?;
                     offer(fetched.into_iter().flatten().collect(), &mut selection)?;
                 }
                 Ok(selection.room() == 0)
@@ -221,29 +221,29 @@ impl Partition {
         Self { source, reader, class, has_sealed_days, frontier, began, fetches: 0, items: 0, pace }
     }
 
-    /// How many items to fetch in order to get `wanted` readings. `fellows` is the number of sources in this
+    /// How many items to fetch in order to get `wanted` readings. `round_size` is the number of sources in this
     /// round.
-    fn limit(&self, wanted: usize, fellows: usize, outlook: Outlook) -> usize {
+    fn limit(&self, wanted: usize, round_size: usize, estimate: Estimate) -> usize {
         // The query may run into a sealed day, whose items are read in vain. So fetches start small and grow.
         let most = if self.has_sealed_days { 2 + 2 * self.items } else { usize::MAX };
-        self.likely_needed(wanted, fellows, outlook).min(most)
+        self.likely_needed(wanted, round_size, estimate).min(most)
     }
 
-    fn likely_needed(&self, wanted: usize, fellows: usize, outlook: Outlook) -> usize {
+    fn likely_needed(&self, wanted: usize, round_size: usize, estimate: Estimate) -> usize {
         if self.fetches == 0 {
-            let share = if outlook.sources == 1 {
+            let share = if estimate.sources == 1 {
                 wanted
             } else {
-                wanted.min(outlook.room / 3 * 2 / outlook.sources)
+                wanted.min(estimate.room / 3 * 2 / estimate.sources)
             };
-            if !outlook.has_packs {
+            if !estimate.has_packs {
                 return share.max(1);
             }
             // Assume full packs, so as not to fetch too many. One more pack shows how dense the source is.
-            return share.div_ceil(Pack::MAX_READINGS).max(1) + usize::from(fellows <= FEW_SOURCES);
+            return share.div_ceil(Pack::MAX_READINGS).max(1) + usize::from(round_size <= FEW_SOURCES);
         }
         // Packs overlap, so the merge can stop only after it has seen one that lies beyond what it needs.
-        let spare = usize::from(self.class != Class::LONE && fellows == 1);
+        let spare = usize::from(self.class != Class::LONE && round_size == 1);
         let expected = wanted.saturating_mul(self.items.max(1)).div_ceil(self.pace.readings.max(1)) + spare;
         // Copies and overlapping packs can make fetch after fetch bring little, so the fetches then grow.
         let patience = if self.class == Class::LONE { 8 } else { 3 };
@@ -256,7 +256,7 @@ impl Partition {
         &mut self,
         limit: usize,
         window: Window,
-        deletions: &Deletions,
+        tombstones: &Tombstones,
     ) -> Result<Vec<Option<Content>>> {
         self.fetches += 1;
         let mut fetched = Vec::new();
@@ -265,9 +265,9 @@ impl Partition {
                 refuse_if_readings(&row.sort_key)?;
                 continue;
             };
-            let bounds @ Holding { range: (first, _), .. } = item.bounds();
-            let content = (!deletions.cover(bounds)).then(|| item.into_content()).transpose()?;
-            let content = content.filter(|content| !deletions.cover(content.holding()));
+            let bounds @ Bounds { range: (first, _), .. } = item.bounds();
+            let content = (!tombstones.cover(bounds)).then(|| item.into_content()).transpose()?;
+            let content = content.filter(|content| !tombstones.cover(content.bounds()));
             let seconds =
                 first.time.duration_since(*self.began.get_or_insert(first.time)).as_secs_f64().abs();
             self.pace.rate = if seconds > 0.0 { self.pace.readings as f64 / seconds } else { 0.0 };
@@ -297,7 +297,7 @@ fn offer(mut fetched: Vec<Content>, selection: &mut Selection) -> Result<()> {
     }
     let mut decoded = Vec::new();
     for content in fetched {
-        decoded.append(&mut selection.decode(content.holding(), |pick| content.pick(pick))?);
+        decoded.append(&mut selection.decode(content.bounds(), |pick| content.pick(pick))?);
         if decoded.len() >= READINGS_PER_OFFER {
             selection.offer_all(std::mem::take(&mut decoded));
         }

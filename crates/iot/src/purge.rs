@@ -13,12 +13,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
 use tokio::time::Instant;
 
-use crate::day::{DayItem, DayRecord};
+use crate::day::{DayList, ListOrMark};
 use crate::device_tags::TagsItem;
 use crate::hex64::Hex64;
 use crate::openings::Openings;
-use crate::summary::Parked;
-use crate::unlisted::UnlistedDay;
+use crate::summary::ParkedItem;
+use crate::unlisted::DayItem;
 use crate::{DataItem, Device, Iot, Result};
 
 const CONCURRENT_DEVICES: usize = 4;
@@ -53,7 +53,7 @@ impl Iot {
         if finished && is_last_pass {
             self.control.delete(Openings::key(&device.id)).await?;
             self.control.delete(TagsItem::key(&device.id)).await?;
-            self.purge_deletions(&device.id, device.registration).await?;
+            self.purge_tombstones(&device.id, device.registration).await?;
             self.shards.erase(device.id.as_str()).await?;
             let same_registration = Device::REGISTRATION.equals(device.registration);
             return Ok(self.control.delete(device.primary_key()).when(same_registration).await?);
@@ -67,9 +67,9 @@ impl Iot {
         let mut sources = self.shards.sources(device.id.as_str(), Date::MIN..=Date::MAX).await?;
         sources.dedup_by_key(|source| (source.shard, source.class));
         let empty = |source| delete_range(&self.data, DataItem::in_partition(device, source), deadline);
-        let deletions: Vec<_> = sources.iter().map(empty).collect();
+        let tombstones: Vec<_> = sources.iter().map(empty).collect();
         let finished: Vec<_> =
-            stream::iter(deletions).buffer_unordered(CONCURRENT_PARTITIONS).try_collect().await?;
+            stream::iter(tombstones).buffer_unordered(CONCURRENT_PARTITIONS).try_collect().await?;
         if finished.contains(&false) {
             return Ok(false);
         }
@@ -84,17 +84,17 @@ impl Iot {
                 false => self.archive.delete_day(day).await?,
             }
         }
-        delete_range(&self.control, Parked::query(&device.id), deadline).await
+        delete_range(&self.control, ParkedItem::query(&device.id), deadline).await
     }
 
     /// It goes by the items' keys alone, so that a damaged day is purged too.
     async fn dates_with_items(&self, device: &Device) -> Result<BTreeSet<Date>> {
-        let items = DayItem::between(device, Date::MIN, Date::MAX);
+        let items = ListOrMark::between(device, Date::MIN, Date::MAX);
         let mut reader = self.control.reader(items.project::<evenkeel_table::Result<_>>());
         let mut dates = BTreeSet::new();
         while !reader.is_done() {
             let rows = reader.fetch(ITEMS_PER_READ).await?;
-            dates.extend(rows.iter().filter_map(|row| DayItem::date_in(&row.sort_key)));
+            dates.extend(rows.iter().filter_map(|row| ListOrMark::date_in(&row.sort_key)));
         }
         Ok(dates)
     }
@@ -103,8 +103,8 @@ impl Iot {
     pub(crate) async fn purge_day(&self, device: &Id, day: Day) -> Result<()> {
         self.archive.delete_day(day).await?;
         self.delete_steps(device, day).await?;
-        self.control.delete(UnlistedDay::key(device, Hex64(day.registration), day.date)).await?;
-        Ok(self.control.delete(DayRecord::key(device, Hex64(day.registration), day.date)).await?)
+        self.control.delete(DayItem::key(device, Hex64(day.registration), day.date)).await?;
+        Ok(self.control.delete(DayList::key(device, Hex64(day.registration), day.date)).await?)
     }
 }
 

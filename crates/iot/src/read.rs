@@ -7,19 +7,19 @@ use evenkeel_table::{CursorScope, KeyPart, Order, Page, PageRequest};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use crate::scan::{Chunk, Scan};
 use crate::settings::later;
-use crate::stretch::{Ask, Stretch};
-use crate::survey::ArchivedDay;
+use crate::snapshot::DaySnapshot;
 use crate::{Device, Error, Iot, Result};
 
 /// A page's readings take at most this much JSON, which leaves room for the envelope in 4 MB.
 pub(crate) const PAGE_BYTES: usize = 3_990_000;
-/// The most memory that the readings of one stretch take.
+/// The most memory that the readings of one chunk take.
 pub(crate) const MAX_WEIGHT: usize = 24 << 20;
 /// More readings than this would weigh too much.
 pub(crate) const MOST_READINGS: usize = MAX_WEIGHT / 128;
-/// The most merges (see `stretch`) that one page may run before it returns with a cursor.
-pub(crate) const MOST_STRETCHES: usize = 32;
+/// The most merges (see `chunk`) that one page may run before it returns with a cursor.
+pub(crate) const MOST_CHUNKS: usize = 32;
 /// How many days' records to read first. They cost one read unit, and show how many readings a day has.
 const FIRST_DAYS: usize = 4;
 
@@ -69,7 +69,7 @@ impl Iot {
         let scope = range.scope(device, "readings", fields);
         // One more than the limit, so that a last page has no cursor.
         let (after, count) = (scope.open(page)?, page.limit.saturating_add(1));
-        let Stretch { readings: mut items, mut end } =
+        let Chunk { readings: mut items, mut end } =
             self.search(device, range, fields, after, count, deadline).await?;
         let fitting = fitting(&items[..items.len().min(page.limit)]);
         if fitting < items.len() {
@@ -92,7 +92,7 @@ impl Iot {
         range.check()?;
         let (range, mut after) = (Range { order: Order::Descending, ..range }, None);
         loop {
-            let Stretch { readings, end } = self.search(device, range, fields, after, 1, deadline).await?;
+            let Chunk { readings, end } = self.search(device, range, fields, after, 1, deadline).await?;
             let Some(reached) = end.filter(|_| readings.is_empty()) else {
                 return Ok(readings.into_iter().next().map(|reading| fields.narrow(reading)));
             };
@@ -115,21 +115,21 @@ impl Iot {
         mut after: Option<Position>,
         count: usize,
         deadline: Instant,
-    ) -> Result<Stretch> {
+    ) -> Result<Chunk> {
         let (mut found, mut weight, mut asked) = (Vec::new(), 0, count);
-        for _ in 0..MOST_STRETCHES {
-            let stretch = self.next_readings(device, range, after, asked).await?;
+        for _ in 0..MOST_CHUNKS {
+            let chunk = self.next_readings(device, range, after, asked).await?;
             if fields.is_all() {
-                return Ok(stretch);
+                return Ok(chunk);
             }
-            let kept = stretch.readings.into_iter().filter(|reading| fields.are_in(reading));
+            let kept = chunk.readings.into_iter().filter(|reading| fields.are_in(reading));
             found.extend(kept.inspect(|reading| weight += reading.weight()));
-            (after, asked) = (stretch.end, asked.saturating_mul(4).min(MOST_READINGS));
+            (after, asked) = (chunk.end, asked.saturating_mul(4).min(MOST_READINGS));
             if after.is_none() || found.len() >= count || weight >= MAX_WEIGHT || Instant::now() >= deadline {
                 break;
             }
         }
-        Ok(Stretch { readings: found, end: after })
+        Ok(Chunk { readings: found, end: after })
     }
 
     async fn next_readings(
@@ -138,11 +138,11 @@ impl Iot {
         range: Range,
         after: Option<Position>,
         count: usize,
-    ) -> Result<Stretch> {
+    ) -> Result<Chunk> {
         let window = Window::new(range.from, range.to, range.order == Order::Descending);
-        let ask = Ask { window, after, count, weight: MAX_WEIGHT };
-        let more_days = |days: &[ArchivedDay]| {
-            let found = days.iter().map(|day| day.fewest_in(ask.rest())).sum::<u64>() as usize;
+        let scan = Scan { window, after, count, weight: MAX_WEIGHT };
+        let more_days = |days: &[DaySnapshot]| {
+            let found = days.iter().map(|day| day.fewest_in(scan.rest())).sum::<u64>() as usize;
             match days.len() {
                 0 => FIRST_DAYS,
                 _ if found >= count => 0,
@@ -152,10 +152,10 @@ impl Iot {
             }
         };
         let read = || async move {
-            let survey = self.survey(device, ask.rest(), more_days).await?;
-            self.stretch(device, &survey, &Vec::from_iter(&survey.days), ask).await
+            let snapshot = self.snapshot(device, scan.rest(), more_days).await?;
+            self.scan(device, &snapshot, &Vec::from_iter(&snapshot.days), scan).await
         };
-        self.with_fresh_lists(read).await
+        self.retry_if_stale(read).await
     }
 }
 

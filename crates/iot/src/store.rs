@@ -7,7 +7,7 @@ use evenkeel_table::{Id, Table};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::fleet::Clearances;
+use crate::fleet::Caches;
 use crate::partition::items_of;
 use crate::settings::later;
 use crate::{DataTable, Device, Result, Settings, WriteKey};
@@ -25,7 +25,7 @@ pub struct Iot {
     pub(crate) archive: Archive,
     pub(crate) devices: Cache<Id, Device>,
     pub(crate) write_keys: Cache<String, WriteKey>,
-    pub(crate) clearances: Clearances,
+    pub(crate) caches: Caches,
     pub(crate) settings: Settings,
 }
 
@@ -39,9 +39,9 @@ impl Iot {
         let clock = &control.ambient().clock;
         let devices = Cache::new(CACHED_DEVICES, |_| 1, Policy::CACHE_LIFETIME, clock.clone());
         let write_keys = Cache::new(CACHED_KEYS, |_| 1, Policy::CACHE_LIFETIME, clock.clone());
-        let clearances = Clearances::new(clock);
+        let caches = Caches::new(clock);
         let shards = Shards::new(control.clone(), DEVICES, settings.policy);
-        Self { data, control, shards, archive, devices, write_keys, clearances, settings }
+        Self { data, control, shards, archive, devices, write_keys, caches, settings }
     }
 
     /// The devices' shard counts, keyed by device id.

@@ -20,7 +20,7 @@ use crate::{Iot, Result};
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "day", partition("device", device), sort("day", registration, date))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(compact_at)))]
-pub(crate) struct UnlistedDay {
+pub(crate) struct DayItem {
     pub device: Id,
     pub registration: Hex64,
     pub date: Date,
@@ -32,7 +32,7 @@ pub(crate) struct UnlistedDay {
     pub version: u64,
 }
 
-impl UnlistedDay {
+impl DayItem {
     pub fn day(&self) -> Day {
         Day { registration: self.registration.0, date: self.date }
     }
@@ -51,7 +51,7 @@ impl UnlistedDay {
 /// next merge finds them, so all that is left to do is to delete it.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "step", partition("device", device), sort("step", registration, date, id))]
-struct Step {
+struct StepItem {
     device: Id,
     registration: Hex64,
     date: Date,
@@ -60,8 +60,10 @@ struct Step {
 
 impl Iot {
     pub(crate) async fn delete_steps(&self, device: &Id, day: Day) -> Result<()> {
-        let steps =
-            self.control.all(Step::query(device).within(Hex64(day.registration)).within(day.date)).await?;
+        let steps = self
+            .control
+            .all(StepItem::query(device).within(Hex64(day.registration)).within(day.date))
+            .await?;
         self.control.delete_all(Vec::from_iter(steps.iter().map(Stored::primary_key))).await?;
         Ok(())
     }

@@ -4,28 +4,28 @@
 //! - Both left days whose objects no list names, and those cannot be read.
 //! - Version 0.2 wrote no checksums, so damage to its items goes unnoticed, and its days' totals are not used.
 
-use evenkeel_series::{Deletions, Figures, Rollup, Window, utc_day};
+use evenkeel_series::{Figures, Rollup, Tombstones, Window, utc_day};
 use evenkeel_shard::ShardTable;
-use evenkeel_table::{Entity, Scan, Stored};
+use evenkeel_table::{Entity, Stored};
 use futures::TryStreamExt;
 use jiff::civil::Date;
 use tokio::time::Instant;
 
 use crate::compactor::Run;
-use crate::day::{DayRecord, parse_all};
-use crate::deletion::{GenerationRecord, HistoryItem};
+use crate::day::{DayList, parse_all};
+use crate::deletion::{DeletedItem, GenerationItem};
 use crate::device_tags::TagsItem;
 use crate::openings::Openings;
+use crate::scan::Scan;
 use crate::settings::DAY;
-use crate::stretch::Ask;
-use crate::survey::{ArchivedDay, Survey};
-use crate::unlisted::UnlistedDay;
+use crate::snapshot::{DaySnapshot, Snapshot};
+use crate::unlisted::DayItem;
 use crate::{Device, Iot, Result, WriteKey};
 
 const CONCURRENT_ITEMS: usize = 32;
 /// How much of each day is in memory at a time.
-const READINGS_PER_STRETCH: usize = 10_000;
-const STRETCH_WEIGHT: usize = 4 << 20;
+const READINGS_PER_CHUNK: usize = 10_000;
+const CHUNK_WEIGHT: usize = 4 << 20;
 
 /// What an upgrade did.
 #[derive(Clone, Debug, Default)]
@@ -44,10 +44,10 @@ enum OldItem {
     Tags(TagsItem),
     Key(WriteKey),
     Openings(Openings),
-    Generation(GenerationRecord),
-    Deleted(HistoryItem),
-    Day(DayRecord),
-    Unlisted(UnlistedDay),
+    Generation(GenerationItem),
+    Deleted(DeletedItem),
+    Day(DayList),
+    Unlisted(DayItem),
 }
 
 enum Outcome {
@@ -60,7 +60,10 @@ enum Outcome {
 impl Iot {
     /// It scans the SHARD table. It is safe to repeat, and beside live traffic.
     pub async fn upgrade(&self) -> Result<Upgraded> {
-        let items = self.control.scan_all(Scan::<evenkeel_table::Result<OldItem>>::new(), 1).err_into();
+        let items = self
+            .control
+            .scan_all(evenkeel_table::Scan::<evenkeel_table::Result<OldItem>>::new(), 1)
+            .err_into();
         let run = &Run::until(Instant::now() + 365 * DAY);
         let upgrade = |item: evenkeel_table::Result<_>| async move {
             match async { self.upgrade_item(run, item?).await }.await {
@@ -120,39 +123,39 @@ impl Iot {
     }
 
     /// The stored totals may be damaged, so they are worked out again from the objects, which have checksums.
-    async fn renew_totals(&self, record: DayRecord) -> Result<Outcome> {
+    async fn renew_totals(&self, record: DayList) -> Result<Outcome> {
         let device = self.control.get(Device::key(&record.device)).await?;
         let Some(device) = device.filter(|it| it.is_live() && it.registration == record.registration) else {
             return Ok(Outcome::Other);
         };
-        let day = ArchivedDay::holding(record.day(), parse_all(record.day(), record.sealed_objects())?);
+        let day = DaySnapshot::of_objects(record.day(), parse_all(record.day(), record.sealed_objects())?);
         let totals = match self.totals_of(&device, &day).await {
             // The job has sealed the day again since the scan, and so has written new totals.
             Err(error) if error.is_gone() => return Ok(Outcome::Other),
             totals => Some(totals?.to_bytes().into()),
         };
-        let renew = |stored: Option<DayRecord>| {
+        let renew = |stored: Option<DayList>| {
             let stored = stored.filter(|stored| stored.sealed_objects() == record.sealed_objects())?;
-            Some(DayRecord { totals: totals.clone(), ..stored })
+            Some(DayList { totals: totals.clone(), ..stored })
         };
         self.control.modify(record.primary_key(), renew).await?;
         Ok(Outcome::Day)
     }
 
-    async fn totals_of(&self, device: &Device, day: &ArchivedDay) -> Result<Figures> {
+    async fn totals_of(&self, device: &Device, day: &DaySnapshot) -> Result<Figures> {
         if let Some(last) = day.objects.last()
             && let Some(rollup) = self.checked(device, day, self.archive.rollup(last).await).await?
         {
             return Ok(rollup.totals());
         }
-        let (survey, mut rollup) = (Survey::of_objects(0, Deletions::default()), Rollup::default());
+        let (snapshot, mut rollup) = (Snapshot::of_objects(0, Tombstones::default()), Rollup::default());
         let window = Window::new(None, None, false);
-        let mut ask = Ask { window, after: None, count: READINGS_PER_STRETCH, weight: STRETCH_WEIGHT };
+        let mut scan = Scan { window, after: None, count: READINGS_PER_CHUNK, weight: CHUNK_WEIGHT };
         loop {
-            let stretch = self.stretch(device, &survey, &[day], ask).await?;
-            rollup.add(&stretch.readings);
-            let Some(end) = stretch.end else { return Ok(rollup.totals()) };
-            ask.after = Some(end);
+            let chunk = self.scan(device, &snapshot, &[day], scan).await?;
+            rollup.add(&chunk.readings);
+            let Some(end) = chunk.end else { return Ok(rollup.totals()) };
+            scan.after = Some(end);
         }
     }
 }

@@ -5,11 +5,10 @@
 //! - A [`Merge`] of any sources gives a range's readings in order, each once.
 //! - A [`Pack`] holds some readings of one day in a few bytes each, and damage to it is an error.
 //! - A [`Rollup`] holds the [`Figures`] of each quarter hour, which add up to those of any longer time.
-//! - A [`Calendar`] says where a summary's buckets start, and a [`Deletion`] which readings no longer count.
+//! - A [`Calendar`] says where a summary's buckets start, and a [`Tombstone`] which readings no longer count.
 
 mod aggregate;
 mod calendar;
-mod deletion;
 mod fields;
 mod merge;
 mod pack;
@@ -17,17 +16,18 @@ mod reading;
 mod rollup;
 mod selection;
 mod sum;
+mod tombstone;
 mod values;
 mod window;
 
 pub use aggregate::Aggregate;
 pub use calendar::{Calendar, Every, first_instant_of};
-pub use deletion::{Deletion, Deletions, Holding};
 pub use fields::Fields;
 pub use merge::{Merge, Pace, Turn};
 pub use pack::{Class, Damaged, Pack};
 pub use reading::{EARLIEST, Position, Reading, day_ends, runs, sort_and_drop_copies, utc_day};
 pub use rollup::{DamagedFigures, Figures, Rollup, bucket_of};
 pub use selection::{Pick, Selection};
+pub use tombstone::{Bounds, Tombstone, Tombstones};
 pub use values::{EXACT_AS_DOUBLE, Names, Value, Values, leading_u64};
 pub use window::Window;

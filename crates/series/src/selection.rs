@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
-use crate::{Deletions, Holding, Position, Reading, Window};
+use crate::{Bounds, Position, Reading, Tombstones, Window};
 
 /// Chooses which of some ascending readings to decode, by their times.
 pub type Pick<'a> = &'a dyn Fn(&[Timestamp]) -> Range<usize>;
@@ -20,40 +20,40 @@ pub struct Selection {
     /// In the window's direction.
     readings: Vec<Reading>,
     end: Option<Position>,
-    deletions: Deletions,
+    tombstones: Tombstones,
 }
 
 impl Selection {
     /// It is full at `max_count` readings, or once they [weigh](Reading::weight) `max_weight`.
     pub fn new(window: Window, max_count: usize, max_weight: usize) -> Self {
         let max_count = max_count.max(1);
-        let deletions = Deletions::default();
-        Self { window, max_count, max_weight, weight: 0, readings: Vec::new(), end: None, deletions }
+        let tombstones = Tombstones::default();
+        Self { window, max_count, max_weight, weight: 0, readings: Vec::new(), end: None, tombstones }
     }
 
     /// Makes [`Selection::decode`] leave out what is deleted.
     #[must_use]
-    pub fn without(self, deletions: Deletions) -> Self {
-        Self { deletions, ..self }
+    pub fn without(self, tombstones: Tombstones) -> Self {
+        Self { tombstones, ..self }
     }
 
     /// Decodes those of a source's readings that could still be kept, without the deleted ones. `decode` is
     /// passed a function that picks them by their times.
     ///
-    /// Deletions must be applied here, while the source's generation is known. Once copies are dropped, a
+    /// Tombstones must be applied here, while the source's generation is known. Once copies are dropped, a
     /// deleted reading can no longer be told from an equal one that was sent after the deletion.
     pub fn decode<Error>(
         &self,
-        holding: Holding,
+        bounds: Bounds,
         decode: impl FnOnce(Pick) -> Result<Vec<Reading>, Error>,
     ) -> Result<Vec<Reading>, Error> {
-        if !self.window.touches(holding.range.0, holding.range.1) || self.deletions.cover(holding) {
+        if !self.window.touches(bounds.range.0, bounds.range.1) || self.tombstones.cover(bounds) {
             return Ok(Vec::new());
         }
         // Some of those picked may turn out to be deleted, so the count cannot limit how many are decoded.
-        let most = if self.deletions.touch(holding) { usize::MAX } else { self.max_count };
+        let most = if self.tombstones.touch(bounds) { usize::MAX } else { self.max_count };
         let mut readings = decode(&|times| self.useful(times, most))?;
-        self.deletions.apply(holding, &mut readings);
+        self.tombstones.apply(bounds, &mut readings);
         Ok(readings)
     }
 
@@ -157,7 +157,7 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::{Deletion, Value};
+    use crate::{Tombstone, Value};
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
@@ -194,9 +194,9 @@ mod tests {
             descending: bool,
         ) {
             let time = |second| Timestamp::from_second(second).unwrap();
-            let deletion = |(&(from, length), generation)| Deletion { generation, from: time(from), to: time(from + length) };
-            let deletions = ranges.iter().zip(1..).map(deletion).collect();
-            let mut selection = Selection::new(Window::new(None, None, descending), max_count, usize::MAX).without(deletions);
+            let tombstone = |(&(from, length), generation)| Tombstone { generation, from: time(from), to: time(from + length) };
+            let tombstones = ranges.iter().zip(1..).map(tombstone).collect();
+            let mut selection = Selection::new(Window::new(None, None, descending), max_count, usize::MAX).without(tombstones);
             let mut kept = std::collections::BTreeSet::new();
             for (generation, seconds) in sources {
                 let later = &ranges[generation as usize..];
@@ -204,7 +204,7 @@ mod tests {
                 kept.extend(seconds.into_iter().filter(|it| !later.iter().any(|(from, length)| (*from..from + length).contains(it))));
                 let range = (Position::first_at(times[0]), Position::last_at(times[times.len() - 1]));
                 let decode = |pick: Pick| Ok::<_, ()>(times[pick(&times)].iter().map(|it| Reading::new(*it, Default::default())).collect());
-                selection.offer_all(selection.decode(Holding { generation, range }, decode).unwrap());
+                selection.offer_all(selection.decode(Bounds { generation, range }, decode).unwrap());
             }
             let mut expected = Vec::from_iter(kept.into_iter().map(time));
             if descending {

@@ -1,11 +1,11 @@
 //! Removes a device's deleted readings from DynamoDB and S3, a day at a time. Until then, readers hide them.
 //!
-//! The clean-up begins a grace period after the deletion. By then, every writer, archiver or pass that
+//! The clean-up begins a grace period after the deletion. By then, every writer, archiver or compaction that
 //! started without knowing of the deletion has ended, so none can put the readings back.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use evenkeel_series::{Class, Deletion, Deletions, day_ends, utc_day};
+use evenkeel_series::{Class, Tombstone, Tombstones, day_ends, utc_day};
 use evenkeel_shard::Source;
 use evenkeel_table::{Expiry, Stored};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -13,9 +13,9 @@ use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use super::plan::Errand;
-use super::{Outcome, Visit};
-use crate::deletion::{GenerationRecord, Pending};
+use super::plan::Goal;
+use super::{Outcome, Task};
+use crate::deletion::{GenerationItem, Pending};
 use crate::item::Trim;
 use crate::partition::items_of;
 use crate::{DataItem, Iot, PackItem, Result};
@@ -24,23 +24,23 @@ const CONCURRENT_SOURCES: usize = 2;
 const ITEMS_PER_READ: usize = 200;
 
 impl Iot {
-    pub(super) async fn clean_up(&self, visit: &Visit<'_>) -> Result<()> {
-        let record = GenerationRecord::of(&visit.device, &visit.layout)?;
+    pub(super) async fn clean_up(&self, task: &Task<'_>) -> Result<()> {
+        let record = GenerationItem::of(&task.device, &task.layout)?;
         let (mut left, mut failure) = (Vec::new(), None);
-        for &Pending(mut deletion, _) in record.pending.iter().filter(|it| it.1.has_passed(visit.began)) {
-            if !left.is_empty() && visit.is_over() {
-                visit.pause();
+        for &Pending(mut tombstone, _) in record.pending.iter().filter(|it| it.1.has_passed(task.began)) {
+            if !left.is_empty() && task.is_over() {
+                task.pause();
                 break;
             }
             // One that fails, such as on a damaged day, does not hold up the others.
-            let outcome = self.clean_range(visit, &mut deletion).await;
+            let outcome = self.clean_range(task, &mut tombstone).await;
             let is_paused = matches!(outcome, Ok(Outcome::Paused));
             let retry_at = if is_paused { self.now() } else { self.after_grace(self.now()) };
-            left.push(Pending(deletion, Expiry::passed_at(retry_at)));
+            left.push(Pending(tombstone, Expiry::passed_at(retry_at)));
             failure = failure.or(outcome.err());
         }
 
-        let note = |stored: Option<GenerationRecord>| {
+        let note = |stored: Option<GenerationItem>| {
             let mut stored = stored?;
             for pending in &mut stored.pending {
                 let same = left.iter().find(|it| it.0.generation == pending.0.generation);
@@ -57,63 +57,62 @@ impl Iot {
 
     /// Cleans the deletion's days in order. It moves `deletion.from` past the days that are done, so that
     /// readers and later runs have only the rest to deal with.
-    async fn clean_range(&self, visit: &Visit<'_>, deletion: &mut Deletion) -> Result<Outcome> {
-        let (whole, last) = (*deletion, utc_day(deletion.to - SignedDuration::from_nanos(1)));
+    async fn clean_range(&self, task: &Task<'_>, tombstone: &mut Tombstone) -> Result<Outcome> {
+        let (whole, last) = (*tombstone, utc_day(tombstone.to - SignedDuration::from_nanos(1)));
         let (dates, looked_through) =
-            self.days_with_readings(visit, &(utc_day(whole.from)..=last), |_| true).await?;
-        let outcomes = visit.each_day(&dates, |date| self.clean_day(visit, date, whole)).await;
+            self.days_with_readings(task, &(utc_day(whole.from)..=last), |_| true).await?;
+        let outcomes = task.each_day(&dates, |date| self.clean_day(task, date, whole)).await;
 
         let untried = dates.iter().nth(outcomes.len()).copied();
         let untried = untried.or(looked_through.tomorrow().ok().filter(|_| looked_through < last));
         let unfinished = outcomes.into_iter().find(|(_, outcome)| !matches!(outcome, Ok(Outcome::Done)));
-        let Some((date, outcome)) = unfinished.or_else(|| untried.map(|date| (date, Ok(visit.pause()))))
+        let Some((date, outcome)) = unfinished.or_else(|| untried.map(|date| (date, Ok(task.pause()))))
         else {
-            deletion.from = deletion.to;
+            tombstone.from = tombstone.to;
             return Ok(Outcome::Done);
         };
-        deletion.from = deletion.from.max(day_ends(date).0.time);
+        tombstone.from = tombstone.from.max(day_ends(date).0.time);
         outcome
     }
 
     /// DynamoDB goes first, so that sealing the day again does not read what is deleted.
-    async fn clean_day(&self, visit: &Visit<'_>, date: Date, deletion: Deletion) -> Result<Outcome> {
-        let (permit, has_changed) = (visit.run.days.acquire().await, AtomicBool::new(false));
-        let sources = visit.layout.sources_on(&(date..=date)).into_iter();
+    async fn clean_day(&self, task: &Task<'_>, date: Date, tombstone: Tombstone) -> Result<Outcome> {
+        let (permit, has_changed) = (task.run.days.acquire().await, AtomicBool::new(false));
+        let sources = task.layout.sources_on(&(date..=date)).into_iter();
         let trims =
-            Vec::from_iter(sources.map(|source| self.trim_source(visit, source, deletion, &has_changed)));
+            Vec::from_iter(sources.map(|source| self.trim_source(task, source, tombstone, &has_changed)));
         let finished: Vec<_> = stream::iter(trims).buffer_unordered(CONCURRENT_SOURCES).try_collect().await?;
         if finished.contains(&false) {
-            return Ok(visit.pause());
+            return Ok(task.pause());
         }
         drop(permit);
-        self.tend(visit, date, Errand::Clean(deletion)).await
+        self.compact_day(task, date, Goal::Clean(tombstone)).await
     }
 
     /// Removes the deleted readings from one partition, and returns whether it reached the end. The next
-    /// visit starts from the beginning again. So this one runs over its time until it has deleted an item, or
+    /// task starts from the beginning again. So this one runs over its time until it has deleted an item, or
     /// it might never make progress.
     async fn trim_source(
         &self,
-        visit: &Visit<'_>,
+        task: &Task<'_>,
         source: Source,
-        deletion: Deletion,
+        tombstone: Tombstone,
         has_changed: &AtomicBool,
     ) -> Result<bool> {
         let earliest =
-            Class::from_number(source.class).map_or(Timestamp::MIN, |it| it.look_back(deletion.from));
+            Class::from_number(source.class).map_or(Timestamp::MIN, |it| it.look_back(tombstone.from));
         let mut reader =
-            self.data.reader(items_of(&visit.device, &source).since(earliest).before(deletion.to));
-        let deletions = Deletions::from_iter([deletion]);
+            self.data.reader(items_of(&task.device, &source).since(earliest).before(tombstone.to));
+        let tombstones = Tombstones::from_iter([tombstone]);
         while !reader.is_done() {
-            if Instant::now() >= visit.run.deadline
-                || (visit.is_over() && has_changed.load(Ordering::Relaxed))
+            if Instant::now() >= task.run.deadline || (task.is_over() && has_changed.load(Ordering::Relaxed))
             {
                 return Ok(false);
             }
             let mut emptied = Vec::new();
             for item in reader.fetch(ITEMS_PER_READ).await?.into_iter().filter_map(|row| row.entity) {
                 let key = item.primary_key();
-                emptied.extend(self.trim(item, &deletions).await?.then_some(key));
+                emptied.extend(self.trim(item, &tombstones).await?.then_some(key));
             }
             has_changed.fetch_or(self.data.delete_all(emptied).await? > 0, Ordering::Relaxed);
         }
@@ -121,12 +120,12 @@ impl Iot {
     }
 
     /// Writes a pack again without its deleted readings. Returns true if the item is to be deleted instead.
-    async fn trim(&self, mut item: DataItem, deletions: &Deletions) -> Result<bool> {
-        if deletions.cover(item.bounds()) {
+    async fn trim(&self, mut item: DataItem, tombstones: &Tombstones) -> Result<bool> {
+        if tombstones.cover(item.bounds()) {
             return Ok(true);
         }
         loop {
-            let (trimmed, unchanged) = match item.into_content()?.trim(deletions)? {
+            let (trimmed, unchanged) = match item.into_content()?.trim(tombstones)? {
                 Trim::Nothing => return Ok(false),
                 Trim::All => return Ok(true),
                 Trim::Part(trimmed, unchanged) => (trimmed, unchanged),

@@ -1,21 +1,21 @@
 //! The compactor, a scheduled job that looks after the archive. It seals finished days, merges small objects,
 //! repairs damaged ones, and removes deleted readings.
 //!
-//! A **run** works through the items that are due. Each gets a **visit**, a limited time spent on its device.
-//! A visit **tends** one or more days, which means making the passes that they need. The module `day` defines
-//! passes, copies, lists and retired objects.
+//! A **run** works through the items that are due. Each gets a **task**, a limited time spent on its device.
+//! A task runs the compactions that its days need. The module `day` defines
+//! compactions, copies, lists and retired objects.
 //!
 //! Two runs may work on the same day at once. Leases only avoid duplicate work. Safety comes from the order
 //! of each change: write the new objects, swap them into the day's list unless another run has taken over,
 //! wait a grace period for readers of the old list, and only then delete the old objects.
 
 mod clean;
+mod day;
 mod lease;
+mod merge;
 mod open_days;
-mod pass;
 mod plan;
 mod range;
-mod tend;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -28,27 +28,27 @@ use jiff::Timestamp;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
-use self::plan::Errand;
-use crate::day::DayRecord;
-use crate::deletion::GenerationRecord;
+use self::plan::Goal;
+use crate::day::DayList;
+use crate::deletion::GenerationItem;
 use crate::hex64::Hex64;
 use crate::openings::Openings;
-use crate::unlisted::UnlistedDay;
+use crate::unlisted::DayItem;
 use crate::{Device, Iot, Result};
 
 /// Most days are small, and wait for the network, so many go at once.
 const CONCURRENT_DAYS: usize = 24;
 /// After this long, a device with much to do goes to the back of the queue.
-const VISIT_TIME: Duration = Duration::from_secs(30);
+const TASK_TIME: Duration = Duration::from_secs(30);
 
 /// What can be due.
 #[derive(Entity)]
 #[expect(clippy::large_enum_variant, reason = "only a few hundred are held at a time")]
 enum Work {
     OpenDays(Openings),
-    Record(DayRecord),
-    Unlisted(UnlistedDay),
-    Deletions(GenerationRecord),
+    Record(DayList),
+    Unlisted(DayItem),
+    Tombstones(GenerationItem),
 }
 
 impl Work {
@@ -58,7 +58,7 @@ impl Work {
             Self::OpenDays(it) => (&it.device, None),
             Self::Record(it) => (&it.device, Some(it.registration)),
             Self::Unlisted(it) => (&it.device, Some(it.registration)),
-            Self::Deletions(it) => (&it.device, Some(it.registration)),
+            Self::Tombstones(it) => (&it.device, Some(it.registration)),
         }
     }
 }
@@ -71,11 +71,11 @@ pub(crate) struct Run {
     heavy_turn: Mutex<()>,
     /// Whether some work was put back, and can go on at once.
     has_more: AtomicBool,
-    visits: AtomicUsize,
+    tasks: AtomicUsize,
 }
 
 /// The job's look at one device.
-struct Visit<'a> {
+struct Task<'a> {
     run: &'a Run,
     device: Device,
     layout: Arc<Layout>,
@@ -90,7 +90,7 @@ struct Visit<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Outcome {
     Done,
-    /// The visit's time ran out.
+    /// The task's time ran out.
     Paused,
     /// Another job has the day, or the archiver is still adding to it.
     Blocked,
@@ -108,14 +108,14 @@ impl Iot {
             let worked = work_through(&self.control, lane, CONCURRENT_DAYS, deadline, job).await;
             failure = failure.or(worked.err());
         }
-        failure.map_or(Ok(run.visits.into_inner()), Err)
+        failure.map_or(Ok(run.tasks.into_inner()), Err)
     }
 
     /// Migrates a marked day without waiting for its turn. Returns false if the job must finish that later.
-    pub(crate) async fn migrate_now(&self, run: &Run, mark: UnlistedDay) -> Result<bool> {
+    pub(crate) async fn migrate_now(&self, run: &Run, mark: DayItem) -> Result<bool> {
         let (date, work) = (mark.date, Work::Unlisted(mark));
-        while let Some(visit) = self.begin_visit(run, &work).await? {
-            match self.migrate(&visit, date).await? {
+        while let Some(task) = self.begin_task(run, &work).await? {
+            match self.migrate(&task, date).await? {
                 Outcome::Paused => {}
                 outcome => return Ok(outcome == Outcome::Done),
             }
@@ -128,28 +128,27 @@ impl Iot {
         if matches!(work, Work::OpenDays(_)) && self.settings.seal_after.is_none() {
             return Ok(());
         }
-        run.visits.fetch_add(1, Ordering::Relaxed);
-        let Some(visit) = self.begin_visit(run, &work).await? else { return Ok(()) };
+        run.tasks.fetch_add(1, Ordering::Relaxed);
+        let Some(task) = self.begin_task(run, &work).await? else { return Ok(()) };
         match work {
-            Work::OpenDays(_) => self.seal_open_days(&visit).await,
-            Work::Unlisted(mark) => self.migrate(&visit, mark.date).await.map(drop),
-            Work::Record(DayRecord { date, .. }) => {
-                // If the day is also due to be sealed, do that here. The visit for the device's open days
+            Work::OpenDays(_) => self.seal_open_days(&task).await,
+            Work::Unlisted(mark) => self.migrate(&task, mark.date).await.map(drop),
+            Work::Record(DayList { date, .. }) => {
+                // If the day is also due to be sealed, do that here. The task for the device's open days
                 // would find the day leased to this one, and skip it.
-                let due_at = visit.openings.term_of(date).map(|term| term.due_at(self.settings.grace));
-                let is_ripe =
-                    self.settings.seal_after.is_some() && self.settings.ripe_at(date) <= visit.began;
-                let errand =
-                    due_at.filter(|due| is_ripe && *due <= visit.began).map_or(Errand::Upkeep, Errand::Copy);
-                self.tend(&visit, date, errand).await.map(drop)
+                let due_at = task.openings.term_of(date).map(|term| term.due_at(self.settings.grace));
+                let is_ripe = self.settings.seal_after.is_some() && self.settings.ripe_at(date) <= task.began;
+                let goal =
+                    due_at.filter(|due| is_ripe && *due <= task.began).map_or(Goal::Upkeep, Goal::Copy);
+                self.compact_day(&task, date, goal).await.map(drop)
             }
-            Work::Deletions(_) => self.clean_up(&visit).await,
+            Work::Tombstones(_) => self.clean_up(&task).await,
         }
     }
 
     /// `None` if the device is deleted. What a slow writer left behind of it is then removed.
-    async fn begin_visit<'a>(&self, run: &'a Run, work: &Work) -> Result<Option<Visit<'a>>> {
-        let (began, ends) = (self.now(), run.deadline.min(Instant::now() + VISIT_TIME));
+    async fn begin_task<'a>(&self, run: &'a Run, work: &Work) -> Result<Option<Task<'a>>> {
+        let (began, ends) = (self.now(), run.deadline.min(Instant::now() + TASK_TIME));
         let (id, registration) = work.owner();
         // Read the openings before the device. If the device is then missing, they are leftovers. In the
         // other order, they could belong to a new device that was registered between the two reads.
@@ -157,11 +156,11 @@ impl Iot {
         let (device, openings) = (self.control.get(Device::key(id)).await?, Openings::of(id, &layout)?);
         match (device.filter(|it| registration.is_none_or(|own| own == it.registration)), work) {
             (Some(device), _) => {
-                return Ok(device.is_live().then_some(Visit { run, device, layout, openings, began, ends }));
+                return Ok(device.is_live().then_some(Task { run, device, layout, openings, began, ends }));
             }
             (None, Work::Record(record)) => self.purge_day(id, record.day()).await?,
             (None, Work::Unlisted(unlisted)) => self.purge_day(id, unlisted.day()).await?,
-            (None, Work::Deletions(record)) => self.purge_deletions(id, record.registration).await?,
+            (None, Work::Tombstones(record)) => self.purge_tombstones(id, record.registration).await?,
             (None, Work::OpenDays(_)) => {
                 let unchanged = Openings::VERSION.equals(openings.version);
                 unless_changed(self.control.delete(Openings::key(id)).when(unchanged).await)?;
@@ -174,11 +173,11 @@ impl Iot {
 impl Run {
     pub fn until(deadline: Instant) -> Self {
         let (days, has_more) = (Semaphore::new(CONCURRENT_DAYS), AtomicBool::new(true));
-        Self { deadline, days, heavy_turn: Mutex::default(), has_more, visits: AtomicUsize::new(0) }
+        Self { deadline, days, heavy_turn: Mutex::default(), has_more, tasks: AtomicUsize::new(0) }
     }
 }
 
-impl Visit<'_> {
+impl Task<'_> {
     fn is_over(&self) -> bool {
         Instant::now() >= self.ends
     }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::plan::Errand;
-use super::{Outcome, Visit};
-use crate::day::DayItem;
+use super::plan::Goal;
+use super::{Outcome, Task};
+use crate::day::ListOrMark;
 use crate::openings::{Opening, Openings};
 use crate::settings::later;
 use crate::{Error, Iot, Result};
@@ -17,7 +17,7 @@ use crate::{Error, Iot, Result};
 /// day after it was due, so an operator still has most of that day to act.
 const OVERDUE: Duration = Duration::from_secs(3 * 3_600);
 
-/// What a visit did about a device's open days.
+/// What a task did about a device's open days.
 #[derive(Default)]
 struct Progress {
     /// The days that are done, each range with a time at or after which its copy began.
@@ -27,19 +27,19 @@ struct Progress {
 }
 
 impl Iot {
-    pub(super) async fn seal_open_days(&self, visit: &Visit<'_>) -> Result<()> {
+    pub(super) async fn seal_open_days(&self, task: &Task<'_>) -> Result<()> {
         // The index of due work lags, so check in the item itself that it is still due.
-        if visit.openings.due_at.is_none_or(|due| due > visit.began) {
+        if task.openings.due_at.is_none_or(|due| due > task.began) {
             return Ok(());
         }
         let (grace, mut progress) = (self.settings.grace, Progress::default());
-        let last_ripe = self.settings.last_ripe_day(visit.began);
+        let last_ripe = self.settings.last_ripe_day(task.began);
         // The latest first, so that a long backfill does not hold up yesterday.
-        for &Opening(first, last, term) in visit.openings.ranges.iter().rev() {
+        for &Opening(first, last, term) in task.openings.ranges.iter().rev() {
             let (days, due_at) = (first..=last.min(last_ripe), term.due_at(grace));
-            if due_at <= visit.began
+            if due_at <= task.began
                 && !days.is_empty()
-                && let Err(error) = self.seal_range(visit, days, due_at, &mut progress).await
+                && let Err(error) = self.seal_range(task, days, due_at, &mut progress).await
             {
                 progress.failure.get_or_insert(error);
             }
@@ -51,32 +51,33 @@ impl Iot {
             progress.copied.iter().for_each(|(days, began)| openings.copied(days.clone(), *began, grace));
             let due_at = openings.next_due(&self.settings, self.now());
             Some(Openings {
-                due_at: due_at.map(|due| if due <= visit.began { retry_at } else { due }),
+                due_at: due_at.map(|due| if due <= task.began { retry_at } else { due }),
                 ..openings
             })
         };
-        self.control.modify(Openings::key(&visit.device.id), close).await?;
+        self.control.modify(Openings::key(&task.device.id), close).await?;
         progress.failure.map_or(Ok(()), Err)
     }
 
     async fn seal_range(
         &self,
-        visit: &Visit<'_>,
+        task: &Task<'_>,
         days: RangeInclusive<Date>,
         due_at: Timestamp,
         progress: &mut Progress,
     ) -> Result<()> {
-        let is_unsealed = |item: &DayItem| !matches!(item, DayItem::Record(record) if record.is_whole());
-        let (dates, looked_through) = self.days_with_readings(visit, &days, is_unsealed).await?;
+        let is_unsealed =
+            |item: &ListOrMark| !matches!(item, ListOrMark::Record(record) if record.is_whole());
+        let (dates, looked_through) = self.days_with_readings(task, &days, is_unsealed).await?;
         let is_overdue =
-            |date: &&Date| later(due_at.max(self.settings.ripe_at(**date)), OVERDUE) <= visit.began;
+            |date: &&Date| later(due_at.max(self.settings.ripe_at(**date)), OVERDUE) <= task.began;
         self.count("DaysOverdue", dates.iter().filter(is_overdue).count());
-        let outcomes = visit.each_day(&dates, |date| self.tend(visit, date, Errand::Copy(due_at))).await;
+        let outcomes = task.each_day(&dates, |date| self.compact_day(task, date, Goal::Copy(due_at))).await;
 
         let untried = dates.iter().nth(outcomes.len()).and_then(|date| date.yesterday().ok());
         let (mut first, last) = (*days.start(), untried.unwrap_or(looked_through));
         if last < *days.end() {
-            visit.pause();
+            task.pause();
             progress.is_paused = true;
         }
         for (date, outcome) in

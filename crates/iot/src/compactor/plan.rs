@@ -3,71 +3,75 @@
 use std::collections::HashSet;
 
 use evenkeel_archive::Listed;
-use evenkeel_series::Deletion;
+use evenkeel_series::Tombstone;
 use jiff::Timestamp;
 
-use crate::day::{DayRecord, Purpose, parse_all};
+use crate::day::{DayList, Purpose, parse_all};
 use crate::settings::later;
 use crate::{Result, Settings};
 
-/// The most objects that one pass cleans of deleted readings. Their names must fit in the day's record twice.
+/// The most objects that one compaction cleans of deleted readings. Their names must fit in the day's record twice.
 const MOST_CLEANED_AT_ONCE: usize = 256;
 
 /// Why the job looks at a day.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Errand {
+pub(super) enum Goal {
     /// Its record is due.
     Upkeep,
     /// It is open and due to be sealed, so it needs a copy from DynamoDB that begins at this time or later.
     Copy(Timestamp),
     /// Every object that may hold readings of this deletion must be rewritten without them.
-    Clean(Deletion),
+    Clean(Tombstone),
 }
 
 /// What the job knows of a day beside its record.
 #[derive(Clone, Copy)]
-pub(super) struct Situation<'a> {
+pub(super) struct Planner<'a> {
     pub settings: &'a Settings,
     pub now: Timestamp,
     /// Whether the day is to be sealed. It is not while sealing is off, or writers hold it open.
     pub may_seal: bool,
-    pub errand: Errand,
+    pub goal: Goal,
 }
 
-impl Situation<'_> {
-    pub fn needs_copy(&self, record: &DayRecord) -> bool {
-        matches!(self.errand, Errand::Copy(since) if !record.has_copy_since(since))
+impl Planner<'_> {
+    pub fn needs_copy(&self, record: &DayList) -> bool {
+        matches!(self.goal, Goal::Copy(since) if !record.has_copy_since(since))
     }
 
     /// When the archiver will have been quiet for a grace period, if that is still to come.
-    pub fn settles_at(&self, record: &DayRecord) -> Option<Timestamp> {
+    pub fn settles_at(&self, record: &DayList) -> Option<Timestamp> {
         let last_added = record.added_at?;
         Some(later(last_added, self.settings.grace)).filter(|settled| *settled > self.now)
     }
 
-    /// Whether [`Situation::next_pass`] could find anything to do, which saves listing the folder.
-    pub fn may_need_pass(&self, record: &DayRecord) -> bool {
-        matches!(self.errand, Errand::Clean(_)) || self.needs_upkeep(record)
+    /// Whether [`Planner::next_compaction`] could find anything to do, which saves listing the folder.
+    pub fn may_need_compaction(&self, record: &DayList) -> bool {
+        matches!(self.goal, Goal::Clean(_)) || self.needs_upkeep(record)
     }
 
-    /// The objects that may still hold what the errand's deletion took.
-    pub fn unclean(&self, record: &DayRecord, folder: &[Listed]) -> Result<Vec<Listed>> {
-        let Errand::Clean(deletion) = self.errand else { return Ok(Vec::new()) };
-        let touched = all_objects(record, folder)?.into_iter().filter(|it| deletion.touches(it.holding()));
+    /// The objects that may still hold what the goal's deletion took.
+    pub fn unclean(&self, record: &DayList, folder: &[Listed]) -> Result<Vec<Listed>> {
+        let Goal::Clean(tombstone) = self.goal else { return Ok(Vec::new()) };
+        let touched = all_objects(record, folder)?.into_iter().filter(|it| tombstone.touches(it.bounds()));
         Ok(touched.take(MOST_CLEANED_AT_ONCE).collect())
     }
 
-    fn needs_upkeep(&self, record: &DayRecord) -> bool {
-        record.remedy.is_some() || self.needs_copy(record) || !record.is_whole()
+    fn needs_upkeep(&self, record: &DayList) -> bool {
+        record.repair.is_some() || self.needs_copy(record) || !record.is_whole()
     }
 
-    /// The next pass and its inputs.
-    pub fn next_pass(&self, record: &DayRecord, folder: &[Listed]) -> Result<Option<(Purpose, Vec<Listed>)>> {
-        if let Some(remedy) = record.remedy.filter(|remedy| !remedy.reads_objects()) {
-            return Ok(Some((remedy, parse_all(record.day(), record.sealed_objects())?)));
+    /// The next compaction and its inputs.
+    pub fn next_compaction(
+        &self,
+        record: &DayList,
+        folder: &[Listed],
+    ) -> Result<Option<(Purpose, Vec<Listed>)>> {
+        if let Some(repair) = record.repair.filter(|repair| !repair.reads_objects()) {
+            return Ok(Some((repair, parse_all(record.day(), record.sealed_objects())?)));
         }
         let unclean = self.unclean(record, folder)?;
-        // A pass adds names to the record, which must fit in an item. So a full record waits until its
+        // A compaction adds names to the record, which must fit in an item. So a full record waits until its
         // retired objects have been deleted.
         let is_full = record.is_full() && !record.retired.is_empty();
         if is_full || (unclean.is_empty() && !self.needs_upkeep(record)) {
@@ -78,30 +82,30 @@ impl Situation<'_> {
         // Sealing normally waits until the archiver has stopped adding objects. A copy that is due cannot
         // wait, because the day's packs will expire.
         let is_settled = self.settles_at(record).is_none();
-        let seals = record.remedy.is_some() || self.needs_copy(record) || (self.may_seal && is_settled);
+        let seals = record.repair.is_some() || self.needs_copy(record) || (self.may_seal && is_settled);
         let all = Vec::from_iter(objects.iter().map(Listed::object));
         // Sealing merges everything anyway, so before it a step that is not full would be wasted work.
         match self.settings.compaction.next_step(&all, is_settled && !seals).map(HashSet::<_>::from_iter) {
             Some(step) => {
                 objects.retain(|listed| step.contains(&listed.object()));
-                Ok(Some((Purpose::Compact, objects)))
+                Ok(Some((Purpose::Merge, objects)))
             }
             // A list that is full of large objects gets shorter only by sealing, which writes larger ones.
             None if seals || record.is_full() => Ok(Some((Purpose::Seal, objects))),
-            None => Ok((!unclean.is_empty()).then_some((Purpose::Compact, unclean))),
+            None => Ok((!unclean.is_empty()).then_some((Purpose::Merge, unclean))),
         }
     }
 
-    /// When to look at the day again, if no pass is to be made now.
-    pub fn next_due(&self, record: &DayRecord) -> Option<Timestamp> {
-        let deletions = record.retired.iter().map(|(delete_at, _)| *delete_at);
-        deletions.chain(self.settles_at(record)).chain(record.remedy.map(|_| self.now)).min()
+    /// When to look at the day again, if no compaction is to be made now.
+    pub fn next_due(&self, record: &DayList) -> Option<Timestamp> {
+        let tombstones = record.retired.iter().map(|(delete_at, _)| *delete_at);
+        tombstones.chain(self.settles_at(record)).chain(record.repair.map(|_| self.now)).min()
     }
 }
 
 /// All of the day's objects, in order. That includes those in the `folder` that the record does not know:
 /// they come from version 0.1, or from a function that died before it could list them.
-fn all_objects(record: &DayRecord, folder: &[Listed]) -> Result<Vec<Listed>> {
+fn all_objects(record: &DayList, folder: &[Listed]) -> Result<Vec<Listed>> {
     let mut objects = parse_all(record.day(), &record.objects)?;
     objects.extend(folder.iter().filter(|listed| !record.knows(&listed.object().name())));
     objects.sort();

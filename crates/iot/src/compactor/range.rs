@@ -7,17 +7,17 @@ use evenkeel_shard::Source;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::civil::Date;
 
-use super::{Outcome, Visit};
-use crate::day::DayItem;
+use super::{Outcome, Task};
+use crate::day::ListOrMark;
 use crate::partition::items_of;
 use crate::{Device, Iot, Result};
 
 const CONCURRENT_DAYS: usize = 8;
 const CONCURRENT_SOURCES: usize = 8;
-/// The most days of one range that a visit looks for in one source.
+/// The most days of one range that a task looks for in one source.
 const MOST_DAYS: usize = 500;
 
-impl Visit<'_> {
+impl Task<'_> {
     /// Works on the first of the days, and on as many more as there is time for. The outcomes are in order.
     pub(super) async fn each_day<Work: Future<Output = Result<Outcome>>>(
         &self,
@@ -36,21 +36,21 @@ impl Iot {
     /// last day that was looked at.
     pub(super) async fn days_with_readings(
         &self,
-        visit: &Visit<'_>,
+        task: &Task<'_>,
         days: &RangeInclusive<Date>,
-        is_wanted: fn(&DayItem) -> bool,
+        is_wanted: fn(&ListOrMark) -> bool,
     ) -> Result<(BTreeSet<Date>, Date)> {
-        let sources = visit.layout.sources_on(days).into_iter();
-        let searches = Vec::from_iter(sources.map(|source| self.days_of_source(&visit.device, source)));
+        let sources = task.layout.sources_on(days).into_iter();
+        let searches = Vec::from_iter(sources.map(|source| self.days_of_source(&task.device, source)));
         let mut found: Vec<_> =
             stream::iter(searches).buffer_unordered(CONCURRENT_SOURCES).try_collect().await?;
 
         let items = self
             .control
-            .first(DayItem::between(&visit.device, *days.start(), *days.end()), MOST_DAYS)
+            .first(ListOrMark::between(&task.device, *days.start(), *days.end()), MOST_DAYS)
             .await?;
-        let archived_through = items.get(MOST_DAYS - 1).map(DayItem::date);
-        found.push(items.iter().filter(|item| is_wanted(item)).map(DayItem::date).collect());
+        let archived_through = items.get(MOST_DAYS - 1).map(ListOrMark::date);
+        found.push(items.iter().filter(|item| is_wanted(item)).map(ListOrMark::date).collect());
 
         let cut_short =
             found.iter().filter_map(|dates| dates.get(MOST_DAYS - 1).copied()).chain(archived_through);

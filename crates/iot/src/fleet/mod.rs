@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::ingest::pack;
 use crate::{Device, Error, Iot, Result, WriteKey};
 
-pub(crate) use quiet::Clearances;
+pub(crate) use quiet::Caches;
 
 const CONCURRENT_DEVICES: usize = 64;
 /// A device with more packs than this in one request is not quiet.
@@ -31,7 +31,7 @@ pub struct Ingested {
 }
 
 /// What one device has in a request.
-struct Delivery {
+struct Append {
     device: Device,
     packs: Vec<Pack>,
 }
@@ -71,10 +71,10 @@ impl Iot {
         let new = async {
             let Registered { admitted, lost, failure } =
                 self.register_all(&key.owner, unused, deadline).await;
-            let stored = self.deliver(admitted, deadline).await?;
+            let stored = self.append_all(admitted, deadline).await?;
             failure.map_or(Ok((stored, lost)), Err)
         };
-        let (known, new) = futures::join!(self.deliver(known, deadline), new);
+        let (known, new) = futures::join!(self.append_all(known, deadline), new);
         let (known, (new, lost)) = (known?, new?);
         for (error, group) in lost {
             let fault = if matches!(error, Error::Taken(_)) { Fault::NotYours } else { Fault::BeingDeleted };
@@ -109,29 +109,28 @@ impl Iot {
     }
 
     /// Returns the number of distinct readings. It fails only once every device has had its turn.
-    async fn deliver(&self, groups: Vec<(Device, DeviceReadings)>, deadline: Instant) -> Result<usize> {
+    async fn append_all(&self, groups: Vec<(Device, DeviceReadings)>, deadline: Instant) -> Result<usize> {
         let (now, is_alone) = (self.now(), groups.len() == 1);
-        let deliveries =
-            groups.into_iter().map(|(device, it)| Delivery { device, packs: pack(it.readings, now) });
+        let appends = groups.into_iter().map(|(device, it)| Append { device, packs: pack(it.readings, now) });
         let (quiet, busy): (Vec<_>, Vec<_>) =
-            deliveries.partition(|it| !is_alone && it.packs.len() <= MOST_QUIET_PACKS);
+            appends.partition(|it| !is_alone && it.packs.len() <= MOST_QUIET_PACKS);
         let stored = quiet.iter().chain(&busy).flat_map(|it| &it.packs).map(Pack::count).sum();
 
         let together =
-            async { self.deliver_each(self.deliver_together(quiet, deadline).await?, deadline).await };
-        let (quiet, busy) = futures::join!(together, self.deliver_each(busy, deadline));
+            async { self.append_each(self.append_together(quiet, deadline).await?, deadline).await };
+        let (quiet, busy) = futures::join!(together, self.append_each(busy, deadline));
         quiet.and(busy).map(|()| stored)
     }
 
-    async fn deliver_each(&self, deliveries: Vec<Delivery>, deadline: Instant) -> Result<()> {
-        let store = |Delivery { device, packs }| async move {
+    async fn append_each(&self, appends: Vec<Append>, deadline: Instant) -> Result<()> {
+        let store = |Append { device, packs }| async move {
             if Instant::now() < deadline {
                 self.store_packs(&device, packs, deadline).await
             } else {
                 Err(out_of_time())
             }
         };
-        let outcomes = stream::iter(deliveries).map(store).buffer_unordered(CONCURRENT_DEVICES);
+        let outcomes = stream::iter(appends).map(store).buffer_unordered(CONCURRENT_DEVICES);
         outcomes.fold(Ok(()), |first, next| std::future::ready(first.and(next))).await
     }
 }

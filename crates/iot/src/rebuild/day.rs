@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_archive::{Damage, Day, Error as ArchiveError, Inspection, Lineage, Listed, Object};
 use evenkeel_table::Error::{Contended, Corrupt};
 
-use crate::day::{DayRecord, name_of, parse_all};
+use crate::day::{DayList, name_of, parse_all};
 use crate::hex64::Hex64;
 use crate::{Device, Error, Iot, Result};
 
@@ -48,11 +48,11 @@ impl Iot {
     async fn try_to_relist(&self, device: &Device, day: Day, depth: Depth) -> Result<Option<Vec<String>>> {
         let (id, registration) = (&device.id, Hex64(day.registration));
         let (verifies_all, accepts_loss) = (depth != Depth::Names, depth == Depth::AcceptLoss);
-        let (record, is_damaged) = match self.control.get(DayRecord::key(id, registration, day.date)).await {
+        let (record, is_damaged) = match self.control.get(DayList::key(id, registration, day.date)).await {
             Err(Corrupt(_)) => (None, true),
             record => (record?, false),
         };
-        let record = record.unwrap_or_else(|| DayRecord::empty(id, day));
+        let record = record.unwrap_or_else(|| DayList::empty(id, day));
         let mut objects = self.archive.list_folder(day).await?;
         objects.retain(|listed| record.retired_names().all(|name| name != listed.object().name()));
         let names = BTreeSet::from_iter(objects.iter().map(|listed| listed.object().name()));
@@ -61,17 +61,17 @@ impl Iot {
         let has_all = !doubts && record.objects.iter().all(|listed| names.contains(name_of(listed)));
         let knows_all = names.iter().all(|name| record.knows(name));
         if has_all && knows_all && !verifies_all {
-            self.catch_up_with(device, &Vec::from_iter(listed.iter().map(Listed::holding))).await?;
+            self.catch_up_with(device, &Vec::from_iter(listed.iter().map(Listed::bounds))).await?;
             return Ok(None);
         }
 
         let mut folder = self.inspect_all(&objects, &names, verifies_all).await?;
-        let holdings = Vec::from_iter(folder.values().flatten().map(|it| it.listed.holding()));
-        let generation = self.catch_up_with(device, &holdings).await?;
+        let bounds = Vec::from_iter(folder.values().flatten().map(|it| it.listed.bounds()));
+        let generation = self.catch_up_with(device, &bounds).await?;
         let replaced = BTreeSet::from_iter(merges(&folder).flat_map(|(_, lineage)| lineage.replaces.clone()));
         let lost = lost(&record, &folder, &replaced);
         // If the record lists the lost objects already, leave it as it is. The compactor needs its seal and
-        // tally to repair the day from DynamoDB, and a rebuilt record would have neither.
+        // checksum to repair the day from DynamoDB, and a rebuilt record would have neither.
         let shows_loss = lost.keys().all(|name| record.lists(name)) && knows_all;
         match lost.values().next() {
             None if (accepts_loss && !doubts) || (has_all && knows_all) => return Ok(None),
@@ -86,13 +86,13 @@ impl Iot {
 
         // The new record has no seal and no copies. So reads use DynamoDB too, and the archiver keeps every
         // expired pack, until the compactor has sealed the day again.
-        let mut rebuilt = DayRecord {
+        let mut rebuilt = DayList {
             objects: folder.values().flatten().map(|it| it.listed.to_string()).collect(),
             retired: record.retired,
             sweeps: record.sweeps,
             due_at: Some(self.now()),
             version: record.version,
-            ..DayRecord::empty(id, day)
+            ..DayList::empty(id, day)
         };
         rebuilt.retire(&unwanted, self.after_grace(self.now()));
         // Lost objects stay listed, with a count of 0, so that a read fails instead of silently missing their
@@ -101,7 +101,7 @@ impl Iot {
         rebuilt.objects.extend(lost.keys().filter(|_| !accepts_loss).filter_map(listed));
         match is_damaged {
             // Nobody else can read a damaged record, so nobody has changed it.
-            true => self.control.put(&DayRecord { version: 1, ..rebuilt }).await?,
+            true => self.control.put(&DayList { version: 1, ..rebuilt }).await?,
             false => self.control.save(&mut rebuilt).await?,
         }
         match lost.values().next().filter(|_| !accepts_loss) {
@@ -152,7 +152,7 @@ fn merges(folder: &Folder) -> impl Iterator<Item = (Object, &Lineage)> {
 }
 
 /// The objects that are damaged or missing, and that nothing has replaced, each with its problem.
-fn lost(record: &DayRecord, folder: &Folder, replaced: &BTreeSet<String>) -> BTreeMap<String, Damage> {
+fn lost(record: &DayList, folder: &Folder, replaced: &BTreeSet<String>) -> BTreeMap<String, Damage> {
     let day = record.day();
     // A restored record can be several merges old, and list objects that no remaining lineage names. Such an
     // object is not lost if a merge that the record does not know covers its range.

@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use jiff::civil::Date;
 
 use self::day::Depth;
-use crate::day::DayRecord;
+use crate::day::DayList;
 use crate::hex64::Hex64;
 use crate::{DataItem, Device, DeviceKey, Error, Iot, Result};
 
@@ -106,10 +106,10 @@ impl Rebuild<'_> {
         // An earlier copy may have missed this partition. Forget the copies, or the archiver would drop these
         // packs when they expire, in the belief that they are in S3.
         for &date in &dates {
-            let distrust = |stored: Option<DayRecord>| {
-                Some(DayRecord { copies: Vec::new(), ..stored.filter(|it| !it.copies.is_empty())? })
+            let distrust = |stored: Option<DayList>| {
+                Some(DayList { copies: Vec::new(), ..stored.filter(|it| !it.copies.is_empty())? })
             };
-            iot.control.modify(DayRecord::key(&id, registration, date), distrust).await?;
+            iot.control.modify(DayList::key(&id, registration, date), distrust).await?;
         }
         iot.open_days(&id, &Vec::from_iter(dates.iter().map(|date| *date..=*date)), iot.now()).await
     }

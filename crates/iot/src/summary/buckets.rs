@@ -43,7 +43,7 @@ impl<'a> Buckets<'a> {
         Ok(())
     }
 
-    /// The figures must be of a stretch that starts at `time`, and lies within one bucket.
+    /// The figures must be of a chunk that starts at `time`, and lies within one bucket.
     pub fn add_figures(&mut self, time: Timestamp, later: &Figures) -> Result<()> {
         if later.is_empty() { Ok(()) } else { self.add(time, |figures| figures.merge(later)) }
     }

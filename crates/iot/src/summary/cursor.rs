@@ -13,7 +13,7 @@ use evenkeel_table::{CursorScope, Entity, Error, Expiry, Id, PageRequest};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::deletion::GenerationRecord;
+use crate::deletion::GenerationItem;
 use crate::hex64::Hex64;
 use crate::settings::DAY;
 use crate::{Device, Iot, Result};
@@ -63,7 +63,7 @@ enum Carried {
 /// A piece of the figures that are too large for a cursor.
 #[derive(Debug, Entity)]
 #[entity(table = ShardTable, name = "parked", partition("device", device), sort("parked", id, number))]
-pub(crate) struct Parked {
+pub(crate) struct ParkedItem {
     device: Id,
     id: Hex64,
     number: u16,
@@ -97,7 +97,7 @@ impl Iot {
         }
         let (id, expires_at) = (Hex64(self.random_number()), Expiry::after(self.now(), DAY));
         for (data, number) in bytes.chunks(PIECE_BYTES).map(Bytes::copy_from_slice).zip(0..) {
-            self.control.put(&Parked { device: device.id.clone(), id, number, data, expires_at }).await?;
+            self.control.put(&ParkedItem { device: device.id.clone(), id, number, data, expires_at }).await?;
         }
         Ok(seal(Carried::Parked(id, bytes.len().div_ceil(PIECE_BYTES))))
     }
@@ -113,14 +113,14 @@ impl Iot {
         let Some((time, after, carried)) = carried else { return Ok(afresh) };
         // The figures may count readings that were deleted since.
         let layout = self.shards.layout(device.id.as_str()).await?;
-        let current = GenerationRecord::of(device, &layout)?.generation;
+        let current = GenerationItem::of(device, &layout)?.generation;
         if generation != Some(current) {
             return Ok(afresh);
         }
         let bytes = match carried {
             Carried::Inline(text) => URL_SAFE_NO_PAD.decode(text).map_err(|_| Error::InvalidCursor)?,
             Carried::Parked(id, count) => {
-                let pieces = self.control.all(Parked::query(&device.id).within(id)).await?;
+                let pieces = self.control.all(ParkedItem::query(&device.id).within(id)).await?;
                 if pieces.len() != count {
                     return Ok(afresh);
                 }

@@ -20,15 +20,15 @@ use jiff::{Span, Timestamp};
 use tokio::time::Instant;
 
 use self::buckets::Buckets;
-pub(crate) use self::cursor::Parked;
+pub(crate) use self::cursor::ParkedItem;
 use self::cursor::Start;
-use crate::read::{MAX_WEIGHT, MOST_READINGS, MOST_STRETCHES, Range};
+use crate::read::{MAX_WEIGHT, MOST_CHUNKS, MOST_READINGS, Range};
+use crate::scan::{CONCURRENT_DAYS, Chunk, Scan};
 use crate::settings::{DAY, later};
-use crate::stretch::{Ask, CONCURRENT_DAYS, Stretch};
-use crate::survey::{ArchivedDay, Survey};
+use crate::snapshot::{DaySnapshot, Snapshot};
 use crate::{Device, Error, Iot, Result};
 
-/// A page of short buckets may need few readings, so stretches start at this many, and grow.
+/// A page of short buckets may need few readings, so chunks start at this many, and grow.
 const FIRST_READINGS: usize = 10_000;
 
 /// One whole bucket.
@@ -76,14 +76,14 @@ enum Grain {
 }
 
 impl Grain {
-    fn of(day: &ArchivedDay, calendar: &Calendar, ask: Ask) -> Self {
+    fn of(day: &DaySnapshot, calendar: &Calendar, scan: Scan) -> Self {
         if !day.is_sealed || day.has_deleted {
             return Self::Readings;
         }
         let (first, last) = day_ends(day.day.date);
         let is_one_bucket = calendar.bucket_of(first.time).1.is_none_or(|end| end > last.time);
         // A page can have stopped among the readings of a day that was sealed since.
-        let stopped_within = ask.after.filter(|after| (first..last).contains(after));
+        let stopped_within = scan.after.filter(|after| (first..last).contains(after));
         let ends_a_quarter = |after: Position| {
             after.digest == u64::MAX
                 && bucket_of(after.time, Rollup::QUARTER).1
@@ -122,7 +122,7 @@ impl Iot {
         let (start, window) =
             (self.summary_start(device, &scope, page).await?, whole_buckets(range, calendar));
         let read = || self.fill_buckets(subject, window, start.clone(), page.limit.max(1), deadline);
-        let (items, next) = self.with_fresh_lists(read).await?;
+        let (items, next) = self.retry_if_stale(read).await?;
         match next {
             Some(start) => Ok(Page { items, next: Some(self.summary_cursor(device, &scope, start).await?) }),
             None => Ok(Page { items, next: None }),
@@ -141,53 +141,54 @@ impl Iot {
         let mut generation = start.open.as_ref().map(|_| start.generation);
         let (mut buckets, every) =
             (Buckets::new(subject.calendar, limit, start.open), subject.calendar.usual_length());
-        let mut ask = Ask { window, after: start.after, count: FIRST_READINGS, weight: MAX_WEIGHT };
-        // Enough if no bucket is empty. Otherwise the next survey takes more.
+        let mut scan = Scan { window, after: start.after, count: FIRST_READINGS, weight: MAX_WEIGHT };
+        // Enough if no bucket is empty. Otherwise the next snapshot takes more.
         let mut days_wanted =
             ((every.as_secs().saturating_mul(limit as u64) / DAY.as_secs()) as usize).saturating_add(3);
-        let mut known: Option<Survey> = None;
-        for _ in 0..MOST_STRETCHES {
-            let survey = match known.take().filter(|survey| survey.horizon != ask.after) {
-                Some(survey) => survey,
+        let mut known: Option<Snapshot> = None;
+        for _ in 0..MOST_CHUNKS {
+            let snapshot = match known.take().filter(|snapshot| snapshot.horizon != scan.after) {
+                Some(snapshot) => snapshot,
                 None => {
                     let wanted = days_wanted;
                     days_wanted = days_wanted.saturating_mul(4);
-                    self.survey(subject.device, ask.rest(), |days| wanted.saturating_sub(days.len())).await?
+                    self.snapshot(subject.device, scan.rest(), |days| wanted.saturating_sub(days.len()))
+                        .await?
                 }
             };
-            generation.get_or_insert(survey.generation);
-            let end = self.add_stretch(subject, &survey, ask, &mut buckets).await?;
+            generation.get_or_insert(snapshot.generation);
+            let end = self.add_chunk(subject, &snapshot, scan, &mut buckets).await?;
             if end.is_none() {
                 buckets.close()?;
             }
             if end.is_none() || buckets.left_out.is_some() {
                 return Ok((buckets.closed, buckets.left_out.map(Start::at)));
             }
-            (ask.after, ask.count, known) = (end, (4 * ask.count).min(MOST_READINGS), Some(survey));
+            (scan.after, scan.count, known) = (end, (4 * scan.count).min(MOST_READINGS), Some(snapshot));
             if Instant::now() >= deadline {
                 break;
             }
         }
         Ok((
             buckets.closed,
-            Some(Start { after: ask.after, open: buckets.open, generation: generation.unwrap_or(0) }),
+            Some(Start { after: scan.after, open: buckets.open, generation: generation.unwrap_or(0) }),
         ))
     }
 
-    /// Adds the next stretch of readings, and the rollups that lie among them. Returns where it ended.
-    async fn add_stretch(
+    /// Adds the next chunk of readings, and the rollups that lie among them. Returns where it ended.
+    async fn add_chunk(
         &self,
         Subject { device, calendar, fields }: Subject<'_>,
-        survey: &Survey,
-        ask: Ask,
+        snapshot: &Snapshot,
+        scan: Scan,
         buckets: &mut Buckets<'_>,
     ) -> Result<Option<Position>> {
-        let ahead = survey.days.iter().filter(|day| ask.after < Some(day_ends(day.day.date).1));
+        let ahead = snapshot.days.iter().filter(|day| scan.after < Some(day_ends(day.day.date).1));
         let (read, rolled): (Vec<_>, Vec<_>) = ahead
-            .map(|day| (day, Grain::of(day, calendar, ask)))
+            .map(|day| (day, Grain::of(day, calendar, scan)))
             .partition(|(_, grain)| *grain == Grain::Readings);
         let read = Vec::from_iter(read.into_iter().map(|(day, _)| day));
-        let Stretch { readings, end } = self.stretch(device, survey, &read, ask).await?;
+        let Chunk { readings, end } = self.scan(device, snapshot, &read, scan).await?;
         let readings = Vec::from_iter(readings.into_iter().map(|reading| fields.narrow(reading)));
 
         let reached =
@@ -198,7 +199,7 @@ impl Iot {
             && let Some(figures) = days.try_next().await?
         {
             for (time, mut figures) in
-                figures.into_iter().filter(|(time, _)| ask.rest().contains(Position::first_at(*time)))
+                figures.into_iter().filter(|(time, _)| scan.rest().contains(Position::first_at(*time)))
             {
                 figures.narrow(fields);
                 let (before, rest) =
@@ -216,7 +217,7 @@ impl Iot {
     async fn figures_of(
         &self,
         device: &Device,
-        day: &ArchivedDay,
+        day: &DaySnapshot,
         grain: Grain,
     ) -> Result<Vec<(Timestamp, Figures)>> {
         match (grain, &day.totals, day.objects.last()) {

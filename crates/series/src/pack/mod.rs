@@ -39,7 +39,7 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 pub use self::class::Class;
-use crate::{Deletions, Holding, Position, Reading, leading_u64, utc_day};
+use crate::{Bounds, Position, Reading, Tombstones, leading_u64, utc_day};
 
 const PLAIN: u8 = 1;
 const COMPRESSED: u8 = 2;
@@ -136,9 +136,9 @@ impl Pack {
     }
 
     /// What is left of a pack of this generation after the deletions, if anything is.
-    pub fn trimmed(&self, generation: u32, deletions: &Deletions) -> Result<Option<Self>, Damaged> {
+    pub fn trimmed(&self, generation: u32, tombstones: &Tombstones) -> Result<Option<Self>, Damaged> {
         let mut readings = self.readings()?;
-        deletions.apply(Holding { generation, range: self.range() }, &mut readings);
+        tombstones.apply(Bounds { generation, range: self.range() }, &mut readings);
         Ok(match readings.len() {
             0 => None,
             all if all == self.count => Some(self.clone()),

@@ -1,74 +1,74 @@
-//! Reads one **stretch**: the next readings of a window, up to a count or a weight in memory, merged from
-//! DynamoDB and S3. Pages, summaries and the compactor all read as a series of stretches.
+//! Reads one **chunk**: the next readings of a window, up to a count or a weight in memory, merged from
+//! DynamoDB and S3. Pages, summaries and the compactor all read as a series of chunks.
 
 use evenkeel_archive::Error as ArchiveError;
-use evenkeel_series::{Deletions, Position, Reading, Selection, Window};
+use evenkeel_series::{Position, Reading, Selection, Tombstones, Window};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::day::{DayRecord, Purpose, name_of};
+use crate::day::{DayList, Purpose, name_of};
 use crate::hex64::Hex64;
-use crate::survey::{ArchivedDay, Survey};
+use crate::snapshot::{DaySnapshot, Snapshot};
 use crate::{Device, Error, Iot, Result};
 
 pub(crate) const CONCURRENT_DAYS: usize = 16;
 
 /// Which readings to take, and how many.
 #[derive(Clone, Copy)]
-pub(crate) struct Ask {
+pub(crate) struct Scan {
     pub window: Window,
-    /// Where an earlier stretch of the window ended.
+    /// Where an earlier chunk of the window ended.
     pub after: Option<Position>,
     pub count: usize,
     pub weight: usize,
 }
 
-impl Ask {
+impl Scan {
     pub fn rest(&self) -> Window {
         self.after.map_or(self.window, |after| self.window.after(after))
     }
 }
 
 /// Every reading of a window, from a position up to `end`, or to the window's own end if that is `None`.
-pub(crate) struct Stretch {
+pub(crate) struct Chunk {
     pub readings: Vec<Reading>,
     pub end: Option<Position>,
 }
 
 impl Iot {
     /// Merges what DynamoDB holds of the days that are not sealed with the objects of `days`.
-    pub(crate) fn stretch<'a>(
+    pub(crate) fn scan<'a>(
         &'a self,
         device: &'a Device,
-        survey: &'a Survey,
-        days: &'a [&'a ArchivedDay],
-        ask: Ask,
-    ) -> BoxFuture<'a, Result<Stretch>> {
+        snapshot: &'a Snapshot,
+        days: &'a [&'a DaySnapshot],
+        scan: Scan,
+    ) -> BoxFuture<'a, Result<Chunk>> {
         // Boxed, so that all this code is compiled once, and not in each crate that awaits it.
         Box::pin(async move {
             let mut selection =
-                Selection::new(ask.rest(), ask.count, ask.weight).without(survey.deletions.clone());
-            if let Some(horizon) = survey.horizon {
+                Selection::new(scan.rest(), scan.count, scan.weight).without(snapshot.tombstones.clone());
+            if let Some(horizon) = snapshot.horizon {
                 selection.stop_at(horizon);
             }
             // S3 mostly has the older readings, and DynamoDB the newer. Start with the one that the read reaches
             // first: if that fills the selection, the other has little or nothing to fetch.
-            if ask.window.is_descending() {
-                self.select_stored(device, survey, ask.after, &mut selection).await?;
-                self.select_archived(device, days, &survey.deletions, &mut selection).await?;
+            if scan.window.is_descending() {
+                self.select_stored(device, snapshot, scan.after, &mut selection).await?;
+                self.select_archived(device, days, &snapshot.tombstones, &mut selection).await?;
             } else {
-                self.select_archived(device, days, &survey.deletions, &mut selection).await?;
-                self.select_stored(device, survey, ask.after, &mut selection).await?;
+                self.select_archived(device, days, &snapshot.tombstones, &mut selection).await?;
+                self.select_stored(device, snapshot, scan.after, &mut selection).await?;
             }
-            Ok(Stretch { end: selection.end(), readings: selection.finish() })
+            Ok(Chunk { end: selection.end(), readings: selection.finish() })
         })
     }
 
     async fn select_archived(
         &self,
         device: &Device,
-        days: &[&ArchivedDay],
-        deletions: &Deletions,
+        days: &[&DaySnapshot],
+        tombstones: &Tombstones,
         selection: &mut Selection,
     ) -> Result<()> {
         let mut days = days.iter().copied();
@@ -84,7 +84,7 @@ impl Iot {
                     if day.needs_upgrade {
                         return Err(Error::NeedsUpgrade(device.id.clone(), day.day.date));
                     }
-                    let opened = self.archive.open_day(day.objects.clone(), window, deletions).await;
+                    let opened = self.archive.open_day(day.objects.clone(), window, tombstones).await;
                     Ok((day, self.checked(device, day, opened).await?))
                 });
             }
@@ -101,30 +101,30 @@ impl Iot {
         }
     }
 
-    /// Passes on the outcome of a read of the day's objects. Damage is first noted for the job to mend.
+    /// Passes on the outcome of a read of the day's objects. Damage is first noted for the job to repair.
     pub(crate) async fn checked<T>(
         &self,
         device: &Device,
-        day: &ArchivedDay,
+        day: &DaySnapshot,
         outcome: Result<T, ArchiveError>,
     ) -> Result<T> {
         let Err(ArchiveError::Damaged(damage)) = &outcome else { return Ok(outcome?) };
-        let is_current = |record: &DayRecord| {
+        let is_current = |record: &DayList| {
             day.objects
                 .iter()
                 .filter(|it| it.readings().is_some())
                 .all(|it| record.lists(&it.object().name()))
         };
-        let note = |stored: Option<DayRecord>| {
-            let can_mend = |it: &DayRecord| {
+        let note = |stored: Option<DayList>| {
+            let can_repair = |it: &DayList| {
                 it.sealed_objects().iter().any(|listed| name_of(listed) == damage.object.name())
             };
-            let mut record = stored.filter(|it| can_mend(it) && it.remedy.is_none())?;
-            record.remedy = Some(Purpose::Seal);
+            let mut record = stored.filter(|it| can_repair(it) && it.repair.is_none())?;
+            record.repair = Some(Purpose::Seal);
             record.bring_forward(self.now());
             Some(record)
         };
-        let key = DayRecord::key(&device.id, Hex64(day.day.registration), day.day.date);
+        let key = DayList::key(&device.id, Hex64(day.day.registration), day.day.date);
         // If the day's list has changed, a missing object is not damage: this reader outlasted the grace
         // period, and the compactor replaced the object. `Gone` makes the caller read the list again.
         if self.control.modify(key, note).await?.is_some_and(|record| !is_current(&record)) {
@@ -134,7 +134,7 @@ impl Iot {
     }
 
     /// Runs a read again whenever the job has deleted an object under it. Its replacement is listed by then.
-    pub(crate) async fn with_fresh_lists<T, Read: Future<Output = Result<T>>>(
+    pub(crate) async fn retry_if_stale<T, Read: Future<Output = Result<T>>>(
         &self,
         read: impl Fn() -> Read,
     ) -> Result<T> {

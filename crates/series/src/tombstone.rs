@@ -1,4 +1,4 @@
-//! Deleted ranges of time, and which stored readings they apply to.
+//! A **tombstone** records a deleted range of time, and which stored readings that applies to.
 //!
 //! A deletion must remove the readings that were stored before it, and spare those that are sent afterwards.
 //! Clocks are not exact enough to tell the two apart, so each device has a counter, its **generation**. Each
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Position, Reading};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Deletion {
+pub struct Tombstone {
     /// The device's generation after this deletion. It applies only to readings of lower generations.
     pub generation: u32,
     /// Inclusive.
@@ -27,50 +27,50 @@ pub struct Deletion {
 
 /// What is known about a group of stored readings, such as a pack or an S3 object, without decoding it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Holding {
+pub struct Bounds {
     pub generation: u32,
     /// The earliest and the latest position that they can have.
     pub range: (Position, Position),
 }
 
-impl Deletion {
+impl Tombstone {
     /// Whether some of the readings may be deleted.
-    pub fn touches(&self, Holding { generation, range: (first, last) }: Holding) -> bool {
+    pub fn touches(&self, Bounds { generation, range: (first, last) }: Bounds) -> bool {
         generation < self.generation && self.from <= last.time && first.time < self.to
     }
 
     /// Whether all of them are.
-    pub fn covers(&self, Holding { generation, range: (first, last) }: Holding) -> bool {
+    pub fn covers(&self, Bounds { generation, range: (first, last) }: Bounds) -> bool {
         generation < self.generation && self.from <= first.time && last.time < self.to
     }
 }
 
-/// Any number of deletions. Clones are cheap.
+/// Any number of tombstones. Clones are cheap.
 #[derive(Clone, Debug, Default)]
-pub struct Deletions(Arc<[Deletion]>);
+pub struct Tombstones(Arc<[Tombstone]>);
 
-impl Deletions {
-    pub fn touch(&self, holding: Holding) -> bool {
-        self.0.iter().any(|deletion| deletion.touches(holding))
+impl Tombstones {
+    pub fn touch(&self, bounds: Bounds) -> bool {
+        self.0.iter().any(|tombstone| tombstone.touches(bounds))
     }
 
     /// Whether one of them covers it.
-    pub fn cover(&self, holding: Holding) -> bool {
-        self.0.iter().any(|deletion| deletion.covers(holding))
+    pub fn cover(&self, bounds: Bounds) -> bool {
+        self.0.iter().any(|tombstone| tombstone.covers(bounds))
     }
 
-    /// Drops what is deleted from some of the holding's readings, which must be in order.
-    pub fn apply(&self, holding: Holding, readings: &mut Vec<Reading>) {
-        for deletion in self.0.iter().filter(|deletion| deletion.touches(holding)) {
+    /// Drops what is deleted from some readings within the bounds, which must be in order.
+    pub fn apply(&self, bounds: Bounds, readings: &mut Vec<Reading>) {
+        for tombstone in self.0.iter().filter(|tombstone| tombstone.touches(bounds)) {
             let [start, end] =
-                [deletion.from, deletion.to].map(|time| readings.partition_point(|it| it.time() < time));
+                [tombstone.from, tombstone.to].map(|time| readings.partition_point(|it| it.time() < time));
             readings.drain(start..end.max(start));
         }
     }
 }
 
-impl FromIterator<Deletion> for Deletions {
-    fn from_iter<I: IntoIterator<Item = Deletion>>(deletions: I) -> Self {
-        Self(deletions.into_iter().collect())
+impl FromIterator<Tombstone> for Tombstones {
+    fn from_iter<I: IntoIterator<Item = Tombstone>>(tombstones: I) -> Self {
+        Self(tombstones.into_iter().collect())
     }
 }
