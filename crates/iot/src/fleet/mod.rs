@@ -3,6 +3,7 @@
 //! Most of a fleet is quiet, and those devices share their reads and writes. Each of the others is then stored
 //! on its own, as a request for one device is. So a device that is throttled holds back no other.
 
+#[path = "../../../store/src/writer/quiet.rs"]
 mod quiet;
 
 use evenkeel_formats::{DeviceReadings, Fault, FleetBatch, Rejection};

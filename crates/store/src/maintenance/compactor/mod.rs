@@ -11,10 +11,13 @@
 
 mod clean;
 mod day;
+#[path = "../../manifest/lease.rs"]
 mod lease;
 mod merge;
+#[path = "seal.rs"]
 mod open_days;
 mod plan;
+#[path = "task.rs"]
 mod range;
 
 use std::sync::Arc;
