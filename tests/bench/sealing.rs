@@ -70,16 +70,20 @@ pub async fn memory() {
         let past = Past::with(|options| options.set("READING_RETENTION", "1d")).await;
         past.rig.register("d").await;
         let iot = past.rig.stack.instance("api").iot().clone();
-        let (device, mut values) = (iot.device(&"d".parse().unwrap()).await.unwrap(), real_values());
+        let (device, mut values) = (iot.devices.get(&"d".parse().unwrap()).await.unwrap(), real_values());
         for first in (0..count).step_by(5_000) {
             let reading = |(n, value): (i64, f64)| {
                 let time = Timestamp::from_millisecond(past.midnight + n * 10).unwrap();
                 Reading::new(time, [("value", Value::Float(value))].into_iter().collect())
             };
-            let batch =
-                Batch::new((first..first + 5_000).zip(&mut values).map(reading).collect(), iot.now(), false);
+            let batch = Batch::new(
+                (first..first + 5_000).zip(&mut values).map(reading).collect(),
+                past.rig.stack.ambient().clock.now(),
+                false,
+            );
             past.set_clock(first * 10);
-            iot.ingest(&device, batch.unwrap(), tokio::time::Instant::now() + Duration::from_secs(10))
+            iot.ingest
+                .device(&device, batch.unwrap(), tokio::time::Instant::now() + Duration::from_secs(10))
                 .await
                 .unwrap();
         }
@@ -99,7 +103,6 @@ pub async fn pace() {
     const SENSORS: usize = 500;
     let past = Past::with(|_| {}).await;
     let sensors = past.sensors(SENSORS).await;
-    // A device's first visit also looks through its past, which no later one does.
     for sensor in &sensors {
         past.rig
             .store(sensor, [json!({"time": past.midnight - 2 * DAY_MILLIS, "values": {"value": 0}})])

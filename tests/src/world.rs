@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use evenkeel_ambient::{Ambient, Clock, Random};
+use evenkeel_archive::Archive;
 use evenkeel_functions::Job;
 use evenkeel_local::template::Template;
 use evenkeel_local::{Options, Stack};
@@ -185,6 +186,10 @@ impl World {
             .send()
             .await
             .unwrap();
+    }
+
+    pub fn archive(&self) -> Archive {
+        Archive::new(self.stack.instance("rebuild").archive_bucket().clone())
     }
 
     pub fn buckets(&self) -> PathBuf {

@@ -119,7 +119,7 @@ impl FromRequestParts<Shared> for OwnDevice {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self, Problem> {
-        let device = app.iot.device(&path_id(parts, "device").await?).await?;
+        let device = app.iot.devices.get(&path_id(parts, "device").await?).await?;
         owned(parts, device).map(Self)
     }
 }
@@ -130,7 +130,7 @@ impl FromRequestParts<Shared> for RecentOwnDevice {
     async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self, Problem> {
         let (id, caller) = (path_id(parts, "device").await?, Caller::of(parts)?);
         let device =
-            app.iot.recent_device(&id, |device| caller.may_act_as(&device.owner, &parts.method)).await?;
+            app.iot.devices.recent(&id, |device| caller.may_act_as(&device.owner, &parts.method)).await?;
         owned(parts, device).map(Self)
     }
 }

@@ -33,7 +33,7 @@ impl FromRequestParts<Shared> for KeyedDevice {
         let id = path_id(parts, "device").await?;
         let key = credentials(parts, "bearer").ok_or_else(refusal)?;
         let has_key = |device: &Device| device.accepts_key(key);
-        match app.iot.recent_device(&id, has_key).await {
+        match app.iot.devices.recent(&id, has_key).await {
             Ok(device) if has_key(&device) => Ok(Self(device)),
             Ok(_) | Err(evenkeel_iot::Error::NoDevice(_)) => Err(refusal()),
             Err(error) => Err(error.into()),
@@ -56,6 +56,6 @@ impl FromRequestParts<Shared> for Gateway {
         // A user name may come before it, and means nothing. No key holds a colon.
         let secret =
             given.or(basic.as_deref()).and_then(|text| text.rsplit(':').next()).ok_or_else(refusal)?;
-        app.iot.recent_write_key(secret).await?.map(Self).ok_or_else(refusal)
+        app.iot.write_keys.recent(secret).await?.map(Self).ok_or_else(refusal)
     }
 }

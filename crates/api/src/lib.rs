@@ -22,6 +22,7 @@ use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::{Router, http};
+use evenkeel_ambient::Ambient;
 use evenkeel_catalog::Catalog;
 use evenkeel_dating::Dating;
 use evenkeel_iot::Iot;
@@ -37,11 +38,17 @@ pub use problem::{Code, Problem};
 const TIME_LIMIT: Duration = Duration::from_secs(25);
 
 /// A router with only the routes of the `served` applications. It never calls the others.
-pub fn router(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog) -> Router {
+pub fn router(
+    served: &[Application],
+    dating: Dating,
+    iot: Arc<Iot>,
+    catalog: Catalog,
+    ambient: Ambient,
+) -> Router {
     let (router, _) = routes::of(served).split_for_parts();
     let described = served.to_vec();
     let document = LazyLock::new(Box::new(move || openapi::of(&described)) as _);
-    let app = Arc::new(Applications { dating, iot, catalog, served: served.to_vec(), document });
+    let app = Arc::new(Applications { dating, iot, catalog, ambient, served: served.to_vec(), document });
     router
         .route_layer(middleware::from_fn_with_state(app.clone(), unknown::refuse))
         .fallback(async |app: State<Shared>| Problem::no_such_route(&app.served))
@@ -56,7 +63,7 @@ pub fn router(served: &[Application], dating: Dating, iot: Iot, catalog: Catalog
 }
 
 async fn report_damage(app: State<Shared>, response: Response) -> Response {
-    app.iot.report_damage(usize::from(response.extensions().get().is_some_and(Problem::is_damage)));
+    app.report_damage(usize::from(response.extensions().get().is_some_and(Problem::is_damage)));
     response
 }
 

@@ -1,7 +1,7 @@
 //! A request's range of time, and the zone whose calendar it follows.
 
 use evenkeel_formats::{is_relative, parse_range_end, parse_range_start, parse_zone};
-use evenkeel_iot::Range;
+use evenkeel_query::Range;
 use evenkeel_table::{Error, Order, Page, PageRequest};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

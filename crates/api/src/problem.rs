@@ -202,17 +202,12 @@ impl From<evenkeel_formats::Error> for Problem {
     }
 }
 
-impl From<evenkeel_iot::Error> for Problem {
-    fn from(error: evenkeel_iot::Error) -> Self {
-        use evenkeel_iot::Error;
+impl From<evenkeel_store::Error> for Problem {
+    fn from(error: evenkeel_store::Error) -> Self {
+        use evenkeel_store::Error;
         match error {
             Error::Invalid(detail) => Self::new(Code::InvalidInput, detail),
-            Error::Format(error) => error.into(),
-            Error::Forbidden(detail) => Self::new(Code::Forbidden, detail),
             Error::Busy(detail) => Self::new(Code::Unavailable, detail),
-            Error::NoDevice(_) => Self::new(Code::NotFound, error.to_string()),
-            Error::Taken(_) => Self::new(Code::DeviceTaken, error.to_string()),
-            Error::BeingDeleted(_) => Self::new(Code::DeviceBeingDeleted, error.to_string()),
             Error::NeedsUpgrade(..) => Self::new(Code::UpgradeNeeded, error.to_string()),
             damage if damage.is_damage() => {
                 tracing::error!(%damage, "a request failed");
@@ -220,6 +215,21 @@ impl From<evenkeel_iot::Error> for Problem {
             }
             Error::Table(error) => error.into(),
             error => Self::server_fault(&error, error.is_transient()),
+        }
+    }
+}
+
+impl From<evenkeel_iot::Error> for Problem {
+    fn from(error: evenkeel_iot::Error) -> Self {
+        use evenkeel_iot::Error;
+        match error {
+            Error::Invalid(detail) => Self::new(Code::InvalidInput, detail),
+            Error::Forbidden(detail) => Self::new(Code::Forbidden, detail),
+            Error::NoDevice(_) => Self::new(Code::NotFound, error.to_string()),
+            Error::Taken(_) => Self::new(Code::DeviceTaken, error.to_string()),
+            Error::BeingDeleted(_) => Self::new(Code::DeviceBeingDeleted, error.to_string()),
+            Error::Format(error) => error.into(),
+            Error::Store(error) => error.into(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use evenkeel_ambient::Ambient;
 use evenkeel_catalog::Catalog;
 use evenkeel_dating::Dating;
 use evenkeel_iot::Iot;
@@ -16,11 +17,19 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Applications {
     pub dating: Dating,
-    pub iot: Iot,
+    pub iot: Arc<Iot>,
+    pub ambient: Ambient,
     pub catalog: Catalog,
     pub served: Vec<Application>,
     /// The OpenAPI document of the served routes.
     pub document: LazyLock<Value, Box<dyn FnOnce() -> Value + Send>>,
+}
+
+impl Applications {
+    /// Counts the answers that damage spoiled, which an alarm watches.
+    pub fn report_damage(&self, answers: usize) {
+        self.ambient.metrics.count("DamagedReads", answers);
+    }
 }
 
 pub(crate) type Shared = Arc<Applications>;

@@ -41,7 +41,11 @@ impl Rebuild {
         let functions = self.storage.functions_of(Application::Sensors).await?;
         let iot = functions.iot();
         if let Some((device, day)) = self.device.zip(self.day) {
-            let lost = iot.rebuild_day(&iot.device(&device).await?, day, self.accept_loss).await?;
+            let lost = iot
+                .store
+                .rebuilder
+                .rebuild_day(&iot.devices.get(&device).await?.group(), day, self.accept_loss)
+                .await?;
             match lost {
                 _ if self.json => println!("{}", json!({"lost": lost.unwrap_or_default()})),
                 None => println!("That day has no missing or damaged object."),
@@ -50,11 +54,11 @@ impl Rebuild {
             }
             return Ok(());
         }
-        let done = iot.rebuild(self.owner.as_ref()).await?;
+        let (done, devices) = evenkeel_iot::rebuild(iot, self.owner.as_ref()).await?;
         if self.json {
-            println!("{}", json!({"days": done.days, "devices": done.devices, "problems": done.problems}));
+            println!("{}", json!({"days": done.days, "devices": devices, "problems": done.problems}));
         } else {
-            done.devices.iter().for_each(|id| println!("Registered {id} again. It needs a new key."));
+            devices.iter().for_each(|id| println!("Registered {id} again. It needs a new key."));
             done.problems.iter().for_each(|problem| eprintln!("{problem}"));
             println!("Rebuilt the records of {} days.", done.days);
         }
@@ -83,12 +87,13 @@ pub struct Upgrade {
 
 impl Upgrade {
     pub async fn run(self) -> Result<()> {
-        let done = self.storage.functions_of(Application::Sensors).await?.iot().upgrade().await?;
+        let done =
+            evenkeel_iot::upgrade(self.storage.functions_of(Application::Sensors).await?.iot()).await?;
         if self.json {
-            println!("{}", json!({"devices": done.devices, "days": done.days, "problems": done.problems}));
+            println!("{}", json!({"devices": done.groups, "days": done.days, "problems": done.problems}));
         } else {
             done.problems.iter().for_each(|problem| eprintln!("{problem}"));
-            println!("Upgraded {} devices, and {} days.", done.devices, done.days);
+            println!("Upgraded {} devices, and {} days.", done.groups, done.days);
         }
         ensure!(
             done.problems.is_empty(),

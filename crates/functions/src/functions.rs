@@ -19,7 +19,7 @@ use crate::Settings;
 #[derive(Clone)]
 pub struct Functions {
     pub(crate) dating: Dating,
-    pub(crate) iot: Iot,
+    pub(crate) iot: Arc<Iot>,
     pub(crate) router: Router,
     pub(crate) archive_bucket: Bucket,
     pub(crate) set_aside_bucket: Bucket,
@@ -41,9 +41,10 @@ impl Functions {
         let (likes, matches) = (database.table(&settings.like_table), database.table(&settings.match_table));
         let dating = Dating::new(likes, matches, control.clone(), settings.dating);
         let archive = Archive::new(archive_bucket.clone());
-        let iot = Iot::new(database.table(&settings.data_table), control, archive, settings.iot);
+        let iot = Arc::new(Iot::new(database.table(&settings.data_table), control, archive, settings.iot));
         let catalog = Catalog::new(database.table(&settings.catalog_table), settings.dating.cache_lifetime);
-        let router = evenkeel_api::router(settings.served(), dating.clone(), iot.clone(), catalog);
+        let router =
+            evenkeel_api::router(settings.served(), dating.clone(), iot.clone(), catalog, ambient.clone());
         Self { dating, iot, router, archive_bucket, set_aside_bucket, settings: Arc::new(settings), ambient }
     }
 
@@ -57,11 +58,15 @@ impl Functions {
         Ok(())
     }
 
+    pub fn archive_bucket(&self) -> &Bucket {
+        &self.archive_bucket
+    }
+
     pub fn dating(&self) -> &Dating {
         &self.dating
     }
 
-    pub fn iot(&self) -> &Iot {
+    pub fn iot(&self) -> &Arc<Iot> {
         &self.iot
     }
 }

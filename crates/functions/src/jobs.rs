@@ -51,16 +51,18 @@ impl Functions {
             let deadline = Instant::now() + time_left * 3 / 4;
             Ok(match job {
                 Job::Rebalancer => {
-                    let devices =
-                        self.settings.has(Application::Sensors).then(|| self.iot.review_shards(deadline));
+                    let devices = self
+                        .settings
+                        .has(Application::Sensors)
+                        .then(|| self.iot.store.rebalancer.run(deadline));
                     let users =
                         self.settings.has(Application::Dating).then(|| self.dating.review_shards(deadline));
                     let (devices, users) =
                         tokio::join!(OptionFuture::from(devices), OptionFuture::from(users));
                     devices.unwrap_or(Ok(0))? + users.unwrap_or(Ok(0))?
                 }
-                Job::Compactor => self.iot.compact(deadline).await?,
-                Job::Purger => self.iot.purge(deadline).await?,
+                Job::Compactor => self.iot.store.compactor.run(deadline).await?,
+                Job::Purger => self.iot.purge.run(deadline).await?,
                 Job::Eraser => self.dating.finish_erasures(deadline).await?,
                 Job::Digest => self.dating.report_matches(&self.archive_bucket, deadline).await?,
             })

@@ -39,23 +39,23 @@ impl Settings {
         let flag = |name: &str| text(name).map_or(Ok(false), |flag| flag.parse()).context(name.to_owned());
 
         let (mut dating, mut iot) = (evenkeel_dating::Settings::default(), evenkeel_iot::Settings::default());
-        let mut policy = iot.policy.with_hold(duration("SHARD_HOLD", iot.policy.hold())?);
+        let mut policy = iot.store.policy.with_hold(duration("SHARD_HOLD", iot.store.policy.hold())?);
         if let Some(cap) = text("SHARD_CAP") {
             policy = policy.with_cap(cap.parse().context("SHARD_CAP")?);
         }
         if let Some(units) = text("PARTITION_WCU") {
             policy = policy.with_capacity(units.parse().context("PARTITION_WCU")?);
         }
-        (dating.policy, iot.policy) = (policy, policy);
+        (dating.policy, iot.store.policy) = (policy, policy);
         dating.like_lifetime = duration("LIKE_LIFETIME", dating.like_lifetime)?;
         dating.cache_lifetime = duration("CACHE_LIFETIME", dating.cache_lifetime)?;
         dating.grace = duration("GRACE_PERIOD", dating.grace)?;
-        iot.retention = duration("READING_RETENTION", iot.retention)?;
+        iot.store.retention = duration("READING_RETENTION", iot.store.retention)?;
         if let Some(wait) = text("SEAL_AFTER") {
-            iot.seal_after =
+            iot.store.seal_after =
                 (wait != "off").then(|| parse_duration(&wait)).transpose().context("SEAL_AFTER")?;
         }
-        iot.grace = duration("GRACE_PERIOD", iot.grace)?;
+        iot.store.grace = duration("GRACE_PERIOD", iot.store.grace)?;
         iot.only_operators_register = flag("ONLY_OPERATORS_REGISTER")?;
 
         let identity = IdentityRules {

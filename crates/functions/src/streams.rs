@@ -121,7 +121,7 @@ impl Functions {
                 Err(cause) => unreadable.push((record, cause)),
             }
         }
-        match self.iot.archive_items(items).await {
+        match self.iot.store.archiver.archive(items).await {
             Ok(()) => Ok(Leftovers { unreadable, retry_from: None }),
             Err(error) if error.is_transient() => {
                 Ok(Leftovers { unreadable: Vec::new(), retry_from: expired().next().zip(Some(error.into())) })

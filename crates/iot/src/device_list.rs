@@ -6,16 +6,17 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use evenkeel_query::{PAGE_BYTES, Range, Readings, json_cost};
 use evenkeel_series::{EARLIEST, Fields, Reading, Window};
-use evenkeel_table::{CursorScope, Entity, Fetched, Id, KeyPart, Page, PageRequest, Reader};
+use evenkeel_shard::ShardTable;
+use evenkeel_store::{Error, Result, later};
+use evenkeel_table::{CursorScope, Entity, Fetched, Id, KeyPart, Page, PageRequest, Reader, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::device_tags::TagsItem;
-use crate::read::{PAGE_BYTES, json_cost};
-use crate::settings::later;
-use crate::{Device, DeviceTags, Error, Iot, Range, Result};
+use crate::{Device, DeviceTags};
 
 const CONCURRENT_DEVICES: usize = 32;
 /// How many devices are looked at between two looks at the page's budgets. Those past its end are looked at in vain.
@@ -151,10 +152,15 @@ impl DeviceFilter {
     }
 }
 
-impl Iot {
+pub struct DeviceList {
+    pub(crate) table: Table<ShardTable>,
+    pub(crate) reader: evenkeel_store::Reader,
+}
+
+impl DeviceList {
     /// One page, by id. The search ends at the work budget or the deadline, so a page can be short or empty,
     /// and have a cursor.
-    pub async fn list_devices(
+    pub async fn page(
         &self,
         owner: &Id,
         filter: &DeviceFilter,
@@ -162,14 +168,14 @@ impl Iot {
         deadline: Instant,
     ) -> Result<Page<ListedDevice>> {
         let (scope, mut query, mut now) =
-            (filter.scope(owner), Device::owned_by(owner).collection::<OwnedItem>(), self.now());
+            (filter.scope(owner), Device::owned_by(owner).collection::<OwnedItem>(), self.table.now());
         if let Some((after, notes)) = scope.open::<(Id, Vec<String>)>(page)? {
             query = query.after_key(after.as_str());
             now = notes.first().and_then(|time| time.parse().ok()).unwrap_or(now);
         }
         let (unfinished, ready) = Default::default();
         let mut owned =
-            OwnedDevices { reader: self.control.reader(query.project()), unfinished, ready, devices_read: 0 };
+            OwnedDevices { reader: self.table.reader(query.project()), unfinished, ready, devices_read: 0 };
         let (mut items, mut bytes, mut passed_over, mut last) = (Vec::new(), 0, 0, None::<Id>);
         let is_whole = 'page: loop {
             let missing = page.limit - items.len();
@@ -213,13 +219,19 @@ impl Iot {
         if let Some(length) = filter.silent_for {
             let from = now.checked_sub(length).ok().filter(|from| *from > EARLIEST);
             let window = Window::new(from, Some(later(now, length)), true);
-            match Box::pin(self.has_reading_in(device, window)).await {
+            match Box::pin(self.reader.has_any(&device.group(), window)).await {
                 Ok(true) => return Ok((listed, false)),
                 silent => *latest = silent.map(|_| None),
             }
         }
         if filter.with_latest && latest.is_ok() {
-            *latest = Box::pin(self.latest(device, Range::default(), &Fields::ALL, Instant::now())).await;
+            *latest = Box::pin(Readings(self.reader.clone()).latest(
+                &device.group(),
+                Range::default(),
+                &Fields::ALL,
+                Instant::now(),
+            ))
+            .await;
         }
         match listed {
             ListedDevice::Found { latest: Err(error), .. } if !error.is_damage() => Err(error),
@@ -232,7 +244,7 @@ impl Iot {
     async fn pass_over_lost(&self, owner: &Id, round: &mut [(ListedDevice, bool)]) -> Result<()> {
         let wanted = Vec::from_iter(round.iter_mut().filter(|(_, is_wanted)| *is_wanted));
         let keys = wanted.iter().map(|(listed, _)| Device::key(listed.id()).project::<Read<_>>());
-        let records = self.control.get_all(Vec::from_iter(keys)).await?;
+        let records = self.table.get_all(Vec::from_iter(keys)).await?;
         for (record, (listed, is_wanted)) in records.into_iter().zip(wanted) {
             match record {
                 Some(Ok(stored)) => {

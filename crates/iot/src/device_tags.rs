@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use evenkeel_formats::shortened;
 use evenkeel_shard::ShardTable;
-use evenkeel_table::{Entity, Id, Write};
+use evenkeel_store::Hex64;
+use evenkeel_table::{Entity, Id, Table, Write};
 use serde::Serialize;
 
 use crate::device::OWNER;
-use crate::hex64::Hex64;
-use crate::{Device, Error, Iot, Result};
+use crate::{Device, Error, Result};
 
 /// A device's tags. They describe the device as it is now, and are not part of its readings.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -67,19 +67,12 @@ impl TagsItem {
     pub fn tags_for(self, device: &Device) -> DeviceTags {
         if self.registration == device.registration { DeviceTags(self.tags) } else { DeviceTags::default() }
     }
-}
 
-impl Iot {
-    pub async fn tags_of(&self, device: &Device) -> Result<DeviceTags> {
-        let item = self.control.get(TagsItem::key(&device.id)).await?;
-        Ok(item.map(|item| item.tags_for(device)).unwrap_or_default())
-    }
-
-    pub(crate) fn write_tags(&self, device: &Device, tags: &DeviceTags) -> Write<TagsItem> {
+    pub fn write(table: &Table<ShardTable>, device: &Device, tags: &DeviceTags) -> Write<Self> {
         if tags.is_empty() {
-            return self.control.delete(TagsItem::key(&device.id));
+            return table.delete(Self::key(&device.id));
         }
         let Device { id, owner, registration, .. } = device.clone();
-        self.control.put(&TagsItem { device: id, registration, owner, tags: tags.0.clone() })
+        table.put(&Self { device: id, registration, owner, tags: tags.0.clone() })
     }
 }

@@ -1,80 +1,77 @@
-//! Devices and their time series, over DynamoDB and the S3 archive.
+//! The sensor application: devices, their owners and their keys. Each device's readings are one group of the store.
 //!
-//! - A reading is identified by its device, its instant and its values, so a resend changes nothing.
-//! - Readings are written to DynamoDB in **packs**, items that each hold a compressed batch. A read merges
-//!   the two **tiers**, DynamoDB and S3, and returns each reading once, in order.
-//! - A finished UTC day is **sealed**: it is copied to S3 before TTL removes any of it, and is then read from
-//!   there alone. The compactor does this. Comments here call it "the job".
-//! - A deleted range is hidden at once and removed soon. What is sent afterwards stays.
-//! - Everything stored for a device carries its **registration**, a random number that is new each time the
-//!   id is registered. So a deleted device's data never reaches the id's next owner.
-//!
-//! Much of the safety rests on the **grace period**, a setting that is longer than any request or function
-//! runs. One grace period after a change, nothing that started before the change can still be running.
+//! A device's **registration** is a random number that is new each time its id is registered. It is part of the
+//! group's id, so a deleted device's data never reaches the id's next owner.
 
-#[path = "../../store/src/maintenance/archiver.rs"]
-mod archiver;
-#[path = "../../store/src/maintenance/compactor/mod.rs"]
-mod compactor;
-#[path = "../../store/src/manifest/list.rs"]
-mod day;
-#[path = "../../store/src/manifest/days.rs"]
-mod day_items;
-#[path = "../../store/src/manifest/tombstones.rs"]
-mod deletion;
 mod device;
 mod device_list;
 mod device_tags;
-#[path = "../../store/src/error.rs"]
+mod devices;
 mod error;
-mod fleet;
-#[path = "../../store/src/hex64.rs"]
-mod hex64;
-#[path = "../../store/src/writer/mod.rs"]
 mod ingest;
-#[path = "../../store/src/data/item.rs"]
-mod item;
-#[path = "../../store/src/manifest/openings.rs"]
-mod openings;
-#[path = "../../store/src/data/select.rs"]
-mod partition;
-#[path = "../../store/src/maintenance/purger.rs"]
 mod purge;
-#[path = "../../query/src/readings.rs"]
-mod read;
-#[path = "../../store/src/old_formats/rows.rs"]
-mod reading_item;
-#[path = "../../store/src/maintenance/rebuild/mod.rs"]
-mod rebuild;
-#[path = "../../store/src/reader/scan.rs"]
-mod scan;
+mod repair;
 mod secret;
-#[path = "../../store/src/settings.rs"]
-mod settings;
-#[path = "../../store/src/reader/mod.rs"]
-mod silence;
-#[path = "../../store/src/reader/snapshot.rs"]
-mod snapshot;
-mod store;
-#[path = "../../query/src/summary/mod.rs"]
-mod summary;
-#[path = "../../store/src/old_formats/marks.rs"]
-mod unlisted;
-#[path = "../../store/src/old_formats/upgrade.rs"]
-mod upgrade;
 mod write_key;
 
+use std::sync::Arc;
+
+use evenkeel_archive::Archive;
+use evenkeel_query::{Readings, Summaries};
+use evenkeel_shard::ShardTable;
+use evenkeel_store::{DataTable, Store};
+use evenkeel_table::Table;
+
 pub use device::{Device, DeviceKey};
-pub use device_list::{DeviceFilter, ListedDevice};
+pub use device_list::{DeviceFilter, DeviceList, ListedDevice};
 pub use device_tags::DeviceTags;
+pub use devices::Devices;
 pub use error::{Error, Result};
-pub use fleet::Ingested;
-pub use item::{DataItem, PackItem};
-pub use read::Range;
-pub use reading_item::{DataTable, ReadingItem};
-pub use rebuild::Rebuilt;
-pub use settings::Settings;
-pub use store::Iot;
-pub use summary::{Summary, parse_calendar};
-pub use upgrade::Upgraded;
-pub use write_key::{KeySettings, WriteKey, WriteKeySecret};
+/// What a stream of the DATA table holds.
+pub use evenkeel_store::DataItem;
+pub use ingest::{Ingest, Ingested};
+pub use purge::Purge;
+pub use repair::{rebuild, upgrade};
+pub use write_key::{KeySettings, WriteKey, WriteKeySecret, WriteKeys};
+
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    pub store: evenkeel_store::Settings,
+    /// Only operators, and the write keys that they made, may register a device.
+    pub only_operators_register: bool,
+}
+
+/// The application's parts. Make them once for the process.
+pub struct Iot {
+    pub devices: Devices,
+    pub device_list: DeviceList,
+    pub write_keys: WriteKeys,
+    pub ingest: Ingest,
+    pub readings: Readings,
+    pub summaries: Summaries,
+    pub purge: Purge,
+    pub store: Store,
+}
+
+impl Iot {
+    pub fn new(
+        data: Table<DataTable>,
+        table: Table<ShardTable>,
+        archive: Archive,
+        settings: Settings,
+    ) -> Self {
+        let devices = Devices::new(table.clone(), settings.only_operators_register);
+        let store = Store::new(data, table.clone(), archive, Arc::new(devices.clone()), settings.store);
+        Self {
+            device_list: DeviceList { table: table.clone(), reader: store.reader.clone() },
+            write_keys: WriteKeys::new(table.clone(), settings.only_operators_register),
+            ingest: Ingest { devices: devices.clone(), writer: store.writer.clone() },
+            readings: Readings(store.reader.clone()),
+            summaries: Summaries { reader: store.reader.clone(), manifest: store.manifest.clone() },
+            purge: Purge { table, purger: store.purger.clone(), grace: settings.store.grace },
+            devices,
+            store,
+        }
+    }
+}

@@ -1,14 +1,16 @@
 //! A user's write keys. One lets a gateway store readings for all of that user's devices, and do nothing else.
 
-use evenkeel_shard::ShardTable;
-use evenkeel_table::{Entity, Id, Page, PageRequest};
+use evenkeel_ambient::Cache;
+use evenkeel_shard::{Policy, ShardTable};
+use evenkeel_table::{Entity, Id, Page, PageRequest, Table};
 use jiff::Timestamp;
 
 use crate::device::OWNER;
-use crate::{Error, Iot, Result, secret};
+use crate::{Error, Result, secret};
 
 /// A key's id is the start of its secret's hash, so the secret alone finds it.
 const ID_DIGITS: usize = 20;
+const CACHED_KEYS: u64 = 2_000;
 const MAX_TEXT_BYTES: usize = 128;
 const MAX_DEVICE_TAGS: usize = 8;
 
@@ -78,9 +80,20 @@ fn id_of(secret: &str) -> String {
     secret::hash(secret)[..ID_DIGITS].into()
 }
 
-impl Iot {
+pub struct WriteKeys {
+    table: Table<ShardTable>,
+    cache: Cache<String, WriteKey>,
+    only_operators_register: bool,
+}
+
+impl WriteKeys {
+    pub(crate) fn new(table: Table<ShardTable>, only_operators_register: bool) -> Self {
+        let cache = Cache::new(CACHED_KEYS, |_| 1, Policy::CACHE_LIFETIME, table.ambient().clock.clone());
+        Self { table, cache, only_operators_register }
+    }
+
     /// Makes a key. Its secret comes only from this call.
-    pub async fn create_write_key(
+    pub async fn create(
         &self,
         owner: &Id,
         settings: KeySettings,
@@ -88,43 +101,43 @@ impl Iot {
     ) -> Result<(WriteKey, WriteKeySecret)> {
         settings.check().map_err(Error::Invalid)?;
         let KeySettings { name, device_tags, prefix, register } = settings;
-        if register && !self.may_register(by_operator) {
+        if register && self.only_operators_register && !by_operator {
             let cause =
                 "register: only an operator may make a key that registers devices here; set it to false";
             return Err(Error::Forbidden(cause.into()));
         }
-        let secret = secret::generate("ekw_", &self.control.ambient().random);
+        let secret = secret::generate("ekw_", &self.table.ambient().random);
         let (id, secret_hash, owner, created_at) =
-            (id_of(&secret), secret::hash(&secret), owner.clone(), self.now());
+            (id_of(&secret), secret::hash(&secret), owner.clone(), self.table.now());
         let key =
             WriteKey { id, owner, name, created_at, device_tags, prefix, register, by_operator, secret_hash };
-        self.control.put(&key).await?;
+        self.table.put(&key).await?;
         Ok((key, WriteKeySecret(secret)))
     }
 
     /// The key that has this secret, as it was up to two seconds ago.
-    pub async fn recent_write_key(&self, secret: &str) -> Result<Option<WriteKey>> {
-        let (id, read_at) = (id_of(secret), self.now());
-        let mut key = self.write_keys.get(&id);
+    pub async fn recent(&self, secret: &str) -> Result<Option<WriteKey>> {
+        let (id, read_at) = (id_of(secret), self.table.now());
+        let mut key = self.cache.get(&id);
         if key.is_none() {
-            key = self.control.get(WriteKey::key(&id)).await?;
-            key.iter().for_each(|key| self.write_keys.insert(id.clone(), key.clone(), read_at));
+            key = self.table.get(WriteKey::key(&id)).await?;
+            key.iter().for_each(|key| self.cache.insert(id.clone(), key.clone(), read_at));
         }
         Ok(key.filter(|key| secret::matches(secret, &key.secret_hash)))
     }
 
     /// Oldest first.
-    pub async fn write_keys_of(&self, owner: &Id, page: &PageRequest) -> Result<Page<WriteKey>> {
-        Ok(self.control.page(WriteKey::owned_by(owner), page).await?)
+    pub async fn owned_by(&self, owner: &Id, page: &PageRequest) -> Result<Page<WriteKey>> {
+        Ok(self.table.page(WriteKey::owned_by(owner), page).await?)
     }
 
     /// Returns whether the owner had such a key. It stops working within two seconds.
-    pub async fn revoke_write_key(&self, owner: &Id, id: &str) -> Result<bool> {
-        if self.control.get(WriteKey::key(id)).await?.is_none_or(|key| key.owner != *owner) {
+    pub async fn revoke(&self, owner: &Id, id: &str) -> Result<bool> {
+        if self.table.get(WriteKey::key(id)).await?.is_none_or(|key| key.owner != *owner) {
             return Ok(false);
         }
-        self.control.delete(WriteKey::key(id)).await?;
-        self.write_keys.forget(&id.into());
+        self.table.delete(WriteKey::key(id)).await?;
+        self.cache.forget(&id.into());
         Ok(true)
     }
 }

@@ -124,7 +124,7 @@ impl Stack {
         );
         variables.extend(options.variables.clone());
         let mut settings = Settings::from_variables(&variables)?;
-        settings.iot.compaction = options.compaction;
+        settings.iot.store.compaction = options.compaction;
         let gate = options
             .capacity
             .map(|capacity| Gate::new(capacity, &template.tables, options.ambient.clock.clone()));
@@ -158,12 +158,13 @@ impl Stack {
     /// it waits no grace period.
     pub async fn upgrade(&self) -> Result<bool> {
         let mut settings = self.0.settings.clone();
-        settings.iot.grace = Duration::ZERO;
+        settings.iot.store.grace = Duration::ZERO;
         if !settings.has(Application::Sensors) {
             return Ok(false);
         }
         let functions = self.0.connection.instance(settings, RUNTIME, &[], self.ambient().clone());
-        let problems = functions.iot().upgrade().await.context("cannot upgrade the data folder")?.problems;
+        let problems =
+            evenkeel_iot::upgrade(functions.iot()).await.context("cannot upgrade the data folder")?.problems;
         problems.iter().for_each(|problem| tracing::warn!(problem, "something was not upgraded"));
         Ok(problems.is_empty())
     }

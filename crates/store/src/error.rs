@@ -13,14 +13,6 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     #[error(transparent)]
-    Format(#[from] evenkeel_formats::Error),
-    #[error("device: there is no device {0}")]
-    NoDevice(Id),
-    #[error("device: {0} belongs to another user")]
-    Taken(Id),
-    #[error("device: {0} is still being deleted")]
-    BeingDeleted(Id),
-    #[error(transparent)]
     Table(#[from] evenkeel_table::Error),
     /// The S3 bucket failed. `Gone` means that the compactor replaced an object, so the read must start again.
     #[error(transparent)]
@@ -36,9 +28,6 @@ pub enum Error {
     /// A limit that lasts until the server has caught up.
     #[error("{0}")]
     Busy(String),
-    /// The settings do not let this caller do it.
-    #[error("{0}")]
-    Forbidden(String),
 }
 
 impl From<evenkeel_archive::Error> for Error {
@@ -52,6 +41,10 @@ impl From<evenkeel_archive::Error> for Error {
 }
 
 impl Error {
+    pub fn out_of_time() -> Self {
+        Self::Busy("not all readings could be stored in time; send the request again".into())
+    }
+
     /// Whether an object or an item is damaged, missing or yet to be migrated. The message then names it.
     pub fn is_damage(&self) -> bool {
         match self {
@@ -77,5 +70,13 @@ impl Error {
             Self::Busy(_) => true,
             _ => false,
         }
+    }
+}
+
+/// A conditional write that lost to another writer has nothing left to do.
+pub(crate) fn unless_changed(outcome: Result<(), impl Into<Error>>) -> Result<()> {
+    match outcome.map_err(Into::into) {
+        Err(Error::Table(error)) if error.is_condition_failed() => Ok(()),
+        outcome => outcome,
     }
 }

@@ -21,8 +21,6 @@ pub struct Settings {
     pub seal_after: Option<Duration>,
     /// Longer than any request or function runs. Whatever they might still rely on is kept this long.
     pub grace: Duration,
-    /// Only operators, and the write keys that they made, may register a device.
-    pub only_operators_register: bool,
     pub policy: Policy,
     pub compaction: CompactionLimits,
 }
@@ -33,7 +31,6 @@ impl Default for Settings {
             retention: 90 * DAY,
             seal_after: Some(SEAL_AFTER),
             grace: Duration::from_secs(600),
-            only_operators_register: false,
             policy: Policy::default(),
             compaction: CompactionLimits::default(),
         }
@@ -71,7 +68,8 @@ impl Settings {
     }
 }
 
-pub(crate) fn later(time: Timestamp, by: Duration) -> Timestamp {
+/// It stops at the last time there is.
+pub fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }
 

@@ -14,7 +14,7 @@ pub async fn fill_archive(world: &World, readings: Vec<Reading>) {
     world.expire().await;
     let items = world.items("ShardTable").await;
     let tag = items.iter().find_map(|item| item["registration"]["S"].as_str()).unwrap();
-    let archive = world.stack.instance("test").iot().archive().clone();
+    let archive = world.archive();
     let day = Day { registration: u64::from_str_radix(tag, 16).unwrap(), date: utc_day(readings[0].time()) };
     for run in runs(&readings, Archive::SMALL_OBJECT_WEIGHT) {
         let mut writer = ObjectWriter::new("d", day).unwrap();

@@ -224,8 +224,8 @@ async fn a_rebuild_and_an_upgrade_name_a_damaged_device_and_go_on() {
     damage(&world, "device", "owner").await;
     let problem = "the item device#d, device does not match its checksum";
     assert_eq!(Vec::from_iter(rebuild(&world, None).await.problems), [problem]);
-    let upgraded = world.stack.instance("upgrade").iot().upgrade().await.unwrap();
-    assert_eq!((upgraded.devices, upgraded.problems), (1, vec![problem.into()]));
+    let upgraded = evenkeel_iot::upgrade(world.stack.instance("upgrade").iot()).await.unwrap();
+    assert_eq!((upgraded.groups, upgraded.problems), (1, [problem.into()].into()));
 }
 
 #[tokio::test]
@@ -234,8 +234,9 @@ async fn rebuilding_one_day_mends_its_record_and_reads_its_objects() {
     world.store("d", [reading(0, 0)]).await;
     seal(&world).await;
     let iot = world.stack.instance("rebuild").iot().clone();
-    let device = iot.device(&"d".parse().unwrap()).await.unwrap();
-    let rebuild = async || iot.rebuild_day(&device, jiff::civil::date(1970, 1, 1), false).await;
+    let device = iot.devices.get(&"d".parse().unwrap()).await.unwrap();
+    let rebuild =
+        async || iot.store.rebuilder.rebuild_day(&device.group(), jiff::civil::date(1970, 1, 1), false).await;
     damage(&world, "list", "totals").await;
     assert_eq!((rebuild().await.unwrap(), rebuild().await.unwrap()), (Some(vec![]), None));
     assert_eq!(world.numbers("d", "").await, [0]);

@@ -78,8 +78,12 @@ async fn the_error_stays_unless_dynamodb_holds_the_very_same_readings() {
     assert_eq!(world.metric("DaysSealed"), 2);
 
     let iot = world.stack.instance("rebuild").iot().clone();
-    let (device, day) = (iot.device(&"d".parse().unwrap()).await.unwrap(), jiff::civil::date(1970, 1, 1));
-    assert_eq!(iot.rebuild_day(&device, day, true).await.unwrap().unwrap(), [name(&objects[1])]);
+    let (device, day) =
+        (iot.devices.get(&"d".parse().unwrap()).await.unwrap(), jiff::civil::date(1970, 1, 1));
+    assert_eq!(
+        iot.store.rebuilder.rebuild_day(&device.group(), day, true).await.unwrap().unwrap(),
+        [name(&objects[1])]
+    );
     seal(&world).await;
     let mut found = world.numbers("d", "").await;
     found.sort();

@@ -47,10 +47,10 @@ async fn in_dynamodb(world: &World) -> Vec<i64> {
 
 /// How many rows SQL would find in the bucket.
 async fn rows_in_s3(world: &World) -> u64 {
-    let (iot, mut rows) = (world.stack.instance("rebuild").iot().clone(), 0);
-    for day in iot.archive().days_after(None).await.unwrap() {
-        for listed in iot.archive().list_folder(day).await.unwrap() {
-            rows += iot.archive().inspect(listed).await.unwrap().listed.readings().unwrap();
+    let (archive, mut rows) = (world.archive(), 0);
+    for day in archive.days_after(None).await.unwrap() {
+        for listed in archive.list_folder(day).await.unwrap() {
+            rows += archive.inspect(listed).await.unwrap().listed.readings().unwrap();
         }
     }
     rows

@@ -74,7 +74,7 @@ async fn a_device_moves_with_its_history_and_its_old_owner_keeps_no_way_in() {
     let made = world.put_json(&format!("{LIST}/d"), json!({"tags": {"a": "1"}})).await.is(201);
     let (device, ann) = (world.bearing(made["key"].as_str().unwrap()), world.bearing("user:ann"));
     let iot = world.stack.instance("api").iot().clone();
-    let as_it_was = iot.device(&"d".parse().unwrap()).await.unwrap();
+    let as_it_was = iot.devices.get(&"d".parse().unwrap()).await.unwrap();
     gateway.ingest("", [("d", reading(1, 1))]).await.is(200);
     ann.patch_device("d", json!({"owner": "bob"})).await.refuses(403, "operator");
     assert_eq!(world.patch_device("d", json!({"owner": "bob"})).await.is(200)["owner"], "bob");
@@ -87,9 +87,9 @@ async fn a_device_moves_with_its_history_and_its_old_owner_keeps_no_way_in() {
     gateway.ingest("", [("d", reading(2, 2))]).await.is(403);
     device.send("POST", "/v1/ingest/d", r#"{"readings": []}"#).await.is(401);
     // Requests of hers that were let in just before the move.
-    assert!(iot.replace_key(&as_it_was).await.is_err());
-    assert!(iot.delete(&as_it_was).await.is_err());
-    assert!(iot.amend(&as_it_was, None, Some(&Default::default())).await.is_err());
+    assert!(iot.devices.replace_key(&as_it_was).await.is_err());
+    assert!(iot.devices.delete(&as_it_was).await.is_err());
+    assert!(iot.devices.amend(&as_it_was, None, Some(&Default::default())).await.is_err());
 }
 
 #[tokio::test]

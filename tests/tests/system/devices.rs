@@ -91,7 +91,7 @@ async fn a_deleted_device_s_readings_never_reach_the_id_s_next_owner() {
 async fn the_last_pass_takes_what_a_stale_writer_added() {
     let world = in_both_tiers().await;
     let stale = world.stack.instance("api");
-    let device = stale.iot().device(&"d".parse().unwrap()).await.unwrap();
+    let device = stale.iot().devices.get(&"d".parse().unwrap()).await.unwrap();
     world.delete("/v1/devices/d").await.is(202);
     world.run(Job::Purger).await;
     let batch = evenkeel_formats::Batch::parse(
@@ -99,7 +99,7 @@ async fn the_last_pass_takes_what_a_stale_writer_added() {
         world.now(),
         false,
     );
-    stale.iot().ingest(&device, batch.unwrap(), tokio::time::Instant::now() + MINUTE).await.unwrap();
+    stale.iot().ingest.device(&device, batch.unwrap(), tokio::time::Instant::now() + MINUTE).await.unwrap();
     world.finish(Job::Purger).await;
     assert_nothing_is_left(&world).await;
 }

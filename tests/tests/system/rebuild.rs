@@ -1,7 +1,7 @@
 //! Getting the readings back after the SHARD table was lost, or restored to an earlier time.
 
 use evenkeel_functions::Job;
-use evenkeel_iot::Rebuilt;
+use evenkeel_store::Rebuilt;
 use evenkeel_tests::{DAY, Fault, MINUTE, World, reading};
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ pub async fn restore(world: &World, backup: &[Value]) {
 
 pub async fn rebuild(world: &World, owner: Option<&str>) -> Rebuilt {
     let owner = owner.map(|owner| owner.parse().unwrap());
-    world.stack.instance("rebuild").iot().rebuild(owner.as_ref()).await.unwrap()
+    evenkeel_iot::rebuild(world.stack.instance("rebuild").iot(), owner.as_ref()).await.unwrap().0
 }
 
 async fn store_and_let_expire(world: &World, numbers: impl Iterator<Item = i64>) {
@@ -40,8 +40,9 @@ async fn a_lost_table_is_rebuilt_from_the_bucket_and_the_unsealed_packs() {
     restore(&world, &[]).await;
 
     assert!(rebuild(&world, None).await.problems.first().unwrap().contains("name an owner"));
-    let rebuilt = rebuild(&world, Some("bob")).await;
-    assert_eq!((rebuilt.devices.len(), rebuilt.days, rebuilt.problems.len()), (1, 1, 0));
+    let (functions, bob) = (world.stack.instance("rebuild"), "bob".parse().unwrap());
+    let (rebuilt, devices) = evenkeel_iot::rebuild(functions.iot(), Some(&bob)).await.unwrap();
+    assert_eq!((devices.len(), rebuilt.days, rebuilt.problems.len()), (1, 1, 0));
     assert_eq!(world.bearing("user:bob").numbers("d", "").await, Vec::from_iter(0..60));
     seal(&world).await;
     assert_eq!(rebuild(&world, Some("bob")).await.days, 0);

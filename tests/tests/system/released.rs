@@ -190,7 +190,7 @@ async fn release_one_s_days_are_refused_until_the_upgrade_command_has_sealed_the
     let iot = world.stack.instance("upgrade").iot().clone();
     for (wait, days, problems) in [(MINUTE, 0, 2), (10 * MINUTE, 2, 0)] {
         world.advance(wait);
-        let upgraded = iot.upgrade().await.unwrap();
+        let upgraded = evenkeel_iot::upgrade(&iot).await.unwrap();
         assert_eq!(upgraded.problems.len(), problems, "{upgraded:?}");
         assert!(upgraded.days >= days, "{upgraded:?}");
     }
@@ -319,8 +319,8 @@ async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_o
     assert_eq!(gets_of_a_summary().await, 2);
     let iot = world.stack.instance("upgrade").iot().clone();
     for days in [6, 1] {
-        let upgraded = iot.upgrade().await.unwrap();
-        assert_eq!((upgraded.devices, upgraded.days, upgraded.problems.len()), (6, days, 0));
+        let upgraded = evenkeel_iot::upgrade(&iot).await.unwrap();
+        assert_eq!((upgraded.groups, upgraded.days, upgraded.problems.len()), (6, days, 0));
         assert_eq!(gets_of_a_summary().await, 0);
     }
 

@@ -155,7 +155,7 @@ async fn a_large_day_is_sealed_over_several_runs_and_a_reading_behind_the_job_is
             }
             None
         });
-        job.iot().compact(deadline).await.unwrap();
+        job.iot().store.compactor.run(deadline).await.unwrap();
         world.tap.heal();
     };
     while world.objects("archive").len() < 2 {

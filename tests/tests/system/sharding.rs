@@ -180,7 +180,8 @@ async fn a_shard_is_forgotten_only_once_it_is_empty() {
         world.advance(wait);
         world.expire().await;
         world.run(Job::Rebalancer).await;
-        let sources = world.stack.instance("test").iot().shards().sources("d", Date::MIN..=Date::MAX).await;
+        let shards = world.stack.instance("test").iot().store.manifest.shards.clone();
+        let sources = shards.sources("d", Date::MIN..=Date::MAX).await;
         assert_eq!((world.numbers("d", "limit=1000").await.len(), sources.unwrap().len()), (180, partitions));
     }
 }
@@ -226,7 +227,7 @@ async fn a_review_forgets_very_many_shards_in_steps_and_only_classes_that_it_ask
     world.store("d", (0..20).map(|n| reading(n / 2 * 864_000 + n % 2, n))).await;
     world.set_shards("d", 1).await;
     let (shards, deadline) =
-        (world.stack.instance("test").iot().shards().clone(), tokio::time::Instant::now() + DAY);
+        (world.stack.instance("test").iot().store.manifest.shards.clone(), tokio::time::Instant::now() + DAY);
     let sources = async || shards.sources("d", Date::MIN..=Date::MAX).await.unwrap().len();
     world.advance(DAY);
     shards.review(deadline, async |_, _| Ok(true)).await.unwrap();
@@ -248,7 +249,7 @@ async fn a_review_forgets_no_shard_that_writers_have_gone_back_to() {
     world.advance(DAY);
     // The review finds the shards empty. Before it saves that, the count rises and they fill again.
     let (shards, refill) =
-        (world.stack.instance("test").iot().shards().clone(), tokio::sync::OnceCell::new());
+        (world.stack.instance("test").iot().store.manifest.shards.clone(), tokio::sync::OnceCell::new());
     let was_empty = async |_, _| {
         let fill = async || {
             world.set_shards("d", 4).await;

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_formats::Batch;
-use evenkeel_iot::Range;
+use evenkeel_query::Range;
 use evenkeel_series::{Reading, Value as Measured};
 use evenkeel_table::PageRequest;
 use evenkeel_tests::{DAY, World, at_second, reading};
@@ -223,10 +223,10 @@ async fn one_large_bucket(fields: usize, readings: i64) -> World {
     let (iot, all) = (world.stack.instance("api").iot().clone(), Vec::from_iter((0..readings).map(reading)));
     for batch in all.chunks(4_000) {
         let (device, batch) = (
-            iot.device(&"d".parse().unwrap()).await.unwrap(),
+            iot.devices.get(&"d".parse().unwrap()).await.unwrap(),
             Batch::new(batch.to_vec(), world.now(), false),
         );
-        iot.ingest(&device, batch.unwrap(), Instant::now() + DAY / 1_440).await.unwrap();
+        iot.ingest.device(&device, batch.unwrap(), Instant::now() + DAY / 1_440).await.unwrap();
     }
     world
 }
@@ -234,9 +234,13 @@ async fn one_large_bucket(fields: usize, readings: i64) -> World {
 /// The cursor of a daily summary whose time is up at once.
 pub async fn cursor_inside_the_first_day(world: &World) -> Value {
     let iot = world.stack.instance("api").iot().clone();
-    let (device, page) = (iot.device(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
-    let (days, fields) = (evenkeel_iot::parse_calendar("1d", None).unwrap(), evenkeel_series::Fields::ALL);
-    let first = iot.summary(&device, Range::default(), &days, &fields, &page, Instant::now()).await.unwrap();
+    let (device, page) = (iot.devices.get(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
+    let (days, fields) = (evenkeel_query::parse_calendar("1d", None).unwrap(), evenkeel_series::Fields::ALL);
+    let first = iot
+        .summaries
+        .page(&device.group(), Range::default(), &days, &fields, &page, Instant::now())
+        .await
+        .unwrap();
     assert_eq!(first.items, []);
     json!(first.next)
 }

@@ -119,9 +119,9 @@ async fn register(
     JsonBody(new): JsonBody<NewDevice>,
 ) -> Result<Secret<Device>, Problem> {
     let tags = new.tags.map(DeviceTags::new).transpose()?;
-    let (device, key) = app.iot.register_with(&user, &id, tags.as_ref(), by_operator).await?;
+    let (device, key) = app.iot.devices.register(&user, &id, tags.as_ref(), by_operator).await?;
     let tags = match (tags, &key) {
-        (None, None) => app.iot.tags_of(&device).await?,
+        (None, None) => app.iot.devices.tags_of(&device).await?,
         (tags, _) => tags.unwrap_or_default(),
     };
     let status = if key.is_some() { StatusCode::CREATED } else { StatusCode::OK };
@@ -145,15 +145,15 @@ async fn devices(app: App, User(user): User, params: Params) -> Answer<List<List
     let length = |text: &str| parse_duration(text).ok().filter(|length| !length.is_zero());
     filter.silent_for = params.get("silent_for", "a duration such as 10m, 1h or 7d", length)?;
     filter.with_latest = params.get("include", "latest", |text| (text == "latest").then_some(()))?.is_some();
-    let page = app.iot.list_devices(&user, &filter, &page, deadline()).await?;
-    app.iot.report_damage(page.items.iter().filter(|listed| listed.is_damaged()).count());
+    let page = app.iot.device_list.page(&user, &filter, &page, deadline()).await?;
+    app.report_damage(page.items.iter().filter(|listed| listed.is_damaged()).count());
     list(page, |listed| ListedDevice::of(listed, filter.with_latest))
 }
 
 /// One device
 #[utoipa::path(get, path = "/v1/devices/{device}", responses((status = 200, description = "The device", body = Device)))]
 async fn get_device(app: App, OwnDevice(device): OwnDevice) -> Answer<Device> {
-    let tags = app.iot.tags_of(&device).await?;
+    let tags = app.iot.devices.tags_of(&device).await?;
     Ok(Json(Device::of(device, tags, None)))
 }
 
@@ -173,14 +173,14 @@ async fn amend_device(
         return Err(Problem::invalid("body", "needs tags, owner or both"));
     }
     let tags = tags.map(DeviceTags::new).transpose()?;
-    let (device, tags) = app.iot.amend(&device, owner.as_ref(), tags.as_ref()).await?;
+    let (device, tags) = app.iot.devices.amend(&device, owner.as_ref(), tags.as_ref()).await?;
     Ok(Json(Device::of(device, tags, None)))
 }
 
 /// Delete a device, and purge its readings from both tiers
 #[utoipa::path(delete, path = "/v1/devices/{device}", responses((status = 202, description = "The server will finish it")))]
 async fn delete_device(app: App, OwnDevice(device): OwnDevice) -> Result<StatusCode, Problem> {
-    app.iot.delete(&device).await?;
+    app.iot.devices.delete(&device).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -189,7 +189,7 @@ async fn delete_device(app: App, OwnDevice(device): OwnDevice) -> Result<StatusC
     (status = 200, description = "The device, with its new key. The old one stops within two seconds", body = Device),
 ))]
 async fn replace_key(app: App, OwnDevice(device): OwnDevice) -> Result<Secret<Device>, Problem> {
-    let tags = app.iot.tags_of(&device).await?;
-    let key = app.iot.replace_key(&device).await?;
+    let tags = app.iot.devices.tags_of(&device).await?;
+    let key = app.iot.devices.replace_key(&device).await?;
     Ok(secret(StatusCode::OK, Device::of(device, tags, Some(key))))
 }

@@ -66,8 +66,8 @@ async fn write(
     let precision = params.text("precision")?.map(str::parse).transpose();
     let precision = precision.map_err(|cause| Problem::invalid("precision", cause))?.unwrap_or_default();
     let reader = LineReader::new(&key.device_tags, &key.prefix, precision);
-    let batch = FleetBatch::parse_lines(&body, reader, app.iot.now())?;
-    let Ingested { stored, rejected, .. } = app.iot.ingest_fleet(&key, batch, deadline()).await?;
+    let batch = FleetBatch::parse_lines(&body, reader, app.ambient.clock.now())?;
+    let Ingested { stored, rejected, .. } = app.iot.ingest.fleet(&key, batch, deadline()).await?;
     if rejected.is_empty() {
         return Ok(StatusCode::NO_CONTENT);
     }

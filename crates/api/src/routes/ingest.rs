@@ -66,9 +66,9 @@ async fn ingest(app: App, KeyedDevice(device): KeyedDevice, params: Params, body
 
 async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> Answer<Stored> {
     let partial = params.flag("partial")?;
-    let mut batch = Batch::parse(&body, app.iot.now(), partial)?;
+    let mut batch = Batch::parse(&body, app.ambient.clock.now(), partial)?;
     let rejected = std::mem::take(&mut batch.rejected);
-    let stored = app.iot.ingest(device, batch, deadline()).await?;
+    let stored = app.iot.ingest.device(device, batch, deadline()).await?;
     Ok(Stored::new(stored, rejected, partial))
 }
 
@@ -78,7 +78,7 @@ async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> 
     responses((status = 200, description = "All are stored", body = Stored)))]
 async fn ingest_fleet(app: App, Gateway(key): Gateway, params: Params, Body(body): Body) -> Answer<Stored> {
     let partial = params.flag("partial")?;
-    let batch = FleetBatch::parse(&body, app.iot.now(), partial)?;
-    let done = app.iot.ingest_fleet(&key, batch, deadline()).await?;
+    let batch = FleetBatch::parse(&body, app.ambient.clock.now(), partial)?;
+    let done = app.iot.ingest.fleet(&key, batch, deadline()).await?;
     Ok(Stored::new(done.stored, done.rejected, partial))
 }

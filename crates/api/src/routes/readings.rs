@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
-use evenkeel_iot::{self as iot, Range, parse_calendar};
+use evenkeel_query::{self as query, Range, parse_calendar};
 use evenkeel_series::{self as series, Value};
 use evenkeel_table::Order;
 use jiff::Timestamp;
@@ -67,8 +67,8 @@ struct Figures {
     last: Value,
 }
 
-impl From<iot::Summary> for Bucket {
-    fn from(summary: iot::Summary) -> Self {
+impl From<query::Summary> for Bucket {
+    fn from(summary: query::Summary) -> Self {
         let figures = |f: series::Aggregate| Figures {
             count: f.count(),
             min: f.min().clone(),
@@ -101,11 +101,11 @@ async fn readings(app: App, OwnDevice(device): OwnDevice, params: Params) -> Ans
         "desc" => Some(Order::Descending),
         _ => None,
     })?;
-    let period = Period::of(&params, app.iot.now())?;
+    let period = Period::of(&params, app.ambient.clock.now())?;
     let range = Range { order: order.unwrap_or_default(), ..period.range };
     let page = period.unpin(params.page_of_at_most(MAX_READINGS_LIMIT)?);
     list(
-        period.pin(app.iot.readings(&device, range, &params.fields(), &page, deadline()).await?),
+        period.pin(app.iot.readings.page(&device.group(), range, &params.fields(), &page, deadline()).await?),
         Reading::from,
     )
 }
@@ -123,10 +123,10 @@ async fn delete_readings(
     OwnDevice(device): OwnDevice,
     params: Params,
 ) -> Result<StatusCode, Problem> {
-    let Range { from, to, .. } = Period::of(&params, app.iot.now())?.range;
+    let Range { from, to, .. } = Period::of(&params, app.ambient.clock.now())?.range;
     let missing = |name| Problem::invalid(name, "is required; nothing was deleted");
     let (from, to) = (from.ok_or_else(|| missing("from"))?, to.ok_or_else(|| missing("to"))?);
-    app.iot.delete_readings(&device, from, to).await?;
+    app.iot.store.writer.delete(&device.group(), from, to).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -140,13 +140,16 @@ async fn delete_readings(
     ),
     responses((status = 200, description = "The reading", body = Reading)))]
 async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<Reading> {
-    let (range, fields) = (Period::of(&params, app.iot.now())?.range, params.fields());
+    let (range, fields) = (Period::of(&params, app.ambient.clock.now())?.range, params.fields());
     let none = if range.from.or(range.to).is_none() && fields.is_all() {
         "device: it has no readings"
     } else {
         "device: it has no such reading"
     };
-    found(app.iot.latest(&device, range, &fields, deadline()).await?.map(Reading::from), none)
+    found(
+        app.iot.readings.latest(&device.group(), range, &fields, deadline()).await?.map(Reading::from),
+        none,
+    )
 }
 
 /// The figures of each numeric field, in whole buckets
@@ -160,9 +163,10 @@ async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answe
     ),
     responses((status = 200, description = "A page", body = List<Bucket>)))]
 async fn summary(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<List<Bucket>> {
-    let period = Period::of(&params, app.iot.now())?;
+    let period = Period::of(&params, app.ambient.clock.now())?;
     let calendar = parse_calendar(params.text("every")?.unwrap_or(DEFAULT_BUCKET), period.zone.clone())?;
     let (fields, page) = (params.fields(), period.unpin(params.page()?));
-    let buckets = app.iot.summary(&device, period.range, &calendar, &fields, &page, deadline()).await?;
+    let buckets =
+        app.iot.summaries.page(&device.group(), period.range, &calendar, &fields, &page, deadline()).await?;
     list(period.pin(buckets), Bucket::from)
 }

@@ -57,7 +57,7 @@ struct ShardChange {
 /// A device's shard count, and its recent changes
 #[utoipa::path(get, path = "/v1/devices/{device}/shards", responses((status = 200, description = "The state", body = ShardState)))]
 async fn device_shards(app: App, OwnDevice(device): OwnDevice) -> Answer<ShardState> {
-    Ok(state(app.iot.shards().state(device.id.as_str()).await?))
+    Ok(state(app.iot.store.manifest.shards.state(device.id.as_str()).await?))
 }
 
 /// Set a device's shard count or mode
@@ -69,7 +69,7 @@ async fn set_device_shards(
     OwnDevice(device): OwnDevice,
     body: JsonBody<ShardSettings>,
 ) -> Answer<ShardState> {
-    set(app.iot.shards(), &device.id, body.0).await?;
+    set(&app.iot.store.manifest.shards, &device.id, body.0).await?;
     device_shards(app, OwnDevice(device)).await
 }
 

@@ -64,20 +64,20 @@ async fn create_key(
     settings.device_tags = new.device_tags.unwrap_or(settings.device_tags);
     settings.prefix = new.prefix.unwrap_or(settings.prefix);
     settings.register = new.register.unwrap_or(settings.register);
-    let (key, text) = app.iot.create_write_key(&user, settings, by_operator).await?;
+    let (key, text) = app.iot.write_keys.create(&user, settings, by_operator).await?;
     Ok(secret(StatusCode::CREATED, WriteKey::of(key, Some(text))))
 }
 
 /// A user's write keys, oldest first, without their secrets
 #[utoipa::path(get, path = "/v1/users/{user}/keys", responses((status = 200, description = "A page", body = List<WriteKey>)))]
 async fn keys(app: App, User(user): User, params: Params) -> Answer<List<WriteKey>> {
-    list(app.iot.write_keys_of(&user, &params.page()?).await?, |key| WriteKey::of(key, None))
+    list(app.iot.write_keys.owned_by(&user, &params.page()?).await?, |key| WriteKey::of(key, None))
 }
 
 /// Revoke a write key
 #[utoipa::path(delete, path = "/v1/users/{user}/keys/{id}", responses((status = 204, description = "It stops within two seconds")))]
 async fn revoke_key(app: App, User(user): User, ItemId(id): ItemId) -> Result<StatusCode, Problem> {
-    match app.iot.revoke_write_key(&user, id.as_str()).await? {
+    match app.iot.write_keys.revoke(&user, id.as_str()).await? {
         true => Ok(StatusCode::NO_CONTENT),
         false => Err(Problem::new(Code::NotFound, "id: the user has no such key")),
     }

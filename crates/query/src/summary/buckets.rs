@@ -1,10 +1,10 @@
 //! Sorts readings and rollups into the buckets of one page.
 
 use evenkeel_series::{Calendar, Figures, Reading};
+use evenkeel_store::{Error, Result};
 use jiff::Timestamp;
 
-use crate::read::{PAGE_BYTES, json_cost};
-use crate::{Error, Result, Summary};
+use crate::{PAGE_BYTES, Summary, json_cost};
 
 /// Give it everything in order of time.
 pub(super) struct Buckets<'a> {
@@ -43,7 +43,7 @@ impl<'a> Buckets<'a> {
         Ok(())
     }
 
-    /// The figures must be of a chunk that starts at `time`, and lies within one bucket.
+    /// The figures must be of a period that starts at `time`, and lies within one bucket.
     pub fn add_figures(&mut self, time: Timestamp, later: &Figures) -> Result<()> {
         if later.is_empty() { Ok(()) } else { self.add(time, |figures| figures.merge(later)) }
     }

@@ -2,30 +2,22 @@
 //!
 //! A page can run out of time or budget in the middle of a bucket. Its cursor then **carries** the bucket's
 //! figures so far, so that the next page can go on from there. Figures that are too large for a cursor are
-//! **parked** in the SHARD table for a day, and the cursor holds their id.
+//! parked in the store's manifest, and the cursor holds their id.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use bytes::Bytes;
 use evenkeel_series::{Figures, Position};
-use evenkeel_shard::ShardTable;
-use evenkeel_table::{CursorScope, Entity, Error, Expiry, Id, PageRequest};
+use evenkeel_store::{GroupId, Hex64, Manifest, Result};
+use evenkeel_table::{CursorScope, Error, PageRequest};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-
-use crate::deletion::GenerationItem;
-use crate::hex64::Hex64;
-use crate::settings::DAY;
-use crate::{Device, Iot, Result};
-
-const PIECE_BYTES: usize = 300_000;
 
 /// Where a page starts, and the start and the figures of the bucket that it starts in the middle of.
 #[derive(Clone, Default)]
 pub(super) struct Start {
     pub after: Option<Position>,
     pub open: Option<(Timestamp, Figures)>,
-    /// The device's generation when the open bucket's first readings were read.
+    /// The group's generation when the open bucket's first readings were read.
     pub generation: u32,
 }
 
@@ -47,7 +39,7 @@ struct Cursor {
     open: (),
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carried: Option<(Timestamp, Option<Position>, Carried)>,
-    /// The device's generation when the carried figures were read.
+    /// The group's generation when the carried figures were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     generation: Option<u32>,
 }
@@ -60,34 +52,22 @@ enum Carried {
     Parked(Hex64, usize),
 }
 
-/// A piece of the figures that are too large for a cursor.
-#[derive(Debug, Entity)]
-#[entity(table = ShardTable, name = "parked", partition("device", device), sort("parked", id, number))]
-pub(crate) struct ParkedItem {
-    device: Id,
-    id: Hex64,
-    number: u16,
-    data: Bytes,
-    #[entity(expiry = "hide")]
-    expires_at: Expiry,
-}
-
-impl Iot {
-    pub(super) async fn summary_cursor(
-        &self,
-        device: &Device,
+impl Start {
+    pub(super) async fn into_cursor(
+        self,
+        manifest: &Manifest,
+        group: &GroupId,
         scope: &CursorScope,
-        start: Start,
     ) -> Result<String> {
-        let Some((time, figures)) = start.open else {
-            return Ok(scope.seal(&Cursor { after: start.after, ..Cursor::default() }));
+        let Some((time, figures)) = self.open else {
+            return Ok(scope.seal(&Cursor { after: self.after, ..Cursor::default() }));
         };
         let seal = |carried| {
             scope.seal(&Cursor {
                 after: Start::at(time).after,
                 open: (),
-                carried: Some((time, start.after, carried)),
-                generation: Some(start.generation),
+                carried: Some((time, self.after, carried)),
+                generation: Some(self.generation),
             })
         };
         let bytes = figures.to_bytes();
@@ -95,16 +75,12 @@ impl Iot {
         if inline.len() <= CursorScope::MAX_LENGTH {
             return Ok(inline);
         }
-        let (id, expires_at) = (Hex64(self.random_number()), Expiry::after(self.now(), DAY));
-        for (data, number) in bytes.chunks(PIECE_BYTES).map(Bytes::copy_from_slice).zip(0..) {
-            self.control.put(&ParkedItem { device: device.id.clone(), id, number, data, expires_at }).await?;
-        }
-        Ok(seal(Carried::Parked(id, bytes.len().div_ceil(PIECE_BYTES))))
+        manifest.park(group, &bytes).await.map(|(id, pieces)| seal(Carried::Parked(id, pieces)))
     }
 
-    pub(super) async fn summary_start(
-        &self,
-        device: &Device,
+    pub(super) async fn of_page(
+        manifest: &Manifest,
+        group: &GroupId,
         scope: &CursorScope,
         page: &PageRequest,
     ) -> Result<Start> {
@@ -112,20 +88,16 @@ impl Iot {
         let afresh = Start { after, ..Start::default() };
         let Some((time, after, carried)) = carried else { return Ok(afresh) };
         // The figures may count readings that were deleted since.
-        let layout = self.shards.layout(device.id.as_str()).await?;
-        let current = GenerationItem::of(device, &layout)?.generation;
+        let current = manifest.generation(group).await?;
         if generation != Some(current) {
             return Ok(afresh);
         }
         let bytes = match carried {
             Carried::Inline(text) => URL_SAFE_NO_PAD.decode(text).map_err(|_| Error::InvalidCursor)?,
-            Carried::Parked(id, count) => {
-                let pieces = self.control.all(ParkedItem::query(&device.id).within(id)).await?;
-                if pieces.len() != count {
-                    return Ok(afresh);
-                }
-                pieces.into_iter().flat_map(|piece| piece.data).collect()
-            }
+            Carried::Parked(id, pieces) => match manifest.parked(group, id, pieces).await? {
+                Some(bytes) => bytes,
+                None => return Ok(afresh),
+            },
         };
         let start = |figures| Start { after, generation: current, open: Some((time, figures)) };
         Ok(Figures::from_bytes(&bytes).map_or(afresh, start))

@@ -13,6 +13,7 @@ use evenkeel_ambient::parse_duration;
 use evenkeel_series::{
     Aggregate, Calendar, Every, Fields, Figures, Position, Rollup, Window, bucket_of, day_ends,
 };
+use evenkeel_store::{Chunk, DaySnapshot, Error, GroupId, Manifest, Reader, Result, Scan, Snapshot, later};
 use evenkeel_table::{Page, PageRequest};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::tz::TimeZone;
@@ -20,16 +21,19 @@ use jiff::{Span, Timestamp};
 use tokio::time::Instant;
 
 use self::buckets::Buckets;
-pub(crate) use self::cursor::ParkedItem;
 use self::cursor::Start;
-use crate::read::{MAX_WEIGHT, MOST_CHUNKS, MOST_READINGS, Range};
-use crate::scan::{CONCURRENT_DAYS, Chunk, Scan};
-use crate::settings::{DAY, later};
-use crate::snapshot::{DaySnapshot, Snapshot};
-use crate::{Device, Error, Iot, Result};
+use crate::Range;
+use crate::size::{MOST_CHUNKS, MOST_READINGS};
 
 /// A page of short buckets may need few readings, so chunks start at this many, and grow.
 const FIRST_READINGS: usize = 10_000;
+const CONCURRENT_DAYS: usize = 16;
+
+#[derive(Clone)]
+pub struct Summaries {
+    pub reader: Reader,
+    pub manifest: Manifest,
+}
 
 /// One whole bucket.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +66,7 @@ fn whole_seconds(length: Duration) -> Option<Every> {
 /// What a summary is of.
 #[derive(Clone, Copy)]
 struct Subject<'a> {
-    device: &'a Device,
+    group: &'a GroupId,
     calendar: &'a Calendar,
     fields: &'a Fields,
 }
@@ -77,10 +81,7 @@ enum Grain {
 
 impl Grain {
     fn of(day: &DaySnapshot, calendar: &Calendar, scan: Scan) -> Self {
-        if !day.is_sealed || day.has_deleted {
-            return Self::Readings;
-        }
-        let (first, last) = day_ends(day.day.date);
+        let (first, last) = day_ends(day.date);
         let is_one_bucket = calendar.bucket_of(first.time).1.is_none_or(|end| end > last.time);
         // A page can have stopped among the readings of a day that was sealed since.
         let stopped_within = scan.after.filter(|after| (first..last).contains(after));
@@ -89,10 +90,10 @@ impl Grain {
                 && bucket_of(after.time, Rollup::QUARTER).1
                     == Some(later(after.time, Duration::from_nanos(1)))
         };
-        if day.totals.is_some() && is_one_bucket && stopped_within.is_none() {
+        if day.has_totals() && is_one_bucket && stopped_within.is_none() {
             Self::Totals
-        } else if day.objects.last().is_some_and(|listed| listed.has_rollup())
-            && calendar.cuts_only_at(day.day.date, Rollup::QUARTER)
+        } else if day.has_quarters()
+            && calendar.cuts_only_at(day.date, Rollup::QUARTER)
             && stopped_within.is_none_or(ends_a_quarter)
         {
             Self::Quarters
@@ -102,12 +103,12 @@ impl Grain {
     }
 }
 
-impl Iot {
+impl Summaries {
     /// One page of buckets. The range is widened to whole buckets, so that none is partial, and a
     /// bucket that outlasts the work budget or the deadline goes on in the next page.
-    pub async fn summary(
+    pub async fn page(
         &self,
-        device: &Device,
+        group: &GroupId,
         range: Range,
         calendar: &Calendar,
         fields: &Fields,
@@ -115,16 +116,16 @@ impl Iot {
         deadline: Instant,
     ) -> Result<Page<Summary>> {
         range.check()?;
-        let (scope, subject) = (
-            range.scope(device, &format!("summary {calendar}"), fields),
-            Subject { device, calendar, fields },
-        );
+        let (scope, subject) =
+            (range.scope(group, &format!("summary {calendar}"), fields), Subject { group, calendar, fields });
         let (start, window) =
-            (self.summary_start(device, &scope, page).await?, whole_buckets(range, calendar));
+            (Start::of_page(&self.manifest, group, &scope, page).await?, whole_buckets(range, calendar));
         let read = || self.fill_buckets(subject, window, start.clone(), page.limit.max(1), deadline);
-        let (items, next) = self.retry_if_stale(read).await?;
+        let (items, next) = self.reader.retry_if_stale(read).await?;
         match next {
-            Some(start) => Ok(Page { items, next: Some(self.summary_cursor(device, &scope, start).await?) }),
+            Some(start) => {
+                Ok(Page { items, next: Some(start.into_cursor(&self.manifest, group, &scope).await?) })
+            }
             None => Ok(Page { items, next: None }),
         }
     }
@@ -141,10 +142,10 @@ impl Iot {
         let mut generation = start.open.as_ref().map(|_| start.generation);
         let (mut buckets, every) =
             (Buckets::new(subject.calendar, limit, start.open), subject.calendar.usual_length());
-        let mut scan = Scan { window, after: start.after, count: FIRST_READINGS, weight: MAX_WEIGHT };
+        let mut scan = Scan::new(window, start.after, FIRST_READINGS);
         // Enough if no bucket is empty. Otherwise the next snapshot takes more.
         let mut days_wanted =
-            ((every.as_secs().saturating_mul(limit as u64) / DAY.as_secs()) as usize).saturating_add(3);
+            ((every.as_secs().saturating_mul(limit as u64) / 86_400) as usize).saturating_add(3);
         let mut known: Option<Snapshot> = None;
         for _ in 0..MOST_CHUNKS {
             let snapshot = match known.take().filter(|snapshot| snapshot.horizon != scan.after) {
@@ -152,7 +153,8 @@ impl Iot {
                 None => {
                     let wanted = days_wanted;
                     days_wanted = days_wanted.saturating_mul(4);
-                    self.snapshot(subject.device, scan.rest(), |days| wanted.saturating_sub(days.len()))
+                    self.reader
+                        .snapshot(subject.group, scan.rest(), |days| wanted.saturating_sub(days.len()))
                         .await?
                 }
             };
@@ -178,22 +180,22 @@ impl Iot {
     /// Adds the next chunk of readings, and the rollups that lie among them. Returns where it ended.
     async fn add_chunk(
         &self,
-        Subject { device, calendar, fields }: Subject<'_>,
+        Subject { group, calendar, fields }: Subject<'_>,
         snapshot: &Snapshot,
         scan: Scan,
         buckets: &mut Buckets<'_>,
     ) -> Result<Option<Position>> {
-        let ahead = snapshot.days.iter().filter(|day| scan.after < Some(day_ends(day.day.date).1));
+        let ahead = snapshot.days.iter().filter(|day| scan.after < Some(day_ends(day.date).1));
         let (read, rolled): (Vec<_>, Vec<_>) = ahead
             .map(|day| (day, Grain::of(day, calendar, scan)))
             .partition(|(_, grain)| *grain == Grain::Readings);
         let read = Vec::from_iter(read.into_iter().map(|(day, _)| day));
-        let Chunk { readings, end } = self.scan(device, snapshot, &read, scan).await?;
+        let Chunk { readings, end } = self.reader.scan(snapshot, &read, scan).await?;
         let readings = Vec::from_iter(readings.into_iter().map(|reading| fields.narrow(reading)));
 
         let reached =
-            rolled.into_iter().take_while(|(day, _)| end.is_none_or(|end| day_ends(day.day.date).0 <= end));
-        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.figures_of(device, day, grain)));
+            rolled.into_iter().take_while(|(day, _)| end.is_none_or(|end| day_ends(day.date).0 <= end));
+        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.figures_of(group, day, grain)));
         let (mut days, mut readings) = (stream::iter(fetches).buffered(CONCURRENT_DAYS), &readings[..]);
         while buckets.left_out.is_none()
             && let Some(figures) = days.try_next().await?
@@ -216,21 +218,16 @@ impl Iot {
     /// A sealed day's figures, each with the start of what it covers.
     async fn figures_of(
         &self,
-        device: &Device,
+        group: &GroupId,
         day: &DaySnapshot,
         grain: Grain,
     ) -> Result<Vec<(Timestamp, Figures)>> {
-        match (grain, &day.totals, day.objects.last()) {
-            (Grain::Quarters, _, Some(last)) => {
-                let rollup = self.checked(device, day, self.archive.rollup(last).await).await?;
-                Ok(rollup.unwrap_or_default().into_quarters().collect())
+        Ok(match grain {
+            Grain::Quarters => {
+                self.reader.quarters(group, day).await?.unwrap_or_default().into_quarters().collect()
             }
-            (_, totals, _) => {
-                let damaged = |damage| evenkeel_table::Error::Corrupt(format!("{}: {damage}", day.day.date));
-                let totals = Figures::from_bytes(totals.as_deref().unwrap_or_default()).map_err(damaged)?;
-                Ok(vec![(day_ends(day.day.date).0.time, totals)])
-            }
-        }
+            _ => vec![(day_ends(day.date).0.time, day.totals()?)],
+        })
     }
 }
 

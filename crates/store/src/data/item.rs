@@ -10,8 +10,7 @@ use evenkeel_table::{Condition, Entity, Error, Expiry, FromKeyPart, Id, KeyPart,
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::hex64::Hex64;
-use crate::{DataTable, Device, ReadingItem};
+use crate::{DataTable, GroupId, Hex64, ReadingItem};
 
 /// An item that holds readings.
 #[derive(Clone, Debug, Entity)]
@@ -25,9 +24,9 @@ pub enum DataItem {
 /// of one reading, these are the reading's position. So such packs share a partition with `ReadingItem`s, and
 /// one query reads both in order.
 #[derive(Clone, Debug, Entity)]
-#[entity(table = DataTable, name = "pack", partition(device, registration, place), sort(first, hash, generation))]
+#[entity(table = DataTable, name = "pack", partition(group, registration, place), sort(first, hash, generation))]
 pub struct PackItem {
-    device: Id,
+    group: Id,
     registration: Hex64,
     place: Place,
     first: Timestamp,
@@ -51,7 +50,7 @@ pub struct Place {
     class: u8,
 }
 
-/// The device's generation when the pack was written. It is the last part of the sort key, so a pack that is
+/// The group's generation when the pack was written. It is the last part of the sort key, so a pack that is
 /// sent again after a deletion is a new item, which the clean-up of that deletion leaves alone.
 #[derive(Clone, Copy, Debug)]
 pub struct Generation(u32);
@@ -115,9 +114,9 @@ impl Content {
 
 impl DataItem {
     /// Every item of a source's partition, whatever its days.
-    pub(crate) fn in_partition(device: &Device, source: &Source) -> Query<Self> {
+    pub(crate) fn in_partition(group: &GroupId, source: &Source) -> Query<Self> {
         let place = Place { shard: source.shard, class: source.class };
-        PackItem::query(&device.id, device.registration, place).collection()
+        PackItem::query(&group.name, group.registration, place).collection()
     }
 
     /// Its readings, in order. It fails for an item that is damaged.
@@ -130,7 +129,7 @@ impl DataItem {
 
     pub(crate) fn into_content(self) -> Result<Content, Error> {
         let (range, pack) = match &self {
-            Self::Reading(_) => (self.bounds().range, None),
+            Self::Reading(_) => (self.key_bounds().range, None),
             Self::Pack(item) => self.open(item).map(|pack| (pack.range(), Some(pack)))?,
         };
         Ok(Content { item: self, pack, range })
@@ -159,7 +158,7 @@ impl DataItem {
 
     /// The generation and the widest range of positions that the item can hold, judged by its key alone. So
     /// it works for a damaged pack too.
-    pub(crate) fn bounds(&self) -> Bounds {
+    pub(crate) fn key_bounds(&self) -> Bounds {
         let range = match self {
             Self::Reading(row) => [Position { time: row.time, digest: row.digest.0 }; 2].into(),
             Self::Pack(pack) => match Class::from_number(pack.place.class) {
@@ -183,25 +182,24 @@ impl DataItem {
         }
     }
 
-    pub(crate) fn device(&self) -> (Id, Hex64) {
-        match self {
-            Self::Reading(row) => (row.device.clone(), row.registration),
-            Self::Pack(pack) => (pack.device.clone(), pack.registration),
-        }
+    pub(crate) fn group(&self) -> GroupId {
+        let (Self::Reading(ReadingItem { group, registration, .. })
+        | Self::Pack(PackItem { group, registration, .. })) = self;
+        GroupId { name: group.clone(), registration: *registration }
     }
 }
 
 impl PackItem {
     pub(crate) fn new(
-        device: &Device,
+        group: &GroupId,
         generation: u32,
         pack: Pack,
         arrives_by: Expiry,
         expires_at: Expiry,
     ) -> Self {
         Self {
-            device: device.id.clone(),
-            registration: device.registration,
+            group: group.name.clone(),
+            registration: group.registration,
             place: Place { shard: 0, class: pack.class().number() },
             first: pack.first(),
             hash: Hex64(pack.hash()),

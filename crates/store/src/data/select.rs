@@ -1,4 +1,4 @@
-//! Reads a device's readings from the DATA table. Each partition (one shard and one class of pack) is a
+//! Reads a group's readings from the DATA table. Each partition (one shard and one class of pack) is a
 //! source of the merge in `evenkeel_series`, which decides which partitions to fetch, and how much of each.
 
 use std::cmp::Reverse;
@@ -8,15 +8,13 @@ use evenkeel_series::{
     Bounds, Class, Merge, Pace, Pack, Position, Selection, Tombstones, Turn, Window, day_ends, utc_day,
 };
 use evenkeel_shard::{Layout, Source};
-use evenkeel_table::{Error, KeyPart, Order, Query, Reader};
+use evenkeel_table::{Error, KeyPart, Order, Query, Reader, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::hex64::Hex64;
-use crate::item::Content;
-use crate::snapshot::Snapshot;
-use crate::{DataItem, Device, Iot, Result};
+use super::{Content, DataItem, DataTable, items_of};
+use crate::{GroupId, Hex64, Result, Snapshot};
 
 const CONCURRENT_QUERIES: usize = 64;
 /// Decoded readings are offered to the selection in batches of about this many. Each offer can cost a pass
@@ -50,108 +48,104 @@ struct Estimate {
     room: usize,
 }
 
-impl Iot {
-    /// Offers `selection` the readings that DynamoDB holds in its window, except those of sealed days.
-    /// `after` is the cursor that the window starts from.
-    pub(crate) async fn select_stored(
-        &self,
-        device: &Device,
-        snapshot: &Snapshot,
-        after: Option<Position>,
-        selection: &mut Selection,
-    ) -> Result<()> {
-        let (window, sealed) = (selection.window(), &snapshot.sealed);
-        let open = |source: Source| -> Result<_> {
+/// Offers `selection` the readings that DynamoDB holds in its window, except those of sealed days.
+/// `after` is the cursor that the window starts from.
+pub(crate) async fn select(
+    table: &Table<DataTable>,
+    snapshot: &Snapshot,
+    after: Option<Position>,
+    selection: &mut Selection,
+) -> Result<()> {
+    let (group, window, sealed) = (&snapshot.group, selection.window(), &snapshot.sealed);
+    let open = |source: Source| -> Result<_> {
+        let class = class_of(&source)?;
+        Ok(without_sealed_ends(source, sealed).map(|source| {
+            let reader = table.reader(items_for(group, &source, class, window, after));
+            Box::new(Partition::new(source, reader, class, window, sealed))
+        }))
+    };
+    let sources = snapshot.layout.iter().flat_map(|layout| layout.sources_on(&window.days()));
+    let partitions: Vec<_> = sources.filter_map(|source| open(source).transpose()).collect::<Result<_>>()?;
+    let has_packs = partitions.iter().any(|partition| partition.class != Class::LONE);
+    let estimate = Estimate { sources: partitions.len(), has_packs, room: selection.room() };
+    let (mut merge, mut deleted_items) = (Merge::new(selection), 0);
+    for partition in partitions {
+        let frontier = partition.frontier;
+        merge.add(partition, frontier);
+    }
+
+    loop {
+        if deleted_items > MOST_DELETED_ITEMS {
+            merge.stop_early();
+        }
+        let turns = merge.next_turns();
+        let round_size = turns.len();
+        if round_size == 0 {
+            return Ok(());
+        }
+        let fetch = |Turn { source: mut partition, wanted, .. }: Turn<Box<Partition>>| async move {
+            let limit = partition.limit(wanted, round_size, estimate);
+            partition.fetch(limit, window, &snapshot.tombstones).await.map(|fetched| (partition, fetched))
+        };
+        let fetches: Vec<_> = turns.into_iter().map(fetch).collect();
+        let replies: Vec<_> =
+            stream::iter(fetches).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
+        let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
+        deleted_items += fetched.iter().flatten().filter(|it| it.is_none()).count();
+        let is_wanted = |it: &Content| {
+            it.arrived_by() <= snapshot.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
+        };
+        offer(fetched.into_iter().flatten().flatten().filter(is_wanted).collect(), merge.selection())?;
+        for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
+            let (frontier, reached) = (partition.frontier, utc_day(partition.frontier.time));
+            if !sealed.contains(&reached) {
+                let pace = partition.pace;
+                merge.resume(partition, frontier, pace);
+                continue;
+            }
+            // It has run into sealed days, so it starts again beyond them.
+            let mut rest = partition.source;
+            rest.days = if window.is_descending() {
+                *rest.days.start()..=reached
+            } else {
+                reached..=*rest.days.end()
+            };
+            if let Some(partition) = open(rest)? {
+                let frontier = partition.frontier;
+                merge.add(partition, frontier);
+            }
+        }
+    }
+}
+
+/// Whether DynamoDB holds a reading that an empty `selection` would take. It stops at the first.
+pub(crate) async fn has_any(
+    table: &Table<DataTable>,
+    group: &GroupId,
+    layout: &Layout,
+    tombstones: &Tombstones,
+    selection: impl Fn() -> Selection,
+) -> Result<bool> {
+    let window = selection().window();
+    let mut sources = layout.sources_on(&window.days());
+    // Class 0 goes last. Its shard 0 is always a source, while other classes are only after a write.
+    sources.sort_by_key(|source| Reverse(source.class));
+    let at_once = if sources.len() <= FEW_SOURCES { 1 } else { FEW_SOURCES };
+    let search = |source: Source| {
+        let mut selection = selection();
+        async move {
             let class = class_of(&source)?;
-            Ok(without_sealed_ends(source, sealed).map(|source| {
-                let reader = self.data.reader(items_for(device, &source, class, window, after));
-                Box::new(Partition::new(source, reader, class, window, sealed))
-            }))
-        };
-        let sources = snapshot.layout.iter().flat_map(|layout| layout.sources_on(&window.days()));
-        let partitions: Vec<_> =
-            sources.filter_map(|source| open(source).transpose()).collect::<Result<_>>()?;
-        let has_packs = partitions.iter().any(|partition| partition.class != Class::LONE);
-        let estimate = Estimate { sources: partitions.len(), has_packs, room: selection.room() };
-        let (mut merge, mut deleted_items) = (Merge::new(selection), 0);
-        for partition in partitions {
-            let frontier = partition.frontier;
-            merge.add(partition, frontier);
+            let reader = table.reader(items_for(group, &source, class, window, None));
+            let mut partition = Partition::new(source, reader, class, window, &BTreeSet::new());
+            while selection.room() > 0 && !partition.reader.is_done() {
+                let fetched = partition.fetch(1 + 2 * partition.items, window, tombstones).await?;
+                offer(fetched.into_iter().flatten().collect(), &mut selection)?;
+            }
+            Ok(selection.room() == 0)
         }
-
-        loop {
-            if deleted_items > MOST_DELETED_ITEMS {
-                merge.stop_early();
-            }
-            let turns = merge.next_turns();
-            let round_size = turns.len();
-            if round_size == 0 {
-                return Ok(());
-            }
-            let fetch = |Turn { source: mut partition, wanted, .. }: Turn<Box<Partition>>| async move {
-                let limit = partition.limit(wanted, round_size, estimate);
-                partition.fetch(limit, window, &snapshot.tombstones).await.map(|fetched| (partition, fetched))
-            };
-            let fetches: Vec<_> = turns.into_iter().map(fetch).collect();
-            let replies: Vec<_> =
-                stream::iter(fetches).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
-            let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
-            deleted_items += fetched.iter().flatten().filter(|it| it.is_none()).count();
-            let is_wanted = |it: &Content| {
-                it.arrived_by() <= snapshot.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
-            };
-            offer(fetched.into_iter().flatten().flatten().filter(is_wanted).collect(), merge.selection())?;
-            for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
-                let (frontier, reached) = (partition.frontier, utc_day(partition.frontier.time));
-                if !sealed.contains(&reached) {
-                    let pace = partition.pace;
-                    merge.resume(partition, frontier, pace);
-                    continue;
-                }
-                // It has run into sealed days, so it starts again beyond them.
-                let mut rest = partition.source;
-                rest.days = if window.is_descending() {
-                    *rest.days.start()..=reached
-                } else {
-                    reached..=*rest.days.end()
-                };
-                if let Some(partition) = open(rest)? {
-                    let frontier = partition.frontier;
-                    merge.add(partition, frontier);
-                }
-            }
-        }
-    }
-
-    /// Whether DynamoDB holds a reading that an empty `selection` would take. It stops at the first.
-    pub(crate) async fn stores_any(
-        &self,
-        device: &Device,
-        layout: &Layout,
-        tombstones: &Tombstones,
-        selection: impl Fn() -> Selection,
-    ) -> Result<bool> {
-        let window = selection().window();
-        let mut sources = layout.sources_on(&window.days());
-        // Class 0 goes last. Its shard 0 is always a source, while other classes are only after a write.
-        sources.sort_by_key(|source| Reverse(source.class));
-        let at_once = if sources.len() <= FEW_SOURCES { 1 } else { FEW_SOURCES };
-        let search = |source: Source| {
-            let mut selection = selection();
-            async move {
-                let class = class_of(&source)?;
-                let reader = self.data.reader(items_for(device, &source, class, window, None));
-                let mut partition = Partition::new(source, reader, class, window, &BTreeSet::new());
-                while selection.room() > 0 && !partition.reader.is_done() {
-                    let fetched = partition.fetch(1 + 2 * partition.items, window, tombstones).await?;
-                    offer(fetched.into_iter().flatten().collect(), &mut selection)?;
-                }
-                Ok(selection.room() == 0)
-            }
-        };
-        let searches = stream::iter(Vec::from_iter(sources.into_iter().map(search)));
-        searches.buffer_unordered(at_once).try_any(std::future::ready).await
-    }
+    };
+    let searches = stream::iter(Vec::from_iter(sources.into_iter().map(search)));
+    searches.buffer_unordered(at_once).try_any(std::future::ready).await
 }
 
 fn class_of(source: &Source) -> Result<Class> {
@@ -172,25 +166,16 @@ fn without_sealed_ends(mut source: Source, sealed: &BTreeSet<Date>) -> Option<So
     (first <= last).then_some(source)
 }
 
-/// Every item of a source, by its days alone.
-pub(crate) fn items_of(device: &Device, source: &Source) -> Query<DataItem> {
-    let (first, last) = (*source.days.start(), *source.days.end());
-    let query = DataItem::in_partition(device, source);
-    // A time before the year 1 would not sort as text.
-    let query = if first.year() > 0 { query.since(day_ends(first).0.time) } else { query };
-    if last < Date::MAX { query.through(day_ends(last).1.time) } else { query }
-}
-
 /// The items of a source that can hold a reading of the window, in its direction.
 fn items_for(
-    device: &Device,
+    group: &GroupId,
     source: &Source,
     class: Class,
     window: Window,
     after: Option<Position>,
 ) -> Query<DataItem> {
     let order = if window.is_descending() { Order::Descending } else { Order::Ascending };
-    let (mut query, (earliest, latest)) = (items_of(device, source).order(order), window.times());
+    let (mut query, (earliest, latest)) = (items_of(group, source).order(order), window.times());
     if let Some(earliest) = earliest {
         query = query.since(class.look_back(earliest));
     }
@@ -265,7 +250,7 @@ impl Partition {
                 refuse_if_readings(&row.sort_key)?;
                 continue;
             };
-            let bounds @ Bounds { range: (first, _), .. } = item.bounds();
+            let bounds @ Bounds { range: (first, _), .. } = item.key_bounds();
             let content = (!tombstones.cover(bounds)).then(|| item.into_content()).transpose()?;
             let content = content.filter(|content| !tombstones.cover(content.bounds()));
             let seconds =

@@ -1,18 +1,18 @@
-//! The archiver: writes the readings that TTL removed from DynamoDB to S3, unless the day's record proves
+//! The archiver: writes the readings that TTL removed from DynamoDB to S3, unless the day's list proves
 //! that sealing has copied them already.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use evenkeel_archive::{Archive, Day, Lineage, Listed, ObjectWriter};
+use evenkeel_archive::{Archive, Lineage, Listed, ObjectWriter};
 use evenkeel_series::{Reading, sort_and_drop_copies};
-use evenkeel_table::{Error, Id};
+use evenkeel_table::Error::Contended;
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::civil::Date;
 
-use crate::day::DayList;
-use crate::deletion::History;
-use crate::hex64::Hex64;
-use crate::item::Content;
-use crate::{DataItem, Device, Iot, Result};
+use crate::data::Content;
+use crate::manifest::{DayList, History};
+use crate::{DataItem, Error, GroupId, Manifest, Result};
 
 const CONCURRENT_DAYS: usize = 32;
 /// A stream batch of packs can decode to far more than a function's memory. So only one day at a time
@@ -21,82 +21,81 @@ const LIGHT_WEIGHT: usize = 512 << 10;
 
 type HeavyTurn = tokio::sync::Mutex<()>;
 
-impl Iot {
-    /// Returns once every reading is in S3, or was dropped because it or its device is deleted. Safe to
+pub struct Archiver {
+    pub(crate) manifest: Manifest,
+    pub(crate) archive: Archive,
+    pub(crate) grace: Duration,
+}
+
+impl Archiver {
+    /// Returns once every reading is in S3, or was dropped because it or its group is deleted. Safe to
     /// repeat, with the same items or others among them.
-    pub async fn archive_items(&self, items: Vec<DataItem>) -> Result<()> {
-        let mut days = BTreeMap::<(Day, Id), Vec<DataItem>>::new();
+    pub async fn archive(&self, items: Vec<DataItem>) -> Result<()> {
+        let mut days = BTreeMap::<_, Vec<DataItem>>::new();
         for item in items {
-            let ((id, registration), (.., date)) = (item.device(), item.place());
-            days.entry((Day { registration: registration.0, date }, id)).or_default().push(item);
+            days.entry((item.group(), item.place().2)).or_default().push(item);
         }
         let turn = HeavyTurn::default();
         let jobs = Vec::from_iter(
-            days.into_iter().map(|((day, id), items)| self.archive_day(id, day, items, &turn)),
+            days.into_iter().map(|((group, date), items)| self.archive_day(group, date, items, &turn)),
         );
         stream::iter(jobs).buffer_unordered(CONCURRENT_DAYS).try_collect().await
     }
 
-    async fn archive_day(&self, id: Id, day: Day, mut items: Vec<DataItem>, turn: &HeavyTurn) -> Result<()> {
-        let record = self.control.get(DayList::key(&id, Hex64(day.registration), day.date)).await?;
-        items.retain(|item| {
-            !record.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.settings.grace))
-        });
+    async fn archive_day(
+        &self,
+        group: GroupId,
+        date: Date,
+        mut items: Vec<DataItem>,
+        turn: &HeavyTurn,
+    ) -> Result<()> {
+        let (list, metrics) = (self.manifest.list(&group, date).await?, &self.manifest.ambient().metrics);
+        items.retain(|item| !list.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.grace)));
         let mut items: Vec<_> = items.into_iter().map(DataItem::into_content).collect::<Result<_, _>>()?;
         let count = items.iter().map(Content::count).sum();
-        if count == 0 {
+        if count == 0 || !self.manifest.is_live(&group).await? {
+            metrics.count("ReadingsDropped", count);
             return Ok(());
         }
-        let device = self.control.get(Device::key(&id)).await?;
-        let Some(device) = device.filter(|it| it.is_live() && it.registration.0 == day.registration) else {
-            self.count("ReadingsDropped", count);
-            return Ok(());
-        };
-        let history = self.history(&device, day.date).await?;
+        let history = self.manifest.history(&group, date).await?;
         items.retain(|item| !history.tombstones.cover(item.bounds()));
         if items.is_empty() {
             return Ok(());
         }
 
-        // The day's record is written before any object. The purger finds a deleted device's objects only through it.
-        let record = match record {
-            Some(record) => record,
-            None => self.create_record(&id, day).await?,
-        };
-        if record.is_full() {
-            let problem =
-                format!("{id} has too many objects on {}, until the compactor has merged them", day.date);
-            return Err(crate::Error::Busy(problem));
-        }
-        let written = self.write_objects(&id, day, items, &history, turn).await?;
-        self.add_to_list(&record, &written).await?;
-        self.count("ReadingsArchived", count);
-        Ok(())
-    }
-
-    async fn create_record(&self, id: &Id, day: Day) -> Result<DayList> {
-        let empty = DayList { due_at: Some(self.after_grace(self.now())), ..DayList::empty(id, day) };
+        // The list is written before any object. The purger finds a deleted group's objects only through it.
+        let empty = DayList { due_at: Some(self.manifest.grace_ends()), ..DayList::empty(&group, date) };
         let create = |stored: Option<_>| stored.is_none().then(|| empty.clone());
-        Ok(self
-            .control
-            .modify(DayList::key(id, empty.registration, day.date), create)
-            .await?
-            .unwrap_or(empty))
+        let list = match list {
+            Some(list) => list,
+            None => self.manifest.change_list(&group, date, create).await?.unwrap_or(empty),
+        };
+        if list.is_full() {
+            let name = group.name;
+            return Err(Error::Busy(format!(
+                "{name} has too many objects on {date}, until the compactor has merged them"
+            )));
+        }
+        let written = self.write_objects(&list, items, &history, turn).await?;
+        self.add_to_list(&group, &list, &written).await?;
+        metrics.count("ReadingsArchived", count);
+        Ok(())
     }
 
     async fn write_objects(
         &self,
-        id: &Id,
-        day: Day,
+        list: &DayList,
         mut items: Vec<Content>,
         history: &History,
         turn: &HeavyTurn,
     ) -> Result<Vec<Listed>> {
         let write = async |mut readings: Vec<Reading>| {
             sort_and_drop_copies(&mut readings);
-            let mut writer = ObjectWriter::new(id.as_str(), day)?;
+            let mut writer = ObjectWriter::new(list.group.as_str(), list.day())?;
             writer.add(&readings)?;
-            self.archive.put(writer, &Lineage::new(self.random_number(), history.generation), None).await
+            self.archive
+                .put(writer, &Lineage::new(self.manifest.ambient().random.number(), history.generation), None)
+                .await
         };
         items.sort_by_key(|item| item.range);
         let (mut written, mut readings, mut weight, mut held_turn) = (Vec::new(), Vec::new(), 0, None);
@@ -118,24 +117,23 @@ impl Iot {
         Ok(written)
     }
 
-    /// `before` is the record as it was before the objects were written.
-    async fn add_to_list(&self, before: &DayList, written: &[Listed]) -> Result<()> {
+    /// `before` is the list as it was before the objects were written.
+    async fn add_to_list(&self, group: &GroupId, before: &DayList, written: &[Listed]) -> Result<()> {
         // The compactor merges whatever it finds in the folder, so it may have replaced these objects
-        // already. While they are retired, the record still names them. But if a sweep has run since, they
+        // already. While they are retired, the list still names them. But if a sweep has run since, they
         // may be deleted and forgotten, and must not be listed. The call then fails, and a retry writes them
         // again.
-        let is_unswept = |record: &DayList| record.sweeps == before.sweeps;
+        let is_unswept = |list: &DayList| list.sweeps == before.sweeps;
         let add = |stored: Option<DayList>| {
-            let mut record = stored.filter(is_unswept)?;
-            let new = Vec::from_iter(written.iter().filter(|listed| !record.knows(&listed.object().name())));
-            record.objects.extend(new.iter().map(ToString::to_string));
-            record.added_at = Some(self.now());
-            record.bring_forward(self.after_grace(self.now()));
-            (!new.is_empty()).then_some(record)
+            let mut list = stored.filter(is_unswept)?;
+            let new = Vec::from_iter(written.iter().filter(|listed| !list.knows(&listed.object().name())));
+            list.objects.extend(new.iter().map(ToString::to_string));
+            list.added_at = Some(self.manifest.now());
+            list.bring_forward(self.manifest.grace_ends());
+            (!new.is_empty()).then_some(list)
         };
-        let stored =
-            self.control.modify(DayList::key(&before.device, before.registration, before.date), add).await?;
-        let is_listed = |record: &DayList| written.iter().all(|listed| record.knows(&listed.object().name()));
-        if stored.as_ref().is_some_and(is_listed) { Ok(()) } else { Err(Error::Contended.into()) }
+        let stored = self.manifest.change_list(group, before.date, add).await?;
+        let is_listed = |list: &DayList| written.iter().all(|listed| list.knows(&listed.object().name()));
+        if stored.as_ref().is_some_and(is_listed) { Ok(()) } else { Err(Contended.into()) }
     }
 }

@@ -1,6 +1,5 @@
-//! The record of one day of a device's archive, in the SHARD table.
+//! A day's **list** names the S3 objects that hold its readings.
 //!
-//! - The day's **list** names the S3 objects that hold its readings.
 //! - A **compaction** is one merge by the compactor. It writes new objects, and then swaps them into the list.
 //! - A **copy** is a compaction that also reads all that DynamoDB holds of the day. The objects that it writes are
 //!   the day's **seal**.
@@ -14,31 +13,28 @@ use evenkeel_archive::{Day, Listed};
 use evenkeel_series::{Figures, Reading};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Error, Expiry, Id, Query};
+use evenkeel_table::{Entity, Error, Expiry, Id};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::Device;
-use crate::hex64::Hex64;
-use crate::settings::later;
-use crate::unlisted::DayItem;
+use crate::{GroupId, Hex64, later};
 
-/// How many copies the record remembers. It keeps the first, which proves that nearly every pack is in S3,
+/// How many copies the list remembers. It keeps the first, which proves that nearly every pack is in S3,
 /// and the latest ones, which prove it for packs that came late.
 const MOST_COPIES: usize = 4;
-/// The most object names in a record. A name takes about 100 bytes, a running compaction stores the names of its
+/// The most object names in a list. A name takes about 100 bytes, a running compaction stores the names of its
 /// inputs a second time, and an item holds at most 400 KB.
 const MOST_NAMES: usize = 1_200;
 
 #[derive(Clone, Debug, PartialEq, Entity)]
-#[entity(table = ShardTable, name = "list", partition("device", device), sort("day", registration, date, "list"))]
+#[entity(table = ShardTable, name = "list", partition("device", group), sort("day", registration, date, "list"))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
 pub(crate) struct DayList {
-    pub device: Id,
+    pub group: Id,
     pub registration: Hex64,
     pub date: Date,
-    /// The day's list, each entry the text of a [`Listed`]. The seal's objects come first, then any added
+    /// Each entry is the text of a [`Listed`]. The seal's objects come first, then any added
     /// since.
     pub objects: Vec<String>,
     pub seal: Option<Seal>,
@@ -115,6 +111,14 @@ pub(crate) enum Purpose {
     RepairFromAll,
 }
 
+impl Compaction {
+    pub fn new(purpose: Purpose, inputs: &[Listed], began: Timestamp) -> Self {
+        let (inputs, parts, checksum) =
+            (inputs.iter().map(Listed::to_string).collect(), Vec::new(), Checksum::default());
+        Self { purpose, began, inputs, verified: 0, parts, checksum, holder: Hex64(0), leased_until: began }
+    }
+}
+
 impl Purpose {
     pub fn reads_objects(self) -> bool {
         matches!(self, Self::Merge | Self::Seal)
@@ -132,34 +136,6 @@ impl Purpose {
     }
 }
 
-/// The two items that a day can have in the SHARD table. Their keys are adjacent, so one query reads both.
-#[derive(Debug, Entity)]
-#[expect(clippy::large_enum_variant, reason = "nearly every item is a record")]
-pub(crate) enum ListOrMark {
-    Unlisted(DayItem),
-    Record(DayList),
-}
-
-impl ListOrMark {
-    /// A device's items of these days.
-    pub fn between(device: &Device, first: Date, last: Date) -> Query<Self> {
-        let query = DayItem::query(&device.id).collection().within("day").within(device.registration);
-        // A date before the year 1 would not sort as text.
-        if first.year() > 0 { query.since(first).through(last) } else { query.through(last) }
-    }
-
-    pub fn date_in(sort_key: &str) -> Option<Date> {
-        sort_key.split('#').nth(2)?.parse().ok()
-    }
-
-    pub fn date(&self) -> Date {
-        match self {
-            Self::Unlisted(day) => day.date,
-            Self::Record(record) => record.date,
-        }
-    }
-}
-
 /// The name that starts a [`Listed`]'s text.
 pub(crate) fn name_of(listed: &str) -> &str {
     listed.split(' ').next().unwrap_or_default()
@@ -171,11 +147,11 @@ pub(crate) fn parse_all(day: Day, texts: &[String]) -> Result<Vec<Listed>, Error
 }
 
 impl DayList {
-    pub fn empty(device: &Id, day: Day) -> Self {
+    pub fn empty(group: &GroupId, date: Date) -> Self {
         Self {
-            device: device.clone(),
-            registration: Hex64(day.registration),
-            date: day.date,
+            group: group.name.clone(),
+            registration: group.registration,
+            date,
             objects: Vec::new(),
             seal: None,
             totals: None,
@@ -292,6 +268,6 @@ impl DayList {
     }
 
     fn lane(&self) -> u8 {
-        due_lane(&self.device)
+        due_lane(&self.group)
     }
 }

@@ -1,4 +1,4 @@
-//! Tracks which of a device's days are **open**, meaning that DynamoDB may hold readings of the day that are
+//! Tracks which of a group's days are **open**, meaning that DynamoDB may hold readings of the day that are
 //! not in S3 yet. Readers skip DynamoDB for a sealed day only if it is not open.
 //!
 //! No pack is written to a day that is not open. A writer first opens the day until a time past its own
@@ -12,29 +12,31 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use evenkeel_series::{Pack, utc_day};
-use evenkeel_shard::{Layout, ShardTable};
+use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
 use evenkeel_table::{Entity, Expiry, Id};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::settings::{DAY, later};
-use crate::{Iot, Result, Settings};
+use super::Manifest;
+use crate::error::unless_changed;
+use crate::settings::DAY;
+use crate::{Result, Settings, later};
 
 /// This keeps the item near 1 KB. Past it, neighbours are joined, which only opens more days.
 const MOST_OPENINGS: usize = 16;
-/// A device with a stuck clock keeps one day open for ever, so a day that stays open is still copied this
+/// A group with a stuck clock keeps one day open for ever, so a day that stays open is still copied this
 /// often. With a retention of two days or more, packs last at least twice as long, so TTL comes later.
 const LONGEST_UNCOPIED: Duration = Duration::from_secs(12 * 3_600);
 
-/// A device's open days. Its sort key starts with `sources`, so the query that loads the device's shard
-/// layout returns it too, and writers and readers need no extra request.
+/// A group's open days. Its sort key starts with `sources`, so it is part of the
+/// [`Head`](super::Head).
 #[derive(Clone, Debug, PartialEq, Entity)]
-#[entity(table = ShardTable, name = "openings", partition("device", device), sort("sources", "openings"))]
+#[entity(table = ShardTable, name = "openings", partition("device", group), sort("sources", "openings"))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
 pub(crate) struct Openings {
-    pub device: Id,
+    pub group: Id,
     /// Sorted by date. They never overlap.
     pub ranges: Vec<Opening>,
     pub due_at: Option<Timestamp>,
@@ -67,12 +69,8 @@ impl Term {
 }
 
 impl Openings {
-    pub fn none(device: &Id) -> Self {
-        Self { device: device.clone(), ranges: Vec::new(), due_at: None, version: 0 }
-    }
-
-    pub fn of(device: &Id, layout: &Layout) -> Result<Self> {
-        Ok(layout.neighbours()?.pop().unwrap_or_else(|| Self::none(device)))
+    pub fn none(group: &Id) -> Self {
+        Self { group: group.clone(), ranges: Vec::new(), due_at: None, version: 0 }
     }
 
     pub fn term_of(&self, date: Date) -> Option<Term> {
@@ -80,7 +78,7 @@ impl Openings {
     }
 
     /// Whether a writer may write to this day until its `deadline`.
-    pub fn admits(&self, date: Date, deadline: Expiry) -> bool {
+    fn admits(&self, date: Date, deadline: Expiry) -> bool {
         self.term_of(date).is_some_and(|term| term.until >= deadline)
     }
 
@@ -112,7 +110,7 @@ impl Openings {
 
     /// Closes the days, after a copy to S3 that began no earlier than `began`. A day stays open if writers
     /// were still allowed less than a grace period before then, because the copy may have missed their packs.
-    pub fn copied(&mut self, days: RangeInclusive<Date>, began: Timestamp, grace: Duration) {
+    fn copied(&mut self, days: RangeInclusive<Date>, began: Timestamp, grace: Duration) {
         let covered = Expiry::passed_at(began.checked_sub(grace).unwrap_or(Timestamp::MIN));
         let still_open =
             |term: Term| (term.until > covered).then(|| Term { since: term.since.max(covered), ..term });
@@ -120,7 +118,7 @@ impl Openings {
     }
 
     /// When the job should look at the days next. That is within two days, in case `SealAfter` is shortened.
-    pub fn next_due(&self, settings: &Settings, now: Timestamp) -> Option<Timestamp> {
+    fn next_due(&self, settings: &Settings, now: Timestamp) -> Option<Timestamp> {
         let due_at =
             |Opening(first, _, term): &Opening| term.due_at(settings.grace).max(settings.ripe_at(*first));
         self.ranges.iter().map(due_at).min().map(|due_at| due_at.min(later(now, 2 * DAY)))
@@ -155,38 +153,80 @@ impl Openings {
     }
 
     fn lane(&self) -> u8 {
-        due_lane(&self.device)
+        due_lane(&self.group)
     }
 }
 
-impl Iot {
+impl Manifest {
     /// Opens the days for a writer that stops at `deadline`.
     pub(crate) async fn open_days(
         &self,
-        device: &Id,
+        name: &Id,
         days: &[RangeInclusive<Date>],
         deadline: Timestamp,
     ) -> Result<()> {
         let open = |stored: Option<Openings>| {
-            let stored = stored.unwrap_or_else(|| Openings::none(device));
+            let stored = stored.unwrap_or_else(|| Openings::none(name));
             Some(self.opened(stored.clone(), days, deadline)).filter(|opened| opened.ranges != stored.ranges)
         };
-        let opened = self.control.modify(Openings::key(device), open).await;
-        self.shards.forget(device.as_str());
+        let opened = self.table.modify(Openings::key(name), open).await;
+        self.shards.forget(name.as_str());
         Ok(opened.map(drop)?)
     }
 
-    /// What [`Iot::open_days`] stores.
-    pub(crate) fn opened(
+    /// As [`Manifest::open_days`], in one attempt that fails if the openings have changed since they were read.
+    pub(crate) async fn open_once(
         &self,
-        mut openings: Openings,
+        stored: Openings,
         days: &[RangeInclusive<Date>],
         deadline: Timestamp,
-    ) -> Openings {
+    ) -> Result<Openings> {
+        let mut openings = self.opened(stored, days, deadline);
+        let saved = self.table.once().save(&mut openings).await;
+        self.shards.forget(openings.group.as_str());
+        Ok(saved.map(|()| openings)?)
+    }
+
+    fn opened(&self, mut openings: Openings, days: &[RangeInclusive<Date>], deadline: Timestamp) -> Openings {
         // Somewhat longer than this writer needs, so that the next ones find the days open.
         let until = later(deadline, self.settings.grace / 2);
         days.iter().for_each(|days| openings.open(days.clone(), until, &self.settings));
         Openings { due_at: openings.next_due(&self.settings, self.now()), ..openings }
+    }
+
+    pub(crate) async fn openings_of(&self, names: &[&Id]) -> Result<Vec<Openings>> {
+        let found = self.table.get_all(Vec::from_iter(names.iter().map(|name| Openings::key(*name)))).await?;
+        Ok(found
+            .into_iter()
+            .zip(names)
+            .map(|(it, name)| it.unwrap_or_else(|| Openings::none(name)))
+            .collect())
+    }
+
+    /// Closes the days that a run from `began` copied. What was due by then and is still open waits until `retry_at`.
+    pub(crate) async fn close_days(
+        &self,
+        name: &Id,
+        copied: &[(RangeInclusive<Date>, Timestamp)],
+        began: Timestamp,
+        retry_at: Timestamp,
+    ) -> Result<()> {
+        let close = |stored: Option<Openings>| {
+            let mut openings = stored?;
+            copied
+                .iter()
+                .for_each(|(days, since)| openings.copied(days.clone(), *since, self.settings.grace));
+            let due_at = openings.next_due(&self.settings, self.now());
+            Some(Openings { due_at: due_at.map(|due| if due <= began { retry_at } else { due }), ..openings })
+        };
+        Ok(self.table.modify(Openings::key(name), close).await.map(drop)?)
+    }
+
+    /// Deletes the openings, unless they have changed since they were read.
+    pub(crate) async fn delete_openings(&self, read: &Openings) -> Result<()> {
+        unless_changed(
+            self.table.delete(Openings::key(&read.group)).when(Openings::VERSION.equals(read.version)).await,
+        )
     }
 }
 

@@ -5,23 +5,21 @@
 
 use std::time::Duration;
 
-use evenkeel_archive::Day;
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Id, Stored};
+use evenkeel_table::{Entity, Id, Stored, Table};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::hex64::Hex64;
-use crate::settings::later;
-use crate::{Iot, Result};
+use crate::error::unless_changed;
+use crate::{GroupId, Hex64, Result, later};
 
 /// The mark on such a day, written before the first unlisted object.
 #[derive(Clone, Debug, Entity)]
-#[entity(table = ShardTable, name = "day", partition("device", device), sort("day", registration, date))]
+#[entity(table = ShardTable, name = "day", partition("device", group), sort("day", registration, date))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(compact_at)))]
 pub(crate) struct DayItem {
-    pub device: Id,
+    pub group: Id,
     pub registration: Hex64,
     pub date: Date,
     /// About when an object was last added.
@@ -33,38 +31,59 @@ pub(crate) struct DayItem {
 }
 
 impl DayItem {
-    pub fn day(&self) -> Day {
-        Day { registration: self.registration.0, date: self.date }
-    }
-
     /// The day is migrated by a copy that begins at this time or later, when no more objects can be on their way.
     pub fn copy_due(&self, grace: Duration) -> Timestamp {
         later(self.marked_at, grace)
     }
 
     fn lane(&self) -> u8 {
-        due_lane(&self.device)
+        due_lane(&self.group)
     }
 }
 
 /// A step of version 0.1's compactor. Its inputs and its output are in the day's folder, where the
 /// next merge finds them, so all that is left to do is to delete it.
 #[derive(Clone, Debug, Entity)]
-#[entity(table = ShardTable, name = "step", partition("device", device), sort("step", registration, date, id))]
+#[entity(table = ShardTable, name = "step", partition("device", group), sort("step", registration, date, id))]
 struct StepItem {
-    device: Id,
+    group: Id,
     registration: Hex64,
     date: Date,
     id: Hex64,
 }
 
-impl Iot {
-    pub(crate) async fn delete_steps(&self, device: &Id, day: Day) -> Result<()> {
-        let steps = self
-            .control
-            .all(StepItem::query(device).within(Hex64(day.registration)).within(day.date))
-            .await?;
-        self.control.delete_all(Vec::from_iter(steps.iter().map(Stored::primary_key))).await?;
-        Ok(())
+/// The manifest's part for these items.
+#[derive(Clone)]
+pub(crate) struct Marks(pub Table<ShardTable>);
+
+impl Marks {
+    pub async fn get(&self, group: &GroupId, date: Date) -> Result<Option<DayItem>> {
+        Ok(self.0.get(DayItem::key(&group.name, group.registration, date)).await?)
+    }
+
+    /// Deletes the mark if `needless_at` has come. Otherwise it is due then, or at `retry_at` if that is unknown.
+    pub async fn keep_until(
+        &self,
+        mark: DayItem,
+        needless_at: Option<Timestamp>,
+        retry_at: Timestamp,
+    ) -> Result<()> {
+        self.delete_steps(&mark.group, mark.registration, mark.date).await?;
+        let unchanged = DayItem::MARKED_AT.equals(mark.marked_at);
+        let write = match needless_at {
+            Some(time) if time <= self.0.now() => self.0.delete(mark.primary_key()),
+            time => self.0.save(&mut DayItem { compact_at: time.or(Some(retry_at)), ..mark }),
+        };
+        unless_changed(write.when(unchanged).await)
+    }
+
+    pub async fn delete(&self, group: &GroupId, date: Date) -> Result<()> {
+        self.delete_steps(&group.name, group.registration, date).await?;
+        Ok(self.0.delete(DayItem::key(&group.name, group.registration, date)).await?)
+    }
+
+    async fn delete_steps(&self, name: &Id, registration: Hex64, date: Date) -> Result<()> {
+        let steps = self.0.all(StepItem::query(name).within(registration).within(date)).await?;
+        Ok(self.0.delete_all(Vec::from_iter(steps.iter().map(Stored::primary_key))).await.map(drop)?)
     }
 }

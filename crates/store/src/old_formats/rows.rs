@@ -1,21 +1,16 @@
 //! One reading as an item of the DATA table, as version 0.1 wrote them. They are still read.
 
 use evenkeel_series::{Position, Reading};
-use evenkeel_shard::{Shard, Sharded};
-use evenkeel_table::{Entity, Error, Expiry, Id, Schema};
+use evenkeel_shard::Shard;
+use evenkeel_table::{Entity, Error, Expiry, Id};
 use jiff::Timestamp;
 
-use crate::hex64::Hex64;
-
-#[derive(Debug)]
-pub struct DataTable;
-
-impl Schema for DataTable {}
+use crate::{DataTable, Hex64};
 
 #[derive(Clone, Debug, Entity)]
-#[entity(table = DataTable, name = "reading", partition(device, registration, shard), sort(time, digest))]
+#[entity(table = DataTable, name = "reading", partition(group, registration, shard), sort(time, digest))]
 pub struct ReadingItem {
-    pub(crate) device: Id,
+    pub(crate) group: Id,
     pub(crate) registration: Hex64,
     pub(crate) shard: Shard,
     pub(crate) time: Timestamp,
@@ -38,15 +33,5 @@ impl ReadingItem {
             true => Ok(reading),
             false => Err(Error::Corrupt("a stored reading's values do not match its key".into())),
         }
-    }
-}
-
-impl Sharded for ReadingItem {
-    fn set_shard(&mut self, shard: Shard) {
-        self.shard = shard;
-    }
-
-    fn time(&self) -> Timestamp {
-        self.time
     }
 }

@@ -1,83 +1,138 @@
-//! Stores a batch as packs, on a device's shards.
+//! Stores readings as packs, on their groups' shards.
+//!
+//! Most of a request's groups are quiet, and those share their reads and writes. Each of the others is stored
+//! on its own. So a group that is throttled holds back no other.
 
-use evenkeel_formats::Batch;
+mod quiet;
+
+use std::time::Duration;
+
 use evenkeel_series::{Pack, Reading, sort_and_drop_copies};
-use evenkeel_table::Expiry;
+use evenkeel_shard::Policy;
+use evenkeel_table::{Expiry, Table};
+use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use crate::deletion::GenerationItem;
-use crate::openings::Openings;
-use crate::settings::later;
-use crate::{Device, Iot, PackItem, Result};
+use self::quiet::QuietWriter;
+use crate::{DataTable, Error, GroupId, Manifest, PackItem, Result, Settings, later};
 
+const CONCURRENT_GROUPS: usize = 64;
+/// A group with more packs than this in one request is not quiet.
+const MOST_QUIET_PACKS: usize = 4;
 /// A request whose readings all have one time, and this much before now, is taken to be a stuck clock's.
 const STUCK_FOR: SignedDuration = SignedDuration::from_hours(1);
+/// Added to the wait for other processes' caches to expire, because clocks run at slightly different speeds.
+const CACHE_MARGIN: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Writer {
+    manifest: Manifest,
+    data: Table<DataTable>,
+    settings: Settings,
+    quiet: QuietWriter,
+}
+
+/// What one group has in a request.
+pub struct Append {
+    group: GroupId,
+    revision: u64,
+    packs: Vec<Pack>,
+}
 
 /// The times that a request's packs are stored with.
 #[derive(Clone, Copy)]
-pub(crate) struct Arrival {
+struct Arrival {
     now: Timestamp,
     /// The writer's deadline.
-    pub by: Timestamp,
+    by: Timestamp,
 }
 
-impl Iot {
-    /// Stores the batch's accepted readings, and returns how many distinct ones they are. After a
-    /// failure some may be stored, and sending the batch again completes it.
-    pub async fn ingest(&self, device: &Device, batch: Batch, deadline: Instant) -> Result<usize> {
-        let packs = pack(batch.accepted, self.now());
-        let stored = packs.iter().map(Pack::count).sum();
-        if stored > 0 {
-            self.store_packs(device, packs, deadline).await?;
-        }
-        Ok(stored)
+impl Append {
+    /// `revision` is a number that [`Registry::revise`](crate::Registry::revise) changes, as it was at most two
+    /// seconds ago.
+    pub fn new(group: GroupId, revision: u64, readings: Vec<Reading>, now: Timestamp) -> Self {
+        Self { group, revision, packs: pack(readings, now) }
     }
 
-    pub(crate) async fn store_packs(
-        &self,
-        device: &Device,
-        packs: Vec<Pack>,
-        deadline: Instant,
-    ) -> Result<()> {
-        let arrival = self.arrival(deadline);
-        let layout = self.shards.recent_layout(device.id.as_str()).await?;
-        let generation = GenerationItem::of(device, &layout)?.generation;
-        let closed = Openings::of(&device.id, &layout)?.closed_to(&packs, arrival.by);
-        if !closed.is_empty() {
-            self.open_days(&device.id, &closed, arrival.by).await?;
-        }
-        let items = self.items(device, generation, packs, arrival);
-        self.shards.put_all(&self.data, device.id.as_str(), items, deadline).await?;
-        Ok(())
-    }
-
-    pub(crate) fn arrival(&self, deadline: Instant) -> Arrival {
-        let now = self.now();
-        Arrival { now, by: later(now, deadline.saturating_duration_since(Instant::now())) }
-    }
-
-    pub(crate) fn items(
-        &self,
-        device: &Device,
-        generation: u32,
-        packs: Vec<Pack>,
-        arrival: Arrival,
-    ) -> Vec<PackItem> {
-        let item = |pack: Pack| {
-            let expires_at = self.settings.expiry(pack.last(), arrival.now);
-            PackItem::new(device, generation, pack, Expiry::at(arrival.by), expires_at)
+    fn items(&self, generation: u32, Arrival { now, by }: Arrival, settings: &Settings) -> Vec<PackItem> {
+        let item = |pack: &Pack| {
+            PackItem::new(
+                &self.group,
+                generation,
+                pack.clone(),
+                Expiry::at(by),
+                settings.expiry(pack.last(), now),
+            )
         };
-        packs.into_iter().map(item).collect()
+        self.packs.iter().map(item).collect()
+    }
+}
+
+impl Arrival {
+    fn new(now: Timestamp, deadline: Instant) -> Self {
+        Self { now, by: later(now, deadline.saturating_duration_since(Instant::now())) }
+    }
+}
+
+impl Writer {
+    pub(crate) fn new(manifest: Manifest, data: Table<DataTable>, settings: Settings) -> Self {
+        Self { quiet: QuietWriter::new(manifest.clone(), data.clone(), settings), manifest, data, settings }
+    }
+
+    /// Returns the number of distinct readings. It fails only once every group has had its turn. Some may then be
+    /// stored, and sending them again completes it.
+    pub async fn append(&self, mut appends: Vec<Append>, deadline: Instant) -> Result<usize> {
+        appends.retain(|append| !append.packs.is_empty());
+        let (is_alone, stored) =
+            (appends.len() == 1, appends.iter().flat_map(|it| &it.packs).map(Pack::count).sum());
+        let (quiet, busy) =
+            appends.into_iter().partition(|it| !is_alone && it.packs.len() <= MOST_QUIET_PACKS);
+        let together = async { self.append_each(self.quiet.append(quiet, deadline).await?, deadline).await };
+        let (quiet, busy) = futures::join!(Box::pin(together), self.append_each(busy, deadline));
+        quiet.and(busy).map(|()| stored)
+    }
+
+    async fn append_each(&self, appends: Vec<Append>, deadline: Instant) -> Result<()> {
+        let outcomes =
+            stream::iter(appends).map(|it| self.append_one(it, deadline)).buffer_unordered(CONCURRENT_GROUPS);
+        outcomes.fold(Ok(()), |first, next| std::future::ready(first.and(next))).await
+    }
+
+    async fn append_one(&self, append: Append, deadline: Instant) -> Result<()> {
+        if Instant::now() >= deadline {
+            return Err(Error::out_of_time());
+        }
+        let (arrival, name) = (Arrival::new(self.manifest.now(), deadline), &append.group.name);
+        let head = self.manifest.recent_head(name).await?;
+        let closed = head.openings.closed_to(&append.packs, arrival.by);
+        if !closed.is_empty() {
+            self.manifest.open_days(name, &closed, arrival.by).await?;
+        }
+        let items = append.items(head.generation(&append.group).0, arrival, &self.settings);
+        Ok(self.manifest.shards.put_all(&self.data, name.as_str(), items, deadline).await.map(drop)?)
+    }
+
+    /// Deletes the readings from `from`, inclusive, to `to`, exclusive. Once it returns, no read shows one that
+    /// was stored before the call, and whatever is sent stays. That takes two seconds.
+    pub async fn delete(&self, group: &GroupId, from: Timestamp, to: Timestamp) -> Result<()> {
+        if from >= to {
+            return Err(Error::Invalid("from: must be earlier than to, which is exclusive".into()));
+        }
+        self.manifest.add_tombstone(group, from, to).await?;
+        // Until their caches expire, other processes still write packs of the old generation, which the
+        // tombstone hides. Wait for that, so that whatever the caller sends next is kept.
+        tokio::time::sleep(Policy::CACHE_LIFETIME + CACHE_MARGIN).await;
+        Ok(())
     }
 }
 
 /// Packs the readings, except that those of a stuck clock get one pack each.
 ///
-/// A device with a stuck clock gives all readings the same time. Its packs would all overlap, so every page
+/// A group with a stuck clock gives all readings the same time. Its packs would all overlap, so every page
 /// would have to fetch all of them, and their number keeps growing. Packs of one reading cost more to write,
 /// but their keys are in reading order, so a page fetches only what it returns.
-pub(crate) fn pack(mut readings: Vec<Reading>, now: Timestamp) -> Vec<Pack> {
+fn pack(mut readings: Vec<Reading>, now: Timestamp) -> Vec<Pack> {
     let is_one_instant = readings.windows(2).all(|pair| pair[0].time() == pair[1].time());
     if is_one_instant && readings.first().is_some_and(|first| now.duration_since(first.time()) > STUCK_FOR) {
         sort_and_drop_copies(&mut readings);

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use evenkeel_iot::{Error, Iot, Range};
+use evenkeel_iot::{Error, Iot};
+use evenkeel_query::Range;
 use evenkeel_series::{Fields, Reading};
 use evenkeel_table::Id;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -39,7 +40,9 @@ pub(super) async fn fleet(local: Local, Query(Search { search, after }): Query<S
     let rows: Vec<_> = rows.buffered(CONCURRENT_DEVICES).try_collect().await?;
     let (items, next) =
         (Vec::from_iter(rows.into_iter().flatten()), page.last().filter(|_| rest.len() > page.len()));
-    Ok(Json(json!({"items": items, "next": next, "found": found.len(), "all": all.len(), "now": iot.now()})))
+    Ok(Json(
+        json!({"items": items, "next": next, "found": found.len(), "all": all.len(), "now": local.stack.ambient().clock.now()}),
+    ))
 }
 
 async fn device_ids(local: &Local) -> Result<BTreeSet<Id>, Failure> {
@@ -57,13 +60,13 @@ async fn device_ids(local: &Local) -> Result<BTreeSet<Id>, Failure> {
 
 /// `None` for a device that has just been deleted.
 async fn describe(iot: &Iot, id: &Id) -> Result<Option<Value>, Error> {
-    let device = match iot.device(id).await {
+    let device = match iot.devices.get(id).await {
         Err(Error::NoDevice(_)) => return Ok(None),
         device => device?,
     };
-    let mut row = json!({"id": id, "owner": device.owner, "tags": iot.tags_of(&device).await?});
+    let mut row = json!({"id": id, "owner": device.owner, "tags": iot.devices.tags_of(&device).await?});
     // One damaged device must not hide the others.
-    match iot.latest(&device, Range::default(), &Fields::ALL, Instant::now()).await {
+    match iot.readings.latest(&device.group(), Range::default(), &Fields::ALL, Instant::now()).await {
         Ok(latest) => row["last_time"] = json!(latest.as_ref().map(Reading::time)),
         Err(error) => row["failure"] = error.to_string().into(),
     }
@@ -83,14 +86,14 @@ pub(super) async fn sealed(
     Query(Days { first, last }): Query<Days>,
 ) -> View {
     let iot = local.functions.iot();
-    let days = iot.sealed_days(&iot.device(&id).await?, first..=last).await?;
+    let days = iot.store.reader.sealed_days(&iot.devices.get(&id).await?.group(), first..=last).await?;
     let runs = days.chunk_by(|day, next| day.tomorrow().is_ok_and(|tomorrow| tomorrow == *next));
     Ok(Json(runs.map(|run| json!([run.first(), run.last()])).collect()))
 }
 
 /// The last hour's windows, each as its start, write units and throttled units.
 pub(super) async fn heat(local: Local, Path(device): Path<String>) -> View {
-    let (shards, now) = (local.functions.iot().shards(), local.functions.iot().now());
+    let (shards, now) = (&local.functions.iot().store.manifest.shards, local.stack.ambient().clock.now());
     let mut windows = BTreeMap::<i64, [u64; 2]>::new();
     for counter in shards.heat(&device, now - HEAT_SHOWN).await? {
         let [units, throttled] = windows.entry(counter.window.as_second()).or_default();

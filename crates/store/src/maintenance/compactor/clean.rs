@@ -1,4 +1,4 @@
-//! Removes a device's deleted readings from DynamoDB and S3, a day at a time. Until then, readers hide them.
+//! Removes a group's deleted readings from DynamoDB and S3, a day at a time. Until then, readers hide them.
 //!
 //! The clean-up begins a grace period after the deletion. By then, every writer, archiver or compaction that
 //! started without knowing of the deletion has ended, so none can put the readings back.
@@ -13,54 +13,44 @@ use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
+use super::Compactor;
 use super::plan::Goal;
-use super::{Outcome, Task};
-use crate::deletion::{GenerationItem, Pending};
-use crate::item::Trim;
-use crate::partition::items_of;
-use crate::{DataItem, Iot, PackItem, Result};
+use super::task::{Outcome, Task};
+use crate::data::{Trim, items_of};
+use crate::manifest::Pending;
+use crate::{DataItem, PackItem, Result};
 
 const CONCURRENT_SOURCES: usize = 2;
 const ITEMS_PER_READ: usize = 200;
 
-impl Iot {
+impl Compactor {
     pub(super) async fn clean_up(&self, task: &Task<'_>) -> Result<()> {
-        let record = GenerationItem::of(&task.device, &task.layout)?;
+        let (_, pending) = task.head.generation(&task.group);
         let (mut left, mut failure) = (Vec::new(), None);
-        for &Pending(mut tombstone, _) in record.pending.iter().filter(|it| it.1.has_passed(task.began)) {
+        for &Pending(mut tombstone, _) in pending.iter().filter(|it| it.1.has_passed(task.began)) {
             if !left.is_empty() && task.is_over() {
                 task.pause();
                 break;
             }
             // One that fails, such as on a damaged day, does not hold up the others.
             let outcome = self.clean_range(task, &mut tombstone).await;
-            let is_paused = matches!(outcome, Ok(Outcome::Paused));
-            let retry_at = if is_paused { self.now() } else { self.after_grace(self.now()) };
+            let retry_at = self.retry_at(matches!(outcome, Ok(Outcome::Paused)));
             left.push(Pending(tombstone, Expiry::passed_at(retry_at)));
             failure = failure.or(outcome.err());
         }
 
-        let note = |stored: Option<GenerationItem>| {
-            let mut stored = stored?;
-            for pending in &mut stored.pending {
-                let same = left.iter().find(|it| it.0.generation == pending.0.generation);
-                *pending = *same.filter(|it| it.0.from >= pending.0.from).unwrap_or(pending);
-            }
-            stored.schedule();
-            Some(stored)
-        };
         if !left.is_empty() {
-            self.control.modify(record.primary_key(), note).await?;
+            self.manifest.shorten_pending(&task.group, &left).await?;
         }
         failure.map_or(Ok(()), Err)
     }
 
-    /// Cleans the deletion's days in order. It moves `deletion.from` past the days that are done, so that
+    /// Cleans the tombstone's days in order. It moves its `from` past the days that are done, so that
     /// readers and later runs have only the rest to deal with.
     async fn clean_range(&self, task: &Task<'_>, tombstone: &mut Tombstone) -> Result<Outcome> {
         let (whole, last) = (*tombstone, utc_day(tombstone.to - SignedDuration::from_nanos(1)));
         let (dates, looked_through) =
-            self.days_with_readings(task, &(utc_day(whole.from)..=last), |_| true).await?;
+            task.find_days(&self.manifest, &self.data, &(utc_day(whole.from)..=last), |_| true).await?;
         let outcomes = task.each_day(&dates, |date| self.clean_day(task, date, whole)).await;
 
         let untried = dates.iter().nth(outcomes.len()).copied();
@@ -78,7 +68,7 @@ impl Iot {
     /// DynamoDB goes first, so that sealing the day again does not read what is deleted.
     async fn clean_day(&self, task: &Task<'_>, date: Date, tombstone: Tombstone) -> Result<Outcome> {
         let (permit, has_changed) = (task.run.days.acquire().await, AtomicBool::new(false));
-        let sources = task.layout.sources_on(&(date..=date)).into_iter();
+        let sources = task.head.layout.sources_on(&(date..=date)).into_iter();
         let trims =
             Vec::from_iter(sources.map(|source| self.trim_source(task, source, tombstone, &has_changed)));
         let finished: Vec<_> = stream::iter(trims).buffer_unordered(CONCURRENT_SOURCES).try_collect().await?;
@@ -86,7 +76,7 @@ impl Iot {
             return Ok(task.pause());
         }
         drop(permit);
-        self.compact_day(task, date, Goal::Clean(tombstone)).await
+        self.days.compact(task, date, Goal::Clean(tombstone)).await
     }
 
     /// Removes the deleted readings from one partition, and returns whether it reached the end. The next
@@ -102,7 +92,7 @@ impl Iot {
         let earliest =
             Class::from_number(source.class).map_or(Timestamp::MIN, |it| it.look_back(tombstone.from));
         let mut reader =
-            self.data.reader(items_of(&task.device, &source).since(earliest).before(tombstone.to));
+            self.data.reader(items_of(&task.group, &source).since(earliest).before(tombstone.to));
         let tombstones = Tombstones::from_iter([tombstone]);
         while !reader.is_done() {
             if Instant::now() >= task.run.deadline || (task.is_over() && has_changed.load(Ordering::Relaxed))
@@ -121,7 +111,7 @@ impl Iot {
 
     /// Writes a pack again without its deleted readings. Returns true if the item is to be deleted instead.
     async fn trim(&self, mut item: DataItem, tombstones: &Tombstones) -> Result<bool> {
-        if tombstones.cover(item.bounds()) {
+        if tombstones.cover(item.key_bounds()) {
             return Ok(true);
         }
         loop {

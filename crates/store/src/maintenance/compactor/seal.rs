@@ -1,4 +1,4 @@
-//! Seals a device's open days that are due, and closes them.
+//! Seals a group's open days that are due, and closes them.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -6,18 +6,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
+use super::Compactor;
 use super::plan::Goal;
-use super::{Outcome, Task};
-use crate::day::ListOrMark;
-use crate::openings::{Opening, Openings};
-use crate::settings::later;
-use crate::{Error, Iot, Result};
+use super::task::{Outcome, Task};
+use crate::manifest::Opening;
+use crate::{Error, Result, later};
 
 /// A day that is unsealed this long after it was due counts in the `DaysOverdue` metric. Its packs expire a
 /// day after it was due, so an operator still has most of that day to act.
 const OVERDUE: Duration = Duration::from_secs(3 * 3_600);
 
-/// What a task did about a device's open days.
+/// What a task did about a group's open days.
 #[derive(Default)]
 struct Progress {
     /// The days that are done, each range with a time at or after which its copy began.
@@ -26,16 +25,16 @@ struct Progress {
     failure: Option<Error>,
 }
 
-impl Iot {
+impl Compactor {
     pub(super) async fn seal_open_days(&self, task: &Task<'_>) -> Result<()> {
         // The index of due work lags, so check in the item itself that it is still due.
-        if task.openings.due_at.is_none_or(|due| due > task.began) {
+        if task.head.openings.due_at.is_none_or(|due| due > task.began) {
             return Ok(());
         }
         let (grace, mut progress) = (self.settings.grace, Progress::default());
         let last_ripe = self.settings.last_ripe_day(task.began);
         // The latest first, so that a long backfill does not hold up yesterday.
-        for &Opening(first, last, term) in task.openings.ranges.iter().rev() {
+        for &Opening(first, last, term) in task.head.openings.ranges.iter().rev() {
             let (days, due_at) = (first..=last.min(last_ripe), term.due_at(grace));
             if due_at <= task.began
                 && !days.is_empty()
@@ -45,17 +44,9 @@ impl Iot {
             }
         }
 
-        let retry_at = if progress.is_paused { self.now() } else { self.after_grace(self.now()) };
-        let close = |stored: Option<Openings>| {
-            let mut openings = stored?;
-            progress.copied.iter().for_each(|(days, began)| openings.copied(days.clone(), *began, grace));
-            let due_at = openings.next_due(&self.settings, self.now());
-            Some(Openings {
-                due_at: due_at.map(|due| if due <= task.began { retry_at } else { due }),
-                ..openings
-            })
-        };
-        self.control.modify(Openings::key(&task.device.id), close).await?;
+        self.manifest
+            .close_days(&task.group.name, &progress.copied, task.began, self.retry_at(progress.is_paused))
+            .await?;
         progress.failure.map_or(Ok(()), Err)
     }
 
@@ -66,13 +57,12 @@ impl Iot {
         due_at: Timestamp,
         progress: &mut Progress,
     ) -> Result<()> {
-        let is_unsealed =
-            |item: &ListOrMark| !matches!(item, ListOrMark::Record(record) if record.is_whole());
-        let (dates, looked_through) = self.days_with_readings(task, &days, is_unsealed).await?;
+        let (dates, looked_through) =
+            task.find_days(&self.manifest, &self.data, &days, |list| !list.is_whole()).await?;
         let is_overdue =
             |date: &&Date| later(due_at.max(self.settings.ripe_at(**date)), OVERDUE) <= task.began;
-        self.count("DaysOverdue", dates.iter().filter(is_overdue).count());
-        let outcomes = task.each_day(&dates, |date| self.compact_day(task, date, Goal::Copy(due_at))).await;
+        self.manifest.ambient().metrics.count("DaysOverdue", dates.iter().filter(is_overdue).count());
+        let outcomes = task.each_day(&dates, |date| self.days.compact(task, date, Goal::Copy(due_at))).await;
 
         let untried = dates.iter().nth(outcomes.len()).and_then(|date| date.yesterday().ok());
         let (mut first, last) = (*days.start(), untried.unwrap_or(looked_through));

@@ -1,25 +1,95 @@
-//! Finds the days of a range that have readings, and works through them.
+//! A **run** of the compactor works through what is due. Each due item gets a **task**, a limited time on its group.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use evenkeel_shard::Source;
+use evenkeel_table::Table;
 use futures::{StreamExt, TryStreamExt, future, stream};
+use jiff::Timestamp;
 use jiff::civil::Date;
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::Instant;
 
-use super::{Outcome, Task};
-use crate::day::ListOrMark;
-use crate::partition::items_of;
-use crate::{Device, Iot, Result};
+use crate::data::days_of;
+use crate::manifest::{DayList, Head};
+use crate::{DataTable, GroupId, Manifest, Result};
 
 const CONCURRENT_DAYS: usize = 8;
 const CONCURRENT_SOURCES: usize = 8;
 /// The most days of one range that a task looks for in one source.
 const MOST_DAYS: usize = 500;
 
+pub(crate) struct Run {
+    pub deadline: Instant,
+    pub days: Semaphore,
+    /// Bounds memory: a day must hold this lock to load many readings at once.
+    pub heavy_turn: Mutex<()>,
+    /// Whether some work was put back, and can go on at once.
+    pub has_more: AtomicBool,
+    pub tasks: AtomicUsize,
+}
+
+pub(super) struct Task<'a> {
+    pub run: &'a Run,
+    pub group: GroupId,
+    pub head: Head,
+    /// A copy is recorded as beginning at this time. It is taken before the head is read, so that the
+    /// head names every partition that had been written to by then.
+    pub began: Timestamp,
+    pub ends: Instant,
+}
+
+/// How far the work on a day got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Done,
+    /// The task's time ran out.
+    Paused,
+    /// Another run has the day, or the archiver is still adding to it.
+    Blocked,
+}
+
+impl Run {
+    /// Most days are small, and wait for the network, so many go at once.
+    pub const CONCURRENT_DAYS: usize = 24;
+
+    pub fn until(deadline: Instant) -> Self {
+        let (days, has_more) = (Semaphore::new(Self::CONCURRENT_DAYS), AtomicBool::new(true));
+        Self { deadline, days, heavy_turn: Mutex::default(), has_more, tasks: AtomicUsize::new(0) }
+    }
+}
+
 impl Task<'_> {
+    pub fn is_over(&self) -> bool {
+        Instant::now() >= self.ends
+    }
+
+    pub fn pause(&self) -> Outcome {
+        self.run.has_more.store(true, Ordering::Relaxed);
+        Outcome::Paused
+    }
+
+    /// The first of these days that have packs, or a list that `is_wanted`, and the last day that it looked at.
+    pub async fn find_days(
+        &self,
+        manifest: &Manifest,
+        data: &Table<DataTable>,
+        days: &RangeInclusive<Date>,
+        is_wanted: fn(&DayList) -> bool,
+    ) -> Result<(BTreeSet<Date>, Date)> {
+        let sources = self.head.layout.sources_on(days).into_iter();
+        let searches = Vec::from_iter(sources.map(|source| days_of(data, &self.group, source, MOST_DAYS)));
+        let found: Vec<_> = stream::iter(searches).buffer_unordered(CONCURRENT_SOURCES).try_collect().await?;
+        let (stored, reached) = manifest.first_days(&self.group, days, MOST_DAYS).await?;
+        let reached =
+            found.iter().filter_map(|dates| dates.get(MOST_DAYS - 1).copied()).fold(reached, Date::min);
+        let listed = stored.iter().filter(|day| is_wanted(&day.list)).map(|day| day.list.date);
+        Ok((found.into_iter().flatten().chain(listed).filter(|date| *date <= reached).collect(), reached))
+    }
+
     /// Works on the first of the days, and on as many more as there is time for. The outcomes are in order.
-    pub(super) async fn each_day<Work: Future<Output = Result<Outcome>>>(
+    pub async fn each_day<Work: Future<Output = Result<Outcome>>>(
         &self,
         dates: &BTreeSet<Date>,
         work: impl Fn(Date) -> Work,
@@ -28,50 +98,5 @@ impl Task<'_> {
         let started = stream::iter(dates.clone()).enumerate().take_while(in_time);
         let works = started.map(|(_, date)| future::join(future::ready(date), Box::pin(work(date))));
         works.buffered(CONCURRENT_DAYS).collect().await
-    }
-}
-
-impl Iot {
-    /// The first of these days that have items in DynamoDB, or a record that `is_wanted`. Also returns the
-    /// last day that was looked at.
-    pub(super) async fn days_with_readings(
-        &self,
-        task: &Task<'_>,
-        days: &RangeInclusive<Date>,
-        is_wanted: fn(&ListOrMark) -> bool,
-    ) -> Result<(BTreeSet<Date>, Date)> {
-        let sources = task.layout.sources_on(days).into_iter();
-        let searches = Vec::from_iter(sources.map(|source| self.days_of_source(&task.device, source)));
-        let mut found: Vec<_> =
-            stream::iter(searches).buffer_unordered(CONCURRENT_SOURCES).try_collect().await?;
-
-        let items = self
-            .control
-            .first(ListOrMark::between(&task.device, *days.start(), *days.end()), MOST_DAYS)
-            .await?;
-        let archived_through = items.get(MOST_DAYS - 1).map(ListOrMark::date);
-        found.push(items.iter().filter(|item| is_wanted(item)).map(ListOrMark::date).collect());
-
-        let cut_short =
-            found.iter().filter_map(|dates| dates.get(MOST_DAYS - 1).copied()).chain(archived_through);
-        let looked_through = cut_short.min().unwrap_or(*days.end());
-        Ok((found.into_iter().flatten().filter(|date| *date <= looked_through).collect(), looked_through))
-    }
-
-    /// The first days on which the source has items, in order. It skips the rest of a day once it has seen one.
-    async fn days_of_source(&self, device: &Device, mut source: Source) -> Result<Vec<Date>> {
-        let (mut dates, mut limit) = (Vec::new(), 1);
-        while dates.len() < MOST_DAYS && !source.days.is_empty() {
-            let (items, known) = (self.data.first(items_of(device, &source), limit).await?, dates.len());
-            dates.extend(items.iter().map(|item| item.place().2));
-            dates.dedup();
-            let Some(next) =
-                dates.last().and_then(|last| last.tomorrow().ok()).filter(|_| items.len() == limit)
-            else {
-                break;
-            };
-            (source.days, limit) = (next..=*source.days.end(), 2 * (dates.len() - known).max(1));
-        }
-        Ok(dates)
     }
 }

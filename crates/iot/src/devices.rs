@@ -1,0 +1,217 @@
+//! Registers, finds, moves and deletes devices.
+
+use evenkeel_ambient::Cache;
+use evenkeel_shard::{Policy, ShardTable};
+use evenkeel_store::{Hex64, Registered, Registry};
+use evenkeel_table::{Id, Table, Transaction};
+use futures::future::BoxFuture;
+
+use crate::device_tags::TagsItem;
+use crate::{Device, DeviceKey, DeviceTags, Error, Result};
+
+const CACHED_DEVICES: u64 = 20_000;
+
+/// Clones share their cache.
+#[derive(Clone)]
+pub struct Devices {
+    pub(crate) table: Table<ShardTable>,
+    cache: Cache<Id, Device>,
+    only_operators_register: bool,
+}
+
+impl Devices {
+    pub(crate) fn new(table: Table<ShardTable>, only_operators_register: bool) -> Self {
+        let cache = Cache::new(CACHED_DEVICES, |_| 1, Policy::CACHE_LIFETIME, table.ambient().clock.clone());
+        Self { table, cache, only_operators_register }
+    }
+
+    /// Gives the id to `owner`, and sets the tags if there are any, also of a device that was theirs already. The key
+    /// comes only from the call that registered it. Where only operators register, others get no new device.
+    pub async fn register(
+        &self,
+        owner: &Id,
+        id: &Id,
+        tags: Option<&DeviceTags>,
+        by_operator: bool,
+    ) -> Result<(Device, Option<DeviceKey>)> {
+        let (device, key) = if self.may_register(by_operator) {
+            self.register_new(owner, id, tags.unwrap_or(&DeviceTags::default())).await?
+        } else {
+            let own = self.table.get(Device::key(id)).await?.filter(|it| it.is_live() && it.owner == *owner);
+            (
+                own.ok_or_else(|| Error::Forbidden("device: only an operator may register one here".into()))?,
+                None,
+            )
+        };
+        if key.is_none() && tags.is_some() {
+            self.amend(&device, None, tags).await?;
+        }
+        Ok((device, key))
+    }
+
+    pub(crate) fn may_register(&self, by_operator: bool) -> bool {
+        by_operator || !self.only_operators_register
+    }
+
+    pub(crate) async fn register_new(
+        &self,
+        owner: &Id,
+        id: &Id,
+        tags: &DeviceTags,
+    ) -> Result<(Device, Option<DeviceKey>)> {
+        let random = &self.table.ambient().random;
+        let key = DeviceKey::new(random);
+        let mut device = Device::new(id, owner, Hex64(random.number()), &key, self.table.now());
+        let save = self.table.save(&mut device);
+        // Both at once: after a failure between them, the retry would not show the key.
+        let saved = match tags.is_empty() {
+            true => save.await,
+            false => {
+                Transaction::new()
+                    .with("device", save)
+                    .with("tags", TagsItem::write(&self.table, &device, tags))
+                    .await
+            }
+        };
+        let Err(error) = saved else { return Ok((device, Some(key))) };
+        match error.found::<Device>()? {
+            // A retry after a timeout met its own first attempt.
+            Some(found) if found.registration == device.registration => Ok((found, Some(key))),
+            Some(found) if !found.is_live() => Err(Error::BeingDeleted(found.id)),
+            Some(found) if found.owner == *owner => Ok((found, None)),
+            Some(found) => Err(Error::Taken(found.id)),
+            None => Err(error.into()),
+        }
+    }
+
+    /// The device as it is now. One that is being deleted is not found.
+    pub async fn get(&self, id: &Id) -> Result<Device> {
+        let read_at = self.table.now();
+        let Some(device) = self.table.get(Device::key(id)).await?.filter(Device::is_live) else {
+            self.cache.forget(id);
+            return Err(Error::NoDevice(id.clone()));
+        };
+        self.cache.insert(id.clone(), device.clone(), read_at);
+        Ok(device)
+    }
+
+    /// For writers: a copy up to two seconds old if `admits` it, and otherwise the device as it is now.
+    /// So a new key works at once, and an old one for at most those seconds.
+    pub async fn recent(&self, id: &Id, admits: impl Fn(&Device) -> bool) -> Result<Device> {
+        match self.cache.get(id).filter(admits) {
+            Some(device) => Ok(device),
+            None => self.get(id).await,
+        }
+    }
+
+    /// As [`Devices::recent`] for many ids, read in batches. Devices that are being deleted are given too.
+    pub(crate) async fn recent_all(&self, ids: &[&Id], owner: &Id) -> Result<Vec<Option<Device>>> {
+        let cached = |id: &&Id| self.cache.get(id).filter(|device| device.owner == *owner);
+        let mut devices = Vec::from_iter(ids.iter().map(cached));
+        let (missing, read_at) =
+            (Vec::from_iter((0..ids.len()).filter(|at| devices[*at].is_none())), self.table.now());
+        let found =
+            self.table.get_all(Vec::from_iter(missing.iter().map(|at| Device::key(ids[*at])))).await?;
+        for (at, device) in missing.into_iter().zip(found) {
+            if let Some(live) = device.as_ref().filter(|device| device.is_live()) {
+                self.cache.insert(live.id.clone(), live.clone(), read_at);
+            }
+            devices[at] = device;
+        }
+        Ok(devices)
+    }
+
+    pub async fn tags_of(&self, device: &Device) -> Result<DeviceTags> {
+        let item = self.table.get(TagsItem::key(&device.id)).await?;
+        Ok(item.map(|item| item.tags_for(device)).unwrap_or_default())
+    }
+
+    pub async fn replace_key(&self, device: &Device) -> Result<DeviceKey> {
+        let key = DeviceKey::new(&self.table.ambient().random);
+        let key_hash = key.hash();
+        let stored = self.change(device, |device| Device { key_hash: key_hash.clone(), ..device }).await?;
+        stored
+            .filter(|stored| stored.key_hash == key_hash)
+            .map(|_| key)
+            .ok_or(Error::NoDevice(device.id.clone()))
+    }
+
+    /// Hides the device at once. The purger deletes its readings, and then frees the id.
+    pub async fn delete(&self, device: &Device) -> Result<()> {
+        let now = Some(self.table.now());
+        let stored =
+            self.change(device, |device| Device { deleted_at: now, purge_at: now, ..device }).await?;
+        match stored.filter(|stored| stored.is_live() && stored.registration == device.registration) {
+            Some(moved) => Err(Error::Taken(moved.id)),
+            None => Ok(()),
+        }
+    }
+
+    /// Moves the device to another owner, replaces its tags, or both. It keeps its readings when it moves, and
+    /// its key stops working.
+    pub async fn amend(
+        &self,
+        device: &Device,
+        owner: Option<&Id>,
+        tags: Option<&DeviceTags>,
+    ) -> Result<(Device, DeviceTags)> {
+        let (owner, mut backoff) = (owner.unwrap_or(&device.owner), self.table.backoff());
+        loop {
+            let mut stored = self.get(&device.id).await?;
+            if stored.registration != device.registration || ![owner, &device.owner].contains(&&stored.owner)
+            {
+                return Err(Error::Taken(stored.id));
+            }
+            if stored.owner != *owner {
+                let unknown_key = DeviceKey::new(&self.table.ambient().random);
+                (stored.owner, stored.key_hash) = (owner.clone(), unknown_key.hash());
+            }
+            let tags = match tags {
+                Some(tags) => tags.clone(),
+                None => self.tags_of(&stored).await?,
+            };
+            // The device's version locks its tags too, which must name the same owner.
+            let both = Transaction::new().with("device", self.table.save(&mut stored));
+            let saved = both.with::<TagsItem>("tags", TagsItem::write(&self.table, &stored, &tags)).await;
+            self.cache.forget(&device.id);
+            match saved {
+                Err(error) if error.is_condition_failed() => {
+                    backoff.pause_or(evenkeel_table::Error::Contended).await?;
+                }
+                outcome => return Ok(outcome.map(|()| (stored, tags))?),
+            }
+        }
+    }
+
+    /// Changes the device if it is still this live registration, and still its owner's.
+    async fn change(&self, device: &Device, change: impl Fn(Device) -> Device) -> Result<Option<Device>> {
+        let is_same = |stored: &Device| {
+            stored.is_live() && (stored.registration, &stored.owner) == (device.registration, &device.owner)
+        };
+        let stored =
+            self.table.modify(Device::key(&device.id), |stored| stored.filter(is_same).map(&change)).await;
+        self.cache.forget(&device.id);
+        Ok(stored?)
+    }
+}
+
+impl Registry for Devices {
+    fn find<'a>(&'a self, name: &'a Id) -> BoxFuture<'a, evenkeel_table::Result<Option<Registered>>> {
+        let registered = |device: Device| Registered { group: device.group(), is_live: device.is_live() };
+        Box::pin(async move { Ok(self.table.get(Device::key(name)).await?.map(registered)) })
+    }
+
+    /// A device's version is its revision, and saving raises that.
+    fn revise<'a>(
+        &'a self,
+        name: &'a Id,
+        writes: Transaction,
+    ) -> BoxFuture<'a, evenkeel_table::Result<Transaction>> {
+        Box::pin(async move {
+            let Some(mut live) = self.table.get(Device::key(name)).await?.filter(Device::is_live) else {
+                return Ok(writes);
+            };
+            Ok(writes.with("device", self.table.save(&mut live)))
+        })
+    }
+}

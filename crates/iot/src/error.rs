@@ -1,0 +1,31 @@
+//! Errors, organised by what the caller does next.
+
+use evenkeel_table::Id;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The message names the field and the cause.
+    #[error("{0}")]
+    Invalid(String),
+    /// The settings do not let this caller do it.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("device: there is no device {0}")]
+    NoDevice(Id),
+    #[error("device: {0} belongs to another user")]
+    Taken(Id),
+    #[error("device: {0} is still being deleted")]
+    BeingDeleted(Id),
+    #[error(transparent)]
+    Format(#[from] evenkeel_formats::Error),
+    #[error(transparent)]
+    Store(#[from] evenkeel_store::Error),
+}
+
+impl From<evenkeel_table::Error> for Error {
+    fn from(error: evenkeel_table::Error) -> Self {
+        Self::Store(error.into())
+    }
+}

@@ -1,0 +1,105 @@
+//! A **group**'s readings, in DynamoDB and S3. A group is what is stored together, and its id means nothing here.
+//!
+//! ```text
+//! Writer ── packs ──▶ DATA ── Compactor, Archiver ── objects ──▶ S3        Reader merges DATA and S3
+//!    │                               │                                        │
+//!    └────────────── Manifest, in SHARD: where readings are, and which are deleted
+//! ```
+//!
+//! - Readings are written in **packs**, items that each hold a compressed batch. A resend changes nothing.
+//! - A finished UTC day is **sealed**: it is copied to S3 before TTL removes any of it, and is then read from
+//!   there alone.
+//! - A **tombstone** hides a deleted range at once, and compaction removes it soon. What is sent afterwards stays.
+//!
+//! Much of the safety rests on the **grace period**, a setting that is longer than any request or function
+//! runs. One grace period after a change, nothing that started before the change can still be running.
+
+mod data;
+mod error;
+mod group;
+mod hex64;
+mod maintenance;
+mod manifest;
+mod old_formats;
+mod reader;
+mod settings;
+mod writer;
+
+use std::sync::Arc;
+
+use evenkeel_archive::Archive;
+use evenkeel_shard::ShardTable;
+use evenkeel_table::Table;
+
+use self::maintenance::DayCompactor;
+
+pub use data::{DataItem, DataTable, PackItem};
+pub use error::{Error, Result};
+pub use group::{GroupId, Registered, Registry};
+pub use hex64::Hex64;
+pub use maintenance::{Archiver, Compactor, Purger, Rebalancer, Rebuilder, Rebuilt};
+pub use manifest::Manifest;
+pub use old_formats::{ReadingItem, Upgraded, Upgrader};
+pub use reader::{Chunk, DaySnapshot, Reader, Scan, Snapshot};
+pub use settings::{Settings, later};
+pub use writer::{Append, Writer};
+
+/// The store's parts. Make them once for the process; clones share their caches.
+pub struct Store {
+    pub manifest: Manifest,
+    pub writer: Writer,
+    pub reader: Reader,
+    pub archiver: Archiver,
+    pub compactor: Compactor,
+    pub rebalancer: Rebalancer,
+    pub purger: Purger,
+    pub rebuilder: Rebuilder,
+    pub upgrader: Upgrader,
+}
+
+impl Store {
+    pub fn new(
+        data: Table<DataTable>,
+        table: Table<ShardTable>,
+        archive: Archive,
+        registry: Arc<dyn Registry>,
+        settings: Settings,
+    ) -> Self {
+        let manifest = Manifest::new(table.clone(), registry, settings);
+        let reader = Reader { manifest: manifest.clone(), data: data.clone(), archive: archive.clone() };
+        let purger = Purger { manifest: manifest.clone(), data: data.clone(), archive: archive.clone() };
+        let days = DayCompactor {
+            manifest: manifest.clone(),
+            reader: reader.clone(),
+            archive: archive.clone(),
+            settings,
+        };
+        let compactor = Compactor {
+            manifest: manifest.clone(),
+            data: data.clone(),
+            days,
+            purger: purger.clone(),
+            settings,
+        };
+        Self {
+            writer: Writer::new(manifest.clone(), data.clone(), settings),
+            archiver: Archiver {
+                manifest: manifest.clone(),
+                archive: archive.clone(),
+                grace: settings.grace,
+            },
+            rebalancer: Rebalancer { manifest: manifest.clone(), data: data.clone() },
+            rebuilder: Rebuilder { manifest: manifest.clone(), data, archive },
+            upgrader: Upgrader {
+                table,
+                manifest: manifest.clone(),
+                reader: reader.clone(),
+                compactor: compactor.clone(),
+            },
+            manifest,
+            reader,
+            compactor,
+            purger,
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! What runs in the background, or by an operator's command.
+
+mod archiver;
+mod compactor;
+mod purger;
+mod rebuild;
+
+use evenkeel_table::{Id, Table};
+use tokio::time::Instant;
+
+pub use self::archiver::Archiver;
+pub use self::compactor::Compactor;
+pub(crate) use self::compactor::{DayCompactor, Run};
+pub use self::purger::Purger;
+pub use self::rebuild::{Rebuilder, Rebuilt};
+use crate::data::items_of;
+use crate::{DataTable, Manifest, Result};
+
+#[derive(Clone)]
+pub struct Rebalancer {
+    pub(crate) manifest: Manifest,
+    pub(crate) data: Table<DataTable>,
+}
+
+impl Rebalancer {
+    /// Lowers quiet groups' shard counts, and returns how many groups it looked at.
+    pub async fn run(&self, deadline: Instant) -> Result<usize> {
+        let is_empty = |key: String, source| async move {
+            let Ok(name) = key.parse::<Id>() else { return Ok(false) };
+            match self.manifest.registry.find(&name).await? {
+                Some(found) => self.data.is_empty(items_of(&found.group, &source)).await,
+                None => Ok(true),
+            }
+        };
+        Ok(self.manifest.shards.review_sources(deadline, is_empty).await?)
+    }
+}
