@@ -1,6 +1,6 @@
 //! An embedded S3 server over plain files.
 
-mod metadata;
+mod files;
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use s3s::auth::SimpleAuth;
 use s3s::service::S3ServiceBuilder;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::metadata::MetadataFiles;
+use self::files::Files;
 use crate::engine::loopback_listener;
 use crate::wire::DUMMY_CREDENTIAL;
 
@@ -26,12 +26,11 @@ impl ObjectStore {
         for bucket in buckets {
             std::fs::create_dir_all(root.join(bucket))?;
         }
-        let files = s3s_fs::FileSystem::new(root)
+        let inner = s3s_fs::FileSystem::new(root)
             .map_err(|error| anyhow!("cannot open {}: {error:?}", root.display()))?;
-        let metadata = MetadataFiles { root: root.into() };
-        metadata.delete_orphans()?;
+        let files = Files { root: root.into(), inner };
+        files.delete_orphans()?;
         let mut service = S3ServiceBuilder::new(files);
-        service.set_access(metadata);
         service.set_auth(SimpleAuth::from_single(DUMMY_CREDENTIAL, DUMMY_CREDENTIAL));
         let (service, listener) = (service.build(), loopback_listener()?);
         let endpoint = format!("http://{}", listener.local_addr()?);

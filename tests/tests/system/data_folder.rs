@@ -80,3 +80,18 @@ async fn a_deleted_object_leaves_no_file_behind() {
     world.finish(Job::Purger).await;
     assert_eq!(world.objects("").len(), 0);
 }
+
+#[tokio::test]
+async fn a_folder_is_listed_whole_and_without_its_neighbours() {
+    let world = World::new().await;
+    let mut keys = Vec::from_iter((0..1_100).map(|n| format!("a/b/{n:04}")));
+    for key in keys.iter().map(String::as_str).chain(["a/b/c/below", "a/bb/beside", "a/above"]) {
+        let path = world.buckets().join("archive").join(key);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, "").unwrap();
+    }
+    let bucket = world.stack.instance("rebuild").archive_bucket().clone();
+    assert_eq!(bucket.list_with("a/b/", Some("/"), |key, _| Some(key)).await.unwrap(), keys);
+    keys.push("a/b/c/below".into());
+    assert_eq!((bucket.list("a/b/").await.unwrap(), bucket.list("a/none/").await.unwrap()), (keys, vec![]));
+}
