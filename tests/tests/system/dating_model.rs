@@ -274,7 +274,7 @@ async fn run(seed: u64) {
     let inject = |mut faults: StdRng, stops_sweeps: bool| {
         world.tap.inject(move |call| match call.operation.as_str() {
             "TransactWriteItems" => faults.random_bool(0.2).then_some(Fault::Conflict),
-            "Query" => stops_sweeps.then_some(Fault::Refused),
+            "Query" if call.resource != "ShardTable" => stops_sweeps.then_some(Fault::Refused),
             _ => None,
         })
     };
