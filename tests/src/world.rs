@@ -42,17 +42,17 @@ impl World {
         Self::with(|_| {}).await
     }
 
-    /// Sealing is off, so that a test can put old readings in the archive with [`World::expire`] alone.
-    pub async fn with(configure: impl FnOnce(&mut Options)) -> Self {
-        Self::sealing(|options| {
+    /// Readings reach S3 only through TTL and the archiver, and old ones expire at once.
+    pub async fn without_sealing(configure: impl FnOnce(&mut Options)) -> Self {
+        Self::with(|options| {
             options.set("SEAL_AFTER", "off");
             configure(options);
         })
         .await
     }
 
-    /// With sealing on, as the template has it.
-    pub async fn sealing(configure: impl FnOnce(&mut Options)) -> Self {
+    /// With the template's settings, but for those that `configure` changes.
+    pub async fn with(configure: impl FnOnce(&mut Options)) -> Self {
         let stack_name = format!("test-{:016x}", Random::from_entropy().number());
         Self::start(TempDir::new().unwrap(), START, stack_name, |options| {
             (options.dynamodb_endpoint, options.in_memory) = (external_endpoint(), true);
@@ -117,6 +117,14 @@ impl World {
     pub async fn expire(&self) {
         self.stack.sweep().await.unwrap();
         self.drain().await;
+    }
+
+    /// Lets two days pass, in which old readings are sealed and then expire.
+    pub async fn move_to_s3(&self) {
+        self.advance(16 * MINUTE);
+        assert!(self.run(Job::Compactor).await > 0, "nothing is due to be sealed");
+        self.advance(2 * DAY);
+        self.expire().await;
     }
 
     pub async fn run(&self, job: Job) -> usize {

@@ -126,7 +126,7 @@ fn archive_bytes(world: &World) -> u64 {
 }
 
 async fn on_disk() -> World {
-    World::sealing(|options| options.in_memory = false).await
+    World::without_sealing(|options| options.in_memory = false).await
 }
 
 #[tokio::test]
@@ -200,7 +200,7 @@ async fn machine_temperatures_cross_four_shards_and_the_stream_and_read_back_equ
 
 #[tokio::test]
 async fn a_busy_day_takes_no_more_than_gzip_makes_of_its_csv() {
-    let world = World::sealing(|_| {}).await;
+    let world = World::new().await;
     world.register("d").await;
     let start: Timestamp = "2026-01-01T00:00:00Z".parse().unwrap();
     // Each round of the values is shifted, so that neither format can gain from repeats.
@@ -228,7 +228,7 @@ async fn a_busy_day_takes_no_more_than_gzip_makes_of_its_csv() {
 
 #[tokio::test]
 async fn a_thousand_quiet_devices_each_end_with_one_object_for_the_day() {
-    let world = World::new().await;
+    let world = World::without_sealing(|_| {}).await;
     let (devices, values) = (Vec::from_iter((0..1_000).map(|n| format!("d{n}"))), temperatures());
     stream::iter(&devices).for_each_concurrent(8, async |device| drop(world.register(device).await)).await;
     for round in &values[..3] {

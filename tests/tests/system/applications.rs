@@ -9,7 +9,7 @@ use evenkeel_tests::{DAY, MINUTE, World, reading};
 use serde_json::{Value, json};
 
 async fn only(application: Application) -> World {
-    World::sealing(|options| {
+    World::with(|options| {
         options.without = Application::ALL.iter().copied().filter(|other| *other != application).collect();
     })
     .await
@@ -133,7 +133,7 @@ async fn the_catalog_alone_needs_no_bucket() {
 
 #[tokio::test]
 async fn paused_sensors_answer_404_but_keep_their_tables_and_jobs() {
-    let world = World::sealing(|options| options.set("SENSORS", "paused")).await;
+    let world = World::with(|options| options.set("SENSORS", "paused")).await;
     assert_serves_only(&world, &[Dating, Catalog]).await;
     let functions = world.stack.instance("repair");
     functions.require(Sensors).unwrap();

@@ -5,8 +5,13 @@ use evenkeel_tests::{DAY, Fault, World, reading};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::ingest::with_device;
 use crate::streams::{deliver, event, ttl_removal};
+
+pub async fn unsealed_device() -> World {
+    let world = World::without_sealing(|_| {}).await;
+    world.register("d").await;
+    world
+}
 
 /// Archives and compacts device `d`'s readings of 1970-01-01, the first one by way of DynamoDB.
 pub async fn fill_archive(world: &World, readings: Vec<Reading>) {
@@ -49,7 +54,7 @@ pub async fn expired_records(world: &World, numbers: impl Iterator<Item = i64>, 
 
 #[tokio::test]
 async fn readings_stay_for_the_retention_period_and_show_until_they_are_moved() {
-    let world = with_device().await;
+    let world = unsealed_device().await;
     world.store("d", [reading(world.now() - 30 * DAY, 0), reading(world.now(), 1)]).await;
     world.expire().await;
     assert_eq!(world.objects("archive").len(), 0);
@@ -62,7 +67,7 @@ async fn readings_stay_for_the_retention_period_and_show_until_they_are_moved() 
 
 #[tokio::test]
 async fn nothing_is_lost_or_doubled_while_s3_fails_for_a_while() {
-    let world = with_device().await;
+    let world = unsealed_device().await;
     world.store("d", (0..30).map(|n| reading(n * 10_000, n))).await;
     let mut puts = 0..;
     world.tap.inject(move |call| match (call.operation == "PutObject").then(|| puts.next())?? {
@@ -82,7 +87,7 @@ async fn nothing_is_lost_or_doubled_while_s3_fails_for_a_while() {
 #[tokio::test]
 async fn the_archiver_can_die_at_any_step_and_be_replayed_with_other_boundaries() {
     for dies_at in 0.. {
-        let world = with_device().await;
+        let world = unsealed_device().await;
         let records = expired_records(&world, 0..9, 30_000).await;
         let mut calls = 0..;
         world.tap.inject(move |_| (calls.next() >= Some(dies_at)).then_some(Fault::Refused));
@@ -108,7 +113,7 @@ async fn the_archiver_can_die_at_any_step_and_be_replayed_with_other_boundaries(
 
 #[tokio::test]
 async fn a_read_opens_only_the_objects_and_row_groups_that_it_touches() {
-    let world = with_device().await;
+    let world = unsealed_device().await;
     let values = |n: i64| {
         [("v", Measured::Integer(n)), ("noise", Measured::Float((n as f64).sin()))].into_iter().collect()
     };
@@ -140,7 +145,7 @@ async fn a_read_opens_only_the_objects_and_row_groups_that_it_touches() {
 
 #[tokio::test]
 async fn a_foreign_file_is_passed_over() {
-    let world = with_device().await;
+    let world = unsealed_device().await;
     world.store("d", [reading(0, 0)]).await;
     world.expire().await;
     let object = &world.objects("archive")[0];
@@ -152,7 +157,7 @@ async fn a_foreign_file_is_passed_over() {
 
 #[tokio::test]
 async fn the_archiver_waits_until_compaction_has_made_room_in_a_full_list() {
-    let world = with_device().await;
+    let world = unsealed_device().await;
     let records = expired_records(&world, 0..2, 1).await;
     deliver(&world, Consumer::Archiver, records[..1].to_vec()).await;
     let mut list = world.items("ShardTable").await.remove(0);

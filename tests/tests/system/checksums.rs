@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use crate::damage::{flip_a_bit, name};
 use crate::deletion::delete;
+use crate::ingest::with_device;
 use crate::rebuild::rebuild;
-use crate::sealing::{seal, sealing_device};
+use crate::sealing::seal;
 
 const BASE64: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -73,7 +74,7 @@ pub async fn damage(world: &World, kind: &str, attribute: &str) -> Value {
 
 /// A sealed day, one with a pending deletion, one that is open again, and one in DynamoDB alone.
 async fn with_every_kind_of_day() -> World {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.patch_device("d", json!({"tags": {"site": "hill"}})).await.is(200);
     world.set_shards("d", 2).await;
     world.store("d", (0..6).map(|n| reading(n / 2 * 86_400 + n, n))).await;
@@ -157,7 +158,7 @@ async fn a_damaged_deletion_removes_no_other_readings() {
 
 #[tokio::test]
 async fn one_damaged_record_holds_up_no_other_device_and_can_be_purged() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(0, 0)]).await;
     seal(&world).await;
     world.store("d", [reading(1, 1)]).await;
@@ -215,7 +216,7 @@ async fn a_list_goes_by_the_device_s_own_record_where_the_index_differs() {
 
 #[tokio::test]
 async fn a_rebuild_and_an_upgrade_name_a_damaged_device_and_go_on() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.register("e").await;
     for device in ["d", "e"] {
         world.store(device, [reading(0, 0)]).await;
@@ -230,7 +231,7 @@ async fn a_rebuild_and_an_upgrade_name_a_damaged_device_and_go_on() {
 
 #[tokio::test]
 async fn rebuilding_one_day_mends_its_record_and_reads_its_objects() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(0, 0)]).await;
     seal(&world).await;
     let iot = world.stack.instance("rebuild").iot().clone();

@@ -10,7 +10,8 @@ const READINGS: i64 = 20;
 
 /// One day in five overlapping objects, and steps of at most three.
 async fn scattered() -> World {
-    let world = World::with(|options| options.compaction = CompactionLimits::new(1 << 20, 3)).await;
+    let world =
+        World::without_sealing(|options| options.compaction = CompactionLimits::new(1 << 20, 3)).await;
     world.register("d").await;
     let records = expired_records(&world, 0..READINGS, 60).await;
     for offset in 0..5 {
@@ -124,7 +125,8 @@ async fn a_reader_whose_listing_goes_stale_lists_again() {
 
 #[tokio::test]
 async fn steps_keep_within_their_size_and_leave_large_objects_alone() {
-    let world = World::with(|options| options.compaction = CompactionLimits::new(8 << 10, 256)).await;
+    let world =
+        World::without_sealing(|options| options.compaction = CompactionLimits::new(8 << 10, 256)).await;
     world.register("d").await;
     for batch in expired_records(&world, 0..180, 60).await.chunks(15) {
         deliver(&world, Consumer::Archiver, batch.to_vec()).await;

@@ -34,7 +34,7 @@ async fn identifiers_are_kept_as_they_are() {
         world.store(&escaped, [reading(1, 1)]).await;
         world.like(&escaped, "z").await;
         world.like("z", &escaped).await;
-        world.expire().await;
+        world.move_to_s3().await;
         assert_eq!((world.numbers(&escaped, "").await, &*world.matches("z").await[0]), (vec![1], id));
     }
 }
@@ -102,7 +102,10 @@ async fn a_bad_parameter_is_refused_by_name() {
 async fn a_range_includes_from_and_excludes_to() {
     let world = with_device().await;
     world.store("d", (0..4).map(|n| reading(format!("2001-09-09T01:46:40.00000000{n}Z"), n))).await;
-    for _tier in 0..2 {
+    for is_in_s3 in [false, true] {
+        if is_in_s3 {
+            world.move_to_s3().await;
+        }
         assert_eq!(
             world.numbers("d", "from=1000000000.000000001&to=2001-09-09T10:46:40.000000003+09:00").await,
             [1, 2]
@@ -116,7 +119,6 @@ async fn a_range_includes_from_and_excludes_to() {
                 + world.numbers("d", "from=1000000000&to=1000000000").await.len(),
             0
         );
-        world.expire().await;
     }
 }
 

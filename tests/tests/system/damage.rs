@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use evenkeel_functions::Job;
 use evenkeel_tests::{DAY, World, reading};
 
+use crate::archive::unsealed_device;
 use crate::ingest::with_device;
-use crate::sealing::{assert_sealed, seal, sealing_device, with_tiny_objects};
+use crate::sealing::{assert_sealed, seal, with_tiny_objects};
 
 pub fn flip_a_bit(object: &Path, at: impl Fn(&[u8]) -> usize) {
     let mut bytes = std::fs::read(object).unwrap();
@@ -103,7 +104,7 @@ async fn sending_a_day_again_mends_it() {
 
 #[tokio::test]
 async fn a_damaged_rollup_fails_the_summary() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", (0..300).map(|n| reading(n * 60, n))).await;
     seal(&world).await;
     let object = &world.objects("archive")[0];
@@ -131,7 +132,7 @@ async fn a_late_reading_does_not_keep_a_day_from_being_mended() {
 
 #[tokio::test]
 async fn the_archiver_keeps_what_is_left_of_a_day_that_cannot_be_mended() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store_alone("d", [reading(0, 0), reading(1, 1)]).await;
     seal(&world).await;
     let object = &world.objects("archive")[0];
@@ -146,7 +147,7 @@ async fn the_archiver_keeps_what_is_left_of_a_day_that_cannot_be_mended() {
 
 #[tokio::test]
 async fn with_sealing_off_a_missing_object_is_an_error_too() {
-    let world = with_device().await;
+    let world = unsealed_device().await;
     for n in 0..3 {
         world.store("d", [reading(n, n)]).await;
         world.expire().await;

@@ -7,8 +7,9 @@ use evenkeel_tests::{DAY, Fault, MINUTE, World, at_second, reading};
 use serde_json::Value;
 
 use crate::archive::unlist;
+use crate::ingest::with_device;
 use crate::rebuild::{rebuild, restore};
-use crate::sealing::{assert_sealed, count, seal, sealing_device, with_tiny_objects};
+use crate::sealing::{assert_sealed, count, seal, with_tiny_objects};
 use crate::streams::{deliver, ttl_removal};
 use crate::summary::cursor_inside_the_first_day;
 
@@ -63,7 +64,7 @@ async fn pending(world: &World) -> usize {
 
 #[tokio::test]
 async fn a_range_is_gone_at_once_and_soon_from_both_tiers_and_what_is_sent_again_stays() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.set_shards("d", 3).await;
     // A sealed day with quarter hours, and an open one. Packs lie inside the range, and across each of its ends.
     let (sealed, open) = (86_100..86_400, 86_400..86_440);
@@ -90,7 +91,7 @@ async fn a_range_is_gone_at_once_and_soon_from_both_tiers_and_what_is_sent_again
 
 #[tokio::test]
 async fn trimmed_packs_are_read_in_order_and_archived_by_ttl() {
-    let world = World::new().await;
+    let world = World::without_sealing(|_| {}).await;
     world.register("d").await;
     // Its key stays second, which ends a page's first fetch, while its one remaining reading is the last of all.
     world.store("d", numbered([1, 50])).await;
@@ -112,7 +113,7 @@ async fn trimmed_packs_are_read_in_order_and_archived_by_ttl() {
 async fn a_late_ttl_record_brings_nothing_back_and_takes_nothing_that_was_sent_since() {
     // Where objects are not listed, only their footers have their generation.
     for is_unlisted in [false, true] {
-        let world = World::new().await;
+        let world = World::without_sealing(|_| {}).await;
         world.register("d").await;
         world.store("d", numbered(0..10)).await;
         let old = world.items("DataTable").await;
@@ -162,7 +163,7 @@ async fn a_seal_that_was_half_done_brings_nothing_back() {
 
 #[tokio::test]
 async fn a_writer_that_had_cached_the_old_generation_loses_nothing_after_the_answer() {
-    let world = World::sealing(|options| options.api_instances = 2).await;
+    let world = World::with(|options| options.api_instances = 2).await;
     world.register("d").await;
     for _instance in 0..2 {
         world.store("d", numbered([1])).await;
@@ -176,7 +177,7 @@ async fn a_writer_that_had_cached_the_old_generation_loses_nothing_after_the_ans
 
 #[tokio::test]
 async fn deleting_an_hour_rewrites_only_its_day_and_a_whole_day_leaves_no_object() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", (0..72).map(|hour| reading(hour * 3_600, hour))).await;
     seal(&world).await;
     let before = world.objects("archive");
@@ -200,7 +201,7 @@ async fn deleting_an_hour_rewrites_only_its_day_and_a_whole_day_leaves_no_object
 
 #[tokio::test]
 async fn a_damaged_day_holds_up_no_other_deletion_and_can_itself_be_deleted() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", numbered([0, 1, 86_400, 86_401])).await;
     seal(&world).await;
     world.advance(2 * DAY);
@@ -222,7 +223,7 @@ async fn a_damaged_day_holds_up_no_other_deletion_and_can_itself_be_deleted() {
 
 #[tokio::test]
 async fn a_bucket_that_a_cursor_carries_forgets_what_was_deleted_since() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     for first in [0, 4_000, 8_000] {
         world.store("d", numbered(first..first + 4_000)).await;
     }
@@ -235,7 +236,7 @@ async fn a_bucket_that_a_cursor_carries_forgets_what_was_deleted_since() {
 #[tokio::test]
 async fn after_the_table_was_lost_a_deletion_still_reaches_what_an_earlier_one_left() {
     for is_archived in [false, true] {
-        let world = sealing_device().await;
+        let world = with_device().await;
         delete(&world, 0, 5).await;
         world.store("d", numbered(0..5)).await;
         if is_archived {
@@ -266,7 +267,7 @@ async fn a_rebuild_hides_restored_packs_again_and_keeps_the_corrections() {
 
 #[tokio::test]
 async fn an_earlier_deletion_does_not_excuse_a_damaged_object_of_corrections() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     delete(&world, 0, 10).await;
     world.finish(Job::Compactor).await;
     let backup = world.items("ShardTable").await;
@@ -287,7 +288,7 @@ async fn an_earlier_deletion_does_not_excuse_a_damaged_object_of_corrections() {
 
 #[tokio::test]
 async fn a_damaged_pack_can_be_deleted() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", numbered(0..5)).await;
     let mut pack = world.items("DataTable").await.remove(0);
     pack["data"]["B"] = "AQID".into();
@@ -301,7 +302,7 @@ async fn a_damaged_pack_can_be_deleted() {
 
 #[tokio::test]
 async fn a_page_stops_among_very_many_deleted_items_and_the_next_goes_on() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     // A stuck clock's readings are an item each.
     for second in [1, 2] {
         world.store("d", (0..5_000).map(|n| reading(second, n))).await;
@@ -314,7 +315,7 @@ async fn a_page_stops_among_very_many_deleted_items_and_the_next_goes_on() {
 
 #[tokio::test]
 async fn one_deletion_too_many_is_turned_away_until_the_job_has_caught_up() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", numbered([5])).await;
     delete(&world, 0, 1).await;
     let mut record =
@@ -327,7 +328,7 @@ async fn one_deletion_too_many_is_turned_away_until_the_job_has_caught_up() {
 
 #[tokio::test]
 async fn a_range_that_is_not_clear_deletes_nothing() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", numbered([1])).await;
     for (query, words) in [
         ("", "from: is required"),

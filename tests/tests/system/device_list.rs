@@ -95,7 +95,7 @@ async fn a_device_moves_with_its_history_and_its_old_owner_keeps_no_way_in() {
 #[tokio::test]
 async fn a_device_is_silent_exactly_when_neither_tier_has_a_reading_near_now() {
     let (world, gateway) =
-        with_gateway(World::sealing(|options| options.set("READING_RETENTION", "2d")).await).await;
+        with_gateway(World::with(|options| options.set("READING_RETENTION", "2d")).await).await;
     let now = world.now().as_second();
     let minutes: [(&str, &[i64]); 7] = [
         ("ahead", &[5]),
@@ -178,7 +178,7 @@ async fn a_lagging_index_shows_no_device_that_has_moved_or_is_deleted() {
 
 #[tokio::test]
 async fn a_damaged_device_is_marked_and_the_rest_are_answered_for() {
-    let (world, gateway) = with_gateway(World::sealing(|_| {}).await).await;
+    let (world, gateway) = with_gateway(World::new().await).await;
     gateway.ingest("", [("b-object", reading(world.now() - 2 * DAY, 1))]).await.is(200);
     seal(&world).await;
     let object = &world.objects("archive")[0];

@@ -15,7 +15,7 @@ async fn in_both_tiers() -> World {
     let world = with_device().await;
     world.set_shards("d", 2).await;
     world.store("d", (0..8).map(|n| reading(n * 20_000, n))).await;
-    world.expire().await;
+    world.move_to_s3().await;
     world.store("d", (8..16).map(|n| reading(n, n))).await;
     world
 }
@@ -78,7 +78,7 @@ async fn a_deleted_device_s_readings_never_reach_the_id_s_next_owner() {
     world.put("/v1/users/bob/devices/d").await.is(201);
     deliver(&world, Consumer::Archiver, late).await;
     world.store("d", [reading(5, 99)]).await;
-    world.expire().await;
+    world.move_to_s3().await;
     assert_eq!((world.numbers("d", "").await, world.objects("archive").len()), (vec![99], 1));
     assert_eq!(
         world.get("/v1/devices/d/shards").await.is(200),

@@ -5,11 +5,12 @@ use evenkeel_tests::{DAY, World, reading};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::sealing::{HOUR, seal, sealing_device};
+use crate::ingest::with_device;
+use crate::sealing::{HOUR, seal};
 
 /// Reports `v` every second, and its battery and its door now and then.
 async fn with_rare_fields() -> World {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", (0..3_000).map(|n| reading(n, n))).await;
     let rare = |time, values| json!({"time": time, "values": values});
     let readings = [
@@ -73,7 +74,7 @@ async fn a_search_that_runs_out_of_time_never_says_that_there_is_nothing() {
 
 #[tokio::test]
 async fn latest_is_the_last_reading_of_a_page_up_to_the_same_time() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", (0..5).map(|n| reading(world.now() - HOUR, n)).collect::<Vec<_>>()).await;
     let earlier = world.now() - HOUR / 2;
     world.store("d", (5..10).map(|n| reading(earlier, n)).chain([reading(world.now() + HOUR, 10)])).await;
@@ -87,7 +88,7 @@ async fn latest_is_the_last_reading_of_a_page_up_to_the_same_time() {
 
 #[tokio::test]
 async fn a_cursor_pins_now_and_a_date_is_midnight_in_the_zone() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     // It is just after noon on 1 June.
     world.store("d", (-16..=2).map(|hours| reading(1_780_315_200 + hours * 3_600, hours))).await;
     for (query, first) in [("", -12), ("&timezone=Europe/Berlin", -14), ("&timezone=Etc/GMT+4", -8)] {
@@ -115,7 +116,7 @@ async fn a_cursor_pins_now_and_a_date_is_midnight_in_the_zone() {
 
 #[tokio::test]
 async fn latest_finds_nothing_before_from() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(world.now() - 5 * DAY, 1)]).await;
     for _ in ["from DynamoDB", "sealed"] {
         world.get("/v1/devices/d/latest?from=now-1h").await.refuses(404, "no such reading");

@@ -30,7 +30,7 @@ async fn send_round(world: &World, gateway: &Client, devices: usize, numbers: &[
 
 #[tokio::test]
 async fn quiet_devices_share_their_reads_and_writes() {
-    let (world, gateway) = with_gateway(World::sealing(|_| {}).await).await;
+    let (world, gateway) = with_gateway(World::new().await).await;
     send_round(&world, &gateway, 100, &[0]).await;
     world.advance(MINUTE);
     world.tap.take();
@@ -46,7 +46,7 @@ async fn quiet_devices_share_their_reads_and_writes() {
 
 #[tokio::test]
 async fn what_an_instance_remembers_of_a_device_never_hides_a_reading() {
-    let (world, gateway) = with_gateway(World::sealing(|_| {}).await).await;
+    let (world, gateway) = with_gateway(World::new().await).await;
     // A source that is new to the day.
     send_round(&world, &gateway, 2, &[0]).await;
     world.advance(MINUTE);
@@ -175,7 +175,7 @@ async fn a_busy_device_follows_a_count_that_was_set_by_hand_without_being_thrott
 
 #[tokio::test]
 async fn a_fault_at_any_step_loses_nothing() {
-    let (world, gateway) = with_gateway(World::sealing(|_| {}).await).await;
+    let (world, gateway) = with_gateway(World::new().await).await;
     for (kind, fault) in [Fault::Unprocessed(1), Fault::TimedOut, Fault::Refused].into_iter().enumerate() {
         for step in 0.. {
             let (mut calls, injected) = (0.., fault.clone());

@@ -18,7 +18,7 @@ const TABLES: [&str; 5] = ["CatalogTable", "DataTable", "LikeTable", "MatchTable
 
 pub async fn at_a_fixed_time() -> World {
     let clock = Clock::from_fn(|| Timestamp::constant(1_767_225_600, 5));
-    World::with(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await
+    World::without_sealing(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await
 }
 
 /// A device in a world that seals, and the epoch second that its clock shows.
@@ -26,7 +26,7 @@ async fn with_a_stopped_clock() -> (World, Arc<AtomicI64>) {
     let second = Arc::new(AtomicI64::new(1_767_225_600));
     let now = second.clone();
     let clock = Clock::from_fn(move || Timestamp::from_second(now.load(Ordering::Relaxed)).unwrap());
-    let world = World::sealing(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await;
+    let world = World::with(|options| options.ambient = Ambient::new(clock, Random::seeded(1))).await;
     world.register("d").await;
     (world, second)
 }

@@ -35,7 +35,8 @@ async fn expiry_is_a_number_of_seconds_and_never_before_arrival() {
     world.store("d", [reading("2001-01-01T00:00:00Z", 0), reading(now * 1_000, 1)]).await;
     let expiry = |item: &Value| item["expires_at"]["N"].as_str().unwrap().parse::<i64>().unwrap();
     let items = world.items("DataTable").await;
-    assert!((now..=world.now().as_second()).contains(&expiry(&items[0])));
+    // An old pack waits an hour to be sealed, and then a day.
+    assert!((now..=world.now().as_second() + 1).contains(&(expiry(&items[0]) - 25 * 3_600)));
     assert_eq!(expiry(&items[1]), now + 90 * 86_400);
 }
 
@@ -136,7 +137,7 @@ async fn every_value_reads_back_equal_from_both_tiers() {
     let sent = sent.map(|time| json!({"time": time, "values": values}));
     world.store("d", sent.clone()).await;
     assert_eq!(world.all(READINGS).await, sent);
-    world.expire().await;
+    world.move_to_s3().await;
     assert_eq!(world.items("DataTable").await.len(), 0);
     assert_eq!(world.all(READINGS).await, sent);
     assert_eq!(

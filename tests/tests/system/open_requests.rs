@@ -36,7 +36,7 @@ impl Layer for Crowd {
 #[tokio::test]
 async fn an_instance_has_at_most_200_requests_open() {
     let crowd = Arc::new(Crowd::default());
-    let (world, gateway) = with_gateway(World::sealing(|it| it.layers.push(crowd.clone())).await).await;
+    let (world, gateway) = with_gateway(World::with(|it| it.layers.push(crowd.clone())).await).await;
     gateway.ingest("", (0..16).map(|day| ("d", reading(day * 86_400, day)))).await.is(200);
     seal(&world).await;
 

@@ -9,6 +9,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
+use crate::archive::unsealed_device;
 use crate::ingest::with_device;
 use crate::sharding::data_queries;
 use crate::streams::{deliver, replay_all, ttl_removal};
@@ -166,7 +167,7 @@ async fn a_backfill_of_many_days_registers_them_in_one_small_write() {
 
 #[tokio::test]
 async fn a_damaged_pack_fails_the_read_and_is_set_aside_when_it_expires() {
-    let world = with_device().await;
+    let world = unsealed_device().await;
     world.store("d", spaced(MIDNIGHT, 1, 0..10)).await;
     world.store("d", spaced(MIDNIGHT, 1, 10..20)).await;
     let mut packs = world.items("DataTable").await;
@@ -181,9 +182,10 @@ async fn a_damaged_pack_fails_the_read_and_is_set_aside_when_it_expires() {
 
 #[tokio::test]
 async fn replay_brings_back_a_pack_that_was_set_aside() {
-    let world =
-        World::with(|options| options.template = options.template.replace("Attempts: 10000", "Attempts: 1"))
-            .await;
+    let world = World::without_sealing(|options| {
+        options.template = options.template.replace("Attempts: 10000", "Attempts: 1")
+    })
+    .await;
     world.register("d").await;
     world.store("d", (0..50).map(|n| reading(n, n))).await;
     world.tap.inject(|call| (call.operation == "PutObject").then_some(Fault::Refused));

@@ -6,6 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
+use crate::archive::unsealed_device;
 use crate::ingest::with_device;
 
 /// Eight hours, so that a few instants span several days, on both sides of the retention period.
@@ -75,7 +76,7 @@ async fn any_history_reads_back_once_and_in_order_both_ways() {
 #[tokio::test]
 async fn a_cursor_outlives_count_changes_the_move_to_s3_and_compaction() {
     for order in ["asc", "desc"] {
-        let world = with_device().await;
+        let world = unsealed_device().await;
         world.set_shards("d", 5).await;
         let (path, mut cursor, mut found) =
             (format!("/v1/devices/d/readings?limit=20&order={order}"), Value::Null, Vec::new());
@@ -148,7 +149,7 @@ async fn a_page_stops_at_four_megabytes() {
 
 #[tokio::test]
 async fn a_page_over_very_many_days_stops_with_a_cursor() {
-    let world = with_device().await;
+    let world = unsealed_device().await;
     world.store("d", (0..1_150).map(|n| reading(n * 86_400, n))).await;
     world.expire().await;
     world.store("d", [reading(world.now(), 1_150), reading(-1, -1)]).await;
@@ -164,7 +165,7 @@ async fn latest_is_the_newest_of_either_tier() {
     world.set_shards("d", 4).await;
     world.store("d", (10..30).map(|n| reading(n * 9_000, n))).await;
     assert_eq!(world.get("/v1/devices/d/latest").await.is(200)["values"]["v"], 29);
-    world.expire().await;
+    world.move_to_s3().await;
     world.store("d", [reading(1, 1)]).await;
     assert_eq!(world.get("/v1/devices/d/latest").await.is(200)["values"]["v"], 29);
 }

@@ -9,18 +9,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::archive::unlist;
+use crate::ingest::with_device;
 
 pub const HOUR: Duration = Duration::from_secs(3_600);
 
-pub async fn sealing_device() -> World {
-    let world = World::sealing(|_| {}).await;
-    world.register("d").await;
-    world
-}
-
 /// A sealed object holds 15 readings of one field, which weigh 129 each.
 pub async fn with_tiny_objects() -> World {
-    let world = World::sealing(|options| options.compaction = CompactionLimits::new(15 * 129, 256)).await;
+    let world = World::with(|options| options.compaction = CompactionLimits::new(15 * 129, 256)).await;
     world.register("d").await;
     world
 }
@@ -51,7 +46,7 @@ async fn sweep_all(world: &World) {
 
 #[tokio::test]
 async fn a_quiet_day_is_sealed_an_hour_after_its_end_with_one_put_however_ttl_deletes_it() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     let noon = world.now();
     for n in 0..10 {
         world.store("d", [reading(world.now(), n)]).await;
@@ -82,7 +77,7 @@ async fn a_quiet_day_is_sealed_an_hour_after_its_end_with_one_put_however_ttl_de
 
 #[tokio::test]
 async fn a_late_reading_shows_at_once_and_the_day_is_sealed_again() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(0, 0), reading(20, 2)]).await;
     world.advance(DAY);
     world.expire().await;
@@ -178,7 +173,7 @@ async fn a_large_day_is_sealed_over_several_runs_and_a_reading_behind_the_job_is
 
 #[tokio::test]
 async fn the_archiver_covers_a_job_that_is_stopped_for_longer_than_the_margin() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", (0..5).map(|n| reading(n, n))).await;
     world.advance(2 * DAY);
     world.expire().await;
@@ -193,7 +188,7 @@ async fn the_archiver_covers_a_job_that_is_stopped_for_longer_than_the_margin() 
 
 #[tokio::test]
 async fn a_sealed_day_is_no_proof_for_a_pack_that_ttl_took_just_before() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(0, 0)]).await;
     world.advance(25 * HOUR + MINUTE);
     world.store("d", [reading(1, 1)]).await;
@@ -207,7 +202,7 @@ async fn a_sealed_day_is_no_proof_for_a_pack_that_ttl_took_just_before() {
 
 #[tokio::test]
 async fn a_sealed_day_is_no_proof_for_a_pack_that_arrived_after_it() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(0, 0)]).await;
     seal(&world).await;
     world.store("d", [reading(1, 1)]).await;
@@ -219,7 +214,7 @@ async fn a_sealed_day_is_no_proof_for_a_pack_that_arrived_after_it() {
 #[tokio::test]
 async fn a_stuck_clock_s_day_stays_open_and_is_copied_before_its_packs_expire() {
     // A long grace period makes openings long, so that few writes keep the day open.
-    let world = World::sealing(|options| options.set("GRACE_PERIOD", "2h")).await;
+    let world = World::with(|options| options.set("GRACE_PERIOD", "2h")).await;
     world.register("d").await;
     for n in 0..20 {
         world.store("d", [reading(0, n)]).await;
@@ -234,7 +229,7 @@ async fn a_stuck_clock_s_day_stays_open_and_is_copied_before_its_packs_expire() 
 
 #[tokio::test]
 async fn each_day_is_sealed_once_however_long_seal_after_is() {
-    let world = World::sealing(|options| options.set("SEAL_AFTER", "20d")).await;
+    let world = World::with(|options| options.set("SEAL_AFTER", "20d")).await;
     world.register("d").await;
     for n in 0..24 {
         world.store("d", [reading(world.now(), n)]).await;
@@ -246,7 +241,7 @@ async fn each_day_is_sealed_once_however_long_seal_after_is() {
 
 #[tokio::test]
 async fn a_backfill_of_5000_days_opens_them_with_one_write() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(world.now(), 0)]).await;
     seal(&world).await;
     world.tap.take();
@@ -257,7 +252,7 @@ async fn a_backfill_of_5000_days_opens_them_with_one_write() {
 
 #[tokio::test]
 async fn a_read_passes_over_sealed_days_in_dynamodb_and_finds_the_open_ones_between() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store_alone("d", (0..120).filter(|n| n / 20 != 3).map(|n| reading(n * 4_320, n))).await;
     seal(&world).await;
     world.store_alone("d", (60..80).chain([25]).map(|n| reading(n * 4_320, n))).await;
@@ -272,7 +267,7 @@ async fn a_read_passes_over_sealed_days_in_dynamodb_and_finds_the_open_ones_betw
 
 #[tokio::test]
 async fn the_job_seals_a_day_that_release_two_marked_even_with_sealing_off() {
-    let world = World::with(|options| options.set("SEAL_AFTER", "off")).await;
+    let world = World::without_sealing(|_| {}).await;
     world.register("d").await;
     world.store("d", [reading(0, 0)]).await;
     world.expire().await;
@@ -289,7 +284,7 @@ async fn the_job_seals_a_day_that_release_two_marked_even_with_sealing_off() {
 
 #[tokio::test]
 async fn a_new_device_opens_only_the_days_that_it_writes_to() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(world.now(), 0)]).await;
     world.advance(HOUR);
     assert_eq!(world.run(Job::Compactor).await, 0);

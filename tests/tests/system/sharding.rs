@@ -245,7 +245,7 @@ async fn a_review_forgets_no_shard_that_writers_have_gone_back_to() {
     world.set_shards("d", 4).await;
     world.store("d", [reading(0, 0), reading(1, 1)]).await;
     world.set_shards("d", 1).await;
-    world.expire().await;
+    world.move_to_s3().await;
     world.advance(DAY);
     // The review finds the shards empty. Before it saves that, the count rises and they fill again.
     let (shards, refill) =

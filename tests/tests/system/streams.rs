@@ -109,7 +109,7 @@ async fn a_passing_failure_is_reported_from_its_first_record() {
 
 #[tokio::test]
 async fn only_ttl_removals_are_archived_and_all_of_them() {
-    let world = World::new().await;
+    let world = World::without_sealing(|_| {}).await;
     world.register("d").await;
     world.store_alone("d", (0..5).map(|n| reading(n, n))).await;
     let rows = world.items("DataTable").await;
@@ -126,7 +126,7 @@ async fn only_ttl_removals_are_archived_and_all_of_them() {
 
 #[tokio::test]
 async fn a_ttl_removal_of_an_unknown_type_is_set_aside() {
-    let world = World::new().await;
+    let world = World::without_sealing(|_| {}).await;
     let expiry = json!({"N": world.now().as_second().to_string()});
     let item = json!({"pk": {"S": "p"}, "sk": {"S": "s"}, "type": {"S": "later"}, "expires_at": expiry});
     world.put_item("DataTable", item.clone()).await;
@@ -138,7 +138,7 @@ async fn a_ttl_removal_of_an_unknown_type_is_set_aside() {
 
 #[tokio::test]
 async fn the_archiver_still_takes_a_record_of_seventeen_hours() {
-    let world = World::with(|options| {
+    let world = World::without_sealing(|options| {
         options.stream_clock = Clock::from_fn(|| Clock::system().now() + DAY * 17 / 24)
     })
     .await;
@@ -150,7 +150,7 @@ async fn the_archiver_still_takes_a_record_of_seventeen_hours() {
 
 #[tokio::test]
 async fn bisecting_sets_aside_only_what_fails_and_replay_brings_it_back() {
-    let world = World::with(|options| {
+    let world = World::without_sealing(|options| {
         options.template =
             options.template.replace("MaximumRetryAttempts: 10000", "MaximumRetryAttempts: 20");
     })

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::ingest::with_device;
-use crate::sealing::{count, seal, sealing_device};
+use crate::sealing::{count, seal};
 
 #[tokio::test]
 async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
@@ -30,7 +30,7 @@ async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
             ],
         )
         .await;
-    world.expire().await;
+    world.move_to_s3().await;
     world
         .store(
             "d",
@@ -69,7 +69,7 @@ async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
 
 #[tokio::test]
 async fn a_small_value_between_two_large_ones_counts() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", [reading(0, 1e16), reading(1, 1), reading(2, -1e16)]).await;
     for _ in ["from readings", "from the rollup"] {
         assert_eq!(world.all("/v1/devices/d/summary?every=1d").await[0]["fields"]["v"]["mean"], 1.0 / 3.0);
@@ -130,7 +130,7 @@ const FIRST_DAYS: [i64; 3] = [-4, 20_175, 20_386];
 
 #[tokio::test]
 async fn rollups_and_readings_give_the_same_answer_as_a_plain_computation() {
-    let (world, mut random, mut points) = (sealing_device().await, StdRng::seed_from_u64(1), BTreeSet::new());
+    let (world, mut random, mut points) = (with_device().await, StdRng::seed_from_u64(1), BTreeSet::new());
     for round in 0..12 {
         let first_day = FIRST_DAYS[round / 4];
         // Some days are large enough for quarter hours, some are not, and a late batch opens one again.
@@ -172,7 +172,7 @@ async fn rollups_and_readings_give_the_same_answer_as_a_plain_computation() {
 
 #[tokio::test]
 async fn sealed_days_are_summarised_without_reading_their_readings() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     world.store("d", (0..5_000).map(|n| reading(n * 50, n))).await;
     seal(&world).await;
     let bytes = world.objects("archive")[0].metadata().unwrap().len() as usize;
@@ -192,7 +192,7 @@ async fn sealed_days_are_summarised_without_reading_their_readings() {
 #[tokio::test]
 async fn many_days_are_read_side_by_side_and_each_once() {
     // Runs of days with gaps between them. The first reading's record stands in for each of the others.
-    let (world, days) = (sealing_device().await, Vec::from_iter((0..2_400).filter(|day| day % 700 < 450)));
+    let (world, days) = (with_device().await, Vec::from_iter((0..2_400).filter(|day| day % 700 < 450)));
     world.store("d", [reading(0, 1)]).await;
     seal(&world).await;
     let record =
@@ -214,7 +214,7 @@ async fn many_days_are_read_side_by_side_and_each_once() {
 
 /// Stores more than one stretch of readings, so that a page whose time is up ends inside the bucket.
 async fn one_large_bucket(fields: usize, readings: i64) -> World {
-    let world = sealing_device().await;
+    let world = with_device().await;
     let names = Vec::from_iter((0..fields).map(|field| format!("field-{field}")));
     let reading = |n: i64| {
         let values = names.iter().map(|name| (name.as_str(), Measured::Integer(n)));
@@ -271,7 +271,7 @@ async fn a_bucket_that_outlasts_a_page_arrives_whole_however_many_fields_it_has(
 
 #[tokio::test]
 async fn weeks_start_on_monday_without_a_zone_too() {
-    let world = sealing_device().await;
+    let world = with_device().await;
     let days = ["2026-03-01", "2026-03-02", "2026-03-05", "2026-03-08"];
     world.store("d", days.map(|day| reading(format!("{day}T12:00:00Z"), 1))).await;
     for every in ["1w", "7d", "1w&timezone=UTC"] {
