@@ -1,43 +1,59 @@
 //! The whole system over HTTP, through the real SDK.
 
-mod access;
-mod applications;
-mod archive;
-mod cache;
 mod catalog;
-mod checksums;
-mod compaction;
-mod contract;
-mod damage;
-mod data_folder;
-mod dating;
-mod dating_jobs;
-mod dating_model;
-mod deletion;
-mod device_list;
-mod devices;
-mod erasure;
-mod existing_tables;
-mod fault_run;
-mod fields;
-mod filters;
-mod fleet;
-mod formats;
-mod hidden_blocks;
-mod ingest;
-mod line_protocol;
-mod live_sharding;
-mod modelling;
-mod open_requests;
-mod packs;
-mod paging;
-mod rebuild;
-mod released;
-mod sealing;
-mod series_model;
-mod sharding;
-mod shared_items;
-mod streams;
-mod summary;
-mod swipe_screen;
-mod write_keys;
+
+/// Likes and matches.
+mod dating {
+    pub mod cache;
+    pub mod erasure;
+    pub mod hidden_blocks;
+    pub mod jobs;
+    pub mod likes;
+    pub mod model;
+    pub mod swipe_screen;
+}
+
+/// The modelling and sharding libraries, on tables of the tests' own.
+mod library {
+    pub mod existing_tables;
+    pub mod filters;
+    pub mod live_sharding;
+    pub mod modelling;
+    pub mod shared_items;
+}
+
+/// Devices and their readings.
+mod sensors {
+    pub mod archive;
+    pub mod checksums;
+    pub mod compaction;
+    pub mod damage;
+    pub mod deletion;
+    pub mod device_list;
+    pub mod devices;
+    pub mod fields;
+    pub mod fleet;
+    pub mod ingest;
+    pub mod line_protocol;
+    pub mod model;
+    pub mod open_requests;
+    pub mod packs;
+    pub mod paging;
+    pub mod rebuild;
+    pub mod sealing;
+    pub mod summary;
+    pub mod write_keys;
+}
+
+/// What the applications share.
+mod stack {
+    pub mod access;
+    pub mod applications;
+    pub mod contract;
+    pub mod data_folder;
+    pub mod fault_run;
+    pub mod formats;
+    pub mod released;
+    pub mod sharding;
+    pub mod streams;
+}

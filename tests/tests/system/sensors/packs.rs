@@ -9,10 +9,10 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::archive::unsealed_device;
-use crate::ingest::with_device;
-use crate::sharding::data_queries;
-use crate::streams::{deliver, replay_all, ttl_removal};
+use crate::sensors::archive::unsealed_device;
+use crate::sensors::ingest::with_device;
+use crate::stack::sharding::data_queries;
+use crate::stack::streams::{deliver, replay_all, ttl_removal};
 
 /// 2026-06-01T00:00:00Z, the start of each test's first day, in milliseconds.
 const MIDNIGHT: i64 = 1_780_272_000_000;

@@ -4,11 +4,11 @@ use evenkeel_functions::Job;
 use evenkeel_tests::{DAY, Fault, MINUTE, World, reading};
 use serde_json::{Value, json};
 
-use crate::damage::{flip_a_bit, name};
-use crate::deletion::delete;
-use crate::ingest::with_device;
-use crate::rebuild::rebuild;
-use crate::sealing::seal;
+use crate::sensors::damage::{flip_a_bit, name};
+use crate::sensors::deletion::delete;
+use crate::sensors::ingest::with_device;
+use crate::sensors::rebuild::rebuild;
+use crate::sensors::sealing::seal;
 
 const BASE64: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 

@@ -11,11 +11,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::checksums::damage;
-use crate::damage::name;
-use crate::formats::{answers, archived, at_a_fixed_time};
-use crate::rebuild::{rebuild, restore};
-use crate::sealing::{self, seal};
+use crate::sensors::checksums::damage;
+use crate::sensors::damage::name;
+use crate::sensors::rebuild::{rebuild, restore};
+use crate::sensors::sealing::{self, seal};
+use crate::stack::formats::{answers, archived, at_a_fixed_time};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released/format-1");
 const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released/format-2");

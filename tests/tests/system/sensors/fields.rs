@@ -5,8 +5,8 @@ use evenkeel_tests::{DAY, World, reading};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::ingest::with_device;
-use crate::sealing::{HOUR, seal};
+use crate::sensors::ingest::with_device;
+use crate::sensors::sealing::{HOUR, seal};
 
 /// Reports `v` every second, and its battery and its door now and then.
 async fn with_rare_fields() -> World {

@@ -4,7 +4,7 @@ use evenkeel_tests::{World, reading};
 use expect_test::expect_file;
 use serde_json::json;
 
-use crate::ingest::with_device;
+use crate::sensors::ingest::with_device;
 
 #[tokio::test]
 async fn the_checked_in_openapi_document_is_the_served_one() {

@@ -6,8 +6,8 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::archive::unsealed_device;
-use crate::ingest::with_device;
+use crate::sensors::archive::unsealed_device;
+use crate::sensors::ingest::with_device;
 
 /// Eight hours, so that a few instants span several days, on both sides of the retention period.
 const TICK: i64 = 8 * 3_600;

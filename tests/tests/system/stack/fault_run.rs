@@ -22,9 +22,9 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::dating_model::{Model, replay_likes};
-use crate::series_model::Series;
-use crate::streams::{deliver, ttl_removal};
+use crate::dating::model::{Model, replay_likes};
+use crate::sensors::model::Series;
+use crate::stack::streams::{deliver, ttl_removal};
 
 const STEPS: usize = 40;
 const FAULT_RATE: f64 = 0.12;

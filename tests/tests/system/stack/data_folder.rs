@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::sealing::seal;
+use crate::sensors::sealing::seal;
 
 /// A copy of the folder of a stack whose template had these texts replaced, after `work` was done on it.
 async fn folder_of(replacements: &[(&str, &str)], work: impl AsyncFnOnce(&Client)) -> TempDir {

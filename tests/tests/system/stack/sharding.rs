@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
-use crate::ingest::with_device;
+use crate::sensors::ingest::with_device;
 
 async fn gated(capacity: Capacity) -> World {
     World::with(|options| (options.capacity, options.api_instances) = (Some(capacity), 3)).await

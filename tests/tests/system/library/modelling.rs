@@ -173,12 +173,12 @@ fn the_docs_show_only_code_that_is_compiled_here() {
         include_str!("filters.rs"),
         include_str!("live_sharding.rs"),
         include_str!("shared_items.rs"),
-        include_str!("../../../crates/catalog/src/items.rs"),
+        include_str!("../../../../crates/catalog/src/items.rs"),
     ));
     let docs = concat!(
-        include_str!("../../../docs/modelling.md"),
-        include_str!("../../../docs/existing-tables.md"),
-        include_str!("../../../docs/sharding.md"),
+        include_str!("../../../../docs/modelling.md"),
+        include_str!("../../../../docs/existing-tables.md"),
+        include_str!("../../../../docs/sharding.md"),
     );
     let examples: Vec<_> =
         docs.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();

@@ -5,8 +5,8 @@ use evenkeel_store::Rebuilt;
 use evenkeel_tests::{DAY, Fault, MINUTE, World, reading};
 use serde_json::Value;
 
-use crate::damage::{assert_refused, flip_a_bit, name};
-use crate::sealing::{assert_sealed, seal, with_tiny_objects};
+use crate::sensors::damage::{assert_refused, flip_a_bit, name};
+use crate::sensors::sealing::{assert_sealed, seal, with_tiny_objects};
 
 pub async fn restore(world: &World, backup: &[Value]) {
     for item in world.items("ShardTable").await {

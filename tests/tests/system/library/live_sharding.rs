@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::existing_tables::{assert_invalid, at, every_page};
+use crate::library::existing_tables::{assert_invalid, at, every_page};
 
 struct Site;
 

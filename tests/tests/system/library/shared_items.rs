@@ -7,7 +7,7 @@ use evenkeel_tests::{Design, ForeignTable, World};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::existing_tables::assert_invalid;
+use crate::library::existing_tables::assert_invalid;
 
 struct Crm;
 impl Schema for Crm {}

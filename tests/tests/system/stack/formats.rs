@@ -11,7 +11,7 @@ use expect_test::expect_file;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::deletion::delete;
+use crate::sensors::deletion::delete;
 
 const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/golden");
 const TABLES: [&str; 5] = ["CatalogTable", "DataTable", "LikeTable", "MatchTable", "ShardTable"];

@@ -8,8 +8,8 @@ use evenkeel_local::wire::{Call, Layer, Next, Reply};
 use evenkeel_tests::{World, reading};
 use futures::future::{BoxFuture, join_all};
 
-use crate::fleet::with_gateway;
-use crate::sealing::seal;
+use crate::sensors::fleet::with_gateway;
+use crate::sensors::sealing::seal;
 
 /// Holds back each read of readings, so that all that can be open at once are.
 #[derive(Default)]

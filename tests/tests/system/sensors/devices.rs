@@ -2,9 +2,9 @@ use evenkeel_functions::{Consumer, Job};
 use evenkeel_tests::{Fault, MINUTE, World, reading};
 use serde_json::json;
 
-use crate::archive::expired_records;
-use crate::ingest::with_device;
-use crate::streams::deliver;
+use crate::sensors::archive::expired_records;
+use crate::sensors::ingest::with_device;
+use crate::stack::streams::deliver;
 
 async fn ingest(world: &World, device: &str, key: &str) -> u16 {
     let body = json!({"readings": [reading(1, 1)]}).to_string();

@@ -7,8 +7,8 @@ use evenkeel_local::Capacity;
 use evenkeel_tests::{Client, DAY, Fault, MINUTE, World, heavy_reading, reading};
 use serde_json::{Value, json};
 
-use crate::deletion::delete;
-use crate::sealing::{count, seal};
+use crate::sensors::deletion::delete;
+use crate::sensors::sealing::{count, seal};
 
 pub async fn with_gateway(world: World) -> (World, Client) {
     let gateway = world.gateway("ann", json!({})).await;

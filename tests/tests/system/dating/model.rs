@@ -10,7 +10,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::streams::{event, record};
+use crate::stack::streams::{event, record};
 
 const USERS: [&str; 4] = ["a", "b", "c", "d"];
 

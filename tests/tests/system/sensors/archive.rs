@@ -5,7 +5,7 @@ use evenkeel_tests::{DAY, Fault, World, reading};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::streams::{deliver, event, ttl_removal};
+use crate::stack::streams::{deliver, event, ttl_removal};
 
 pub async fn unsealed_device() -> World {
     let world = World::without_sealing(|_| {}).await;

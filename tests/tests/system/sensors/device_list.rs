@@ -4,10 +4,10 @@ use evenkeel_functions::Job;
 use evenkeel_tests::{DAY, Fault, MINUTE, World, reading};
 use serde_json::{Value, json};
 
-use crate::damage::name;
-use crate::deletion::delete;
-use crate::fleet::with_gateway;
-use crate::sealing::{count, seal};
+use crate::sensors::damage::name;
+use crate::sensors::deletion::delete;
+use crate::sensors::fleet::with_gateway;
+use crate::sensors::sealing::{count, seal};
 
 const LIST: &str = "/v1/users/ann/devices";
 

@@ -5,7 +5,7 @@ use evenkeel_tests::{DAY, Fault, MINUTE, World};
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use crate::dating_jobs::match_with_hub;
+use crate::dating::jobs::match_with_hub;
 
 const LISTS: [&str; 6] = ["likes", "liked-by", "liked-by?pending=true", "passes", "matches", "blocks"];
 

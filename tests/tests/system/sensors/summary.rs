@@ -14,8 +14,8 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::ingest::with_device;
-use crate::sealing::{count, seal};
+use crate::sensors::ingest::with_device;
+use crate::sensors::sealing::{count, seal};
 
 #[tokio::test]
 async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
@@ -208,7 +208,7 @@ async fn many_days_are_read_side_by_side_and_each_once() {
         assert_eq!(times, Vec::from_iter(expected));
     }
     // Backwards, a read passes over all the days that are deleted.
-    crate::deletion::delete(&world, 86_400, 2_400 * 86_400).await;
+    crate::sensors::deletion::delete(&world, 86_400, 2_400 * 86_400).await;
     assert_eq!(world.numbers("d", "order=desc").await, [1]);
 }
 

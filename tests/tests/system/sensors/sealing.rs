@@ -8,8 +8,8 @@ use evenkeel_tests::{DAY, Fault, MINUTE, Seen, World, reading};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::archive::unlist;
-use crate::ingest::with_device;
+use crate::sensors::archive::unlist;
+use crate::sensors::ingest::with_device;
 
 pub const HOUR: Duration = Duration::from_secs(3_600);
 

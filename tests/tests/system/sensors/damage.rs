@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use evenkeel_functions::Job;
 use evenkeel_tests::{DAY, World, reading};
 
-use crate::archive::unsealed_device;
-use crate::ingest::with_device;
-use crate::sealing::{assert_sealed, seal, with_tiny_objects};
+use crate::sensors::archive::unsealed_device;
+use crate::sensors::ingest::with_device;
+use crate::sensors::sealing::{assert_sealed, seal, with_tiny_objects};
 
 pub fn flip_a_bit(object: &Path, at: impl Fn(&[u8]) -> usize) {
     let mut bytes = std::fs::read(object).unwrap();

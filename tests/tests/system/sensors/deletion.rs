@@ -6,12 +6,12 @@ use evenkeel_table::Stored;
 use evenkeel_tests::{DAY, Fault, MINUTE, World, at_second, reading};
 use serde_json::Value;
 
-use crate::archive::unlist;
-use crate::ingest::with_device;
-use crate::rebuild::{rebuild, restore};
-use crate::sealing::{assert_sealed, count, seal, with_tiny_objects};
-use crate::streams::{deliver, ttl_removal};
-use crate::summary::cursor_inside_the_first_day;
+use crate::sensors::archive::unlist;
+use crate::sensors::ingest::with_device;
+use crate::sensors::rebuild::{rebuild, restore};
+use crate::sensors::sealing::{assert_sealed, count, seal, with_tiny_objects};
+use crate::sensors::summary::cursor_inside_the_first_day;
+use crate::stack::streams::{deliver, ttl_removal};
 
 pub async fn delete(world: &World, from: i64, to: i64) {
     let (from, to) = (at_second(from), at_second(to));

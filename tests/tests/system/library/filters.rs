@@ -9,7 +9,7 @@ use evenkeel_tests::{Design, Fault, ForeignTable, World};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use crate::existing_tables::{assert_invalid, paged};
+use crate::library::existing_tables::{assert_invalid, paged};
 
 struct Desk;
 impl Schema for Desk {}

@@ -3,8 +3,8 @@ use evenkeel_functions::{Consumer, Job};
 use evenkeel_tests::{Fault, MINUTE, World};
 use serde_json::Value;
 
-use crate::archive::expired_records;
-use crate::streams::deliver;
+use crate::sensors::archive::expired_records;
+use crate::stack::streams::deliver;
 
 const READINGS: i64 = 20;
 

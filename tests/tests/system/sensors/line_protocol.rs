@@ -3,8 +3,8 @@
 use evenkeel_tests::World;
 use serde_json::json;
 
-use crate::fleet::with_gateway;
-use crate::ingest::gzip;
+use crate::sensors::fleet::with_gateway;
+use crate::sensors::ingest::gzip;
 
 #[tokio::test]
 async fn a_line_is_one_reading_of_the_device_that_the_key_names() {
