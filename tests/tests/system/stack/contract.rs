@@ -9,7 +9,7 @@ use crate::sensors::ingest::with_device;
 #[tokio::test]
 async fn the_checked_in_openapi_document_is_the_served_one() {
     let served = World::new().await.get("/openapi.json").await.is(200);
-    expect_file!["../../../docs/openapi.json"].assert_eq(&format!("{served:#}\n"));
+    expect_file!["../../../../docs/openapi.json"].assert_eq(&format!("{served:#}\n"));
 }
 
 #[tokio::test]
