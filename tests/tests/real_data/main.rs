@@ -126,7 +126,7 @@ fn archive_bytes(world: &World) -> u64 {
 }
 
 async fn on_disk() -> World {
-    World::without_sealing(|options| options.in_memory = false).await
+    World::with(|options| options.in_memory = false).await
 }
 
 #[tokio::test]
