@@ -31,8 +31,6 @@ use evenkeel_archive::Archive;
 use evenkeel_shard::ShardTable;
 use evenkeel_table::Table;
 
-use self::maintenance::DayCompactor;
-
 pub use data::{DataItem, DataTable, PackItem};
 pub use error::{Error, Result};
 pub use group::{GroupId, Registered, Registry};
@@ -67,39 +65,23 @@ impl Store {
     ) -> Self {
         let manifest = Manifest::new(table.clone(), registry, settings);
         let reader = Reader { manifest: manifest.clone(), data: data.clone(), archive: archive.clone() };
-        let purger = Purger { manifest: manifest.clone(), data: data.clone(), archive: archive.clone() };
-        let days = DayCompactor {
-            manifest: manifest.clone(),
-            reader: reader.clone(),
-            archive: archive.clone(),
-            settings,
-        };
         let compactor = Compactor {
             manifest: manifest.clone(),
             data: data.clone(),
-            days,
-            purger: purger.clone(),
+            archive: archive.clone(),
+            reader: reader.clone(),
             settings,
         };
         Self {
             writer: Writer::new(manifest.clone(), data.clone(), settings),
-            archiver: Archiver {
-                manifest: manifest.clone(),
-                archive: archive.clone(),
-                grace: settings.grace,
-            },
+            archiver: Archiver { manifest: manifest.clone(), archive: archive.clone() },
             rebalancer: Rebalancer { manifest: manifest.clone(), data: data.clone() },
+            purger: Purger { manifest: manifest.clone(), data: data.clone(), archive: archive.clone() },
             rebuilder: Rebuilder { manifest: manifest.clone(), data, archive },
-            upgrader: Upgrader {
-                table,
-                manifest: manifest.clone(),
-                reader: reader.clone(),
-                compactor: compactor.clone(),
-            },
+            upgrader: Upgrader { table, compactor: compactor.clone() },
             manifest,
             reader,
             compactor,
-            purger,
         }
     }
 }

@@ -2,7 +2,6 @@
 //! that sealing has copied them already.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use evenkeel_archive::{Archive, Lineage, Listed, ObjectWriter};
 use evenkeel_series::{Reading, sort_and_drop_copies};
@@ -24,7 +23,6 @@ type HeavyTurn = tokio::sync::Mutex<()>;
 pub struct Archiver {
     pub(crate) manifest: Manifest,
     pub(crate) archive: Archive,
-    pub(crate) grace: Duration,
 }
 
 impl Archiver {
@@ -49,12 +47,14 @@ impl Archiver {
         mut items: Vec<DataItem>,
         turn: &HeavyTurn,
     ) -> Result<()> {
-        let (list, metrics) = (self.manifest.list(&group, date).await?, &self.manifest.ambient().metrics);
-        items.retain(|item| !list.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.grace)));
+        let list = self.manifest.list(&group, date).await?;
+        items.retain(|item| {
+            !list.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.manifest.grace()))
+        });
         let mut items: Vec<_> = items.into_iter().map(DataItem::into_content).collect::<Result<_, _>>()?;
         let count = items.iter().map(Content::count).sum();
         if count == 0 || !self.manifest.is_live(&group).await? {
-            metrics.count("ReadingsDropped", count);
+            self.manifest.count("ReadingsDropped", count);
             return Ok(());
         }
         let history = self.manifest.history(&group, date).await?;
@@ -71,14 +71,12 @@ impl Archiver {
             None => self.manifest.change_list(&group, date, create).await?.unwrap_or(empty),
         };
         if list.is_full() {
-            let name = group.name;
-            return Err(Error::Busy(format!(
-                "{name} has too many objects on {date}, until the compactor has merged them"
-            )));
+            let problem = format!("has too many objects on {date}, until the compactor has merged them");
+            return Err(Error::Busy(format!("{} {problem}", group.name)));
         }
         let written = self.write_objects(&list, items, &history, turn).await?;
         self.add_to_list(&group, &list, &written).await?;
-        metrics.count("ReadingsArchived", count);
+        self.manifest.count("ReadingsArchived", count);
         Ok(())
     }
 
@@ -93,9 +91,8 @@ impl Archiver {
             sort_and_drop_copies(&mut readings);
             let mut writer = ObjectWriter::new(list.group.as_str(), list.day())?;
             writer.add(&readings)?;
-            self.archive
-                .put(writer, &Lineage::new(self.manifest.ambient().random.number(), history.generation), None)
-                .await
+            let lineage = Lineage::new(self.manifest.ambient().random.number(), history.generation);
+            self.archive.put(writer, &lineage, None).await
         };
         items.sort_by_key(|item| item.range);
         let (mut written, mut readings, mut weight, mut held_turn) = (Vec::new(), Vec::new(), 0, None);

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 pub use self::archiver::Archiver;
 pub use self::compactor::Compactor;
-pub(crate) use self::compactor::{DayCompactor, Run};
+pub(crate) use self::compactor::Run;
 pub use self::purger::Purger;
 pub use self::rebuild::{Rebuilder, Rebuilt};
 use crate::data::items_of;

@@ -37,7 +37,7 @@ impl Purger {
         for date in self.manifest.dates(group).await? {
             match is_last_pass {
                 _ if Instant::now() >= deadline => return Ok(false),
-                true => self.purge_day(group, date).await?,
+                true => purge_day(&self.manifest, &self.archive, group, date).await?,
                 // Keep the day's list for now. The archiver or the compactor may still add an object, and
                 // the last pass finds objects only through it.
                 false => self.archive.delete_day(group.day(date)).await?,
@@ -49,10 +49,15 @@ impl Purger {
         }
         Ok(finished)
     }
+}
 
-    /// The list goes last, as it is the only pointer to the rest.
-    pub(crate) async fn purge_day(&self, group: &GroupId, date: Date) -> Result<()> {
-        self.archive.delete_day(group.day(date)).await?;
-        self.manifest.delete_day(group, date).await
-    }
+/// The list goes last, as it is the only pointer to the rest.
+pub(super) async fn purge_day(
+    manifest: &Manifest,
+    archive: &Archive,
+    group: &GroupId,
+    date: Date,
+) -> Result<()> {
+    archive.delete_day(group.day(date)).await?;
+    manifest.delete_day(group, date).await
 }

@@ -7,69 +7,62 @@
 use super::{Compaction, DayList, Manifest};
 use crate::{Hex64, Result};
 
-impl Manifest {
-    /// Records how far the compaction is. Returns false if another job has taken it.
-    pub(crate) async fn keep(
-        &self,
-        list: &mut DayList,
-        compaction: &mut Compaction,
-        goes_on: bool,
-    ) -> Result<bool> {
-        let holder = compaction.holder;
-        self.hold(list, compaction, goes_on, |stored| {
-            stored.compaction.as_ref().is_some_and(|it| it.holder == holder)
-        })
-        .await
+pub(crate) struct Lease<'a> {
+    manifest: &'a Manifest,
+    /// Kept equal to what is stored.
+    pub list: &'a mut DayList,
+    pub compaction: Compaction,
+}
+
+impl<'a> Lease<'a> {
+    /// `None` if the list has changed since it was read.
+    pub async fn take(
+        manifest: &'a Manifest,
+        list: &'a mut DayList,
+        compaction: Compaction,
+    ) -> Result<Option<Self>> {
+        let (read_at, mut lease) = (list.version, Self { manifest, list, compaction });
+        Ok(lease.hold(true, |stored| stored.version == read_at).await?.then_some(lease))
     }
 
-    /// Saves the compaction with a new token, if `may_hold` accepts the stored list, and returns whether this job
-    /// now holds it. With `goes_on` it is leased for a grace period. Without, any job may resume it at once.
-    pub(crate) async fn hold(
-        &self,
-        list: &mut DayList,
-        compaction: &mut Compaction,
-        goes_on: bool,
-        may_hold: impl Fn(&DayList) -> bool,
-    ) -> Result<bool> {
-        compaction.holder = Hex64(self.ambient().random.number());
-        compaction.leased_until = if goes_on { self.grace_ends() } else { self.now() };
-        let store = |stored: &DayList| DayList {
-            compaction: Some(compaction.clone()),
-            due_at: Some(compaction.leased_until),
-            ..stored.clone()
-        };
-        self.change_known_list(list, |stored| may_hold(stored).then(|| store(stored))).await?;
-        Ok(list.compaction.as_ref().is_some_and(|stored| stored.holder == compaction.holder))
+    /// Records how far the compaction is. Returns false if another job has taken it. With `goes_on` it is leased
+    /// for a grace period. Without, any job may resume it at once.
+    pub async fn keep(&mut self, goes_on: bool) -> Result<bool> {
+        let holder = self.compaction.holder;
+        self.hold(goes_on, |stored| stored.is_held_by(holder)).await
     }
 
     /// Changes the list if the compaction is still this job's, and returns whether that is known to have happened.
-    pub(crate) async fn change_held(
-        &self,
-        list: &mut DayList,
-        compaction: &Compaction,
-        change: impl Fn(&mut DayList),
-    ) -> Result<bool> {
-        let if_held = |stored: &DayList| {
-            let mut changed = stored
-                .compaction
-                .as_ref()
-                .filter(|it| it.holder == compaction.holder)
-                .map(|_| stored.clone())?;
-            change(&mut changed);
-            Some(changed)
-        };
-        self.change_known_list(list, if_held).await
+    pub async fn end(&mut self, change: impl Fn(&mut DayList, &Compaction)) -> Result<bool> {
+        let own = &self.compaction;
+        self.manifest.change_known_list(self.list, |it| it.is_held_by(own.holder), |it| change(it, own)).await
     }
 
+    async fn hold(&mut self, goes_on: bool, may_hold: impl Fn(&DayList) -> bool) -> Result<bool> {
+        let Self { manifest, list, compaction } = self;
+        compaction.holder = Hex64(manifest.ambient().random.number());
+        compaction.leased_until = if goes_on { manifest.grace_ends() } else { manifest.now() };
+        let store = |stored: &mut DayList| {
+            (stored.compaction, stored.due_at) = (Some(compaction.clone()), Some(compaction.leased_until))
+        };
+        manifest.change_known_list(list, may_hold, store).await?;
+        Ok(list.is_held_by(compaction.holder))
+    }
+}
+
+impl Manifest {
     /// As `Table::modify`, but it starts from `list` and so saves a read. It updates `list` to what is
     /// stored, and returns whether the change was made.
     async fn change_known_list(
         &self,
         list: &mut DayList,
-        change: impl Fn(&DayList) -> Option<DayList>,
+        may_change: impl Fn(&DayList) -> bool,
+        change: impl Fn(&mut DayList),
     ) -> Result<bool> {
         let mut backoff = self.table.backoff();
-        while let Some(mut changed) = change(list) {
+        while may_change(list) {
+            let mut changed = list.clone();
+            change(&mut changed);
             let Err(error) = self.table.save(&mut changed).await else {
                 *list = changed;
                 return Ok(true);

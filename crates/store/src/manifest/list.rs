@@ -210,6 +210,10 @@ impl DayList {
         }
     }
 
+    pub fn is_held_by(&self, holder: Hex64) -> bool {
+        self.compaction.as_ref().is_some_and(|it| it.holder == holder)
+    }
+
     pub fn lists(&self, name: &str) -> bool {
         self.objects.iter().any(|listed| name_of(listed) == name)
     }

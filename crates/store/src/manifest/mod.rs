@@ -17,6 +17,7 @@ mod parked;
 mod tombstones;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_ambient::Ambient;
 use evenkeel_series::Tombstones;
@@ -27,6 +28,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 pub(crate) use self::days::StoredDay;
+pub(crate) use self::lease::Lease;
 pub(crate) use self::list::{Compaction, DayList, Purpose, Seal, name_of, parse_all};
 pub(crate) use self::openings::{Opening, Openings};
 pub(crate) use self::tombstones::{DeletedItem, GenerationItem, History, Pending};
@@ -134,12 +136,20 @@ impl Manifest {
         self.table.ambient()
     }
 
+    pub(crate) fn count(&self, metric: &'static str, amount: usize) {
+        self.ambient().metrics.count(metric, amount);
+    }
+
     pub(crate) fn backoff(&self) -> Backoff {
         self.table.backoff()
     }
 
     pub(crate) fn now(&self) -> Timestamp {
         self.table.now()
+    }
+
+    pub(crate) fn grace(&self) -> Duration {
+        self.settings.grace
     }
 
     /// When all that is running now will have ended.

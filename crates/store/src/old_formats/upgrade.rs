@@ -13,7 +13,7 @@ use super::DayItem;
 use crate::maintenance::Run;
 use crate::manifest::{DayList, DeletedItem, GenerationItem, Openings, parse_all};
 use crate::settings::DAY;
-use crate::{Compactor, DaySnapshot, Error, GroupId, Manifest, Reader, Result, Scan, Snapshot};
+use crate::{Compactor, DaySnapshot, Error, GroupId, Result, Scan, Snapshot};
 
 const CONCURRENT_ITEMS: usize = 32;
 /// How much of each day is in memory at a time.
@@ -22,8 +22,6 @@ const CHUNK_WEIGHT: usize = 4 << 20;
 
 pub struct Upgrader {
     pub(crate) table: Table<ShardTable>,
-    pub(crate) manifest: Manifest,
-    pub(crate) reader: Reader,
     pub(crate) compactor: Compactor,
 }
 
@@ -91,11 +89,11 @@ impl Upgrader {
 
     async fn upgrade_group(&self, group: impl Future<Output = Result<Option<GroupId>>>) -> Result<Upgrade> {
         let Some(GroupId { name, .. }) = group.await? else { return Ok(Upgrade::Other) };
-        if self.manifest.head(&name).await?.openings.version == 0 {
-            let now = self.manifest.now();
-            self.manifest.open_days(&name, &[Date::MIN..=utc_day(now)], now).await?;
+        if self.compactor.manifest.head(&name).await?.openings.version == 0 {
+            let now = self.compactor.manifest.now();
+            self.compactor.manifest.open_days(&name, &[Date::MIN..=utc_day(now)], now).await?;
         }
-        self.manifest.shards.add_checksums(name.as_str()).await?;
+        self.compactor.manifest.shards.add_checksums(name.as_str()).await?;
         Ok(Upgrade::Group)
     }
 
@@ -131,7 +129,7 @@ impl Upgrader {
     /// The stored totals may be damaged, so they are worked out again from the objects, which have checksums.
     async fn renew_totals(&self, list: DayList) -> Result<Upgrade> {
         let group = GroupId { name: list.group.clone(), registration: list.registration };
-        if !self.manifest.is_live(&group).await? {
+        if !self.compactor.manifest.is_live(&group).await? {
             return Ok(Upgrade::Other);
         }
         let day = DaySnapshot::of_objects(list.date, parse_all(list.day(), list.sealed_objects())?);
@@ -144,11 +142,11 @@ impl Upgrader {
             let stored = stored.filter(|stored| stored.sealed_objects() == list.sealed_objects())?;
             Some(DayList { totals: totals.clone(), ..stored })
         };
-        self.manifest.change_list(&group, list.date, renew).await.map(|_| Upgrade::Day)
+        self.compactor.manifest.change_list(&group, list.date, renew).await.map(|_| Upgrade::Day)
     }
 
     async fn totals_of(&self, group: &GroupId, day: &DaySnapshot) -> Result<Figures> {
-        if let Some(rollup) = self.reader.quarters(group, day).await? {
+        if let Some(rollup) = self.compactor.reader.quarters(group, day).await? {
             return Ok(rollup.totals());
         }
         let (snapshot, mut rollup) =
@@ -158,7 +156,7 @@ impl Upgrader {
             ..Scan::new(Window::new(None, None, false), None, READINGS_PER_CHUNK)
         };
         loop {
-            let chunk = self.reader.scan(&snapshot, &[day], scan).await?;
+            let chunk = self.compactor.reader.scan(&snapshot, &[day], scan).await?;
             rollup.add(&chunk.readings);
             let Some(end) = chunk.end else { return Ok(rollup.totals()) };
             scan.after = Some(end);

@@ -4,16 +4,15 @@
 //! in the day's list, so another run can resume there. The parts join the day's list only at the end, all
 //! in one write.
 
-use evenkeel_archive::{Lineage, ObjectWriter};
+use evenkeel_archive::{Lineage, Listed, ObjectWriter};
 use evenkeel_series::{Rollup, Window, day_ends};
 use jiff::Timestamp;
 use tokio::sync::MutexGuard;
-use tokio::time::Instant;
 
-use super::day::DayCompactor;
+use super::Compactor;
 use super::plan::Planner;
 use super::task::{Outcome, Task};
-use crate::manifest::{Compaction, DayList, History, Purpose, Seal, name_of, parse_all};
+use crate::manifest::{History, Lease, Purpose, Seal, name_of, parse_all};
 use crate::{Chunk, DaySnapshot, Error, Result, Scan, Snapshot};
 
 /// The most memory that a chunk's readings may take, without and with the lock `Run::heavy_turn`.
@@ -32,110 +31,76 @@ const MOST_ROLLUP_WEIGHT: usize = 8 << 20;
 /// Enough for about 30 fields. Larger totals are added up from the quarter hours.
 const MOST_TOTALS_BYTES: usize = 2_048;
 
-impl DayCompactor {
-    /// Takes over the compaction, and runs it from after its last part. `list` is kept equal to what is stored.
-    pub(super) async fn run_compaction(
-        &self,
-        task: &Task<'_>,
-        list: &mut DayList,
-        mut compaction: Compaction,
-        planner: Planner<'_>,
-    ) -> Result<Outcome> {
-        let (read_at, earlier_parts) = (list.version, compaction.parts.len());
-        if !self.manifest.hold(list, &mut compaction, true, |stored| stored.version == read_at).await? {
-            return Ok(Outcome::Blocked);
-        }
-        let outcome = self.merge(task, list, &mut compaction, planner).await;
-        // A retry cannot cure a damaged or missing object, so give up the compaction, and retire the parts that
-        // this run wrote. Parts from an earlier run are left in the folder. If the table was restored from a
-        // backup, that run may in fact have finished and deleted its inputs, so its parts may be the only
-        // copy.
-        if outcome.as_ref().is_err_and(|error| error.is_object_damage() || error.is_gone()) {
-            let (written, delete_at) = (&compaction.parts[earlier_parts..], self.manifest.grace_ends());
-            self.manifest
-                .change_held(list, &compaction, |stored| {
-                    stored.give_up(compaction.purpose, written, delete_at)
-                })
-                .await?;
-        }
-        outcome
-    }
+struct Merge<'a> {
+    task: &'a Task<'a>,
+    lease: Lease<'a>,
+    planner: Planner<'a>,
+    heavy_turn: Option<MutexGuard<'a, ()>>,
+}
 
-    async fn merge(
-        &self,
-        task: &Task<'_>,
-        list: &mut DayList,
-        compaction: &mut Compaction,
-        planner: Planner<'_>,
-    ) -> Result<Outcome> {
-        let (group, day, limit) = (&task.group, list.day(), self.settings.compaction.weight());
-        let inputs =
-            parse_all(day, if compaction.purpose.reads_objects() { &compaction.inputs } else { &[] })?;
-        let last_part = parse_all(day, &compaction.parts)?.pop();
-        let mut heavy_turn = None;
-        // Objects from version 0.1 have no checksums. Verify them first, as far as possible, or their damage
-        // would be copied into a new object with valid checksums and never be noticed.
-        while let Some(input) = inputs.get(compaction.verified) {
-            let is_heavy = input.readings().is_none() && input.object().weight() > LIGHT_WEIGHT;
-            if is_heavy && !take_turn(task, &mut heavy_turn).await {
-                return self.pause(task, list, compaction).await;
-            }
-            if input.readings().is_none() {
-                self.archive.verify(*input).await?;
-            }
-            compaction.verified += 1;
-            if is_heavy && task.is_over() {
-                return self.pause(task, list, compaction).await;
-            }
+/// Runs the compaction from after its last part.
+pub(super) async fn run<'a>(task: &'a Task<'a>, lease: Lease<'a>, planner: Planner<'a>) -> Result<Outcome> {
+    let (earlier_parts, mut merge) =
+        (lease.compaction.parts.len(), Merge { task, lease, planner, heavy_turn: None });
+    let outcome = merge.write_parts().await;
+    // A retry cannot cure a damaged or missing object, so give up the compaction, and retire the parts that this run
+    // wrote. Parts from an earlier run are left in the folder. If the table was restored from a backup, that run may
+    // in fact have finished and deleted its inputs, so its parts may be the only copy.
+    if outcome.as_ref().is_err_and(|error| error.is_object_damage() || error.is_gone()) {
+        let delete_at = task.compactor.manifest.grace_ends();
+        merge
+            .lease
+            .end(|list, own| list.give_up(own.purpose, &own.parts[earlier_parts..], delete_at))
+            .await?;
+    }
+    outcome
+}
+
+impl Merge<'_> {
+    async fn write_parts(&mut self) -> Result<Outcome> {
+        let (task, day, own) = (self.task, self.lease.list.day(), &self.lease.compaction);
+        let Compactor { manifest, reader, archive, settings, .. } = task.compactor;
+        let (purpose, mut checksum, limit) = (own.purpose, own.checksum, settings.compaction.weight());
+        let inputs = parse_all(day, if purpose.reads_objects() { &own.inputs } else { &[] })?;
+        let last_part = parse_all(day, &own.parts)?.pop();
+        if !self.verify(&inputs).await? {
+            return self.pause().await;
         }
-        let mut rollup = match (compaction.purpose, &last_part) {
+        let mut rollup = match (purpose, &last_part) {
             (Purpose::Merge, _) => None,
-            (_, Some(part)) => self.archive.rollup(part).await?,
+            (_, Some(part)) => archive.rollup(part).await?,
             (_, None) => Some(Rollup::default()),
         };
-
-        let layout = (compaction.purpose != Purpose::Merge).then(|| task.head.layout.clone());
-        let sealed_at =
-            list.copies.last().filter(|_| compaction.purpose == Purpose::Repair).map(|(began, _)| *began);
-        let arrived_by =
-            sealed_at.and_then(|began| began.checked_sub(self.settings.grace).ok()).unwrap_or(Timestamp::MAX);
-        // Read the tombstones only now that the compaction is in the day's list. The clean-up of any deletion that
-        // this read misses will then find the compaction, and clean its objects too.
-        //
-        // The new objects get the generation read here. If a pack that was written after such a deletion ends
-        // up in them, that deletion wrongly applies to its readings there. They are not lost: the pack's
-        // writer opened the day, so reads still find the pack, and the day is copied again.
-        let History { tombstones, generation } = self.manifest.history(group, day.date).await?;
-        let lineage = || Lineage::new(self.manifest.ambient().random.number(), generation);
-        let snapshot = Snapshot { layout, arrived_by, ..Snapshot::of_objects(group, generation, tombstones) };
+        let (snapshot, inputs) = (self.snapshot().await?, DaySnapshot::of_objects(day.date, inputs));
+        let lineage = || Lineage::new(manifest.ambient().random.number(), snapshot.generation);
         let midnight = day.date.tomorrow().ok().map(|next| day_ends(next).0.time);
         let window = Window::new(Some(day_ends(day.date).0.time), midnight, false);
-        let (inputs, mut after) =
-            (DaySnapshot::of_objects(day.date, inputs), last_part.map(|part| part.object().range().1));
-        let (mut writer, mut checksum) = (ObjectWriter::new(group.name.as_str(), day)?, compaction.checksum);
+        let mut after = last_part.map(|part| part.object().range().1);
+        let mut writer = ObjectWriter::new(task.group.name.as_str(), day)?;
         loop {
-            let weight = if heavy_turn.is_some() { HEAVY_WEIGHT } else { LIGHT_WEIGHT }.min(limit);
+            let weight = if self.heavy_turn.is_some() { HEAVY_WEIGHT } else { LIGHT_WEIGHT }.min(limit);
             let scan = Scan { window, after, count: weight / Scan::LEAST_WEIGHT, weight };
-            let Chunk { readings, end } = self.reader.scan(&snapshot, &[&inputs], scan).await?;
-            let growth = if task.is_over() { 1 } else { 1 + compaction.parts.len() / OBJECTS_PER_GROWTH };
+            let Chunk { readings, end } = reader.scan(&snapshot, &[&inputs], scan).await?;
+            let own = &mut self.lease.compaction;
+            let growth = if task.is_over() { 1 } else { 1 + own.parts.len() / OBJECTS_PER_GROWTH };
             let is_full =
                 writer.weight() >= limit.saturating_mul(growth) || writer.size() >= MOST_OBJECT_BYTES;
             // Write a full object only if more readings follow. Otherwise it is the last, and `finish` must
             // write it, with the names of the compaction's other objects in its footer.
             if is_full && !readings.is_empty() {
-                let full = std::mem::replace(&mut writer, ObjectWriter::new(group.name.as_str(), day)?);
+                let full = std::mem::replace(&mut writer, ObjectWriter::new(task.group.name.as_str(), day)?);
                 // Each part stores the rollup so far, so that a run that resumes after it can continue that.
-                let part = self.archive.put(full, &lineage(), rollup.as_ref()).await?;
-                compaction.parts.extend(part.as_ref().map(ToString::to_string));
-                compaction.checksum = checksum;
+                own.parts
+                    .extend(archive.put(full, &lineage(), rollup.as_ref()).await?.map(|it| it.to_string()));
+                own.checksum = checksum;
                 if task.is_over() {
-                    return self.pause(task, list, compaction).await;
-                } else if !self.manifest.keep(list, compaction, true).await? {
+                    return self.pause().await;
+                } else if !self.lease.keep(true).await? {
                     return Ok(Outcome::Blocked);
                 }
             }
             writer.add(&readings)?;
-            if compaction.purpose != Purpose::Merge {
+            if purpose != Purpose::Merge {
                 checksum.add(&readings);
             }
             rollup.iter_mut().for_each(|rollup| rollup.add(&readings));
@@ -144,82 +109,97 @@ impl DayCompactor {
 
             let Some(end) = end else { break };
             after = Some(end);
-            if !take_turn(task, &mut heavy_turn).await {
-                return self.pause(task, list, compaction).await;
+            if !self.take_turn().await {
+                return self.pause().await;
             }
         }
-        compaction.checksum = checksum;
-        self.finish(list, compaction, writer, lineage(), rollup, planner).await
+        self.lease.compaction.checksum = checksum;
+        self.finish(writer, lineage(), rollup).await
+    }
+
+    /// Inputs that no list counted may be version 0.1's, which have no checksums. Their damage would be copied into
+    /// an object with valid ones, and never be noticed. Returns whether it got through them in time.
+    async fn verify(&mut self, inputs: &[Listed]) -> Result<bool> {
+        while let Some(input) = inputs.get(self.lease.compaction.verified) {
+            let is_heavy = input.readings().is_none() && input.object().weight() > LIGHT_WEIGHT;
+            if is_heavy && !self.take_turn().await {
+                return Ok(false);
+            }
+            if input.readings().is_none() {
+                self.task.compactor.archive.verify(*input).await?;
+            }
+            self.lease.compaction.verified += 1;
+            if is_heavy && self.task.is_over() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// It reads the tombstones only now that the compaction is in the day's list. The clean-up of any deletion that
+    /// this misses will then find the compaction, and clean its objects too.
+    ///
+    /// The new objects get the generation read here. If a pack that was written after such a deletion ends
+    /// up in them, that deletion wrongly applies to its readings there. They are not lost: the pack's
+    /// writer opened the day, so reads still find the pack, and the day is copied again.
+    async fn snapshot(&self) -> Result<Snapshot> {
+        let (Task { compactor, group, head, .. }, list, purpose) =
+            (self.task, &self.lease.list, self.lease.compaction.purpose);
+        let sealed_at = list.copies.last().filter(|_| purpose == Purpose::Repair).map(|(began, _)| *began);
+        let arrived_by = sealed_at.and_then(|began| began.checked_sub(compactor.settings.grace).ok());
+        let History { tombstones, generation } = compactor.manifest.history(group, list.date).await?;
+        Ok(Snapshot {
+            layout: (purpose != Purpose::Merge).then(|| head.layout.clone()),
+            arrived_by: arrived_by.unwrap_or(Timestamp::MAX),
+            ..Snapshot::of_objects(group, generation, tombstones)
+        })
+    }
+
+    /// Waits for the lock that lets a day load many readings. Returns false if the run's time ran out meanwhile.
+    async fn take_turn(&mut self) -> bool {
+        if self.heavy_turn.is_some() {
+            return true;
+        }
+        self.heavy_turn = Some(self.task.run.heavy_turn.lock().await);
+        !self.task.run.is_over()
     }
 
     /// Records how far the compaction is, and lets go of it.
-    async fn pause(
-        &self,
-        task: &Task<'_>,
-        list: &mut DayList,
-        compaction: &mut Compaction,
-    ) -> Result<Outcome> {
-        Ok(if self.manifest.keep(list, compaction, false).await? { task.pause() } else { Outcome::Blocked })
+    async fn pause(&mut self) -> Result<Outcome> {
+        Ok(if self.lease.keep(false).await? { self.task.pause() } else { Outcome::Blocked })
     }
 
     /// Writes the last object, and swaps the day's list.
     async fn finish(
-        &self,
-        list: &mut DayList,
-        compaction: &mut Compaction,
+        &mut self,
         writer: ObjectWriter,
         mut lineage: Lineage,
         rollup: Option<Rollup>,
-        planner: Planner<'_>,
     ) -> Result<Outcome> {
-        let names =
-            |objects: &[String]| Vec::from_iter(objects.iter().map(|listed| name_of(listed).to_owned()));
-        if !compaction.purpose.reads_objects()
-            && list.seal.is_none_or(|Seal(_, sealed)| sealed != compaction.checksum)
-        {
+        let (Compactor { manifest, archive, settings, .. }, planner) = (self.task.compactor, self.planner);
+        let (list, own) = (&self.lease.list, &mut self.lease.compaction);
+        if !own.purpose.reads_objects() && list.seal.is_none_or(|Seal(_, sealed)| sealed != own.checksum) {
             return Err(Error::Unrepairable(list.group.clone(), list.date));
         }
-        (lineage.replaces, lineage.parts) = (names(&compaction.inputs), names(&compaction.parts));
-        let fewest =
-            |rollup: &Rollup| FEWEST_FOR_QUARTERS.max(READINGS_PER_QUARTER * rollup.quarter_count() as u64);
-        let quarters = rollup.as_ref().filter(|rollup| compaction.checksum.0 >= fewest(rollup));
-        compaction
-            .parts
-            .extend(self.archive.put(writer, &lineage, quarters).await?.as_ref().map(ToString::to_string));
+        let names = |objects: &[String]| Vec::from_iter(objects.iter().map(|it| name_of(it).to_owned()));
+        (lineage.replaces, lineage.parts) = (names(&own.inputs), names(&own.parts));
+        let fewest = |it: &Rollup| FEWEST_FOR_QUARTERS.max(READINGS_PER_QUARTER * it.quarter_count() as u64);
+        let quarters = rollup.as_ref().filter(|rollup| own.checksum.0 >= fewest(rollup));
+        own.parts.extend(archive.put(writer, &lineage, quarters).await?.map(|part| part.to_string()));
 
-        let totals =
-            rollup.map(|rollup| rollup.totals().to_bytes()).filter(|bytes| bytes.len() <= MOST_TOTALS_BYTES);
-        let commit = |stored: &mut DayList| {
-            stored.commit(
-                compaction,
-                totals.clone().map(Into::into),
-                self.manifest.now(),
-                self.settings.grace,
-            );
-            // If another compaction may be needed, the day stays due at the lease's end, in case this job dies
-            // first.
-            if !planner.may_need_compaction(stored) {
-                stored.due_at = planner.next_due(stored);
+        let totals = rollup.map(|it| it.totals().to_bytes()).filter(|bytes| bytes.len() <= MOST_TOTALS_BYTES);
+        let is_committed = self.lease.end(|list, own| {
+            list.commit(own, totals.clone().map(Into::into), manifest.now(), settings.grace);
+            // If another compaction may be needed, the day stays due at the lease's end, in case this job dies first.
+            if !planner.may_need_compaction(list) {
+                list.due_at = planner.next_due(list);
             }
-        };
-        if !self.manifest.change_held(list, compaction, commit).await? {
+        });
+        if !is_committed.await? {
             return Ok(Outcome::Blocked);
         }
-        self.manifest
-            .ambient()
-            .metrics
-            .count("DaysSealed", usize::from(compaction.purpose != Purpose::Merge));
-        self.manifest.ambient().metrics.count("ObjectsCompacted", compaction.inputs.len());
+        manifest.count("DaysSealed", usize::from(self.lease.compaction.purpose != Purpose::Merge));
+        manifest.count("ObjectsCompacted", self.lease.compaction.inputs.len());
         Ok(Outcome::Done)
     }
-}
-
-/// Waits for the lock that lets a day load many readings, unless `turn` holds it already. Returns false if
-/// the run's time ran out meanwhile.
-async fn take_turn<'a>(task: &Task<'a>, turn: &mut Option<MutexGuard<'a, ()>>) -> bool {
-    if turn.is_some() {
-        return true;
-    }
-    *turn = Some(task.run.heavy_turn.lock().await);
-    Instant::now() < task.run.deadline
 }

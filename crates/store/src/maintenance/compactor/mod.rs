@@ -15,29 +15,28 @@ mod task;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use evenkeel_archive::Archive;
 use evenkeel_table::Table;
-use jiff::Timestamp;
 use jiff::civil::Date;
 use tokio::time::Instant;
 
-pub(crate) use self::day::DayCompactor;
 use self::plan::Goal;
 pub(crate) use self::task::Run;
 use self::task::{Outcome, Task};
+use super::purger::purge_day;
 use crate::manifest::{DayList, Work};
 use crate::old_formats::DayItem;
-use crate::{DataTable, GroupId, Manifest, Purger, Result, Settings, later};
+use crate::{DataTable, GroupId, Manifest, Reader, Result, Settings, later};
 
 /// After this long, a group with much to do goes to the back of the queue.
 const TASK_TIME: Duration = Duration::from_secs(30);
 
-/// Finds the days that need work, and gives each to the [`DayCompactor`].
 #[derive(Clone)]
 pub struct Compactor {
     pub(crate) manifest: Manifest,
     pub(crate) data: Table<DataTable>,
-    pub(crate) days: DayCompactor,
-    pub(crate) purger: Purger,
+    pub(crate) archive: Archive,
+    pub(crate) reader: Reader,
     pub(crate) settings: Settings,
 }
 
@@ -46,7 +45,7 @@ impl Compactor {
     /// day, or a group's open days or tombstones.
     pub async fn run(&self, deadline: Instant) -> Result<usize> {
         let (run, mut failure) = (Run::until(deadline), None);
-        while run.has_more.swap(false, Ordering::Relaxed) && Instant::now() < deadline {
+        while run.has_more.swap(false, Ordering::Relaxed) && !run.is_over() {
             let job = |work| Box::pin(self.work_on(&run, work));
             failure = failure.or(self.manifest.each_due(Run::CONCURRENT_DAYS, deadline, job).await.err());
         }
@@ -61,7 +60,7 @@ impl Compactor {
         run.tasks.fetch_add(1, Ordering::Relaxed);
         let Some(task) = self.begin_task(run, &work).await? else { return Ok(()) };
         match work {
-            Work::OpenDays(_) => self.seal_open_days(&task).await,
+            Work::OpenDays(_) => seal::seal_open_days(&task).await,
             Work::List(DayList { date, .. }) => {
                 // If the day is also due to be sealed, do that here. The task for the group's open days
                 // would find the day leased to this one, and skip it.
@@ -69,26 +68,33 @@ impl Compactor {
                 let is_ripe = self.settings.seal_after.is_some() && self.settings.ripe_at(date) <= task.began;
                 let goal =
                     due_at.filter(|due| is_ripe && *due <= task.began).map_or(Goal::Upkeep, Goal::Copy);
-                self.days.compact(&task, date, goal).await.map(drop)
+                day::compact(&task, date, goal).await.map(drop)
             }
             Work::Mark(mark) => self.seal_marked(&task, mark.date).await.map(drop),
-            Work::Tombstones(_) => self.clean_up(&task).await,
+            Work::Tombstones(_) => clean::clean_up(&task).await,
         }
     }
 
     /// `None` if the group is deleted. What a slow writer left behind of it is then removed.
-    async fn begin_task<'a>(&self, run: &'a Run, work: &Work) -> Result<Option<Task<'a>>> {
+    async fn begin_task<'a>(&'a self, run: &'a Run, work: &Work) -> Result<Option<Task<'a>>> {
         let (began, ends) = (self.manifest.now(), run.deadline.min(Instant::now() + TASK_TIME));
         let (name, registration) = work.group();
         // Read the openings before the registry. If the group is then missing, they are leftovers. In the
         // other order, they could belong to a new group that was registered between the two reads.
         let (head, found) = (self.manifest.head(name).await?, self.manifest.registry.find(name).await?);
         if let Some(found) = found.filter(|it| registration.is_none_or(|own| own == it.group.registration)) {
-            return Ok(found.is_live.then_some(Task { run, group: found.group, head, began, ends }));
+            return Ok(found.is_live.then_some(Task {
+                compactor: self,
+                run,
+                group: found.group,
+                head,
+                began,
+                ends,
+            }));
         }
         match (registration.map(|registration| GroupId { name: name.clone(), registration }), work) {
             (Some(group), Work::List(DayList { date, .. }) | Work::Mark(DayItem { date, .. })) => {
-                self.purger.purge_day(&group, *date).await?
+                purge_day(&self.manifest, &self.archive, &group, *date).await?
             }
             (Some(group), _) => self.manifest.erase_tombstones(&group).await?,
             (None, _) => self.manifest.delete_openings(&head.openings).await?,
@@ -112,19 +118,14 @@ impl Compactor {
         let Some(mark) = self.manifest.marks.get(&task.group, date).await? else { return Ok(Outcome::Done) };
         let since = mark.copy_due(self.settings.grace);
         let outcome = if since <= task.began {
-            self.days.compact(task, date, Goal::Copy(since)).await?
+            day::compact(task, date, Goal::Copy(since)).await?
         } else {
             Outcome::Blocked
         };
         // A reader that read the list just before the copy was committed must still find the mark.
         let list = self.manifest.list(&task.group, date).await?.filter(|list| list.has_copy_since(since));
         let needless_at = list.and_then(|list| Some(later(list.copies.last()?.1, self.settings.grace)));
-        self.manifest.marks.keep_until(mark, needless_at, self.retry_at(outcome == Outcome::Paused)).await?;
+        self.manifest.marks.keep_until(mark, needless_at, task.retry_at(outcome == Outcome::Paused)).await?;
         Ok(outcome)
-    }
-
-    /// When to go on with work that is left: at once, unless something was in its way.
-    fn retry_at(&self, is_paused: bool) -> Timestamp {
-        if is_paused { self.manifest.now() } else { self.manifest.grace_ends() }
     }
 }

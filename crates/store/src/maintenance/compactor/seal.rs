@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::Compactor;
 use super::plan::Goal;
 use super::task::{Outcome, Task};
+use super::{Compactor, day};
 use crate::manifest::Opening;
 use crate::{Error, Result, later};
 
@@ -25,60 +25,54 @@ struct Progress {
     failure: Option<Error>,
 }
 
-impl Compactor {
-    pub(super) async fn seal_open_days(&self, task: &Task<'_>) -> Result<()> {
-        // The index of due work lags, so check in the item itself that it is still due.
-        if task.head.openings.due_at.is_none_or(|due| due > task.began) {
-            return Ok(());
-        }
-        let (grace, mut progress) = (self.settings.grace, Progress::default());
-        let last_ripe = self.settings.last_ripe_day(task.began);
-        // The latest first, so that a long backfill does not hold up yesterday.
-        for &Opening(first, last, term) in task.head.openings.ranges.iter().rev() {
-            let (days, due_at) = (first..=last.min(last_ripe), term.due_at(grace));
-            if due_at <= task.began
-                && !days.is_empty()
-                && let Err(error) = self.seal_range(task, days, due_at, &mut progress).await
-            {
-                progress.failure.get_or_insert(error);
-            }
-        }
-
-        self.manifest
-            .close_days(&task.group.name, &progress.copied, task.began, self.retry_at(progress.is_paused))
-            .await?;
-        progress.failure.map_or(Ok(()), Err)
+pub(super) async fn seal_open_days(task: &Task<'_>) -> Result<()> {
+    // The index of due work lags, so check in the item itself that it is still due.
+    if task.head.openings.due_at.is_none_or(|due| due > task.began) {
+        return Ok(());
     }
-
-    async fn seal_range(
-        &self,
-        task: &Task<'_>,
-        days: RangeInclusive<Date>,
-        due_at: Timestamp,
-        progress: &mut Progress,
-    ) -> Result<()> {
-        let (dates, looked_through) =
-            task.find_days(&self.manifest, &self.data, &days, |list| !list.is_whole()).await?;
-        let is_overdue =
-            |date: &&Date| later(due_at.max(self.settings.ripe_at(**date)), OVERDUE) <= task.began;
-        self.manifest.ambient().metrics.count("DaysOverdue", dates.iter().filter(is_overdue).count());
-        let outcomes = task.each_day(&dates, |date| self.days.compact(task, date, Goal::Copy(due_at))).await;
-
-        let untried = dates.iter().nth(outcomes.len()).and_then(|date| date.yesterday().ok());
-        let (mut first, last) = (*days.start(), untried.unwrap_or(looked_through));
-        if last < *days.end() {
-            task.pause();
-            progress.is_paused = true;
-        }
-        for (date, outcome) in
-            outcomes.into_iter().filter(|(_, outcome)| !matches!(outcome, Ok(Outcome::Done)))
+    let (Compactor { manifest, settings, .. }, mut progress) = (task.compactor, Progress::default());
+    let last_ripe = settings.last_ripe_day(task.began);
+    // The latest first, so that a long backfill does not hold up yesterday.
+    for &Opening(first, last, term) in task.head.openings.ranges.iter().rev() {
+        let (days, due_at) = (first..=last.min(last_ripe), term.due_at(settings.grace));
+        if due_at <= task.began
+            && !days.is_empty()
+            && let Err(error) = seal_range(task, days, due_at, &mut progress).await
         {
-            progress.copied.extend(date.yesterday().map(|before| (first..=before, due_at)));
-            first = date.tomorrow().unwrap_or(Date::MAX);
-            progress.is_paused |= matches!(outcome, Ok(Outcome::Paused));
-            progress.failure = progress.failure.take().or(outcome.err());
+            progress.failure.get_or_insert(error);
         }
-        progress.copied.push((first..=last, due_at));
-        Ok(())
     }
+
+    manifest
+        .close_days(&task.group.name, &progress.copied, task.began, task.retry_at(progress.is_paused))
+        .await?;
+    progress.failure.map_or(Ok(()), Err)
+}
+
+async fn seal_range(
+    task: &Task<'_>,
+    days: RangeInclusive<Date>,
+    due_at: Timestamp,
+    progress: &mut Progress,
+) -> Result<()> {
+    let (dates, looked_through) = task.find_days(&days, |list| !list.is_whole()).await?;
+    let is_overdue =
+        |date: &&Date| later(due_at.max(task.compactor.settings.ripe_at(**date)), OVERDUE) <= task.began;
+    task.compactor.manifest.count("DaysOverdue", dates.iter().filter(is_overdue).count());
+    let outcomes = task.each_day(&dates, |date| day::compact(task, date, Goal::Copy(due_at))).await;
+
+    let untried = dates.iter().nth(outcomes.len()).and_then(|date| date.yesterday().ok());
+    let (mut first, last) = (*days.start(), untried.unwrap_or(looked_through));
+    if last < *days.end() {
+        task.pause();
+        progress.is_paused = true;
+    }
+    for (date, outcome) in outcomes.into_iter().filter(|(_, outcome)| !matches!(outcome, Ok(Outcome::Done))) {
+        progress.copied.extend(date.yesterday().map(|before| (first..=before, due_at)));
+        first = date.tomorrow().unwrap_or(Date::MAX);
+        progress.is_paused |= matches!(outcome, Ok(Outcome::Paused));
+        progress.failure = progress.failure.take().or(outcome.err());
+    }
+    progress.copied.push((first..=last, due_at));
+    Ok(())
 }

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use evenkeel_table::Table;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
+use super::Compactor;
 use crate::data::days_of;
 use crate::manifest::{DayList, Head};
-use crate::{DataTable, GroupId, Manifest, Result};
+use crate::{GroupId, Result};
 
 const CONCURRENT_DAYS: usize = 8;
 const CONCURRENT_SOURCES: usize = 8;
@@ -31,6 +31,7 @@ pub(crate) struct Run {
 }
 
 pub(super) struct Task<'a> {
+    pub compactor: &'a Compactor,
     pub run: &'a Run,
     pub group: GroupId,
     pub head: Head,
@@ -58,6 +59,10 @@ impl Run {
         let (days, has_more) = (Semaphore::new(Self::CONCURRENT_DAYS), AtomicBool::new(true));
         Self { deadline, days, heavy_turn: Mutex::default(), has_more, tasks: AtomicUsize::new(0) }
     }
+
+    pub fn is_over(&self) -> bool {
+        Instant::now() >= self.deadline
+    }
 }
 
 impl Task<'_> {
@@ -70,14 +75,18 @@ impl Task<'_> {
         Outcome::Paused
     }
 
+    /// When to go on with work that is left: at once, unless something was in its way.
+    pub fn retry_at(&self, is_paused: bool) -> Timestamp {
+        if is_paused { self.compactor.manifest.now() } else { self.compactor.manifest.grace_ends() }
+    }
+
     /// The first of these days that have packs, or a list that `is_wanted`, and the last day that it looked at.
     pub async fn find_days(
         &self,
-        manifest: &Manifest,
-        data: &Table<DataTable>,
         days: &RangeInclusive<Date>,
         is_wanted: fn(&DayList) -> bool,
     ) -> Result<(BTreeSet<Date>, Date)> {
+        let Compactor { manifest, data, .. } = self.compactor;
         let sources = self.head.layout.sources_on(days).into_iter();
         let searches = Vec::from_iter(sources.map(|source| days_of(data, &self.group, source, MOST_DAYS)));
         let found: Vec<_> = stream::iter(searches).buffer_unordered(CONCURRENT_SOURCES).try_collect().await?;
