@@ -1,8 +1,7 @@
 //! A request's range of time, and the zone whose calendar it follows.
 
 use evenkeel_formats::{is_relative, parse_range_end, parse_range_start, parse_zone};
-use evenkeel_query::Range;
-use evenkeel_table::{Error, Order, Page, PageRequest};
+use evenkeel_table::{Error, Page, PageRequest};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -17,7 +16,8 @@ const PIN: char = '.';
 /// Where an end counts from `now`, each cursor ends in the first page's time, so all pages have one range.
 /// The cursor itself is tied to that range, which catches a change to the time.
 pub(crate) struct Period {
-    pub range: Range,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
     pub zone: Option<TimeZone>,
     pinned: Option<Timestamp>,
 }
@@ -43,7 +43,7 @@ impl Period {
             time.transpose().map_err(|cause| Problem::invalid(name, cause))
         };
         let (from, to) = (end("from", from, parse_range_start)?, end("to", to, parse_range_end)?);
-        Ok(Self { range: Range { from, to, order: Order::Ascending }, zone, pinned })
+        Ok(Self { from, to, zone, pinned })
     }
 
     /// Takes the time off the request's cursor.

@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use evenkeel_query::{PAGE_BYTES, Range, Readings, json_cost};
-use evenkeel_series::{EARLIEST, Fields, Reading, Window};
+use evenkeel_query::{PAGE_BYTES, Query, json_cost};
+use evenkeel_series::{EARLIEST, Reading, Window};
 use evenkeel_shard::ShardTable;
 use evenkeel_store::{Error, Result, later};
 use evenkeel_table::{CursorScope, Entity, Fetched, Id, KeyPart, Page, PageRequest, Reader, Table};
@@ -225,13 +225,7 @@ impl DeviceList {
             }
         }
         if filter.with_latest && latest.is_ok() {
-            *latest = Box::pin(Readings(self.reader.clone()).latest(
-                &device.group(),
-                Range::default(),
-                &Fields::ALL,
-                Instant::now(),
-            ))
-            .await;
+            *latest = Box::pin(Query::new(&self.reader, device.group(), Instant::now()).latest()).await;
         }
         match listed {
             ListedDevice::Found { latest: Err(error), .. } if !error.is_damage() => Err(error),

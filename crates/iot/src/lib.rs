@@ -17,7 +17,6 @@ mod write_key;
 use std::sync::Arc;
 
 use evenkeel_archive::Archive;
-use evenkeel_query::{Readings, Summaries};
 use evenkeel_shard::ShardTable;
 use evenkeel_store::{DataTable, Store};
 use evenkeel_table::Table;
@@ -48,8 +47,6 @@ pub struct Iot {
     pub device_list: DeviceList,
     pub write_keys: WriteKeys,
     pub ingest: Ingest,
-    pub readings: Readings,
-    pub summaries: Summaries,
     pub purge: Purge,
     pub store: Store,
 }
@@ -67,8 +64,6 @@ impl Iot {
             device_list: DeviceList { table: table.clone(), reader: store.reader.clone() },
             write_keys: WriteKeys::new(table.clone(), settings.only_operators_register),
             ingest: Ingest { devices: devices.clone(), writer: store.writer.clone() },
-            readings: Readings(store.reader.clone()),
-            summaries: Summaries { reader: store.reader.clone(), manifest: store.manifest.clone() },
             purge: Purge { table, purger: store.purger.clone(), grace: settings.store.grace },
             devices,
             store,

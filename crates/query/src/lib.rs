@@ -2,12 +2,52 @@
 //!
 //! It never knows where readings are kept. A cursor is a position, which no change of shards or tier affects.
 
-mod range;
 mod readings;
 mod size;
 mod summary;
 
-pub use range::Range;
-pub use readings::Readings;
+use evenkeel_series::Fields;
+use evenkeel_store::{Error, GroupId, Reader, Result};
+use evenkeel_table::{CursorScope, KeyPart, Order};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
 pub use size::{PAGE_BYTES, json_cost};
-pub use summary::{Summaries, Summary, parse_calendar};
+pub use summary::{Summary, parse_calendar};
+
+/// Which readings a question is about.
+pub struct Query<'a> {
+    reader: &'a Reader,
+    group: GroupId,
+    /// Inclusive.
+    pub from: Option<Timestamp>,
+    /// Exclusive.
+    pub to: Option<Timestamp>,
+    /// Only these, and only the readings that have one.
+    pub fields: Fields,
+    /// When a page stops looking for more.
+    deadline: Instant,
+}
+
+impl<'a> Query<'a> {
+    /// All of the group's readings.
+    pub fn new(reader: &'a Reader, group: GroupId, deadline: Instant) -> Self {
+        Self { reader, group, from: None, to: None, fields: Fields::ALL, deadline }
+    }
+
+    fn check(&self) -> Result<()> {
+        match self.from.zip(self.to) {
+            Some((from, to)) if from > to => Err(Error::Invalid("from: must not be later than to".into())),
+            _ => Ok(()),
+        }
+    }
+
+    fn scope(&self, view: &str, order: Order) -> CursorScope {
+        let [from, to] = [self.from, self.to].map(|time| time.map(|it| it.to_string()).unwrap_or_default());
+        let (GroupId { name, registration }, fields) = (&self.group, Vec::from_iter(self.fields.names()));
+        let order = if order == Order::Ascending { "asc" } else { "desc" };
+        let mut identity: Vec<&dyn KeyPart> = vec![&view, name, registration, &from, &to, &order];
+        identity.extend(fields.iter().map(|name| name as &dyn KeyPart));
+        CursorScope::new(&identity)
+    }
+}

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
-use evenkeel_query::{self as query, Range, parse_calendar};
+use evenkeel_iot::Device;
+use evenkeel_query::{Query, Summary, parse_calendar};
 use evenkeel_series::{self as series, Value};
 use evenkeel_table::Order;
 use jiff::Timestamp;
@@ -67,8 +68,8 @@ struct Figures {
     last: Value,
 }
 
-impl From<query::Summary> for Bucket {
-    fn from(summary: query::Summary) -> Self {
+impl From<Summary> for Bucket {
+    fn from(summary: Summary) -> Self {
         let figures = |f: series::Aggregate| Figures {
             count: f.count(),
             min: f.min().clone(),
@@ -83,6 +84,13 @@ impl From<query::Summary> for Bucket {
             fields: summary.fields.into_iter().map(|(name, field)| (name, figures(field))).collect(),
         }
     }
+}
+
+fn query<'a>(app: &'a App, device: &Device, params: &Params) -> Result<(Query<'a>, Period), Problem> {
+    let period = Period::of(params, app.ambient.clock.now())?;
+    let mut query = Query::new(&app.iot.store.reader, device.group(), deadline());
+    (query.from, query.to, query.fields) = (period.from, period.to, params.fields());
+    Ok((query, period))
 }
 
 /// Readings from both tiers, in order
@@ -101,13 +109,9 @@ async fn readings(app: App, OwnDevice(device): OwnDevice, params: Params) -> Ans
         "desc" => Some(Order::Descending),
         _ => None,
     })?;
-    let period = Period::of(&params, app.ambient.clock.now())?;
-    let range = Range { order: order.unwrap_or_default(), ..period.range };
+    let (query, period) = query(&app, &device, &params)?;
     let page = period.unpin(params.page_of_at_most(MAX_READINGS_LIMIT)?);
-    list(
-        period.pin(app.iot.readings.page(&device.group(), range, &params.fields(), &page, deadline()).await?),
-        Reading::from,
-    )
+    list(period.pin(query.readings(order.unwrap_or_default(), &page).await?), Reading::from)
 }
 
 /// Delete the readings of a range of time
@@ -123,7 +127,7 @@ async fn delete_readings(
     OwnDevice(device): OwnDevice,
     params: Params,
 ) -> Result<StatusCode, Problem> {
-    let Range { from, to, .. } = Period::of(&params, app.ambient.clock.now())?.range;
+    let Period { from, to, .. } = Period::of(&params, app.ambient.clock.now())?;
     let missing = |name| Problem::invalid(name, "is required; nothing was deleted");
     let (from, to) = (from.ok_or_else(|| missing("from"))?, to.ok_or_else(|| missing("to"))?);
     app.iot.store.writer.delete(&device.group(), from, to).await?;
@@ -140,16 +144,10 @@ async fn delete_readings(
     ),
     responses((status = 200, description = "The reading", body = Reading)))]
 async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<Reading> {
-    let (range, fields) = (Period::of(&params, app.ambient.clock.now())?.range, params.fields());
-    let none = if range.from.or(range.to).is_none() && fields.is_all() {
-        "device: it has no readings"
-    } else {
-        "device: it has no such reading"
-    };
-    found(
-        app.iot.readings.latest(&device.group(), range, &fields, deadline()).await?.map(Reading::from),
-        none,
-    )
+    let (query, _) = query(&app, &device, &params)?;
+    let is_of_all = query.from.or(query.to).is_none() && query.fields.is_all();
+    let none = if is_of_all { "device: it has no readings" } else { "device: it has no such reading" };
+    found(query.latest().await?.map(Reading::from), none)
 }
 
 /// The figures of each numeric field, in whole buckets
@@ -163,10 +161,7 @@ async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answe
     ),
     responses((status = 200, description = "A page", body = List<Bucket>)))]
 async fn summary(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<List<Bucket>> {
-    let period = Period::of(&params, app.ambient.clock.now())?;
+    let (query, period) = query(&app, &device, &params)?;
     let calendar = parse_calendar(params.text("every")?.unwrap_or(DEFAULT_BUCKET), period.zone.clone())?;
-    let (fields, page) = (params.fields(), period.unpin(params.page()?));
-    let buckets =
-        app.iot.summaries.page(&device.group(), period.range, &calendar, &fields, &page, deadline()).await?;
-    list(period.pin(buckets), Bucket::from)
+    list(period.pin(query.summary(&calendar, &period.unpin(params.page()?)).await?), Bucket::from)
 }

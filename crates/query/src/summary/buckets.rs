@@ -8,7 +8,7 @@ use crate::{PAGE_BYTES, Summary, json_cost};
 
 /// Give it everything in order of time.
 pub(super) struct Buckets<'a> {
-    calendar: &'a Calendar,
+    pub calendar: &'a Calendar,
     /// The bucket that was last asked for. Working one out in a zone costs more than adding to it.
     latest: Option<(Timestamp, Option<Timestamp>)>,
     limit: usize,

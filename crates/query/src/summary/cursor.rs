@@ -7,10 +7,12 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use evenkeel_series::{Figures, Position};
-use evenkeel_store::{GroupId, Hex64, Manifest, Result};
+use evenkeel_store::{Hex64, Result};
 use evenkeel_table::{CursorScope, Error, PageRequest};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use crate::Query;
 
 /// Where a page starts, and the start and the figures of the bucket that it starts in the middle of.
 #[derive(Clone, Default)]
@@ -52,22 +54,17 @@ enum Carried {
     Parked(Hex64, usize),
 }
 
-impl Start {
-    pub(super) async fn into_cursor(
-        self,
-        manifest: &Manifest,
-        group: &GroupId,
-        scope: &CursorScope,
-    ) -> Result<String> {
-        let Some((time, figures)) = self.open else {
-            return Ok(scope.seal(&Cursor { after: self.after, ..Cursor::default() }));
+impl Query<'_> {
+    pub(super) async fn cursor_at(&self, start: Start, scope: &CursorScope) -> Result<String> {
+        let Some((time, figures)) = start.open else {
+            return Ok(scope.seal(&Cursor { after: start.after, ..Cursor::default() }));
         };
         let seal = |carried| {
             scope.seal(&Cursor {
                 after: Start::at(time).after,
                 open: (),
-                carried: Some((time, self.after, carried)),
-                generation: Some(self.generation),
+                carried: Some((time, start.after, carried)),
+                generation: Some(start.generation),
             })
         };
         let bytes = figures.to_bytes();
@@ -75,15 +72,12 @@ impl Start {
         if inline.len() <= CursorScope::MAX_LENGTH {
             return Ok(inline);
         }
-        manifest.park(group, &bytes).await.map(|(id, pieces)| seal(Carried::Parked(id, pieces)))
+        let (id, pieces) = self.reader.manifest.park(&self.group, &bytes).await?;
+        Ok(seal(Carried::Parked(id, pieces)))
     }
 
-    pub(super) async fn of_page(
-        manifest: &Manifest,
-        group: &GroupId,
-        scope: &CursorScope,
-        page: &PageRequest,
-    ) -> Result<Start> {
+    pub(super) async fn start_of(&self, scope: &CursorScope, page: &PageRequest) -> Result<Start> {
+        let (manifest, group) = (&self.reader.manifest, &self.group);
         let Cursor { after, open: (), carried, generation } = scope.open(page)?.unwrap_or_default();
         let afresh = Start { after, ..Start::default() };
         let Some((time, after, carried)) = carried else { return Ok(afresh) };

@@ -10,11 +10,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evenkeel_ambient::parse_duration;
-use evenkeel_series::{
-    Aggregate, Calendar, Every, Fields, Figures, Position, Rollup, Window, bucket_of, day_ends,
-};
-use evenkeel_store::{Chunk, DaySnapshot, Error, GroupId, Manifest, Reader, Result, Scan, Snapshot, later};
-use evenkeel_table::{Page, PageRequest};
+use evenkeel_series::{Aggregate, Calendar, Every, Figures, Position, Rollup, Window, bucket_of, day_ends};
+use evenkeel_store::{Chunk, DaySnapshot, Error, Result, Scan, Snapshot, later};
+use evenkeel_table::{Order, Page, PageRequest};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
@@ -22,18 +20,12 @@ use tokio::time::Instant;
 
 use self::buckets::Buckets;
 use self::cursor::Start;
-use crate::Range;
+use crate::Query;
 use crate::size::{MOST_CHUNKS, MOST_READINGS};
 
 /// A page of short buckets may need few readings, so chunks start at this many, and grow.
 const FIRST_READINGS: usize = 10_000;
 const CONCURRENT_DAYS: usize = 16;
-
-#[derive(Clone)]
-pub struct Summaries {
-    pub reader: Reader,
-    pub manifest: Manifest,
-}
 
 /// One whole bucket.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,14 +53,6 @@ pub fn parse_calendar(every: &str, zone: Option<TimeZone>) -> Result<Calendar> {
 
 fn whole_seconds(length: Duration) -> Option<Every> {
     length.as_secs().try_into().ok().filter(|_| length.subsec_nanos() == 0).map(Every::Seconds)
-}
-
-/// What a summary is of.
-#[derive(Clone, Copy)]
-struct Subject<'a> {
-    group: &'a GroupId,
-    calendar: &'a Calendar,
-    fields: &'a Fields,
 }
 
 /// Where a summary takes an archived day's figures from.
@@ -103,63 +87,52 @@ impl Grain {
     }
 }
 
-impl Summaries {
+impl Query<'_> {
     /// One page of buckets. The range is widened to whole buckets, so that none is partial, and a
     /// bucket that outlasts the work budget or the deadline goes on in the next page.
-    pub async fn page(
-        &self,
-        group: &GroupId,
-        range: Range,
-        calendar: &Calendar,
-        fields: &Fields,
-        page: &PageRequest,
-        deadline: Instant,
-    ) -> Result<Page<Summary>> {
-        range.check()?;
-        let (scope, subject) =
-            (range.scope(group, &format!("summary {calendar}"), fields), Subject { group, calendar, fields });
-        let (start, window) =
-            (Start::of_page(&self.manifest, group, &scope, page).await?, whole_buckets(range, calendar));
-        let read = || self.fill_buckets(subject, window, start.clone(), page.limit.max(1), deadline);
-        let (items, next) = self.reader.retry_if_stale(read).await?;
-        match next {
-            Some(start) => {
-                Ok(Page { items, next: Some(start.into_cursor(&self.manifest, group, &scope).await?) })
-            }
-            None => Ok(Page { items, next: None }),
+    pub async fn summary(&self, calendar: &Calendar, page: &PageRequest) -> Result<Page<Summary>> {
+        self.check()?;
+        let scope = self.scope(&format!("summary {calendar}"), Order::Ascending);
+        let start = self.start_of(&scope, page).await?;
+        let read = || self.fill_buckets(calendar, start.clone(), page.limit.max(1));
+        match self.reader.retry_if_stale(read).await? {
+            (items, Some(start)) => Ok(Page { items, next: Some(self.cursor_at(start, &scope).await?) }),
+            (items, None) => Ok(Page { items, next: None }),
         }
+    }
+
+    fn whole_buckets(&self, calendar: &Calendar) -> Window {
+        let bucket_end = |to: Timestamp| match calendar.bucket_of(to) {
+            (start, _) if start == to => Some(to),
+            (_, end) => end,
+        };
+        Window::new(self.from.map(|from| calendar.bucket_of(from).0), self.to.and_then(bucket_end), false)
     }
 
     /// A page's buckets, and where the next page starts.
     async fn fill_buckets(
         &self,
-        subject: Subject<'_>,
-        window: Window,
+        calendar: &Calendar,
         start: Start,
         limit: usize,
-        deadline: Instant,
     ) -> Result<(Vec<Summary>, Option<Start>)> {
         let mut generation = start.open.as_ref().map(|_| start.generation);
-        let (mut buckets, every) =
-            (Buckets::new(subject.calendar, limit, start.open), subject.calendar.usual_length());
-        let mut scan = Scan::new(window, start.after, FIRST_READINGS);
+        let mut buckets = Buckets::new(calendar, limit, start.open);
+        let mut scan = Scan::new(self.whole_buckets(calendar), start.after, FIRST_READINGS);
         // Enough if no bucket is empty. Otherwise the next snapshot takes more.
-        let mut days_wanted =
-            ((every.as_secs().saturating_mul(limit as u64) / 86_400) as usize).saturating_add(3);
-        let mut known: Option<Snapshot> = None;
+        let seconds = calendar.usual_length().as_secs().saturating_mul(limit as u64);
+        let (mut wanted, mut known) = (((seconds / 86_400) as usize).saturating_add(3), None::<Snapshot>);
         for _ in 0..MOST_CHUNKS {
             let snapshot = match known.take().filter(|snapshot| snapshot.horizon != scan.after) {
                 Some(snapshot) => snapshot,
                 None => {
-                    let wanted = days_wanted;
-                    days_wanted = days_wanted.saturating_mul(4);
-                    self.reader
-                        .snapshot(subject.group, scan.rest(), |days| wanted.saturating_sub(days.len()))
-                        .await?
+                    let more_days = move |days: &[_]| wanted.saturating_sub(days.len());
+                    wanted = wanted.saturating_mul(4);
+                    self.reader.snapshot(&self.group, scan.rest(), more_days).await?
                 }
             };
             generation.get_or_insert(snapshot.generation);
-            let end = self.add_chunk(subject, &snapshot, scan, &mut buckets).await?;
+            let end = self.add_chunk(&snapshot, scan, &mut buckets).await?;
             if end.is_none() {
                 buckets.close()?;
             }
@@ -167,35 +140,32 @@ impl Summaries {
                 return Ok((buckets.closed, buckets.left_out.map(Start::at)));
             }
             (scan.after, scan.count, known) = (end, (4 * scan.count).min(MOST_READINGS), Some(snapshot));
-            if Instant::now() >= deadline {
+            if Instant::now() >= self.deadline {
                 break;
             }
         }
-        Ok((
-            buckets.closed,
-            Some(Start { after: scan.after, open: buckets.open, generation: generation.unwrap_or(0) }),
-        ))
+        let next = Start { after: scan.after, open: buckets.open, generation: generation.unwrap_or(0) };
+        Ok((buckets.closed, Some(next)))
     }
 
     /// Adds the next chunk of readings, and the rollups that lie among them. Returns where it ended.
     async fn add_chunk(
         &self,
-        Subject { group, calendar, fields }: Subject<'_>,
         snapshot: &Snapshot,
         scan: Scan,
         buckets: &mut Buckets<'_>,
     ) -> Result<Option<Position>> {
         let ahead = snapshot.days.iter().filter(|day| scan.after < Some(day_ends(day.date).1));
         let (read, rolled): (Vec<_>, Vec<_>) = ahead
-            .map(|day| (day, Grain::of(day, calendar, scan)))
+            .map(|day| (day, Grain::of(day, buckets.calendar, scan)))
             .partition(|(_, grain)| *grain == Grain::Readings);
         let read = Vec::from_iter(read.into_iter().map(|(day, _)| day));
         let Chunk { readings, end } = self.reader.scan(snapshot, &read, scan).await?;
-        let readings = Vec::from_iter(readings.into_iter().map(|reading| fields.narrow(reading)));
+        let readings = Vec::from_iter(readings.into_iter().map(|reading| self.fields.narrow(reading)));
 
         let reached =
             rolled.into_iter().take_while(|(day, _)| end.is_none_or(|end| day_ends(day.date).0 <= end));
-        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.figures_of(group, day, grain)));
+        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.figures_of(day, grain)));
         let (mut days, mut readings) = (stream::iter(fetches).buffered(CONCURRENT_DAYS), &readings[..]);
         while buckets.left_out.is_none()
             && let Some(figures) = days.try_next().await?
@@ -203,7 +173,7 @@ impl Summaries {
             for (time, mut figures) in
                 figures.into_iter().filter(|(time, _)| scan.rest().contains(Position::first_at(*time)))
             {
-                figures.narrow(fields);
+                figures.narrow(&self.fields);
                 let (before, rest) =
                     readings.split_at(readings.partition_point(|reading| reading.time() < time));
                 buckets.add_readings(before)?;
@@ -216,25 +186,10 @@ impl Summaries {
     }
 
     /// A sealed day's figures, each with the start of what it covers.
-    async fn figures_of(
-        &self,
-        group: &GroupId,
-        day: &DaySnapshot,
-        grain: Grain,
-    ) -> Result<Vec<(Timestamp, Figures)>> {
-        Ok(match grain {
-            Grain::Quarters => {
-                self.reader.quarters(group, day).await?.unwrap_or_default().into_quarters().collect()
-            }
-            _ => vec![(day_ends(day.date).0.time, day.totals()?)],
-        })
+    async fn figures_of(&self, day: &DaySnapshot, grain: Grain) -> Result<Vec<(Timestamp, Figures)>> {
+        if grain == Grain::Totals {
+            return Ok(vec![(day_ends(day.date).0.time, day.totals()?)]);
+        }
+        Ok(self.reader.quarters(&self.group, day).await?.unwrap_or_default().into_quarters().collect())
     }
-}
-
-fn whole_buckets(range: Range, calendar: &Calendar) -> Window {
-    let bucket_end = |to: Timestamp| match calendar.bucket_of(to) {
-        (start, _) if start == to => Some(to),
-        (_, end) => end,
-    };
-    Window::new(range.from.map(|from| calendar.bucket_of(from).0), range.to.and_then(bucket_end), false)
 }

@@ -19,7 +19,7 @@ const FIRST_DAYS: usize = 4;
 
 #[derive(Clone)]
 pub struct Reader {
-    pub(crate) manifest: Manifest,
+    pub manifest: Manifest,
     pub(crate) data: Table<DataTable>,
     pub(crate) archive: Archive,
 }

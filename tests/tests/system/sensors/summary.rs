@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_formats::Batch;
-use evenkeel_query::Range;
+use evenkeel_query::{Query, parse_calendar};
 use evenkeel_series::{Reading, Value as Measured};
 use evenkeel_table::PageRequest;
 use evenkeel_tests::{DAY, World, at_second, reading};
@@ -235,12 +235,8 @@ async fn one_large_bucket(fields: usize, readings: i64) -> World {
 pub async fn cursor_inside_the_first_day(world: &World) -> Value {
     let iot = world.stack.instance("api").iot().clone();
     let (device, page) = (iot.devices.get(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
-    let (days, fields) = (evenkeel_query::parse_calendar("1d", None).unwrap(), evenkeel_series::Fields::ALL);
-    let first = iot
-        .summaries
-        .page(&device.group(), Range::default(), &days, &fields, &page, Instant::now())
-        .await
-        .unwrap();
+    let query = Query::new(&iot.store.reader, device.group(), Instant::now());
+    let first = query.summary(&parse_calendar("1d", None).unwrap(), &page).await.unwrap();
     assert_eq!(first.items, []);
     json!(first.next)
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Path, Query};
 use evenkeel_iot::{Error, Iot};
-use evenkeel_query::Range;
-use evenkeel_series::{Fields, Reading};
+use evenkeel_query as query;
+use evenkeel_series::Reading;
 use evenkeel_table::Id;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
@@ -66,7 +66,7 @@ async fn describe(iot: &Iot, id: &Id) -> Result<Option<Value>, Error> {
     };
     let mut row = json!({"id": id, "owner": device.owner, "tags": iot.devices.tags_of(&device).await?});
     // One damaged device must not hide the others.
-    match iot.readings.latest(&device.group(), Range::default(), &Fields::ALL, Instant::now()).await {
+    match query::Query::new(&iot.store.reader, device.group(), Instant::now()).latest().await {
         Ok(latest) => row["last_time"] = json!(latest.as_ref().map(Reading::time)),
         Err(error) => row["failure"] = error.to_string().into(),
     }
