@@ -82,7 +82,7 @@ impl Manifest {
     }
 
     pub(crate) async fn delete_day(&self, group: &GroupId, date: Date) -> Result<()> {
-        self.marks.delete(group, date).await?;
+        self.table.delete(DayItem::key(&group.name, group.registration, date)).await?;
         Ok(self.table.delete(key(group, date)).await?)
     }
 

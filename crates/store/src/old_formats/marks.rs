@@ -45,7 +45,7 @@ impl DayItem {
 /// next merge finds them, so all that is left to do is to delete it.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "step", partition("device", group), sort("step", registration, date, id))]
-struct StepItem {
+pub(super) struct StepItem {
     group: Id,
     registration: Hex64,
     date: Date,
@@ -68,22 +68,11 @@ impl Marks {
         needless_at: Option<Timestamp>,
         retry_at: Timestamp,
     ) -> Result<()> {
-        self.delete_steps(&mark.group, mark.registration, mark.date).await?;
         let unchanged = DayItem::MARKED_AT.equals(mark.marked_at);
         let write = match needless_at {
             Some(time) if time <= self.0.now() => self.0.delete(mark.primary_key()),
             time => self.0.save(&mut DayItem { compact_at: time.or(Some(retry_at)), ..mark }),
         };
         unless_changed(write.when(unchanged).await)
-    }
-
-    pub async fn delete(&self, group: &GroupId, date: Date) -> Result<()> {
-        self.delete_steps(&group.name, group.registration, date).await?;
-        Ok(self.0.delete(DayItem::key(&group.name, group.registration, date)).await?)
-    }
-
-    async fn delete_steps(&self, name: &Id, registration: Hex64, date: Date) -> Result<()> {
-        let steps = self.0.all(StepItem::query(name).within(registration).within(date)).await?;
-        Ok(self.0.delete_all(Vec::from_iter(steps.iter().map(Stored::primary_key))).await.map(drop)?)
     }
 }

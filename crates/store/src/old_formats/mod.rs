@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | 0.1 | One reading to an item | Read in place, by `rows` |
 //! | 0.1 | No openings | `upgrade` opens the group's past, so that it is sealed |
+//! | 0.1 | Its compactor's steps | `upgrade` deletes them |
 //! | 0.1, 0.2 | Objects that no list names, under a mark on their day | `upgrade` seals the day, as does the compactor if the mark is due. Until then, reads of it fail |
 //! | 0.2 | Items and totals without a checksum | `upgrade` adds them. Until then, the totals are not used |
 //!

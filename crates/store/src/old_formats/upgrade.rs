@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use evenkeel_series::{Figures, Rollup, Tombstones, Window, utc_day};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::{Entity, Stored, Table};
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::StreamExt;
 use jiff::civil::Date;
 use tokio::time::Instant;
 
-use super::DayItem;
+use super::marks::{DayItem, StepItem};
 use crate::maintenance::Run;
 use crate::manifest::{DayList, DeletedItem, GenerationItem, Openings, parse_all};
 use crate::settings::DAY;
-use crate::{Compactor, DaySnapshot, Error, GroupId, Result, Scan, Snapshot};
+use crate::{Compactor, DaySnapshot, GroupId, Result, Scan, Snapshot};
 
 const CONCURRENT_ITEMS: usize = 32;
 /// How much of each day is in memory at a time.
@@ -44,11 +44,13 @@ enum OldItem {
     Deleted(DeletedItem),
     List(DayList),
     Mark(DayItem),
+    Step(StepItem),
 }
 
 enum Upgrade {
     Group,
     Day,
+    Postponed(String),
     Other,
 }
 
@@ -60,40 +62,44 @@ impl Upgrader {
         upgrade_own: impl Fn(Own) -> Job,
     ) -> Result<Upgraded> {
         let run = &Run::until(Instant::now() + 365 * DAY);
-        let own = self.items().map_ok(|item| Box::pin(self.upgrade_group(upgrade_own(item))));
-        let stored = self.items().map_ok(|item| Box::pin(self.upgrade_item(run, item)));
-        let own = own.map(|job| async { job?.await }).buffer_unordered(CONCURRENT_ITEMS);
+        let upgrade_own = |item| {
+            let group = upgrade_own(item);
+            async { self.upgrade_group(group.await?).await }
+        };
+        let done = self.each_item(Upgraded::default(), upgrade_own).await?;
+        self.each_item(done, |item| Box::pin(self.upgrade_item(run, item))).await
+    }
+
+    /// An item that is damaged is noted, and does not end the scan.
+    async fn each_item<E: Stored<Table = ShardTable>, Job: Future<Output = Result<Upgrade>>>(
+        &self,
+        mut done: Upgraded,
+        upgrade: impl Fn(E) -> Job,
+    ) -> Result<Upgraded> {
+        let items = self.table.scan_all(evenkeel_table::Scan::<evenkeel_table::Result<E>>::new(), 1);
         let mut outcomes =
-            own.chain(stored.map(|job| async { job?.await }).buffer_unordered(CONCURRENT_ITEMS));
-        let mut done = Upgraded::default();
+            items.map(|item| async { upgrade(item??).await }).buffer_unordered(CONCURRENT_ITEMS);
         while let Some(outcome) = outcomes.next().await {
             match outcome {
                 Ok(Upgrade::Group) => done.groups += 1,
                 Ok(Upgrade::Day) => done.days += 1,
                 Ok(Upgrade::Other) => {}
-                Err(error) if error.is_damage() || matches!(error, Error::Busy(_)) => {
-                    _ = done.problems.insert(error.to_string())
-                }
+                Ok(Upgrade::Postponed(problem)) => _ = done.problems.insert(problem),
+                Err(damage) if damage.is_damage() => _ = done.problems.insert(damage.to_string()),
                 Err(error) => return Err(error),
             }
         }
         Ok(done)
     }
 
-    /// One that is damaged is an error of its own, and does not end the scan.
-    fn items<E: Stored<Table = ShardTable>>(&self) -> impl Stream<Item = Result<E>> + Unpin {
-        self.table
-            .scan_all(evenkeel_table::Scan::<evenkeel_table::Result<E>>::new(), 1)
-            .map(|item| Ok(item??))
-    }
-
-    async fn upgrade_group(&self, group: impl Future<Output = Result<Option<GroupId>>>) -> Result<Upgrade> {
-        let Some(GroupId { name, .. }) = group.await? else { return Ok(Upgrade::Other) };
-        if self.compactor.manifest.head(&name).await?.openings.version == 0 {
-            let now = self.compactor.manifest.now();
-            self.compactor.manifest.open_days(&name, &[Date::MIN..=utc_day(now)], now).await?;
+    async fn upgrade_group(&self, group: Option<GroupId>) -> Result<Upgrade> {
+        let (Some(GroupId { name, .. }), manifest) = (group, &self.compactor.manifest) else {
+            return Ok(Upgrade::Other);
+        };
+        if manifest.head(&name).await?.openings.version == 0 {
+            manifest.open_days(&name, &[Date::MIN..=utc_day(manifest.now())], manifest.now()).await?;
         }
-        self.compactor.manifest.shards.add_checksums(name.as_str()).await?;
+        manifest.shards.add_checksums(name.as_str()).await?;
         Ok(Upgrade::Group)
     }
 
@@ -102,18 +108,8 @@ impl Upgrader {
             OldItem::List(list) if list.totals.is_some() && list.intact_totals().is_none() => {
                 return self.renew_totals(list).await;
             }
-            OldItem::Mark(mark) => {
-                let problem = format!(
-                    "{} was being archived on {}; run this again in 15 minutes",
-                    mark.group, mark.date
-                );
-                return self
-                    .compactor
-                    .migrate(run, mark)
-                    .await?
-                    .then_some(Upgrade::Day)
-                    .ok_or(Error::Busy(problem));
-            }
+            OldItem::Mark(mark) => return self.seal(run, mark).await,
+            OldItem::Step(step) => self.table.delete(step.primary_key()).await?,
             OldItem::Openings(item) => self.add_checksum(item).await?,
             OldItem::Generation(item) => self.add_checksum(item).await?,
             OldItem::Deleted(item) => self.add_checksum(item).await?,
@@ -124,6 +120,16 @@ impl Upgrader {
 
     pub async fn add_checksum<E: Entity<Table = ShardTable> + Clone>(&self, item: E) -> Result<()> {
         Ok(self.table.patch(item.primary_key(), |stored| stored).await.map(drop)?)
+    }
+
+    async fn seal(&self, run: &Run, mark: DayItem) -> Result<Upgrade> {
+        let (group, date) =
+            (GroupId { name: mark.group.clone(), registration: mark.registration }, mark.date);
+        let problem = format!("{} was being archived on {date}; run this again in 15 minutes", group.name);
+        if !self.compactor.manifest.is_live(&group).await? {
+            return Ok(Upgrade::Other);
+        }
+        Ok(if self.compactor.migrate(run, mark).await? { Upgrade::Day } else { Upgrade::Postponed(problem) })
     }
 
     /// The stored totals may be damaged, so they are worked out again from the objects, which have checksums.
@@ -151,10 +157,8 @@ impl Upgrader {
         }
         let (snapshot, mut rollup) =
             (Snapshot::of_objects(group, 0, Tombstones::default()), Rollup::default());
-        let mut scan = Scan {
-            weight: CHUNK_WEIGHT,
-            ..Scan::new(Window::new(None, None, false), None, READINGS_PER_CHUNK)
-        };
+        let window = Window::new(None, None, false);
+        let mut scan = Scan { window, after: None, count: READINGS_PER_CHUNK, weight: CHUNK_WEIGHT };
         loop {
             let chunk = self.compactor.reader.scan(&snapshot, &[day], scan).await?;
             rollup.add(&chunk.readings);

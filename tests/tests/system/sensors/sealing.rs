@@ -306,3 +306,23 @@ async fn a_deleted_device_leaves_nothing_behind_wherever_sealing_had_got_to() {
     world.finish(Job::Purger).await;
     assert_eq!((world.objects("archive").len(), world.items("ShardTable").await), (0, vec![]));
 }
+
+#[tokio::test]
+async fn an_upgrade_without_a_grace_period_trusts_no_copy_that_began_just_after_the_mark() {
+    let world = World::with(|options| options.set("READING_RETENTION", "1s")).await;
+    world.register("d").await;
+    world.store("d", [reading(0, 0)]).await;
+    let marked_at = world.now();
+    world.move_to_s3().await;
+    let list = world.items("ShardTable").await.remove(0);
+    world.store("d", [reading(1, 1)]).await;
+    world.expire().await;
+    unlist(&world).await;
+    let mut mark = world.items("ShardTable").await.remove(0);
+    mark["marked_at"]["S"] = marked_at.to_string().into();
+    for item in [mark, list] {
+        world.put_item("ShardTable", item).await;
+    }
+    assert!(world.stack.upgrade().await.unwrap());
+    assert_eq!(world.numbers("d", "").await, [0, 1]);
+}

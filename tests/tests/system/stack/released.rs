@@ -191,8 +191,7 @@ async fn release_one_s_days_are_refused_until_the_upgrade_command_has_sealed_the
     for (wait, days, problems) in [(MINUTE, 0, 2), (10 * MINUTE, 2, 0)] {
         world.advance(wait);
         let upgraded = evenkeel_iot::upgrade(&iot).await.unwrap();
-        assert_eq!(upgraded.problems.len(), problems, "{upgraded:?}");
-        assert!(upgraded.days >= days, "{upgraded:?}");
+        assert_eq!((upgraded.days, upgraded.problems.len()), (days, problems), "{upgraded:?}");
     }
     recorded.check(&world, |path| !path.ends_with("/shards")).await;
     run_every_job(&world).await;

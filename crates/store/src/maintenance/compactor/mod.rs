@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use evenkeel_archive::Archive;
 use evenkeel_table::Table;
+use jiff::Timestamp;
 use jiff::civil::Date;
 use tokio::time::Instant;
 
@@ -70,7 +71,7 @@ impl Compactor {
                     due_at.filter(|due| is_ripe && *due <= task.began).map_or(Goal::Upkeep, Goal::Copy);
                 day::compact(&task, date, goal).await.map(drop)
             }
-            Work::Mark(mark) => self.seal_marked(&task, mark.date).await.map(drop),
+            Work::Mark(mark) => self.seal_marked(&task, mark.date, Timestamp::MIN).await.map(drop),
             Work::Tombstones(_) => clean::clean_up(&task).await,
         }
     }
@@ -104,9 +105,10 @@ impl Compactor {
 
     /// Seals a marked day without waiting for its turn. Returns false if a later run must finish that.
     pub(crate) async fn migrate(&self, run: &Run, mark: DayItem) -> Result<bool> {
-        let (date, work) = (mark.date, Work::Mark(mark));
+        // It trusts no earlier copy, so it needs no grace period where nothing else is running.
+        let (date, began, work) = (mark.date, self.manifest.now(), Work::Mark(mark));
         while let Some(task) = self.begin_task(run, &work).await? {
-            match self.seal_marked(&task, date).await? {
+            match self.seal_marked(&task, date, began).await? {
                 Outcome::Paused => {}
                 outcome => return Ok(outcome == Outcome::Done),
             }
@@ -114,9 +116,9 @@ impl Compactor {
         Ok(true)
     }
 
-    async fn seal_marked(&self, task: &Task<'_>, date: Date) -> Result<Outcome> {
+    async fn seal_marked(&self, task: &Task<'_>, date: Date, not_before: Timestamp) -> Result<Outcome> {
         let Some(mark) = self.manifest.marks.get(&task.group, date).await? else { return Ok(Outcome::Done) };
-        let since = mark.copy_due(self.settings.grace);
+        let since = mark.copy_due(self.settings.grace).max(not_before);
         let outcome = if since <= task.began {
             day::compact(task, date, Goal::Copy(since)).await?
         } else {
