@@ -28,9 +28,8 @@ impl ObjectStore {
         }
         let inner = s3s_fs::FileSystem::new(root)
             .map_err(|error| anyhow!("cannot open {}: {error:?}", root.display()))?;
-        let files = Files { root: root.into(), inner };
-        files.delete_orphans()?;
-        let mut service = S3ServiceBuilder::new(files);
+
+        let mut service = S3ServiceBuilder::new(Files { root: root.into(), inner });
         service.set_auth(SimpleAuth::from_single(DUMMY_CREDENTIAL, DUMMY_CREDENTIAL));
         let (service, listener) = (service.build(), loopback_listener()?);
         let endpoint = format!("http://{}", listener.local_addr()?);

@@ -1,8 +1,8 @@
 //! `s3s-fs`, with two faults mended. It never deletes the two metadata files that it keeps for each object. And
 //! each listing walks down from the bucket's root, so listing every day's folder takes quadratic time.
 
-use std::io::{ErrorKind, Result};
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::PathBuf;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -14,23 +14,6 @@ pub(super) struct Files {
 }
 
 impl Files {
-    /// Deletes the metadata whose object is gone, which a data folder of version 0.1 has.
-    pub fn delete_orphans(&self) -> Result<()> {
-        for entry in self.root.read_dir()? {
-            let file = entry?.path();
-            if self.object_of(&file).is_some_and(|object| !object.exists()) {
-                std::fs::remove_file(file)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn object_of(&self, file: &Path) -> Option<PathBuf> {
-        let decode = |name: &str| String::from_utf8(URL_SAFE_NO_PAD.decode(name).ok()?).ok();
-        let (bucket, rest) = file.file_name()?.to_str()?.strip_prefix(".bucket-")?.split_once(".object-")?;
-        Some(self.root.join(decode(bucket)?).join(decode(rest.split_once('.')?.0)?))
-    }
-
     /// It goes just before the object, which still reads without it.
     async fn delete_metadata(&self, bucket: &str, key: &str) -> S3Result<()> {
         let [bucket, key] = [bucket, key].map(|name| URL_SAFE_NO_PAD.encode(name));

@@ -62,14 +62,7 @@ fn metadata_files(buckets: &Path) -> usize {
 
 #[tokio::test]
 async fn a_deleted_object_leaves_no_file_behind() {
-    let folder = TempDir::new().unwrap();
-    std::fs::create_dir(folder.path().join("buckets")).unwrap();
-    // What release one left of an object named `gone` in the bucket `archive`.
-    std::fs::write(folder.path().join("buckets/.bucket-YXJjaGl2ZQ.object-Z29uZQ.internal.json"), "{}")
-        .unwrap();
-    let world = World::open(folder, now()).await;
-    assert_eq!(metadata_files(&world.buckets()), 0);
-
+    let world = World::new().await;
     world.register("d").await;
     for n in 0..3 {
         world.store("d", [reading(n, n)]).await;
