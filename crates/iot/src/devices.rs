@@ -3,7 +3,8 @@
 use evenkeel_ambient::Cache;
 use evenkeel_shard::{Policy, ShardTable};
 use evenkeel_store::{Hex64, Registered, Registry};
-use evenkeel_table::{Id, Table, Transaction};
+use evenkeel_table::Error::Contended;
+use evenkeel_table::{Id, Result as TableResult, Table, Transaction};
 use futures::future::BoxFuture;
 
 use crate::device_tags::TagsItem;
@@ -38,10 +39,8 @@ impl Devices {
             self.register_new(owner, id, tags.unwrap_or(&DeviceTags::default())).await?
         } else {
             let own = self.table.get(Device::key(id)).await?.filter(|it| it.is_live() && it.owner == *owner);
-            (
-                own.ok_or_else(|| Error::Forbidden("device: only an operator may register one here".into()))?,
-                None,
-            )
+            let refusal = || Error::Forbidden("device: only an operator may register one here".into());
+            (own.ok_or_else(refusal)?, None)
         };
         if key.is_none() && tags.is_some() {
             self.amend(&device, None, tags).await?;
@@ -64,14 +63,10 @@ impl Devices {
         let mut device = Device::new(id, owner, Hex64(random.number()), &key, self.table.now());
         let save = self.table.save(&mut device);
         // Both at once: after a failure between them, the retry would not show the key.
+        let with_tags = || TagsItem::write(&self.table, &device, tags);
         let saved = match tags.is_empty() {
             true => save.await,
-            false => {
-                Transaction::new()
-                    .with("device", save)
-                    .with("tags", TagsItem::write(&self.table, &device, tags))
-                    .await
-            }
+            false => Transaction::new().with("device", save).with("tags", with_tags()).await,
         };
         let Err(error) = saved else { return Ok((device, Some(key))) };
         match error.found::<Device>()? {
@@ -130,10 +125,8 @@ impl Devices {
         let key = DeviceKey::new(&self.table.ambient().random);
         let key_hash = key.hash();
         let stored = self.change(device, |device| Device { key_hash: key_hash.clone(), ..device }).await?;
-        stored
-            .filter(|stored| stored.key_hash == key_hash)
-            .map(|_| key)
-            .ok_or(Error::NoDevice(device.id.clone()))
+        let is_replaced = stored.is_some_and(|stored| stored.key_hash == key_hash);
+        if is_replaced { Ok(key) } else { Err(Error::NoDevice(device.id.clone())) }
     }
 
     /// Hides the device at once. The purger deletes its readings, and then frees the id.
@@ -175,9 +168,7 @@ impl Devices {
             let saved = both.with::<TagsItem>("tags", TagsItem::write(&self.table, &stored, &tags)).await;
             self.cache.forget(&device.id);
             match saved {
-                Err(error) if error.is_condition_failed() => {
-                    backoff.pause_or(evenkeel_table::Error::Contended).await?;
-                }
+                Err(error) if error.is_condition_failed() => backoff.pause_or(Contended).await?,
                 outcome => return Ok(outcome.map(|()| (stored, tags))?),
             }
         }
@@ -196,17 +187,13 @@ impl Devices {
 }
 
 impl Registry for Devices {
-    fn find<'a>(&'a self, name: &'a Id) -> BoxFuture<'a, evenkeel_table::Result<Option<Registered>>> {
+    fn find<'a>(&'a self, name: &'a Id) -> BoxFuture<'a, TableResult<Option<Registered>>> {
         let registered = |device: Device| Registered { group: device.group(), is_live: device.is_live() };
         Box::pin(async move { Ok(self.table.get(Device::key(name)).await?.map(registered)) })
     }
 
     /// A device's version is its revision, and saving raises that.
-    fn revise<'a>(
-        &'a self,
-        name: &'a Id,
-        writes: Transaction,
-    ) -> BoxFuture<'a, evenkeel_table::Result<Transaction>> {
+    fn revise<'a>(&'a self, name: &'a Id, writes: Transaction) -> BoxFuture<'a, TableResult<Transaction>> {
         Box::pin(async move {
             let Some(mut live) = self.table.get(Device::key(name)).await?.filter(Device::is_live) else {
                 return Ok(writes);

@@ -29,7 +29,7 @@ pub struct Ingested {
 
 /// The outcome of the registrations of a request.
 #[derive(Default)]
-struct Registered {
+struct Registrations {
     admitted: Vec<(Device, Vec<Reading>)>,
     /// Someone else got there first.
     lost: Vec<(Error, DeviceReadings)>,
@@ -62,7 +62,7 @@ impl Ingest {
         batch.refuse_whole()?;
 
         let new = async {
-            let Registered { admitted, lost, failure } =
+            let Registrations { admitted, lost, failure } =
                 self.register_all(&key.owner, unused, deadline).await;
             let stored = self.append(admitted, deadline).await?;
             failure.map_or(Ok((stored, lost)), Err)
@@ -79,7 +79,12 @@ impl Ingest {
         Ok(Ingested { stored: known + new, rejected: batch.into_rejected() })
     }
 
-    async fn register_all(&self, owner: &Id, all_sent: Vec<DeviceReadings>, deadline: Instant) -> Registered {
+    async fn register_all(
+        &self,
+        owner: &Id,
+        all_sent: Vec<DeviceReadings>,
+        deadline: Instant,
+    ) -> Registrations {
         let register = |sent: DeviceReadings| async move {
             let outcome = match Instant::now() < deadline {
                 true => self.devices.register_new(owner, &sent.id, &DeviceTags::default()).await,
@@ -88,7 +93,7 @@ impl Ingest {
             (outcome, sent)
         };
         let mut outcomes = stream::iter(all_sent).map(register).buffer_unordered(CONCURRENT_DEVICES);
-        let mut registered = Registered::default();
+        let mut registered = Registrations::default();
         while let Some((outcome, sent)) = outcomes.next().await {
             match outcome {
                 Ok((device, _)) => registered.admitted.push((device, sent.readings)),

@@ -1,6 +1,6 @@
 //! Errors, organised by what the caller does next.
 
-use evenkeel_archive::Damage;
+use evenkeel_archive::Error as ArchiveError;
 use evenkeel_table::Id;
 use jiff::civil::Date;
 
@@ -14,30 +14,15 @@ pub enum Error {
     Invalid(String),
     #[error(transparent)]
     Table(#[from] evenkeel_table::Error),
-    /// The S3 bucket failed. `Gone` means that the compactor replaced an object, so the read must start again.
-    #[error(transparent)]
-    Bucket(#[from] evenkeel_bucket::Error),
-    #[error(transparent)]
-    Damaged(#[from] Damage),
     #[error("{0} has a damaged object on {1}, and DynamoDB no longer holds that day")]
     Unrepairable(Id, Date),
     #[error("an earlier version stored the readings of {0} on {1}; run `evenkeel upgrade`")]
     NeedsUpgrade(Id, Date),
     #[error(transparent)]
-    Archive(evenkeel_archive::Error),
+    Archive(#[from] ArchiveError),
     /// A limit that lasts until the server has caught up.
     #[error("{0}")]
     Busy(String),
-}
-
-impl From<evenkeel_archive::Error> for Error {
-    fn from(error: evenkeel_archive::Error) -> Self {
-        match error {
-            evenkeel_archive::Error::Damaged(damage) => Self::Damaged(damage),
-            evenkeel_archive::Error::Bucket(error) => Self::Bucket(error),
-            error => Self::Archive(error),
-        }
-    }
 }
 
 impl Error {
@@ -55,18 +40,19 @@ impl Error {
     }
 
     pub(crate) fn is_object_damage(&self) -> bool {
-        matches!(self, Self::Damaged(_) | Self::Unrepairable(..))
+        matches!(self, Self::Archive(ArchiveError::Damaged(_)) | Self::Unrepairable(..))
     }
 
+    /// Whether the compactor has replaced an object, so that the read must start again.
     pub(crate) fn is_gone(&self) -> bool {
-        matches!(self, Self::Bucket(evenkeel_bucket::Error::Gone))
+        matches!(self, Self::Archive(ArchiveError::Bucket(evenkeel_bucket::Error::Gone)))
     }
 
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Table(error) => error.is_transient(),
-            Self::Bucket(error) => error.is_transient(),
+            Self::Archive(ArchiveError::Bucket(error)) => error.is_transient(),
             Self::Busy(_) => true,
             _ => false,
         }

@@ -125,10 +125,8 @@ impl Manifest {
                     ListOrMark::List(stored) => list = stored,
                 }
             }
-            days.push(StoredDay {
-                needs_upgrade: copy_due.is_some_and(|due| !list.has_copy_since(due)),
-                list,
-            });
+            let needs_upgrade = copy_due.is_some_and(|due| !list.has_copy_since(due));
+            days.push(StoredDay { list, needs_upgrade });
         }
         days
     }

@@ -12,8 +12,9 @@ use std::time::Duration;
 
 use evenkeel_series::{Bounds, EARLIEST, Tombstone, Tombstones, day_ends};
 use evenkeel_shard::ShardTable;
+use evenkeel_table::Error::Contended;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Expiry, Id, Stored, Transaction};
+use evenkeel_table::{Entity, Expiry, Id, Key, Stored, Transaction};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -72,8 +73,7 @@ impl GenerationItem {
         Self { group, registration, generation: 0, pending: Vec::new(), due_at: None, version: 0 }
     }
 
-    /// Drops the pending entries that are finished, and makes the record due when the earliest of the rest
-    /// is.
+    /// Drops the pending entries that are finished, and makes the item due when the earliest of the rest is.
     fn schedule(&mut self) {
         self.pending.retain(|Pending(tombstone, _)| tombstone.from < tombstone.to);
         self.due_at = self.pending.iter().map(|pending| pending.1.timestamp()).min();
@@ -84,13 +84,15 @@ impl GenerationItem {
     }
 }
 
+fn key(group: &GroupId) -> Key<GenerationItem> {
+    GenerationItem::key(&group.name, group.registration)
+}
+
 impl Manifest {
     /// Raises the generation with a tombstone for this range.
     pub(crate) async fn add_tombstone(&self, group: &GroupId, from: Timestamp, to: Timestamp) -> Result<()> {
-        self.begin_generation(group, |current| {
-            Some(Tombstone { generation: current + 1, from: from.max(EARLIEST), to })
-        })
-        .await
+        let next = |current| Some(Tombstone { generation: current + 1, from: from.max(EARLIEST), to });
+        self.begin_generation(group, next).await
     }
 
     /// It rises with each deletion.
@@ -99,15 +101,8 @@ impl Manifest {
     }
 
     pub(crate) async fn generations_of(&self, groups: &[&GroupId]) -> Result<Vec<u32>> {
-        let keys =
-            Vec::from_iter(groups.iter().map(|group| GenerationItem::key(&group.name, group.registration)));
-        Ok(self
-            .table
-            .get_all(keys)
-            .await?
-            .into_iter()
-            .map(|item| item.map_or(0, |it| it.generation))
-            .collect())
+        let items = self.table.get_all(Vec::from_iter(groups.iter().map(|group| key(group)))).await?;
+        Ok(items.into_iter().map(|item| item.map_or(0, |it| it.generation)).collect())
     }
 
     /// Notes what is `left` of some pending tombstones, and drops those that are finished.
@@ -121,7 +116,7 @@ impl Manifest {
             stored.schedule();
             Some(stored)
         };
-        Ok(self.table.modify(GenerationItem::key(&group.name, group.registration), note).await.map(drop)?)
+        Ok(self.table.modify(key(group), note).await.map(drop)?)
     }
 
     /// When the job may remove the bytes of a deletion that is pending from `now`.
@@ -133,7 +128,7 @@ impl Manifest {
     async fn begin_generation(&self, group: &GroupId, next: impl Fn(u32) -> Option<Tombstone>) -> Result<()> {
         let (id, registration, mut backoff) = (&group.name, group.registration, self.table.backoff());
         loop {
-            let stored = self.table.get(GenerationItem::key(id, registration)).await?;
+            let stored = self.table.get(key(group)).await?;
             let mut record = stored.unwrap_or_else(|| GenerationItem::first(group));
             let Some(tombstone @ Tombstone { generation, from, to }) = next(record.generation) else {
                 return Ok(());
@@ -155,9 +150,7 @@ impl Manifest {
             let saved = self.registry.revise(id, writes).await?.await;
             self.shards.forget(id.as_str());
             match saved {
-                Err(error) if error.is_condition_failed() => {
-                    backoff.pause_or(evenkeel_table::Error::Contended).await?
-                }
+                Err(error) if error.is_condition_failed() => backoff.pause_or(Contended).await?,
                 outcome => return Ok(outcome?),
             }
         }
@@ -166,18 +159,14 @@ impl Manifest {
     pub(crate) async fn history(&self, group: &GroupId, date: Date) -> Result<History> {
         let (all, day) = (self.all_tombstones(group).await?, Bounds { generation: 0, range: day_ends(date) });
         let generation = all.last().map_or(0, |tombstone| tombstone.generation);
-        Ok(History {
-            tombstones: all.into_iter().filter(|tombstone| tombstone.touches(day)).collect(),
-            generation,
-        })
+        let tombstones = all.into_iter().filter(|tombstone| tombstone.touches(day)).collect();
+        Ok(History { tombstones, generation })
     }
 
     async fn all_tombstones(&self, group: &GroupId) -> Result<Vec<Tombstone>> {
         let items = self.table.all(DeletedItem::query(&group.name).within(group.registration)).await?;
-        Ok(items
-            .into_iter()
-            .map(|DeletedItem { generation, from, to, .. }| Tombstone { generation, from, to })
-            .collect())
+        let tombstone = |DeletedItem { generation, from, to, .. }| Tombstone { generation, from, to };
+        Ok(items.into_iter().map(tombstone).collect())
     }
 
     /// Repairs the group's deletion records after a restore, when they can be older or newer than the stored
@@ -203,7 +192,7 @@ impl Manifest {
             Some(record).filter(|record| Some(record) != stored.as_ref())
         };
         if generation > 0 {
-            self.table.modify(GenerationItem::key(&group.name, group.registration), add).await?;
+            self.table.modify(key(group), add).await?;
         }
         Ok(generation)
     }
@@ -213,6 +202,6 @@ impl Manifest {
     pub(crate) async fn erase_tombstones(&self, group: &GroupId) -> Result<()> {
         let items = self.table.all(DeletedItem::query(&group.name).within(group.registration)).await?;
         self.table.delete_all(Vec::from_iter(items.iter().map(Stored::primary_key))).await?;
-        Ok(self.table.delete(GenerationItem::key(&group.name, group.registration)).await?)
+        Ok(self.table.delete(key(group)).await?)
     }
 }

@@ -130,7 +130,7 @@ impl Reader {
         // If the day's list has changed, a missing object is not damage: this reader outlasted the grace
         // period, and the compactor replaced the object. `Gone` makes the caller read the list again.
         if self.manifest.change_list(group, day.date, note).await?.is_some_and(|list| !is_current(&list)) {
-            return Err(evenkeel_bucket::Error::Gone.into());
+            return Err(ArchiveError::Bucket(evenkeel_bucket::Error::Gone).into());
         }
         Ok(outcome?)
     }

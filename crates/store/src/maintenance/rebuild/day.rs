@@ -77,7 +77,7 @@ impl Rebuilder {
         match lost.values().next() {
             None if (accepts_loss && !doubts) || (has_all && knows_all) => return Ok(None),
             Some(problem) if shows_loss && !accepts_loss => {
-                return Err(problem.clone().into());
+                return Err(ArchiveError::from(problem.clone()).into());
             }
             _ => {}
         }
@@ -105,7 +105,7 @@ impl Rebuilder {
             false => self.manifest.save_list(rebuilt).await?,
         }
         match lost.values().next().filter(|_| !accepts_loss) {
-            Some(problem) => Err(problem.clone().into()),
+            Some(problem) => Err(ArchiveError::from(problem.clone()).into()),
             None => Ok(Some(lost.into_keys().collect())),
         }
     }

@@ -4,6 +4,7 @@ mod day;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use evenkeel_archive::Error::Damaged;
 use evenkeel_archive::{Archive, Damage, Day};
 use evenkeel_table::{PageRequest, Table};
 use futures::{StreamExt, stream};
@@ -56,7 +57,7 @@ impl<Admit: AsyncFnMut(&GroupId) -> Result<bool>> Groups<Admit> {
         for listed in archive.list_folder(day).await? {
             match archive.device_of(listed).await.map_err(Error::from) {
                 Ok(name) => {
-                    let name = name.parse().map_err(|error| Damage::new(listed.object(), error))?;
+                    let name = name.parse().map_err(|error| Damaged(Damage::new(listed.object(), error)))?;
                     return self.admitted(GroupId { name, registration: Hex64(day.registration) }).await;
                 }
                 Err(error) if error.is_damage() || error.is_gone() => damage = Some(error),
