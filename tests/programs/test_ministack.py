@@ -168,24 +168,31 @@ def test_the_last_release_s_stack_is_updated_with_its_data_which_outlasts_pausin
     assert items("LikeTable") == likes != [] and items("MatchTable") and items("CatalogTable")
 
 
-def test_the_application_tests_pass_on_a_second_engine(cloud):
+# Between them, these make each kind of request that evenkeel sends to DynamoDB. Others would add only time.
+ON_A_SECOND_ENGINE = [
+    "library::",
+    "catalog::",
+    "dating::likes::",
+    "dating::erasure::all_that_remains",
+    "dating::jobs::reconcile",
+    "dating::swipe_screen::pending_pages",
+    "sensors::deletion::a_range_is_gone",
+    "sensors::device_list::a_device_moves",
+    "sensors::devices::a_deleted_device",
+    "sensors::fleet::quiet_devices",
+    "sensors::ingest::every_value",
+    "sensors::paging::a_cursor_outlives",
+    "sensors::rebuild::a_lost_table",
+    "sensors::sealing::a_late_reading",
+    "sensors::summary::buckets_are_whole",
+    "sensors::write_keys::a_key_is_shown_once",
+    "stack::sharding::a_shard_is_forgotten",
+    "stack::streams::only_ttl_removals",
+]
+
+
+def test_the_named_system_tests_pass_on_a_second_engine(cloud):
     env = ENV | {"EVENKEEL_TEST_DYNAMODB_ENDPOINT": cloud.url}
-    # These test the checker, the embedded engine's folders, S3's objects and arithmetic, or repeat one test's
-    # requests many times, so a second engine would add only time.
-    names = ["the_checker_catches", "data_folder", "damage::", "rollups_and_readings"]
-    names += [
-        "very_many_deleted",
-        "many_days_are",
-        "can_die_at_any_step",
-        "wherever_sealing",
-        "a_fault_at_any_step",
-        "a_page_of_large",
-        "counts_say_when",
-        "the_same_random_calls",
-        "under_every_fault",
-        "no_flipped_bit",
-        "open_requests",
-    ]
-    skips = [f"--skip={name}" for name in names]
-    done = run("cargo", "test", "--workspace", "--test", "system", "--", *skips, env=env, cwd=ROOT)
-    assert re.search(r"test result: ok\. \d{2,} passed; 0 failed; 0 ignored", done.stdout)
+    done = run("cargo", "test", "--workspace", "--test", "system", "--", *ON_A_SECOND_ENGINE, env=env, cwd=ROOT)
+    passed = re.findall(r"^test (\S+) \.\.\. ok$", done.stdout, re.MULTILINE)
+    assert [name for name in ON_A_SECOND_ENGINE if not any(it.startswith(name) for it in passed)] == []

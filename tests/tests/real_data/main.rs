@@ -225,22 +225,3 @@ async fn a_busy_day_takes_no_more_than_gzip_makes_of_its_csv() {
     assert!(parquet <= gzip);
     assert_eq!(world.all("/v1/devices/d/summary?every=1d").await[0]["fields"]["value"]["count"], 100_000);
 }
-
-#[tokio::test]
-async fn a_thousand_quiet_devices_each_end_with_one_object_for_the_day() {
-    let world = World::without_sealing(|_| {}).await;
-    let (devices, values) = (Vec::from_iter((0..1_000).map(|n| format!("d{n}"))), temperatures());
-    stream::iter(&devices).for_each_concurrent(8, async |device| drop(world.register(device).await)).await;
-    for round in &values[..3] {
-        let reading = json!({"time": round.0, "values": {"value": round.1}});
-        stream::iter(&devices)
-            .for_each_concurrent(8, async |device| _ = world.store(device, [reading.clone()]).await)
-            .await;
-        world.expire().await;
-    }
-    world.advance(DAY);
-    world.finish(Job::Compactor).await;
-    let calls: Vec<_> = world.tap.take().into_iter().filter(|call| call.function != "api").collect();
-    print_calls("archiving and compacting 3 readings each of 1,000 devices", &calls);
-    assert_eq!(world.objects("archive").len(), 1_000);
-}
