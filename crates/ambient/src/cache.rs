@@ -40,11 +40,7 @@ impl<K, V> Weighter<K, Entry<V>> for StoredWeight {
     }
 }
 
-impl<K, V> Cache<K, V>
-where
-    K: Hash + Eq + Send + Sync + 'static,
-    V: Clone + Send + Sync + 'static,
-{
+impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     /// Holds entries whose `weight`s add up to `capacity`.
     pub fn new(capacity: u64, weight: fn(&V) -> u32, lifetime: Duration, clock: Clock) -> Self {
         let entries = Entries::with_weighter(capacity, StoredWeight);
@@ -87,16 +83,10 @@ pub struct ReadCache<K, V> {
     metrics: Metrics,
 }
 
-impl<K, V> ReadCache<K, V>
-where
-    K: Hash + Eq + Send + Sync + 'static,
-    V: Clone + Send + Sync + 'static,
-{
+impl<K: Hash + Eq, V: Clone> ReadCache<K, V> {
     pub fn new(capacity: u64, weight: fn(&V) -> u32, lifetime: Duration, ambient: &Ambient) -> Self {
-        Self {
-            cache: Cache::new(capacity, weight, lifetime, ambient.clock.clone()),
-            metrics: ambient.metrics.clone(),
-        }
+        let cache = Cache::new(capacity, weight, lifetime, ambient.clock.clone());
+        Self { cache, metrics: ambient.metrics.clone() }
     }
 
     /// The cached value if it `still_holds`, and otherwise what `read` gives, which is then cached.
