@@ -17,15 +17,9 @@ impl FlagStore for MemoryFlags {
     fn list(&self, topic: &str) -> Result<BTreeMap<String, StoredFlag>> {
         let (mut flags, now) = (locked(&self.flags), Instant::now());
         flags.retain(|_, (_, expiry)| *expiry > now);
-        let stored = |(flag, expiry): &(Flag, Instant)| StoredFlag {
-            flag: flag.clone(),
-            expires_in: Some(*expiry - now),
-        };
-        Ok(flags
-            .iter()
-            .filter(|((of, _), _)| of == topic)
-            .map(|((_, key), flag)| (key.clone(), stored(flag)))
-            .collect())
+        let stored = |flag: &Flag, left| StoredFlag { flag: flag.clone(), expires_in: Some(left) };
+        let of_topic = flags.iter().filter(|((of, _), _)| of == topic);
+        Ok(of_topic.map(|((_, key), (flag, expiry))| (key.clone(), stored(flag, *expiry - now))).collect())
     }
 
     fn set(&self, topic: &str, key: &str, flag: &Flag, lifetime: Duration) -> Result<()> {
@@ -34,9 +28,9 @@ impl FlagStore for MemoryFlags {
     }
 
     fn renew(&self, topic: &str, key: &str, lifetime: Duration) -> Result<()> {
-        locked(&self.flags)
-            .entry((topic.into(), key.into()))
-            .and_modify(|(_, expiry)| *expiry = Instant::now() + lifetime);
+        if let Some((_, expiry)) = locked(&self.flags).get_mut(&(topic.into(), key.into())) {
+            *expiry = Instant::now() + lifetime;
+        }
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use redis::{Connection, RedisResult, cmd};
+use redis::{Cmd, Connection, FromRedisValue, RedisResult, cmd};
 
 use super::{Backlog, Flag, FlagStore, StoredFlag, locked};
 use crate::{Error, Result};
@@ -36,14 +36,9 @@ impl RedisFlags {
     /// The topics that have a flag or a lagging partition. It scans all of Redis.
     pub fn topics(&self) -> Result<BTreeSet<String>> {
         let names = self.scan_for("SALT_*")?;
-        let of_topics = |name: &String| {
-            name.strip_prefix(FLAG_PREFIX).or(name.strip_prefix(&backlogs_name(""))).map(String::from)
-        };
-        Ok(names
-            .iter()
-            .filter_map(of_topics)
-            .filter_map(|rest| Some(rest.split(':').next()?.into()))
-            .collect())
+        let backlogs = backlogs_name("");
+        let rests = names.iter().filter_map(|it| it.strip_prefix(FLAG_PREFIX).or(it.strip_prefix(&backlogs)));
+        Ok(rests.filter_map(|rest| rest.split(':').next()).map(String::from).collect())
     }
 
     /// Lists every flag in its topic's set, which version 0.1 did not, and returns how many flags there are. It
@@ -59,7 +54,7 @@ impl RedisFlags {
         loop {
             let mut call = cmd("SCAN");
             call.arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(KEYS_PER_SCAN_CALL);
-            let (next, met): (u64, Vec<Vec<u8>>) = self.with(|redis| call.query(redis))?;
+            let (next, met): (u64, Vec<Vec<u8>>) = self.query(&call)?;
             names.extend(met.into_iter().filter_map(|name| String::from_utf8(name).ok()));
             cursor = next;
             if cursor == 0 {
@@ -69,13 +64,13 @@ impl RedisFlags {
     }
 
     fn add_to_set(&self, topic: &str, key: &str) -> Result<()> {
-        self.with(|redis| cmd("SADD").arg(set_name(topic)).arg(key).exec(redis))
+        self.query(cmd("SADD").arg(set_name(topic)).arg(key))
     }
 
     fn remove_from_set(&self, topic: &str, key: &str) -> Result<()> {
-        self.with(|redis| cmd("SREM").arg(set_name(topic)).arg(key).exec(redis))?;
+        self.query::<()>(cmd("SREM").arg(set_name(topic)).arg(key))?;
         // Someone may have set the flag again just before that.
-        let is_back = self.with(|redis| cmd("EXISTS").arg(flag_name(topic, key)).query(redis))?;
+        let is_back = self.query(cmd("EXISTS").arg(flag_name(topic, key)))?;
         if is_back { self.add_to_set(topic, key) } else { Ok(()) }
     }
 
@@ -83,15 +78,17 @@ impl RedisFlags {
         let name = flag_name(topic, key);
         let (value, left): (Option<Vec<u8>>, i64) =
             self.with(|redis| redis::pipe().atomic().get(&name).pttl(&name).query(redis))?;
-        let flag = value
-            .map(|value| serde_json::from_slice(&value).unwrap_or_else(|_| Flag::by_hand(Duration::ZERO)));
-        Ok(flag.map(|flag| StoredFlag { flag, expires_in: left.try_into().ok().map(Duration::from_millis) }))
+        let Some(value) = value else { return Ok(None) };
+        let flag = serde_json::from_slice(&value).unwrap_or_else(|_| Flag::by_hand(Duration::ZERO));
+        Ok(Some(StoredFlag { flag, expires_in: left.try_into().ok().map(Duration::from_millis) }))
     }
 
     fn write(&self, name: &str, value: serde_json::Value, lifetime: Duration) -> Result<()> {
-        self.with(|redis| {
-            cmd("SET").arg(name).arg(value.to_string()).arg("PX").arg(millis(lifetime)).exec(redis)
-        })
+        self.query(cmd("SET").arg(name).arg(value.to_string()).arg("PX").arg(millis(lifetime)))
+    }
+
+    fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        self.with(|redis| command.query(redis))
     }
 
     /// Every command here is safe to repeat, so one that meets a closed connection is sent again on a new one.
@@ -139,7 +136,7 @@ fn millis(duration: Duration) -> u64 {
 
 impl FlagStore for RedisFlags {
     fn list(&self, topic: &str) -> Result<BTreeMap<String, StoredFlag>> {
-        let keys: Vec<String> = self.with(|redis| cmd("SMEMBERS").arg(set_name(topic)).query(redis))?;
+        let keys: Vec<String> = self.query(cmd("SMEMBERS").arg(set_name(topic)))?;
         let mut flags = BTreeMap::new();
         for key in keys {
             match self.read(topic, &key)? {
@@ -156,11 +153,11 @@ impl FlagStore for RedisFlags {
     }
 
     fn renew(&self, topic: &str, key: &str, lifetime: Duration) -> Result<()> {
-        self.with(|redis| cmd("PEXPIRE").arg(flag_name(topic, key)).arg(millis(lifetime)).exec(redis))
+        self.query(cmd("PEXPIRE").arg(flag_name(topic, key)).arg(millis(lifetime)))
     }
 
     fn clear(&self, topic: &str, key: &str) -> Result<()> {
-        self.with(|redis| cmd("DEL").arg(flag_name(topic, key)).exec(redis))?;
+        self.query::<()>(cmd("DEL").arg(flag_name(topic, key)))?;
         self.remove_from_set(topic, key)
     }
 
@@ -170,14 +167,12 @@ impl FlagStore for RedisFlags {
             redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
             return 1";
         let lease = format!("SALT_LEADER:{topic}");
-        self.with(|redis| {
-            cmd("EVAL").arg(TAKE).arg(1).arg(&lease).arg(candidate).arg(millis(lifetime)).query(redis)
-        })
+        self.query(cmd("EVAL").arg(TAKE).arg(1).arg(&lease).arg(candidate).arg(millis(lifetime)))
     }
 
     fn backlogs(&self, topic: &str) -> Result<Option<Vec<Backlog>>> {
         let name = backlogs_name(topic);
-        let json: Option<String> = self.with(|redis| cmd("GET").arg(&name).query(redis))?;
+        let json: Option<String> = self.query(cmd("GET").arg(&name))?;
         let backlogs = json.map(|json| serde_json::from_str(&json)).transpose();
         backlogs.map_err(|error| Error::Invalid(format!("{name} in Redis is unreadable: {error}")))
     }

@@ -35,20 +35,16 @@ impl Losses {
     }
 
     pub fn since_last_flush(&self) -> Result<()> {
-        locked(&self.0)
-            .since_flush
-            .take()
-            .map_or(Ok(()), |(count, first)| Err(Error::Undelivered(count, first)))
+        let lost = locked(&self.0).since_flush.take();
+        lost.map_or(Ok(()), |(count, first)| Err(Error::Undelivered(count, first)))
     }
 }
 
 impl ClientContext for Losses {
     fn error(&self, error: KafkaError, reason: &str) {
         // The other errors pass by themselves, or show as losses.
-        let is_refused = matches!(
-            error.rdkafka_error_code(),
-            Some(RDKafkaErrorCode::Authentication | RDKafkaErrorCode::SSL)
-        );
+        let code = error.rdkafka_error_code();
+        let is_refused = matches!(code, Some(RDKafkaErrorCode::Authentication | RDKafkaErrorCode::SSL));
         if is_refused && !std::mem::replace(&mut locked(&self.0).has_named_sign_in_failure, true) {
             tracing::warn!("cannot sign in to the brokers: {reason}");
         }

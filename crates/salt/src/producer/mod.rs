@@ -70,10 +70,9 @@ impl SaltingProducer {
         let mut record =
             BaseRecord { headers, ..BaseRecord::to(&self.shared.topic).key(key).payload(payload) };
         if let Some(salted) = spreader.as_ref().and_then(|spreader| spreader.route(key)) {
-            let headers = record.headers.take().unwrap_or_default();
-            record = record
-                .key(&salted.key[..])
-                .headers(headers.insert(Header { key: HEADER, value: Some(&salted.salt) }));
+            let salt = Header { key: HEADER, value: Some(&salted.salt) };
+            record.headers = Some(record.headers.unwrap_or_default().insert(salt));
+            record.key = Some(&salted.key);
         }
         while let Err((error, unsent)) = self.shared.producer.send(record) {
             if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {

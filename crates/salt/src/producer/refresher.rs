@@ -33,7 +33,6 @@ pub(super) struct Refresher {
     admin: Option<Admin>,
     may_salt: bool,
     settings_due: Reminder,
-    published: Option<Plan>,
     /// What failed the last time that it was tried, so that a lasting failure is logged once.
     failing: BTreeSet<&'static str>,
 }
@@ -51,7 +50,6 @@ impl Refresher {
             admin: None,
             may_salt: false,
             settings_due: Reminder::default(),
-            published: None,
             failing: BTreeSet::new(),
         }
     }
@@ -101,9 +99,8 @@ impl Refresher {
         let partitions = self.partitions.as_ref().filter(|_| self.may_salt && !self.keys.is_empty());
         let plan =
             partitions.map(|partitions| Plan::new(self.keys.keys().cloned(), partitions, &self.lagging));
-        if plan != self.published {
-            shared.spreader.store(plan.as_ref().map(|plan| Arc::new(Spreader::new(plan))));
-            self.published = plan;
+        if plan.as_ref() != shared.spreader.load().as_ref().map(|spreader| &spreader.plan) {
+            shared.spreader.store(plan.map(Spreader::new).map(Arc::new));
         }
     }
 
@@ -124,8 +121,8 @@ impl Refresher {
         self.keys =
             flags.map(|(key, stored)| (key, stored.expires_in.map(|left| Instant::now() + left))).collect();
         if !self.keys.is_empty() {
-            self.lagging
-                .extend(self.flags.backlogs(topic)?.iter().flatten().map(|backlog| backlog.partition));
+            let backlogs = self.flags.backlogs(topic)?.unwrap_or_default();
+            self.lagging.extend(backlogs.iter().map(|backlog| backlog.partition));
         }
         Ok(())
     }

@@ -37,23 +37,23 @@ impl Plan {
 }
 
 pub(super) struct Spreader {
+    pub plan: Plan,
     salts: HashMap<Vec<u8>, Vec<Salted>>,
-    destinations: Vec<usize>,
     sent: Mutex<Vec<u32>>,
 }
 
 impl Spreader {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: Plan) -> Self {
         let keys = plan.keys.iter().map(String::as_bytes);
         let salts = keys.map(|key| (key.to_vec(), salts_by_partition(key, plan.partitions))).collect();
-        Self { salts, destinations: plan.destinations.clone(), sent: Mutex::new(vec![0; plan.partitions]) }
+        Self { salts, sent: Mutex::new(vec![0; plan.partitions]), plan }
     }
 
     /// Counts one record, and gives its salted form if its key is salted.
     pub fn route(&self, key: &[u8]) -> Option<&Salted> {
         let (salts, mut sent) = (self.salts.get(key), locked(&self.sent));
         let partition = match salts {
-            Some(_) => self.destinations.iter().copied().min_by_key(|partition| sent[*partition])?,
+            Some(_) => self.plan.destinations.iter().copied().min_by_key(|partition| sent[*partition])?,
             None => partition_of(key, sent.len()),
         };
         sent[partition] += 1;
@@ -81,13 +81,11 @@ mod tests {
 
     #[test]
     fn a_salted_key_fills_in_around_the_others() {
-        let (spreader, mut load) = (Spreader::new(&plan(12, &[], &[])), [0; 12]);
+        let (spreader, mut load) = (Spreader::new(plan(12, &[], &[])), [0; 12]);
         for number in 0..120_000 {
             let key = if number % 5 == 0 { format!("cold{}", number % 7) } else { "hot".into() };
-            load[partition_of(
-                spreader.route(key.as_bytes()).map_or(key.as_bytes(), |salted| &salted.key),
-                12,
-            )] += 1;
+            let sent_as = spreader.route(key.as_bytes()).map_or(key.as_bytes(), |salted| &salted.key);
+            load[partition_of(sent_as, 12)] += 1;
         }
         assert!(load.iter().all(|records| *records <= 11_000), "{load:?}");
     }
