@@ -25,7 +25,7 @@ pub(super) const CORRECTIONS: &str = "corrections.jsonl";
 const SET_ASIDE: &str = "set-aside.jsonl";
 const SPILLS: &str = "spilled";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Progress {
     format: u32,
     /// The settings that the totals depend on.
@@ -43,12 +43,6 @@ pub(super) struct Progress {
     #[serde(default)]
     corrections: Output,
     pub set_aside: Output,
-}
-
-impl Progress {
-    fn has_unwritten_totals(&self) -> bool {
-        self.windows.has_closed() || self.spills.has_any_before(self.windows.closed_before())
-    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -74,23 +68,11 @@ impl Folder {
 
         let time = time_field.as_deref().unwrap_or("the Kafka timestamp");
         let job = format!("{value_field} of {topic} in {}ms windows by {time}", window.as_millis());
-        let mut progress = read_checkpoint(path)?.unwrap_or_else(|| Progress {
-            format: FORMAT,
-            job: job.clone(),
-            offsets: BTreeMap::new(),
-            windows: Windows::new(*window),
-            spills: Spills::default(),
-            counts: Counts::default(),
-            corrected: 0,
-            totals: Output::default(),
-            corrections: Output::default(),
-            set_aside: Output::default(),
-        });
+        let fresh = || Progress { job: job.clone(), windows: Windows::new(*window), ..Progress::default() };
+        let mut progress = read_checkpoint(path)?.unwrap_or_else(fresh);
         if progress.format > FORMAT || progress.job != job {
-            return Err(invalid(format!(
-                "it holds {}, in format {}; use another folder",
-                progress.job, progress.format
-            )));
+            let Progress { job, format, .. } = progress;
+            return Err(invalid(format!("it holds {job}, in format {format}; use another folder")));
         }
         progress.format = FORMAT;
         progress.windows.count_open_bytes();
@@ -126,13 +108,13 @@ impl Folder {
     fn write_outputs(&self, progress: &mut Progress) -> Result<()> {
         progress.set_aside.write_pending(&self.path.join(SET_ASIDE))?;
         progress.corrections.write_pending(&self.path.join(CORRECTIONS))?;
-        if !progress.has_unwritten_totals() {
-            // Version 0.1 kept a closed window's lines in the checkpoint.
-            return progress.totals.write_pending(&self.path.join(TOTALS));
-        }
-        // Totals can be too many to hold, so they are streamed from the windows that the checkpoint says have closed.
         let Progress { windows, spills, totals, .. } = progress;
         let edge = windows.closed_before();
+        if !windows.has_closed() && !spills.has_any_before(edge) {
+            // Version 0.1 kept a closed window's lines in the checkpoint.
+            return totals.write_pending(&self.path.join(TOTALS));
+        }
+        // Totals can be too many to hold, so they are streamed from the windows that the checkpoint says have closed.
         totals.append(&self.path.join(TOTALS), u64::MAX, |file| {
             let in_memory = Box::new(windows.take_before(edge).map(Ok));
             spills

@@ -192,16 +192,17 @@ fn take(progress: &mut Progress, settings: &Settings, record: &BorrowedMessage) 
     let time_before = progress.windows.time_of(partition);
     progress.offsets.insert(partition, record.offset() + 1);
     let event = record::read(record, settings, now).map_err(Refusal::Unreadable);
-    let (count, reason) =
-        match event.and_then(|event| progress.windows.add(partition, event, now.as_millis() as i64)) {
-            Ok(()) => (&mut progress.counts.counted, None),
-            Err(Refusal::Late) => {
-                progress.corrected += 1;
-                (&mut progress.counts.late, Some("late".into()))
-            }
-            Err(Refusal::Unreadable(reason)) => (&mut progress.counts.unreadable, Some(reason)),
-        };
-    *count += 1;
-    progress.set_aside.pending.extend(reason.map(|reason| record::set_aside_line(record, &reason)));
+    match event.and_then(|event| progress.windows.add(partition, event, now.as_millis() as i64)) {
+        Ok(()) => progress.counts.counted += 1,
+        Err(Refusal::Late) => {
+            progress.counts.late += 1;
+            progress.corrected += 1;
+            progress.set_aside.pending += &record::set_aside_line(record, "late");
+        }
+        Err(Refusal::Unreadable(reason)) => {
+            progress.counts.unreadable += 1;
+            progress.set_aside.pending += &record::set_aside_line(record, &reason);
+        }
+    }
     progress.windows.time_of(partition) != time_before
 }

@@ -20,22 +20,17 @@ pub(super) fn read<'a>(
     settings: &Settings,
     now: Duration,
 ) -> Result<Event<'a>, String> {
-    let key = original_key(record)
-        .and_then(|key| str::from_utf8(key).ok())
-        .ok_or("the key is missing, or not UTF-8")?;
+    let key = original_key(record).and_then(|key| str::from_utf8(key).ok());
+    let key = key.ok_or("the key is missing, or not UTF-8")?;
     let fields: HashMap<String, &RawValue> = serde_json::from_slice(record.payload().unwrap_or_default())
         .map_err(|_| "the payload is not a JSON object")?;
     let field =
         |name: &str| fields.get(name).map(|json| json.get()).ok_or_else(|| format!("{name} is missing"));
 
     let text = field(&settings.value_field)?;
-    let value = if text.contains(['e', 'E']) {
-        Decimal::from_scientific(text)
-    } else {
-        Decimal::from_str_exact(text)
-    };
+    let parse = if text.contains(['e', 'E']) { Decimal::from_scientific } else { Decimal::from_str_exact };
     let value =
-        value.map_err(|_| format!("{} is not a number of at most 28 digits", settings.value_field))?;
+        parse(text).map_err(|_| format!("{} is not a number of at most 28 digits", settings.value_field))?;
     let millis = match &settings.time_field {
         Some(name) => millis(field(name)?)
             .ok_or_else(|| format!("{name} is neither RFC 3339 nor epoch milliseconds"))?,

@@ -100,23 +100,19 @@ impl<'a> Source<'a> {
                 reading.still_since = reading.still_since.map(|_| Instant::now());
             }
         }
-        match self.assign_new_partitions(partitions, offsets) {
+        match self.assign_new_partitions(partitions.count, offsets) {
             Err(error @ Error::Kafka(_)) => self.interrupt(&error),
             outcome => outcome?,
         }
         Ok(())
     }
 
-    fn assign_new_partitions(
-        &mut self,
-        partitions: &Partitions,
-        offsets: &mut BTreeMap<i32, i64>,
-    ) -> Result<()> {
+    fn assign_new_partitions(&mut self, count: usize, offsets: &mut BTreeMap<i32, i64>) -> Result<()> {
         let topic = &self.settings.topic;
         // New partitions hold windows open from now on, also if they cannot be read yet.
         let known = self.consumer.assignment()?.count();
-        self.readings.resize_with(partitions.count.max(self.readings.len()), Reading::default);
-        for partition in known as i32..partitions.count as i32 {
+        self.readings.resize_with(count.max(self.readings.len()), Reading::default);
+        for partition in known as i32..count as i32 {
             let next = self.check_offset(partition, offsets.get(&partition).copied())?;
             let mut start = TopicPartitionList::new();
             start.add_partition_offset(topic, partition, Offset::Offset(next))?;
@@ -197,9 +193,8 @@ impl<'a> Source<'a> {
     }
 
     pub fn is_idle(&self, partition: i32) -> bool {
-        self.readings[partition as usize]
-            .still_since
-            .is_some_and(|since| since.elapsed() >= self.settings.idle_after)
+        let still_since = self.readings[partition as usize].still_since;
+        still_since.is_some_and(|since| since.elapsed() >= self.settings.idle_after)
     }
 
     /// Only so that the group's lag can be watched.

@@ -74,11 +74,11 @@ impl Spills {
         folder: &Path,
         edge: i64,
         others: SortedTotals,
-        take: impl FnMut(Total) -> Result<()>,
+        mut take: impl FnMut(Total) -> Result<()>,
     ) -> Result<()> {
         let mut inputs = read_before(&mut self.files, folder, edge)?;
         inputs.push(others);
-        itertools::process_results(merged(inputs), |mut totals| totals.try_for_each(take))??;
+        merged(inputs).try_for_each(|total| take(total?))?;
         self.files.retain(|spill| spill.bytes_left() > 0);
         Ok(())
     }

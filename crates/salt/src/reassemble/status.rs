@@ -26,19 +26,12 @@ impl Status {
     /// In Prometheus's text format.
     pub fn metrics(&self, settings: &Settings) -> String {
         let set_aside = [("late", self.counts.late as f64), ("unreadable", self.counts.unreadable as f64)];
+        let set_aside_help = "Records set aside. The late ones are in the corrections.";
+        let closed_before = self.closed_before.as_secs_f64();
         Metrics::new(&settings.topic, &settings.group)
             .single("counted_total", "Records that were counted in time.", self.counts.counted as f64)
-            .by(
-                "reason",
-                "set_aside_total",
-                "Records set aside. The late ones are in the corrections.",
-                set_aside,
-            )
-            .single(
-                "closed_timestamp_seconds",
-                "Windows before this have their totals.",
-                self.closed_before.as_secs_f64(),
-            )
+            .by("reason", "set_aside_total", set_aside_help, set_aside)
+            .single("closed_timestamp_seconds", "Windows before this have their totals.", closed_before)
             .single("spilled_bytes", "Open windows that are on disk.", self.spilled_bytes as f64)
             .finish()
     }

@@ -32,7 +32,7 @@ pub(super) enum Refusal {
 /// By the window's start, and then by key.
 type FiguresByWindow = BTreeMap<i64, BTreeMap<String, Figures>>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Windows {
     length: i64,
     /// A window that has closed stays here until its totals are written.
@@ -49,18 +49,12 @@ pub(super) struct Windows {
 
 impl Windows {
     pub fn new(length: Duration) -> Self {
-        let (length, open, clocks, late) =
-            (length.as_millis() as i64, BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        Self { length, open, clocks, closed_before: 0, late, open_bytes: 0 }
+        Self { length: length.as_millis() as i64, ..Self::default() }
     }
 
     /// `now` is this machine's time, in epoch milliseconds.
-    pub fn add(
-        &mut self,
-        partition: i32,
-        Event { key, millis, value }: Event,
-        now: i64,
-    ) -> Result<(), Refusal> {
+    pub fn add(&mut self, partition: i32, event: Event, now: i64) -> Result<(), Refusal> {
+        let Event { key, millis, value } = event;
         // A new partition's clock starts no later than the furthest clock, or than now if there is none. So a
         // first record with a wrong time is treated as a leap, like any other.
         let furthest = (!self.clocks.contains_key(&partition)).then(|| self.furthest()).flatten();
@@ -89,9 +83,8 @@ impl Windows {
 
     /// How many windows lie between this partition's time and the furthest one's.
     pub fn behind_by(&self, partition: i32) -> i64 {
-        self.furthest()
-            .zip(self.time_of(partition))
-            .map_or(0, |(furthest, time)| (furthest - time) / self.length)
+        let times = self.furthest().zip(self.time_of(partition));
+        times.map_or(0, |(furthest, time)| (furthest - time) / self.length)
     }
 
     pub fn closed_before(&self) -> i64 {
