@@ -29,18 +29,16 @@ pub(crate) fn partitions(
 ) -> Result<Partitions> {
     let metadata = client.fetch_metadata(Some(topic), timeout)?;
     let found = metadata.topics().first();
-    let Some(partitions) = found.map(|found| found.partitions()).filter(|partitions| !partitions.is_empty())
-    else {
+    let partitions = found.map(|found| found.partitions()).unwrap_or_default();
+    if partitions.is_empty() {
         return Err(match found.and_then(|found| found.error()).map(RDKafkaErrorCode::from) {
             Some(code @ RDKafkaErrorCode::LeaderNotAvailable) => KafkaError::MetadataFetch(code).into(),
             _ => Error::Invalid(format!("topic {topic} does not exist, or may not be read")),
         });
-    };
+    }
     let leaderless = partitions.iter().filter(|partition| partition.leader() < 0);
-    Ok(Partitions {
-        count: partitions.len(),
-        leaderless: leaderless.map(|partition| partition.id() as usize).collect(),
-    })
+    let leaderless = leaderless.map(|partition| partition.id() as usize).collect();
+    Ok(Partitions { count: partitions.len(), leaderless })
 }
 
 /// In a compacted topic, a key's tombstone would leave its salted records behind.
@@ -49,8 +47,8 @@ pub(crate) fn is_compacted(admin: &Admin, topic: &str) -> Result<bool> {
     if admin.inner().fetch_cluster_id(TIMEOUT).is_some_and(|id| id.starts_with("mockCluster")) {
         return Ok(false);
     }
-    let (resource, options) =
-        (ResourceSpecifier::Topic(topic), AdminOptions::new().request_timeout(Some(TIMEOUT)));
+    let resource = ResourceSpecifier::Topic(topic);
+    let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
     let described = futures::executor::block_on(admin.describe_configs([&resource], &options))?;
     let policy = match described.into_iter().next().transpose() {
         Ok(described) => described.and_then(|topic| topic.get("cleanup.policy")?.value.clone()),

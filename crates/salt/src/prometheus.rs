@@ -8,10 +8,8 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub fn new(topic: &str, group: &str) -> Self {
-        Self {
-            common_labels: format!("{},{}", label("topic", topic), label("group", group)),
-            text: String::new(),
-        }
+        let common_labels = format!("{},{}", label("topic", topic), label("group", group));
+        Self { common_labels, text: String::new() }
     }
 
     pub fn single(self, name: &str, help: &str, value: f64) -> Self {
@@ -26,10 +24,8 @@ impl Metrics {
         help: &str,
         samples: impl IntoIterator<Item = (impl ToString, f64)>,
     ) -> Self {
-        let labelled = samples
-            .into_iter()
-            .map(|(of, value)| (format!(",{}", label(label_name, &of.to_string())), value));
-        self.family(name, help, labelled)
+        let own_label = |of: String| format!(",{}", label(label_name, &of));
+        self.family(name, help, samples.into_iter().map(|(of, value)| (own_label(of.to_string()), value)))
     }
 
     pub fn finish(self) -> String {

@@ -45,9 +45,8 @@ impl SlowConsumers {
     pub fn start(config: &ClientConfig, topic: &str, group: &str, rate: u32) -> Result<Self> {
         let (config, shared) = (reader_config(config, group), Arc::<Shared>::default());
         let mut threads = Vec::new();
-        for partition in
-            0..partitions(config.create::<BaseConsumer>()?.client(), topic, TIMEOUT)?.count as i32
-        {
+        let count = partitions(config.create::<BaseConsumer>()?.client(), topic, TIMEOUT)?.count;
+        for partition in 0..count as i32 {
             let (consumer, topic, shared) = (config.create()?, topic.to_owned(), shared.clone());
             threads.push(std::thread::spawn(move || consume(&consumer, &topic, partition, rate, &shared)));
         }

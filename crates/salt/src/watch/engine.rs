@@ -46,12 +46,11 @@ pub struct Rules {
 
 impl Default for Rules {
     fn default() -> Self {
-        let (sustain, hold) = (Duration::from_secs(60), Duration::from_secs(300));
         Self {
             lag_floor: 1_000,
             lag_ratio: 3.0,
-            sustain,
-            hold,
+            sustain: Duration::from_secs(60),
+            hold: Duration::from_secs(300),
             alerts_only: false,
             never: NeverSalt::default(),
         }
@@ -175,11 +174,8 @@ impl Engine {
                 "{cause}partition {number} lags by {lag}, the others by {others}, and the key is {share:.0}% of it at {rate:.0} a second"
             );
             let (since_ms, safe_rate) = (now.as_millis() as u64, SAFE_RATE_SHARE * capacity);
-            Change {
-                key,
-                flag: Some(Flag { automatic: true, since_ms, reason: reason.clone(), safe_rate }),
-                reason,
-            }
+            let flag = Flag { automatic: true, since_ms, reason: reason.clone(), safe_rate };
+            Change { key, reason, flag: Some(flag) }
         };
         keys.into_iter().map(change).collect()
     }

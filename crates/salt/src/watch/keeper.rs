@@ -68,15 +68,17 @@ impl Keeper {
                 false => stored.expires_in.and_then(|left| left.checked_sub(unseen_for)),
             };
             if let Some(lifetime) = lifetime.filter(|_| !flags.contains_key(key)) {
-                self.store.set(&self.topic, key, &stored.flag, lifetime)?;
-                flags.insert(
-                    key.clone(),
-                    StoredFlag { flag: stored.flag.clone(), expires_in: Some(lifetime) },
-                );
+                flags.insert(key.clone(), self.set(key, &stored.flag, lifetime)?);
                 tracing::warn!(key, "a flag was lost, and is restored");
             }
         }
         Ok(())
+    }
+
+    /// Returns the flag as the store now has it.
+    fn set(&self, key: &str, flag: &Flag, lifetime: Duration) -> Result<StoredFlag> {
+        self.store.set(&self.topic, key, flag, lifetime)?;
+        Ok(StoredFlag { flag: flag.clone(), expires_in: Some(lifetime) })
     }
 
     /// The leader's writes of one round.
@@ -89,13 +91,7 @@ impl Keeper {
         }
         for Change { key, flag, .. } in changes {
             match flag {
-                Some(flag) => {
-                    self.store.set(&self.topic, key, flag, self.lifetime)?;
-                    self.flags.insert(
-                        key.clone(),
-                        StoredFlag { flag: flag.clone(), expires_in: Some(self.lifetime) },
-                    );
-                }
+                Some(flag) => _ = self.flags.insert(key.clone(), self.set(key, flag, self.lifetime)?),
                 None => {
                     self.store.clear(&self.topic, key)?;
                     self.flags.remove(key);

@@ -74,14 +74,11 @@ impl Watcher {
         if is_compacted(&admin, topic)? {
             return Err(Error::Invalid(format!("topic {topic} is compacted, so it cannot be salted")));
         }
+        let status = Status { topic: topic.into(), group: group.into(), ..Status::default() };
         Ok(Self {
             collector: Collector::new(config, topic, group)?,
             engine: Engine::new(rules),
-            status: Arc::new(Mutex::new(Status {
-                topic: topic.into(),
-                group: group.into(),
-                ..Status::default()
-            })),
+            status: Arc::new(Mutex::new(status)),
             keeper: Keeper::new(flags, topic, interval),
             group_reminder: Reminder::default(),
             backlog_reminders: BTreeMap::new(),

@@ -46,9 +46,7 @@ pub fn router(status: Arc<Mutex<Status>>, alert_token: Option<String>) -> Router
 fn note(status: &mut Status, alert: &Alert) {
     let is_ours = alert.labels.get("topic") == Some(&status.topic)
         && alert.labels.get("group").is_none_or(|group| *group == status.group);
-    if let Some(partition) =
-        alert.labels.get("partition").and_then(|number| number.parse().ok()).filter(|_| is_ours)
-    {
+    if is_ours && let Some(Ok(partition)) = alert.labels.get("partition").map(|number| number.parse()) {
         match alert.status.as_str() {
             "firing" => status.alerts.insert(partition, status.measured_at),
             _ => status.alerts.remove(&partition),

@@ -89,15 +89,12 @@ impl Status {
         flags.retain(|key, _| self.key.as_ref().is_none_or(|only| only == key));
         for (key, StoredFlag { flag, expires_in }) in &flags {
             let seconds = expires_in.map(|left| left.as_secs());
-            match (self.json, seconds) {
-                (true, _) => println!(
-                    "{}",
-                    json!({"topic": topic, "key": key, "flag": flag, "expires_in_seconds": seconds})
-                ),
-                (false, Some(seconds)) => {
-                    println!("{topic}  {key:?}  expires in {seconds}s  {}", flag.reason)
-                }
-                (false, None) => println!("{topic}  {key:?}  never expires  {}", flag.reason),
+            if self.json {
+                let line = json!({"topic": topic, "key": key, "flag": flag, "expires_in_seconds": seconds});
+                println!("{line}");
+            } else {
+                let expiry = seconds.map_or("never expires".into(), |left| format!("expires in {left}s"));
+                println!("{topic}  {key:?}  {expiry}  {}", flag.reason);
             }
         }
         Ok(flags.len())

@@ -63,29 +63,21 @@ fn ride_out_a_burst(config: &ClientConfig) -> Result<u64> {
     for second in 0..LONGEST_RUN {
         let hot = if BURST.contains(&second) { 130 } else { 3 };
         for tenth in 0..10 {
-            std::thread::sleep(
-                (began + SECOND * second + SECOND * tenth / 10).saturating_duration_since(Instant::now()),
-            );
-            let keys = (0..40).map(|number| format!("S{number}")).chain((0..hot).map(|_| "AAPL".into()));
-            keys.into_iter().try_for_each(|key| producer.send(key.as_bytes(), br#"{"value":1}"#))?;
+            let due = began + SECOND * second + SECOND * tenth / 10;
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            let mut keys = (0..40).map(|number| format!("S{number}")).chain((0..hot).map(|_| "AAPL".into()));
+            keys.try_for_each(|key| producer.send(key.as_bytes(), br#"{"value":1}"#))?;
             sent += hot;
         }
         let changes = watcher.round(wall_clock())?;
         let status = watcher.status().lock().map_err(|_| anyhow!("the watcher failed"))?.clone();
         let lags: String =
             status.lags.iter().map(|lag| lag.map_or("     -".into(), |lag| format!("{lag:6}"))).collect();
-        println!(
-            "{second:6}  {:6} {lags}  {}",
-            hot * 10,
-            if status.salted.is_empty() { "" } else { "salted" }
-        );
+        let salted = if status.salted.is_empty() { "" } else { "salted" };
+        println!("{second:6}  {:6} {lags}  {salted}", hot * 10);
         for change in &changes {
-            println!(
-                "        Salting {} for {}: {}",
-                if change.is_on() { "on" } else { "off" },
-                change.key,
-                change.reason
-            );
+            let state = if change.is_on() { "on" } else { "off" };
+            println!("        Salting {state} for {}: {}", change.key, change.reason);
         }
         if status.turned_off > 0 {
             producer.flush(SECOND * 10)?;

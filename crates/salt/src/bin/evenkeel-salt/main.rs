@@ -45,7 +45,7 @@ fn main() -> ExitCode {
         Command::Upgrade(command) => command.run(),
         Command::Consume(command) => command.run(),
     };
-    outcome
-        .inspect_err(|error| eprintln!("error: {error:#}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }

@@ -27,17 +27,9 @@ pub struct Servers {
 
 impl Servers {
     pub fn kafka(&self) -> Result<ClientConfig> {
-        let file = self
-            .kafka_config
-            .as_ref()
-            .map(std::fs::read_to_string)
-            .transpose()
-            .context("cannot read --kafka-config")?;
-        let lines = file
-            .iter()
-            .flat_map(|text| text.lines())
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let file = self.kafka_config.as_ref().map(std::fs::read_to_string).transpose();
+        let file = file.context("cannot read --kafka-config")?.unwrap_or_default();
+        let lines = file.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.brokers);
         for setting in lines.chain(self.settings.iter().map(String::as_str)) {
@@ -55,10 +47,8 @@ impl Servers {
 
 pub fn duration(text: &str) -> Result<Duration> {
     let signed = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    signed
-        .ok()
-        .and_then(|signed| signed.try_into().ok())
-        .context("expected a duration such as 500ms, 30s or 5m")
+    let duration = signed.ok().and_then(|signed| signed.try_into().ok());
+    duration.context("expected a duration such as 500ms, 30s or 5m")
 }
 
 pub fn topic(name: &str) -> Result<String> {

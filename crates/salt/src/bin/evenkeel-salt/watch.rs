@@ -69,14 +69,9 @@ impl Watch {
         (rules.lag_floor, rules.lag_ratio, rules.sustain, rules.hold) =
             (self.lag_floor, self.lag_ratio, self.sustain, self.hold);
         (rules.alerts_only, rules.never) = (self.alerts_only, NeverSalt(self.never_salt));
-        let mut watcher = Watcher::new(
-            &self.servers.kafka()?,
-            &self.topic,
-            &self.group,
-            self.servers.flags()?,
-            rules,
-            self.every,
-        )?;
+        let config = self.servers.kafka()?;
+        let flags = self.servers.flags()?;
+        let mut watcher = Watcher::new(&config, &self.topic, &self.group, flags, rules, self.every)?;
 
         let runtime = serve(self.listen, router(watcher.status(), self.alert_token))?;
         let (outbox, changes) = mpsc::unbounded_channel();
