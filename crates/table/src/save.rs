@@ -12,14 +12,6 @@ use crate::{
     overlay,
 };
 
-/// How [`Table::rewrite`] notices other writers.
-struct Lock<E> {
-    /// Gives the changed entity the version after that of the stored one.
-    advance: fn(&mut E, Option<&E>),
-    /// With no version to tell, every attribute that the change could see must be as it was read.
-    compares_all: bool,
-}
-
 impl<S: Schema> Table<S> {
     /// Stores the entity if nobody else has since it was read, and advances its version. Attributes that the
     /// entity does not declare are kept. One that it declares is replaced whole.
@@ -47,11 +39,15 @@ impl<S: Schema> Table<S> {
     pub async fn modify<E: Versioned<Table = S> + Clone>(
         &self,
         key: Key<E>,
-        change: impl FnMut(Option<E>) -> Option<E>,
+        mut change: impl FnMut(Option<E>) -> Option<E>,
     ) -> Result<Option<E>> {
-        let advance =
-            |changed: &mut E, stored: Option<&E>| changed.set_version(stored.map_or(0, E::version) + 1);
-        self.rewrite(key, change, Lock { advance, compares_all: false }).await
+        let change_and_advance = |stored: Option<E>| {
+            let read_at = stored.as_ref().map_or(0, E::version);
+            let mut changed = change(stored)?;
+            changed.set_version(read_at + 1);
+            Some(changed)
+        };
+        self.rewrite(key, change_and_advance, false).await
     }
 
     /// As [`Table::modify`], for an entity with no version. It starts over if any attribute that the entity
@@ -61,23 +57,24 @@ impl<S: Schema> Table<S> {
         key: Key<E>,
         change: impl FnMut(Option<E>) -> Option<E>,
     ) -> Result<Option<E>> {
-        self.rewrite(key, change, Lock { advance: |_, _| (), compares_all: true }).await
+        self.rewrite(key, change, true).await
     }
 
+    /// With no version to tell of other writers, it `compares_all`: every attribute that the change could see
+    /// must be as it was read.
     async fn rewrite<E: Entity<Table = S> + Clone>(
         &self,
         key: Key<E>,
         mut change: impl FnMut(Option<E>) -> Option<E>,
-        lock: Lock<E>,
+        compares_all: bool,
     ) -> Result<Option<E>> {
         let mut item = self.get_item(key.clone()).await?;
         let mut backoff = self.backoff();
         loop {
             let stored = item.clone().map_or(Ok(None), |item| self.decode::<E>(item))?;
-            let Some(mut changed) = change(stored.clone()) else { return Ok(stored) };
-            (lock.advance)(&mut changed, stored.as_ref());
+            let Some(changed) = change(stored.clone()) else { return Ok(stored) };
             let write = match item.as_ref().zip(stored.as_ref()) {
-                Some((item, stored)) => self.set_changed(item, stored, &changed, lock.compares_all)?,
+                Some((item, stored)) => self.set_changed(item, stored, &changed, compares_all)?,
                 None => Some(self.create(&changed)),
             };
             let Some(write) = write else { return Ok(Some(changed)) };
@@ -114,22 +111,18 @@ impl<S: Schema> Table<S> {
     ) -> Result<Option<Write<E>>> {
         let (before, after) = (stored.to_item()?, changed.to_item()?);
         if stored.primary_key().into_texts() != changed.primary_key().into_texts() {
-            return Err(Error::Invalid(format!(
-                "a change to a stored {} must keep its primary key",
-                E::TYPE
-            )));
+            let problem = format!("a change to a stored {} must keep its primary key", E::TYPE);
+            return Err(Error::Invalid(problem));
         }
         let names = declared::<E>().chain(before.keys().chain(after.keys()).map(String::as_str));
         let names = BTreeSet::from_iter(names.filter(|name| !is_primary_key::<S>(name)));
-        let mut result = changed.primary_key().into_item()?;
+        let key = changed.primary_key().into_item()?;
+        let mut result = key.clone();
         for &name in &names {
+            let is_derived = E::INDEX_ATTRIBUTES.contains(&name) || Some(name) == S::CHECKSUM_ATTRIBUTE;
             let wanted = match (item.get(name), before.get(name), after.get(name)) {
                 // These follow from the fields, so what is stored has no say.
-                (_, _, after)
-                    if E::INDEX_ATTRIBUTES.contains(&name) || Some(name) == S::CHECKSUM_ATTRIBUTE =>
-                {
-                    after.cloned()
-                }
+                (_, _, after) if is_derived => after.cloned(),
                 (Some(held), Some(before), Some(after)) => {
                     Some(overlay::apply(held, before, after).ok_or_else(|| unclear(name))?)
                 }
@@ -154,9 +147,9 @@ impl<S: Schema> Table<S> {
                 changes.push((name.to_owned(), wanted.map_or(Change::Remove, Change::Set)));
             }
         }
-        let (key, is_needed) = (changed.primary_key().into_item(), !changes.is_empty());
-        let action = key.map(|key| Action::Update(key, changes.into_iter().collect()));
-        Ok(is_needed.then(|| Write::new(self, action).when(condition)))
+        let is_needed = !changes.is_empty();
+        let action = Action::Update(key, changes.into_iter().collect());
+        Ok(is_needed.then(|| Write::new(self, Ok(action)).when(condition)))
     }
 }
 
