@@ -1,7 +1,7 @@
 //! Names and values always travel as placeholders, never inside an expression.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use aws_sdk_dynamodb::types::AttributeValue;
 
@@ -55,11 +55,6 @@ impl Placeholders {
             };
         }
         if path.is_size { format!("size({text})") } else { text }
-    }
-
-    /// A projection expression. DynamoDB refuses one that names an attribute twice.
-    pub fn projection(&mut self, attributes: &BTreeSet<&str>) -> String {
-        Vec::from_iter(attributes.iter().map(|name| self.name(name))).join(", ")
     }
 
     pub fn value(&mut self, value: AttributeValue) -> String {

@@ -14,6 +14,7 @@ pub(crate) enum Relation {
     Within,
     StartsWith,
     Since,
+    After,
     Before,
     Through,
 }
@@ -74,22 +75,22 @@ impl Range {
     pub fn narrow(&mut self, relation: Relation, value: &dyn KeyPart) -> Result<(), Problem> {
         let (key, pattern) = self.rest.ok_or("this table or index has no sort key to narrow a query by")?;
         let (place, relation) = match pattern.style {
-            Style::List => (self.place_in_list(value), Some(relation)),
+            Style::List => (self.place_in_list(value), relation),
             _ => self.place_in_template(key, pattern, relation, value)?,
         };
         match relation {
-            Some(Relation::Within) => self.enter(place),
-            Some(Relation::StartsWith) if key.key_type != KeyType::String => {
+            Relation::Within => self.enter(place),
+            Relation::StartsWith if key.key_type != KeyType::String => {
                 return Err(format!("key {} is no String, so nothing starts with a text", key.name));
             }
-            Some(Relation::StartsWith) => {
+            Relation::StartsWith => {
                 self.narrow_high(after_all_with(&place.start));
                 self.narrow_low(Bound::Included(place.start));
             }
-            Some(Relation::Since) => self.narrow_low(Bound::Included(place.start)),
-            Some(Relation::Before) => self.narrow_high(Bound::Excluded(place.start)),
-            Some(Relation::Through) => self.narrow_high(place.end),
-            None => self.narrow_low(match place.end {
+            Relation::Since => self.narrow_low(Bound::Included(place.start)),
+            Relation::Before => self.narrow_high(Bound::Excluded(place.start)),
+            Relation::Through => self.narrow_high(place.end),
+            Relation::After => self.narrow_low(match place.end {
                 Bound::Excluded(beyond) => Bound::Included(beyond),
                 _ => Bound::Excluded(place.start),
             }),
@@ -124,14 +125,14 @@ impl Range {
         Place { end: Bound::Excluded(format!("{start}$")), start, separator: Some("#") }
     }
 
-    /// Also gives the relation to apply to the place, where `None` means "after it".
+    /// Also gives the relation to apply to the place.
     fn place_in_template(
         &mut self,
         key: KeyAttribute,
         pattern: Pattern,
         relation: Relation,
         value: &dyn KeyPart,
-    ) -> Result<(Place, Option<Relation>), Problem> {
+    ) -> Result<(Place, Relation), Problem> {
         let (part, separator, segments) = match pattern.segments {
             [Segment::Part(part), Segment::Literal(separator), rest @ ..] => (part, Some(*separator), rest),
             [Segment::Part(part), rest @ ..] => (part, None, rest),
@@ -151,9 +152,9 @@ impl Range {
         // A time that is finer than its spelling lies after its own text. But where the key holds less than
         // the field, rows with that text may lie on either side of it, and none may be hidden.
         let relation = match relation {
-            Relation::Since if !spelled.is_exact && part.is_whole => None,
-            Relation::Before if !spelled.is_exact => Some(Relation::Through),
-            relation => Some(relation),
+            Relation::Since if !spelled.is_exact && part.is_whole => Relation::After,
+            Relation::Before if !spelled.is_exact => Relation::Through,
+            relation => relation,
         };
         Ok((Place::in_template(format!("{}{}", self.prefix, spelled.text), separator), relation))
     }

@@ -7,7 +7,7 @@ use aws_sdk_dynamodb::types::Select;
 use crate::placeholders::Placeholders;
 use crate::query::Plan;
 use crate::range::key_of;
-use crate::schema::{KeyAttribute, primary_key};
+use crate::schema::{KeyAttribute, primary_key, start_key};
 use crate::selection::Selection;
 use crate::{Error, Item, Key, Order, Query, Readable, Result, Schema, Stored, Table};
 
@@ -201,8 +201,7 @@ impl<E: Readable> Reader<E> {
         let partition =
             (KeyAttribute::partition_of::<E::Schema>(self.plan.index), self.plan.partition.clone());
         let keys = self.tie_breakers().zip(tie_breakers).chain(sort).chain([partition]);
-        let start = keys.map(|(key, text)| Some((key.name.into(), key.value(text).ok()?)));
-        self.start = Some(start.collect::<Option<_>>().ok_or(Error::InvalidCursor)?);
+        self.start = Some(start_key(keys)?);
         Ok(())
     }
 

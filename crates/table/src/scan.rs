@@ -6,7 +6,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::placeholders::Placeholders;
-use crate::schema::primary_key;
+use crate::schema::{primary_key, start_key};
 use crate::selection::Selection;
 use crate::{Condition, CursorScope, Error, Item, Page, PageRequest, Readable, Result, Schema, Table};
 
@@ -88,12 +88,7 @@ impl<S: Schema> Table<S> {
             None => CursorScope::new(&[&"scan", &&*self.name]),
         };
         let scope = scope.filtered(scan.filter.as_ref());
-        let start_key = |texts: Vec<String>| {
-            let keys = primary_key::<S>()
-                .zip(texts)
-                .map(|(key, text)| Some((key.name.into(), key.value(text).ok()?)));
-            keys.collect::<Option<Item>>().ok_or(Error::InvalidCursor)
-        };
+        let start = |texts: Vec<String>| start_key(primary_key::<S>().zip(texts));
         let mut placeholders = Placeholders::default();
         let filter = scan.filter.clone().map(|filter| filter.render(&mut placeholders)).transpose()?;
         let projection = Selection::of::<E>(None)?.render(&mut placeholders);
@@ -110,7 +105,7 @@ impl<S: Schema> Table<S> {
             .set_projection_expression(projection)
             .set_expression_attribute_names(names)
             .set_expression_attribute_values(values)
-            .set_exclusive_start_key(scope.open(page)?.map(start_key).transpose()?)
+            .set_exclusive_start_key(scope.open(page)?.map(start).transpose()?)
             .set_limit(i32::try_from(page.limit).ok());
         let reply = self.database.send(request).await?;
 

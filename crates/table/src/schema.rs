@@ -218,6 +218,11 @@ pub(crate) fn primary_key<S: Schema>() -> impl Iterator<Item = KeyAttribute> + C
     [KeyAttribute::partition_of::<S>(None)].into_iter().chain(KeyAttribute::sort_of::<S>(None))
 }
 
+/// The key to continue a read after, from the texts that a cursor holds.
+pub(crate) fn start_key(keys: impl Iterator<Item = (KeyAttribute, String)>) -> Result<Item> {
+    keys.map(|(key, text)| Ok((key.name.into(), key.value(text).or(Err(Error::InvalidCursor))?))).collect()
+}
+
 pub(crate) fn is_primary_key<S: Schema>(attribute: &str) -> bool {
     attribute == S::PARTITION_KEY || Some(attribute) == S::SORT_KEY
 }

@@ -8,7 +8,7 @@ use crate::{Error, Index, Readable, Result, Schema};
 
 #[derive(Debug)]
 pub(crate) struct Selection {
-    /// `None` asks for the whole item.
+    /// `None` asks for the whole item. DynamoDB refuses a projection that names an attribute twice.
     attributes: Option<BTreeSet<&'static str>>,
     /// Whether the items come with the table's type attribute.
     pub holds_type: bool,
@@ -18,30 +18,23 @@ impl Selection {
     /// Refuses an index that lacks some of an `E`, which would otherwise be read with fields left empty.
     pub fn of<E: Readable>(index: Option<Index>) -> Result<Self> {
         let lacks = |attribute: &str| index.is_some_and(|index| !index.gives::<E::Schema>(attribute));
-        let refusal = |what: &str| {
-            let index = index.map_or("", |index| index.name);
-            Error::Invalid(format!(
-                "index {index} does not hold {what}; read a projection of what it does hold"
-            ))
+        let refusal = |problem: &str| {
+            Error::Invalid(format!("index {} does not hold {problem}", index.map_or("", |index| index.name)))
         };
+        let cure = "read a projection of what it does hold";
         let Some(projected) = E::PROJECTED else {
-            let is_whole = index.is_none_or(|index| index.gives_whole_items());
-            return is_whole
-                .then_some(Self { attributes: None, holds_type: true })
-                .ok_or_else(|| refusal("whole items"));
+            if index.is_some_and(|index| !index.gives_whole_items()) {
+                return Err(refusal(&format!("whole items; {cure}")));
+            }
+            return Ok(Self { attributes: None, holds_type: true });
         };
         if let Some(lacking) = projected.iter().find(|attribute| lacks(attribute)) {
-            return Err(refusal(&format!("attribute {lacking}")));
+            return Err(refusal(&format!("attribute {lacking}; {cure}")));
         }
         let type_attribute = E::Schema::TYPE_ATTRIBUTE.filter(|attribute| !lacks(attribute));
-        if let Some(index) =
-            index.filter(|index| type_attribute != E::Schema::TYPE_ATTRIBUTE && !index.has_one_type)
-        {
+        if type_attribute != E::Schema::TYPE_ATTRIBUTE && index.is_some_and(|index| !index.has_one_type) {
             let cure = "if a query of it finds only one type, declare it with `of_one_type()`";
-            return Err(Error::Invalid(format!(
-                "index {} does not hold the type attribute; {cure}",
-                index.name
-            )));
+            return Err(refusal(&format!("the type attribute; {cure}")));
         }
         let keys =
             primary_key::<E::Schema>().chain(KeyAttribute::sort_of::<E::Schema>(index)).map(|key| key.name);
@@ -50,7 +43,8 @@ impl Selection {
     }
 
     pub fn render(&self, placeholders: &mut Placeholders) -> Option<String> {
-        self.attributes.as_ref().map(|attributes| placeholders.projection(attributes))
+        let names = self.attributes.as_ref()?.iter().map(|name| placeholders.name(name));
+        Some(Vec::from_iter(names).join(", "))
     }
 
     /// The expression and its names, for a request that has no other expression.
