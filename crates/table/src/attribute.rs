@@ -110,9 +110,8 @@ impl<T, Access> Attribute<T, Access> {
     }
 
     fn compare(&self, operator: &'static str, value: &impl Serialize) -> Condition {
-        Condition::from_result(
-            self.encode(value).map(|value| Node::Compare(self.path.clone(), operator, value)),
-        )
+        let node = |value| Node::Compare(self.path.clone(), operator, value);
+        Condition::from_result(self.encode(value).map(node))
     }
 
     fn call(&self, function: &'static str, value: &(impl Serialize + ?Sized)) -> Condition {

@@ -162,12 +162,9 @@ pub fn read<E: Entity, T: DeserializeOwned>(
     let value = spelling.read_attribute(value.unwrap_or(AttributeValue::Null(true)));
     let field =
         value.and_then(|value| serde_dynamo::from_attribute_value(value).map_err(|error| error.to_string()));
-    field.map_err(|problem| {
-        corrupt(
-            E::TYPE,
-            attribute,
-            &if absent { "is missing".into() } else { format!("is unreadable: {problem}") },
-        )
+    field.map_err(|problem| match absent {
+        true => corrupt(E::TYPE, attribute, "is missing"),
+        false => corrupt(E::TYPE, attribute, &format!("is unreadable: {problem}")),
     })
 }
 
@@ -204,10 +201,8 @@ pub fn check_key<E: Entity>(entity: &E, stored: &Key<E>) -> Result<()> {
     if (own.partition(), own.sort()) == (stored.partition(), stored.sort()) {
         return Ok(());
     }
-    Err(Error::Corrupt(format!(
-        "a {} is stored under {stored:?}, but its declaration gives {own:?}",
-        E::TYPE
-    )))
+    let problem = format!("a {} is stored under {stored:?}, but its declaration gives {own:?}", E::TYPE);
+    Err(Error::Corrupt(problem))
 }
 
 fn corrupt(type_name: &str, attribute: &str, problem: &str) -> Error {

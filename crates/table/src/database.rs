@@ -29,13 +29,10 @@ pub struct Database {
 impl Database {
     /// Connects with an SDK configuration. Outside tests, `ambient` is [`Ambient::system`].
     pub fn new(config: impl Into<aws_sdk_dynamodb::Config>, ambient: Ambient) -> Self {
-        let config = config
-            .into()
-            .to_builder()
-            .retry_config(RetryConfig::disabled())
-            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build())
-            .build();
-        Self { client: Client::from_conf(config), ambient, deadline: None }
+        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build();
+        let config =
+            config.into().to_builder().retry_config(RetryConfig::disabled()).timeout_config(timeouts);
+        Self { client: Client::from_conf(config.build()), ambient, deadline: None }
     }
 
     /// The table of this name. No request is made.

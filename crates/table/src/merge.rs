@@ -14,7 +14,6 @@
 //! and therefore an index's row is settled only when every input has been read past its sort key.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ops::Bound::{Excluded, Included};
 
 use futures::future::try_join_all;
@@ -235,13 +234,9 @@ impl<E: Readable> Merge<E> {
 
     async fn fetch_round(&mut self, wanted: usize) -> Result<()> {
         let shares: Vec<_> = self.inputs.iter().map(|input| self.share(input, wanted)).collect();
-        let returned = self.returned;
-        let asked = self
-            .inputs
-            .iter_mut()
-            .zip(shares)
-            .filter_map(|(input, share)| Some(input.fetch(share?, returned)));
-        for row in try_join_all(asked.collect::<Vec<_>>()).await?.into_iter().flatten() {
+        let inputs = self.inputs.iter_mut().zip(shares);
+        let fetches = inputs.filter_map(|(input, share)| Some(input.fetch(share?, self.returned)));
+        for row in try_join_all(fetches.collect::<Vec<_>>()).await?.into_iter().flatten() {
             (self.check)(&row)?;
             self.hold(row);
         }
@@ -254,13 +249,9 @@ impl<E: Readable> Merge<E> {
         if self.given_through.as_ref().is_some_and(|given| self.order.compare(&place, given).is_le()) {
             return;
         }
-        match self.buffer.entry(place) {
-            Entry::Vacant(vacant) => drop(vacant.insert(row)),
-            // One copy may be expired or filtered out, and must not hide the other.
-            Entry::Occupied(mut copy) if copy.get().entity.is_none() && row.entity.is_some() => {
-                drop(copy.insert(row))
-            }
-            Entry::Occupied(_) => {}
+        // One copy may be expired or filtered out, and must not hide the other.
+        if self.buffer.get(&place).is_none_or(|copy| copy.entity.is_none() && row.entity.is_some()) {
+            self.buffer.insert(place, row);
         }
     }
 

@@ -3,8 +3,6 @@
 //! A template escapes nothing, because the table's other programs do not. A value that would not read back
 //! is refused instead, so distinct parts still never give the same key.
 
-use std::borrow::Cow;
-
 use crate::key_part::{SEPARATOR, join_all, unescape};
 use crate::number::{self, is_digits};
 use crate::schema::KeyAttribute;
@@ -63,6 +61,10 @@ impl Part {
         is_whole: false,
         forbidden: None,
     };
+
+    pub(crate) fn refusal(&self, key: KeyAttribute, problem: &str) -> Problem {
+        format!("key {}: {} {problem}", key.name, self.name)
+    }
 }
 
 impl Pattern {
@@ -144,12 +146,11 @@ impl Pattern {
         if self.style == Style::List {
             return T::from_part(&unescape(text));
         }
-        let text = if key.key_type == KeyType::Number {
-            number::from_sortable(text)?.into()
-        } else {
-            Cow::from(text)
-        };
-        self.parts().nth(position)?.spelling.read(&text)
+        let spelling = self.parts().nth(position)?.spelling;
+        match key.key_type {
+            KeyType::Number => spelling.read(&number::from_sortable(text)?),
+            _ => spelling.read(text),
+        }
     }
 
     fn parts(&self) -> impl Iterator<Item = &Part> {
@@ -172,12 +173,6 @@ impl Pattern {
             parts.push(&text[at..]);
             Some(parts)
         })
-    }
-}
-
-impl Part {
-    pub(crate) fn refusal(&self, key: KeyAttribute, problem: &str) -> Problem {
-        format!("key {}: {} {problem}", key.name, self.name)
     }
 }
 

@@ -119,10 +119,8 @@ impl Spelling {
         match value {
             AttributeValue::S(text) if self != Self::Plain => {
                 let Spelled { text, is_exact } = self.write_time(iso_time(&text)?)?;
-                Ok((
-                    if self.is_epoch() { AttributeValue::N(text) } else { AttributeValue::S(text) },
-                    is_exact,
-                ))
+                let value = if self.is_epoch() { AttributeValue::N(text) } else { AttributeValue::S(text) };
+                Ok((value, is_exact))
             }
             value if self == Self::Plain || value.is_null() => Ok((value, true)),
             _ => Err("has the spelling of a time, but is none".into()),

@@ -186,10 +186,8 @@ impl Changes {
         if let Some(position) = self.0.iter().position(|(earlier, _)| *earlier == path) {
             let (_, earlier) = self.0.remove(position);
             if change.is_of_elements() || earlier.is_of_elements() {
-                return Err(Error::Invalid(format!(
-                    "attribute {} is changed twice in one update",
-                    path.root
-                )));
+                let problem = format!("attribute {} is changed twice in one update", path.root);
+                return Err(Error::Invalid(problem));
             }
         }
         self.0.push((path, change));
@@ -215,10 +213,8 @@ impl Changes {
                 Change::Add(amount) => adds.push(format!("{place} {}", value(amount))),
                 Change::Append(elements) => {
                     let empty = value(AttributeValue::L(Vec::new()));
-                    sets.push(format!(
-                        "{place} = list_append(if_not_exists({place}, {empty}), {})",
-                        value(elements)
-                    ));
+                    let elements = value(elements);
+                    sets.push(format!("{place} = list_append(if_not_exists({place}, {empty}), {elements})"));
                 }
                 Change::Discard(members) => deletes.push(format!("{place} {}", value(members))),
                 Change::Remove => removes.push(place),

@@ -96,14 +96,12 @@ impl Step {
         let client = &database.client;
         match action? {
             Action::Put(item) => {
-                let request =
-                    addressed!(client.put_item().set_item(Some(item)), table, condition, placeholders);
-                database.send(request).await.map(|_| None)
+                let put = client.put_item().set_item(Some(item));
+                database.send(addressed!(put, table, condition, placeholders)).await.map(|_| None)
             }
             Action::Delete(key) => {
-                let request =
-                    addressed!(client.delete_item().set_key(Some(key)), table, condition, placeholders);
-                database.send(request).await.map(|_| None)
+                let delete = client.delete_item().set_key(Some(key));
+                database.send(addressed!(delete, table, condition, placeholders)).await.map(|_| None)
             }
             Action::Update(key, changes) => {
                 let expression = changes.render(&mut placeholders);
@@ -131,9 +129,8 @@ impl Step {
             }
             Action::Check(key) => {
                 let check = sdk::ConditionCheck::builder().set_key(Some(key));
-                step.condition_check(
-                    addressed!(check, table, condition, placeholders).build().map_err(incomplete)?,
-                )
+                let check = addressed!(check, table, condition, placeholders);
+                step.condition_check(check.build().map_err(incomplete)?)
             }
             Action::Update(key, changes) => {
                 let nothing = || Error::Invalid("an update in a transaction must change something".into());
