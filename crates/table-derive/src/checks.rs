@@ -23,10 +23,8 @@ pub fn check(entity: &Declaration) -> Result<()> {
     }
     for index in &entity.indexes {
         if let Some(when) = index.when.as_ref().filter(|_| entity.composed(index).next().is_none()) {
-            return refuse(
-                when,
-                "an item is in this index whenever it has the attributes; make one an `Option`",
-            );
+            let problem = "an item is in this index whenever it has the attributes; make one an `Option`";
+            return refuse(when, problem);
         }
     }
     let mut projected = entity.projections.iter().flat_map(|projection| &projection.fields);
@@ -44,11 +42,8 @@ fn check_form(entity: &Declaration, form: &KeyForm) -> Result<()> {
         let Some(field) = entity.field_of(part) else {
             return refuse(part, &format!("the struct has no field `{}`", part.ident));
         };
-        if form.style != Style::List
-            && (field.holds("Timestamp") || field.holds("DateTime"))
-            && part.spelling.is_none()
-            && field.spelling.is_none()
-        {
+        let is_time = field.holds("Timestamp") || field.holds("DateTime");
+        if form.style != Style::List && is_time && part.spelling.is_none() && field.spelling.is_none() {
             let hint = r#"add `#[entity(spelling = "%FT%TZ")]` to the field, or a format to the template"#;
             return refuse(part, &format!("say how the table spells `{}`: {hint}", part.ident));
         }
@@ -57,9 +52,8 @@ fn check_form(entity: &Declaration, form: &KeyForm) -> Result<()> {
 }
 
 fn check_field(entity: &Declaration, field: &Field) -> Result<()> {
-    if field.role == Role::Version
-        && (field.is_optional() || ["u8", "u16", "u32", "i32", "i64"].iter().any(|it| field.holds(it)))
-    {
+    let is_other_integer = ["u8", "u16", "u32", "i32", "i64"].iter().any(|it| field.holds(it));
+    if field.role == Role::Version && (field.is_optional() || is_other_integer) {
         return refuse(&field.ty, "a version is a `u64`");
     }
     if entity.has_attribute(field) {
@@ -75,9 +69,8 @@ fn check_field(entity: &Declaration, field: &Field) -> Result<()> {
     if entity.has_lowercase_keys || field.role != Role::Plain {
         return refuse(&field.ident, "this field cannot be read back from a key");
     }
-    if !entity.keys.uses(&field.ident)
-        && !entity.indexes.iter().any(|index| always_holds(entity, index, field))
-    {
+    let is_in_an_index = entity.indexes.iter().any(|index| always_holds(entity, index, field));
+    if !entity.keys.uses(&field.ident) && !is_in_an_index {
         return refuse(&field.ident, "no key always holds this field, so its value would be lost");
     }
     Ok(())

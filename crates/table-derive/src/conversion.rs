@@ -79,11 +79,9 @@ pub fn projection(entity: &Declaration, projection: &Projection) -> TokenStream 
         quote!(#[doc = #doc] #visibility #ident: #ty)
     });
     let hiding = entity.fields.iter().filter(|field| field.role == Role::Expiry { hides: true });
-    let names = fields.iter().copied().chain(hiding).map(|field| {
-        match (Key::source_of(entity, field), &field.name) {
-            (Some((key, _)), _) => key.constant().into_iter().chain(quote!(.name())).collect(),
-            (None, name) => quote!(#name),
-        }
+    let names = fields.iter().copied().chain(hiding).map(|field @ Field { name, .. }| {
+        let constant = Key::source_of(entity, field).map(|(key, _)| key.constant());
+        constant.map_or(quote!(#name), |constant| quote!(#constant.name()))
     });
     let (doc, read) = (format!("Some of the fields of `{source}`."), read_fields(entity, &fields));
     quote! {
@@ -136,12 +134,11 @@ fn read_fields(entity: &Declaration, fields: &[&Field]) -> TokenStream {
 fn index_keys(entity: &Declaration, index: &Index) -> TokenStream {
     let parts = || entity.composed(index).flat_map(KeyForm::parts);
     let member = index.when.iter().map(|when| quote!(if !self.#when() { break 'index; }));
-    let fields = distinct_fields(entity, parts()).into_iter().map(|field @ Field { ident, .. }| match field
-        .is_optional()
-    {
+    let borrow = |field @ Field { ident, .. }: &Field| match field.is_optional() {
         true => quote!(let Some(#ident) = &self.#ident else { break 'index };),
         false => quote!(let #ident = &self.#ident;),
-    });
+    };
+    let fields = distinct_fields(entity, parts()).into_iter().map(borrow);
     let methods = parts().filter(|part| part.is_method).map(|method| quote!(let #method = self.#method();));
     let writes = Key::composed(entity, index).map(|key| {
         let (constant, values) = (key.constant(), key.values());

@@ -113,9 +113,6 @@ pub fn each_setting(
 fn either<T>(meta: &ParseNestedMeta, first: (&str, T), second: (&str, T)) -> Result<T> {
     let choice: LitStr = meta.value()?.parse()?;
     let expected = Error::new(choice.span(), format!("expected {:?} or {:?}", first.0, second.0));
-    [first, second]
-        .into_iter()
-        .find(|(word, _)| *word == choice.value())
-        .map(|(_, value)| value)
-        .ok_or(expected)
+    let chosen = [first, second].into_iter().find(|(word, _)| *word == choice.value());
+    chosen.map(|(_, value)| value).ok_or(expected)
 }

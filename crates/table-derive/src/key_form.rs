@@ -74,11 +74,8 @@ impl KeyForm {
             return Ok(Self { style: Style::Template, segments, span: text.span() });
         }
         let ident: Ident = value.parse()?;
-        Ok(Self {
-            style: Style::Bare,
-            span: ident.span(),
-            segments: vec![Segment::Part(Part::new(ident, false))],
-        })
+        let span = ident.span();
+        Ok(Self { style: Style::Bare, segments: vec![Segment::Part(Part::new(ident, false))], span })
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &Part> + Clone {

@@ -14,7 +14,7 @@ use crate::key_form::{KeyForm, Part, Segment, Spelling, Style};
 #[derive(Clone, Copy)]
 pub struct Key<'a> {
     entity: &'a Declaration,
-    pub index: Option<&'a Index>,
+    index: Option<&'a Index>,
     is_sort: bool,
     pub form: &'a KeyForm,
 }
@@ -51,7 +51,7 @@ impl<'a> Key<'a> {
     /// Its parts, which are in scope as local variables.
     pub fn values(&self) -> TokenStream {
         let values = self.form.parts().map(|part| {
-            let local = local(self.entity, part);
+            let local = self.entity.field_of(part).map_or(&part.ident, |field| &field.ident);
             quote_spanned!(part.ident.span()=> &#local)
         });
         quote!(&[#(#values),*])
@@ -69,10 +69,8 @@ impl<'a> Key<'a> {
     }
 
     fn name(&self) -> Ident {
-        let owner = self
-            .index
-            .map_or(String::new(), |index| format_ident!("_{}", index.query).to_string().to_uppercase());
-        format_ident!("__{}{owner}", if self.is_sort { "SORT" } else { "PARTITION" })
+        let owner = self.index.map(|index| format_ident!("_{}", index.query).to_string().to_uppercase());
+        format_ident!("__{}{}", if self.is_sort { "SORT" } else { "PARTITION" }, owner.unwrap_or_default())
     }
 
     fn definition(&self) -> TokenStream {
@@ -137,10 +135,8 @@ impl<'a> Key<'a> {
         let mut assertions = quote_spanned! {span=>
             const _: () = assert!(#constant.fits_its_type(), "a Number or Binary key is one field, as in `sort = number`");
         };
-        for field in
-            self.form.parts().filter_map(|part| self.entity.field_of(part)).filter(|_| !self.is_composed())
-        {
-            let name = &field.name;
+        let fields = self.form.parts().filter_map(|part| self.entity.field_of(part));
+        for Field { name, .. } in fields.filter(|_| !self.is_composed()) {
             assertions.extend(quote_spanned! {span=>
                 const _: () = assert!(
                     #constant.is_named(#name),
@@ -200,11 +196,6 @@ pub fn assertions(entity: &Declaration) -> TokenStream {
     assertions
 }
 
-/// The name of the local variable that holds a part's value.
-pub fn local<'a>(entity: &'a Declaration, part: &'a Part) -> &'a Ident {
-    entity.field_of(part).map_or(&part.ident, |field| &field.ident)
-}
-
 /// Each field once, in the order of the parts.
 pub fn distinct_fields<'a>(entity: &'a Declaration, parts: impl Iterator<Item = &'a Part>) -> Vec<&'a Field> {
     let mut fields = Vec::<&Field>::new();
@@ -260,8 +251,8 @@ fn parameters<'a>(
 }
 
 fn query_function(entity: &Declaration, index: Option<&Index>) -> Option<TokenStream> {
-    let (visibility, name) =
-        (&entity.visibility, index.map_or(format_ident!("query"), |index| index.query.clone()));
+    let visibility = &entity.visibility;
+    let name = index.map_or(format_ident!("query"), |index| index.query.clone());
     let partition = Key::of(entity, index).chain(Key::of(entity, None)).find(|key| !key.is_sort)?;
     let sort = Key::of(entity, index).find(|key| key.is_sort).map(|key| key.constant());
     let (signature, borrows) = parameters(entity, partition.form.parts());

@@ -18,10 +18,8 @@ impl Naming {
             "PascalCase" => pascal_case,
             "camelCase" => |name| with_first(&pascal_case(name), char::to_ascii_lowercase),
             _ => {
-                return Err(Error::new_spanned(
-                    rule,
-                    r#"expected one of serde's rules, such as "PascalCase" or "camelCase""#,
-                ));
+                let expected = r#"expected one of serde's rules, such as "PascalCase" or "camelCase""#;
+                return Err(Error::new_spanned(rule, expected));
             }
         }))
     }

@@ -23,10 +23,8 @@ pub fn expand(input: &DeriveInput, data: &DataStruct) -> Result<TokenStream> {
         }
         if inside_option(&field.ty).is_some() && text_of(&settings, "skip_serializing_if")?.is_none() {
             let cure = r#"add `#[serde(skip_serializing_if = "Option::is_none")]`"#;
-            return Err(Error::new_spanned(
-                ident,
-                format!("updates would take a stored null for a value; {cure}"),
-            ));
+            let problem = format!("updates would take a stored null for a value; {cure}");
+            return Err(Error::new_spanned(ident, problem));
         }
         let name = text_of(&settings, "rename")?.map_or_else(|| naming.apply(ident), |name| name.value());
         let (visibility, constant, ty) =
