@@ -88,9 +88,8 @@ impl Dating {
 
         let mut swept = each(&self.likes, Like::query(user).collection(), deadline, erase_stance).await?;
         for shard in self.shards.in_use(user.as_str()).await? {
-            swept = swept.max(
-                each(&self.likes, Like::received(user, shard).collection(), deadline, erase_stance).await?,
-            );
+            let received = Like::received(user, shard).collection();
+            swept = swept.max(each(&self.likes, received, deadline, erase_stance).await?);
         }
         for side in [Match::of_left(user), Match::of_right(user)] {
             swept = swept.max(each(&self.matches, side, deadline, erase_match).await?);
@@ -127,13 +126,8 @@ async fn each<E: Stored, Erased: Future<Output = Result<bool>>>(
 ) -> Result<Swept> {
     let (mut reader, mut swept) = (table.reader(query), Swept::Clean);
     while !reader.is_done() && Instant::now() < deadline {
-        let jobs: Vec<_> = reader
-            .fetch(ITEMS_PER_READ)
-            .await?
-            .into_iter()
-            .filter_map(|row| row.entity)
-            .map(&erase)
-            .collect();
+        let rows = reader.fetch(ITEMS_PER_READ).await?;
+        let jobs: Vec<_> = rows.into_iter().filter_map(|row| row.entity).map(&erase).collect();
         let erased: Vec<_> = stream::iter(jobs).buffer_unordered(CONCURRENT_DELETES).try_collect().await?;
         swept = if erased.contains(&true) { Swept::WithDeletions } else { swept };
     }

@@ -116,14 +116,11 @@ impl Dating {
             Ok(like) => return Ok(Some(like)),
             Err(error) => error,
         };
-        match refusal.found()? {
-            None => return Err(refusal.into()),
-            Some(Stance::Like(standing)) => {
-                if !self.later_cutoff(&new.from, &new.to).await?.covers(standing.renewed_at) {
-                    return self.renew(&standing, options.renewed(&standing, new)).await;
-                }
-            }
-            Some(_) => {}
+        let Some(stance) = refusal.found()? else { return Err(refusal.into()) };
+        if let Stance::Like(standing) = stance
+            && !self.later_cutoff(&new.from, &new.to).await?.covers(standing.renewed_at)
+        {
+            return self.renew(&standing, options.renewed(&standing, new)).await;
         }
         // The key holds a block, a block's marker, or a like that is being erased. `change_pair` removes what
         // is being erased. It stores the like only if the other user's block hides it, and otherwise we

@@ -86,10 +86,6 @@ impl Dating {
 
 /// The users, without those whose item passes the test.
 fn without<E>(users: Vec<Id>, items: Vec<Option<E>>, test: impl Fn(&E) -> bool) -> Vec<Id> {
-    users
-        .into_iter()
-        .zip(items)
-        .filter(|(_, item)| !item.as_ref().is_some_and(&test))
-        .map(|(user, _)| user)
-        .collect()
+    let is_kept = |item: Option<E>| !item.as_ref().is_some_and(&test);
+    users.into_iter().zip(items).filter_map(|(user, item)| is_kept(item).then_some(user)).collect()
 }
