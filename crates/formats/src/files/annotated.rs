@@ -16,8 +16,7 @@ use super::report::Reason;
 use super::rows::{Row, Separator};
 use super::source::Source;
 use super::spool::{scratch_database, time_in};
-use super::times::Times;
-use crate::files::bad_line;
+use crate::files::{ReadingOptions, bad_line};
 use crate::parse_number;
 
 const ANNOTATIONS: [&str; 3] = ["#datatype", "#group", "#default"];
@@ -60,12 +59,11 @@ pub fn separator_of(source: &Source) -> Result<Option<Separator>> {
 pub fn read(
     source: &Source,
     separator: Separator,
-    naming: &Naming,
-    times: &Times,
+    options: &ReadingOptions,
     intake: &mut Intake,
 ) -> Result<()> {
     let parts = scratch_database("CREATE TABLE parts (device, second, nanosecond, series, json, line)")?;
-    let (mut table, mut times) = (Table::default(), times.clone());
+    let (mut table, mut times) = (Table::default(), options.times.clone());
     intake.report.format = "InfluxDB's annotated CSV".into();
     for row in source.rows(separator)? {
         let row = row?;
@@ -95,7 +93,7 @@ pub fn read(
             table.header = Some(row);
         } else {
             let at_line = |problem| bad_line(row.line, problem);
-            let (written, part) = table.part(&row, naming, intake).map_err(at_line)?;
+            let (written, part) = table.part(&row, &options.naming, intake).map_err(at_line)?;
             if intake.report.time.is_empty() {
                 intake.report.time = format!("the column \"_time\": {}", times.describe(written));
             }

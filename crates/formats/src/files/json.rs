@@ -14,9 +14,9 @@ use serde_json::value::RawValue;
 use super::intake::{Intake, api_refusal};
 use super::names::{self, Naming, is_same};
 use super::source::{LONGEST_ROW, Source};
-use super::times::{StatedZone, TimeProfile, Times, is_clock, with_clock};
+use super::times::{StatedZone, TimeProfile, is_clock, with_clock};
 use crate::Batch;
-use crate::files::bad_line;
+use crate::files::{ReadingOptions, bad_line};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
@@ -48,16 +48,10 @@ struct Object<'a> {
 
 type Visit<'a> = &'a mut dyn FnMut(u64, &str) -> Result<()>;
 
-pub fn read(
-    source: &Source,
-    shape: Shape,
-    naming: &Naming,
-    times: &Times,
-    intake: &mut Intake,
-) -> Result<()> {
+pub fn read(source: &Source, shape: Shape, options: &ReadingOptions, intake: &mut Intake) -> Result<()> {
     let each_object = |visit: &mut dyn FnMut(u64, Object) -> Result<()>| {
         let mut take_apart = |line, text: &str| {
-            visit(line, Object::read(text, naming).map_err(|problem| bad_line(line, problem))?)
+            visit(line, Object::read(text, &options.naming).map_err(|problem| bad_line(line, problem))?)
         };
         if shape == Shape::Lines {
             each_line(source, &mut take_apart)
@@ -80,7 +74,7 @@ pub fn read(
         }
         Ok(())
     })?;
-    let mut times = times.settled(&profile, zone, intake.now)?;
+    let mut times = options.times.settled(&profile, zone, intake.now)?;
     if times.needs_study(&profile) {
         each_object(&mut |_, object| {
             times.study(&object.device, &object.time);

@@ -5,10 +5,9 @@ use evenkeel_series::{Reading, Value};
 use jiff::Timestamp;
 
 use super::intake::Intake;
-use super::names::Naming;
 use super::report::Reason;
 use super::source::{LONGEST_ROW, Source};
-use crate::files::bad_line;
+use crate::files::{ReadingOptions, bad_line};
 use crate::{LineReader, Precision};
 
 const PRECISIONS: [(&str, &str); 4] =
@@ -37,11 +36,12 @@ pub fn is_in(source: &Source) -> Result<bool> {
     Ok(!fits.is_empty() && 2 * fits.iter().filter(|fits| **fits).count() >= fits.len())
 }
 
-pub fn read(source: &Source, naming: &Naming, given: Option<Precision>, intake: &mut Intake) -> Result<()> {
+pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> Result<()> {
+    let naming = &options.naming;
     let reader_for = |precision| {
         LineReader::new(&naming.device_column, naming.prefix.as_deref().unwrap_or_default(), precision)
     };
-    let (mut reader, mut lines) = (given.map(reader_for), source.lines()?);
+    let (mut reader, mut lines) = (options.precision.map(reader_for), source.lines()?);
     (intake.report.format, intake.report.time) =
         ("line protocol".into(), "epoch, in the unit of --precision".into());
     while let Some((number, mut line)) = lines.next().transpose()? {
@@ -74,7 +74,7 @@ pub fn read(source: &Source, naming: &Naming, given: Option<Precision>, intake: 
         let (device, reading) = reader
             .read(&line)
             .map_err(|problem| bad_line(number, problem.replace("device_tags", "--device-column")))?;
-        if given.is_none() && reading.time() < LIKELY_FROM {
+        if options.precision.is_none() && reading.time() < LIKELY_FROM {
             return Err(bad_line(number, format!("the time would be {}; give --precision", reading.time())));
         }
         intake.add(number, device, without_own_device_tag(reading, intake))?;

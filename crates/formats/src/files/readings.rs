@@ -9,7 +9,7 @@ use super::intake::Intake;
 use super::names::Naming;
 use super::source::{Input, Source};
 use super::spool::Spool;
-use super::table::{Types, Wishes};
+use super::table::Types;
 use super::times::Times;
 use super::{Refusal, annotated, json, line_protocol, table};
 use crate::Precision;
@@ -17,14 +17,14 @@ use crate::Precision;
 #[derive(Args)]
 pub struct ReadingOptions {
     #[command(flatten)]
-    naming: Naming,
+    pub(super) naming: Naming,
     #[command(flatten)]
-    times: Times,
+    pub(super) times: Times,
     #[command(flatten)]
-    types: Types,
+    pub(super) types: Types,
     /// The unit of line protocol's times: ns, us, ms, s, m or h [default: as the first line shows]
     #[arg(long, value_name = "UNIT", value_parser = str::parse::<Precision>)]
-    precision: Option<Precision>,
+    pub(super) precision: Option<Precision>,
 }
 
 impl ReadingOptions {
@@ -49,7 +49,7 @@ impl ReadingOptions {
     }
 
     fn read(&self, source: &Source, intake: &mut Intake) -> Result<()> {
-        let (naming, times, start) = (&self.naming, &self.times, source.start()?);
+        let start = source.start()?;
         let empty = if source.skip_rows == 0 {
             "the file is empty"
         } else {
@@ -57,13 +57,13 @@ impl ReadingOptions {
         };
         ensure!(!start.is_empty(), Refusal::BadFile(empty.into()));
         if let Some(shape) = json::Shape::of(&start) {
-            json::read(source, shape, naming, times, intake)?;
+            json::read(source, shape, self, intake)?;
         } else if let Some(separator) = annotated::separator_of(source)? {
-            annotated::read(source, separator, naming, times, intake)?;
+            annotated::read(source, separator, self, intake)?;
         } else if line_protocol::is_in(source)? {
-            line_protocol::read(source, naming, self.precision, intake)?;
+            line_protocol::read(source, self, intake)?;
         } else {
-            return table::read(source, Wishes { naming, times, types: &self.types }, intake);
+            return table::read(source, self, intake);
         }
         let problem =
             format!("--text and --number are for tables, and {} has types of its own", intake.report.format);

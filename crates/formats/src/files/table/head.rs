@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 
-use super::Wishes;
 use super::header::{has_row_names, is_named, is_setting, only_describes};
 use super::layout::{Layout, has_numbers, names_in};
 use crate::files::cells::Cell;
-use crate::files::names;
 use crate::files::rows::{Row, Separator};
 use crate::files::times::Likeness;
+use crate::files::{ReadingOptions, names};
 
 /// How sure it is that a row is the header, the surest last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,13 +28,18 @@ pub type Rank = (Evidence, bool, usize);
 pub struct Head<'a> {
     separator: Separator,
     rows: Vec<TimedRow>,
-    wishes: Wishes<'a>,
+    options: &'a ReadingOptions,
     /// The user has said where the file begins.
     starts_at_header: bool,
 }
 
 impl<'a> Head<'a> {
-    pub fn new(rows: Vec<Row>, separator: Separator, wishes: Wishes<'a>, starts_at_header: bool) -> Self {
+    pub fn new(
+        rows: Vec<Row>,
+        separator: Separator,
+        options: &'a ReadingOptions,
+        starts_at_header: bool,
+    ) -> Self {
         let first_plain = rows.iter().position(|row| row.mark.is_none());
         let first_numbered =
             first_plain.filter(|at| matches!(Cell::read(rows[*at].cell(0)), Cell::Number(_)));
@@ -44,11 +48,11 @@ impl<'a> Head<'a> {
             let is_no_data = row.cell(0) == "time"
                 || row.cells.len() < 2
                 || row.mark.is_some_and(|mark| mark.is_no_first_row(Some(at) < first_numbered));
-            let likeness = |(column, cell)| Some((column, wishes.times.likeness(cell)?));
+            let likeness = |(column, cell)| Some((column, options.times.likeness(cell)?));
             row.filled_cells().filter(|_| !is_no_data).filter_map(likeness).collect()
         };
         let times: Vec<_> = rows.iter().enumerate().map(times_in).collect();
-        Self { separator, rows: rows.into_iter().zip(times).collect(), wishes, starts_at_header }
+        Self { separator, rows: rows.into_iter().zip(times).collect(), options, starts_at_header }
     }
 
     fn row(&self, at: usize) -> &Row {
@@ -56,7 +60,7 @@ impl<'a> Head<'a> {
     }
 
     pub fn best(&self) -> Option<(Rank, Layout)> {
-        let naming = self.wishes.naming;
+        let naming = &self.options.naming;
         if !naming.columns.is_empty() {
             return self.by_given_names().map(|layout| ((Evidence::NamedOnly, true, 0), layout));
         }
@@ -92,12 +96,12 @@ impl<'a> Head<'a> {
 
     /// The names that the user gave, as a header on the line of the first row that fits them.
     fn by_given_names(&self) -> Option<Layout> {
-        let names = &self.wishes.naming.columns;
+        let names = &self.options.naming.columns;
         let fits = |row: &Row| {
             row.cells.len() >= names.len() && row.filled_cells().all(|(column, _)| column < names.len())
         };
         let year = names::date_parts(&Vec::from_iter(names.iter().map(String::as_str))).map(|parts| parts[0]);
-        let named = year.or(names.iter().position(|name| self.wishes.naming.is_time(name)));
+        let named = year.or(names.iter().position(|name| self.options.naming.is_time(name)));
         let start = |(at, (row, times)): (usize, &TimedRow)| {
             let anchor = named.or(times.first().map(|(column, _)| *column)).filter(|_| fits(row))?;
             (row.cell(anchor).starts_with(|c: char| c.is_ascii_digit()) || !times.is_empty())
@@ -123,14 +127,15 @@ impl<'a> Head<'a> {
         };
         let could_be =
             |at: &usize| (self.row(*at).filled() > 1 || self.rows.len() == 1) && self.rows[*at].1.is_empty();
-        let fits = |at: &usize| is_lined_up(*at) && !is_setting(self.wishes, self.row(*at));
+        let fits = |at: &usize| is_lined_up(*at) && !is_setting(self.options, self.row(*at));
         let candidates = || (0..self.rows.len()).filter(could_be).filter(fits);
         let in_parts = candidates().find_map(|at| {
             let year = names::date_parts(&names_in(self.row(at), false))?[0];
             Some((Evidence::AboveTimes(Likeness::Date), at, year))
         });
         let named = || {
-            let time_in = |at| self.row(at).filled_cells().find(|(_, name)| self.wishes.naming.is_time(name));
+            let time_in =
+                |at| self.row(at).filled_cells().find(|(_, name)| self.options.naming.is_time(name));
             // Above the header, a row such as "Date,March" has a name too. It has no numbers below it.
             let best = candidates().filter(|at| time_in(*at).is_some());
             let at = best.min_by_key(|at| {
@@ -147,11 +152,11 @@ impl<'a> Head<'a> {
     /// The layout in which the row at `data` is the first of data.
     fn above(&self, data: usize) -> Option<(Evidence, Layout)> {
         let (first, times) = &self.rows[data];
-        let naming = self.wishes.naming;
+        let naming = &self.options.naming;
         let (likeliest, _) = *times.iter().min_by_key(|(_, likeness)| Reverse(*likeness))?;
         let at = self.header_above(data, likeliest)?;
         let (header, has_row_names) =
-            (self.row(at), has_row_names(self.wishes.naming, self.row(at), first, likeliest));
+            (self.row(at), has_row_names(&self.options.naming, self.row(at), first, likeliest));
         let names = names_in(header, has_row_names);
         if matches!(self.separator, Separator::Spaces { .. }) && names.len() != first.cells.len() {
             return None;
@@ -176,7 +181,7 @@ impl<'a> Head<'a> {
             let row = self.row(*at);
             row.filled() > 1
                 || (row.cells.len() > 1 && row.cell(time).is_empty())
-                || has_row_names(self.wishes.naming, row, first, time)
+                || has_row_names(&self.options.naming, row, first, time)
         };
         if self.starts_at_header
             && data > 0
@@ -191,12 +196,12 @@ impl<'a> Head<'a> {
         let mut rows = (0..data).rev().take_while(has_no_date).filter(could_be);
         let mut header = rows.next()?;
         for above in rows.filter(|above| self.covers(*above, first, time)) {
-            if !only_describes(self.wishes.naming, self.row(header), self.row(above), time) {
+            if !only_describes(&self.options.naming, self.row(header), self.row(above), time) {
                 break;
             }
             header = above;
         }
-        Some(header).filter(|at| !is_setting(self.wishes, self.row(*at)))
+        Some(header).filter(|at| !is_setting(self.options, self.row(*at)))
     }
 
     /// Whether a row has a name for each value of the first row of data.

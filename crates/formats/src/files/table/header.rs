@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::Wishes;
 use super::layout::has_numbers;
+use crate::files::ReadingOptions;
 use crate::files::names::{self, Naming, has_word};
 use crate::files::rows::Row;
 use crate::files::times::Likeness;
@@ -20,7 +20,7 @@ pub fn is_named(naming: &Naming, row: &Row) -> bool {
 }
 
 /// Whether a comment holds a logger's settings, and not the columns' names.
-pub fn is_setting(Wishes { naming, times, .. }: Wishes, row: &Row) -> bool {
+pub fn is_setting(ReadingOptions { naming, times, .. }: &ReadingOptions, row: &Row) -> bool {
     let Some(mark) = row.mark else { return false };
     let has_date = row.filled_cells().any(|(_, cell)| times.likeness(cell) > Some(Likeness::Digits));
     let names_a_time = row.filled_cells().any(|(_, name)| naming.suggests_time(name));

@@ -4,15 +4,13 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 
-use super::Wishes;
 use super::head::{Evidence, Head};
-use crate::files::Refusal;
 use crate::files::cells::Cell;
 use crate::files::comments::split_mark;
 use crate::files::rows::{Row, Separator};
 use crate::files::source::Source;
+use crate::files::{ReadingOptions, Refusal};
 
-#[derive(Clone)]
 pub struct Layout {
     pub separator: Separator,
     pub header: Row,
@@ -26,7 +24,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn find(source: &Source, wishes: Wishes) -> Result<Self> {
+    pub fn find(source: &Source, options: &ReadingOptions) -> Result<Self> {
         let mut found = Vec::new();
         for separator in Separator::MARKS.into_iter().chain(Separator::SPACES) {
             // Spaces are in every file, so they are tried only if no mark gives a good header.
@@ -35,9 +33,9 @@ impl Layout {
             {
                 break;
             }
-            found.extend(Head::new(source.head(separator)?, separator, wishes, source.skip_rows > 0).best());
+            found.extend(Head::new(source.head(separator)?, separator, options, source.skip_rows > 0).best());
         }
-        let problem = match wishes.naming.columns.len() {
+        let problem = match options.naming.columns.len() {
             0 => "found no header with a time column and a value column; add one such as time,value, \
                 or give --columns, --time-column or --skip-rows"
                 .into(),
@@ -49,10 +47,6 @@ impl Layout {
     /// A name for each column, as it is written.
     pub fn names(&self) -> Vec<&str> {
         names_in(&self.header, self.has_row_names)
-    }
-
-    pub fn width(&self) -> usize {
-        usize::from(self.has_row_names) + self.header.cells.len()
     }
 }
 

@@ -18,13 +18,11 @@ use clap::Args;
 use evenkeel_series::{Reading, Values};
 
 use super::intake::Intake;
-use super::names::Naming;
 use super::report::Skipped;
 use super::rows::Row;
 use super::source::Source;
-use super::times::Times;
-use crate::files::bad_line;
 use crate::files::cells::{Cell, Decimal};
+use crate::files::{ReadingOptions, bad_line};
 use layout::Layout;
 use plan::Plan;
 use profile::Profile;
@@ -42,34 +40,25 @@ pub struct Types {
     decimal: Option<Decimal>,
 }
 
-/// What the user has said about a table.
-#[derive(Clone, Copy)]
-pub struct Wishes<'a> {
-    pub naming: &'a Naming,
-    pub times: &'a Times,
-    pub types: &'a Types,
-}
-
 impl Types {
     pub fn names_columns(&self) -> bool {
         !self.text.is_empty() || !self.number.is_empty()
     }
 }
 
-pub fn read(source: &Source, wishes: Wishes, intake: &mut Intake) -> Result<()> {
-    let layout = Layout::find(source, wishes)?;
+pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> Result<()> {
+    let layout = Layout::find(source, options)?;
     let each_row = |skipped: &mut Skipped, visit: &mut dyn FnMut(&Row) -> Result<()>| {
-        body::each_row(source.rows(layout.separator)?, &layout, wishes.times, skipped, visit)
+        body::each_row(source.rows(layout.separator)?, &layout, &options.times, skipped, visit)
     };
-    let mut profile = Profile::new(layout.names().len(), plan::device_columns(&layout, wishes)?);
-    each_row(&mut intake.report.skipped, &mut |row| profile.see(row, &layout, wishes.times))?;
-    let Plan { mut times, time, devices, fields, needs_study } =
-        Plan::new(&layout, &profile, wishes, intake.now)?;
+    let devices = plan::find_all(&layout, &options.naming.device_column, "--device-column")?;
+    let mut profile = Profile::new(layout.names().len(), devices);
+    each_row(&mut intake.report.skipped, &mut |row| profile.see(row, &layout, &options.times))?;
+    let Plan { mut times, time, fields, needs_study } = Plan::new(&layout, &profile, options, intake.now)?;
 
     let device_of = |row: &Row| {
-        wishes
-            .naming
-            .device_id(devices.iter().map(|column| Cell::text(row.cells.get(*column).unwrap_or_default())))
+        let text = |column: &usize| Cell::text(row.cells.get(*column).unwrap_or_default());
+        options.naming.device_id(profile.device_columns.iter().map(text))
     };
     if needs_study {
         each_row(&mut Skipped::default(), &mut |row| {
@@ -77,7 +66,7 @@ pub fn read(source: &Source, wishes: Wishes, intake: &mut Intake) -> Result<()> 
             Ok(())
         })?;
     }
-    let start = if wishes.naming.columns.is_empty() { "header" } else { "first row" };
+    let start = if options.naming.columns.is_empty() { "header" } else { "first row" };
     intake.report.format =
         format!("a table separated by {}, with its {start} on line {}", layout.separator, layout.header.line);
     each_row(&mut Skipped::default(), &mut |row| {

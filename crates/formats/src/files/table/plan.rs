@@ -5,17 +5,16 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::Wishes;
 use super::field::{Field, Kind};
 use super::layout::Layout;
 use super::profile::{Column, Profile, unnamed};
 use super::time_columns::TimeColumns;
 use super::time_search::Table;
-use crate::files::Refusal;
 use crate::files::cells::{Cell, Decimal};
 use crate::files::names::is_same;
 use crate::files::rows::Separator;
 use crate::files::times::{DateOrder, StatedZone, TimeProfile, Times};
+use crate::files::{ReadingOptions, Refusal};
 
 /// What a first column without a name is called, unless it only counts the rows.
 const ROW_NAME: &str = "row";
@@ -25,20 +24,19 @@ pub struct Plan {
     pub times: Times,
     /// Whether `times` must [study](Times::study) the rows before they are read.
     pub needs_study: bool,
-    pub devices: Vec<usize>,
     pub fields: Vec<Field>,
 }
 
 impl Plan {
-    pub fn new(layout: &Layout, profile: &Profile, wishes: Wishes, now: Timestamp) -> Result<Self> {
+    pub fn new(layout: &Layout, profile: &Profile, options: &ReadingOptions, now: Timestamp) -> Result<Self> {
         let names = &layout.names();
-        let devices = device_columns(layout, wishes)?;
+        let devices = &profile.device_columns;
         let (texts, numbers) = (
-            find_all(layout, &wishes.types.text, "--text")?,
-            find_all(layout, &wishes.types.number, "--number")?,
+            find_all(layout, &options.types.text, "--text")?,
+            find_all(layout, &options.types.number, "--number")?,
         );
         let table =
-            Table { names, profile, spoken_for: &[&devices[..], &texts, &numbers].concat(), wishes, now };
+            Table { names, profile, spoken_for: &[&devices[..], &texts, &numbers].concat(), options, now };
         let time = table.time_columns(layout.anchor)?;
 
         let mut of_time = table.profile_of(&time).cloned().unwrap_or_else(TimeProfile::unknown);
@@ -47,7 +45,7 @@ impl Plan {
             true => Some(DateOrder::Ymd),
             false => said_of_time(layout, names, &time).find_map(DateOrder::stated_in),
         };
-        let times = wishes.times.or_in_order(stated_order).settled(
+        let times = options.times.or_in_order(stated_order).settled(
             &of_time,
             stated_zone(layout, &table, &time),
             now,
@@ -60,18 +58,14 @@ impl Plan {
             ref column => Kind::of(names[at], column),
         };
         let kinds = Vec::from_iter((0..names.len()).filter(is_value).map(|at| (at, kind_of(at))));
-        let is_styled = !wishes.naming.keep_case
+        let is_styled = !options.naming.keep_case
             && time.columns().take(1).any(|at| names[at].contains(char::is_uppercase));
         let fields = fields(&table, &kinds, is_styled, layout.separator)?;
-        Ok(Self { needs_study: times.needs_study(&of_time), time, times, devices, fields })
+        Ok(Self { needs_study: times.needs_study(&of_time), time, times, fields })
     }
 }
 
-pub fn device_columns(layout: &Layout, wishes: Wishes) -> Result<Vec<usize>> {
-    find_all(layout, &wishes.naming.device_column, "--device-column")
-}
-
-fn find_all(layout: &Layout, wanted: &[String], flag: &str) -> Result<Vec<usize>> {
+pub fn find_all(layout: &Layout, wanted: &[String], flag: &str) -> Result<Vec<usize>> {
     wanted.iter().map(|name| find_column(&layout.names(), name, flag, &[layout.anchor])).collect()
 }
 
@@ -121,7 +115,7 @@ fn fields(
         let (number, name) =
             numbered.find(|(number, name)| *number == 1 || !written.contains(name)).unwrap_or_default();
         *count = number;
-        let decimal = table.wishes.types.decimal.or(only(&column.numbers.marks)).or(only(&marks_of_file));
+        let decimal = table.options.types.decimal.or(only(&column.numbers.marks)).or(only(&marks_of_file));
         fields.push(Field {
             column: at,
             name: name.into(),

@@ -12,7 +12,7 @@ use crate::files::times::{Likeness, TimeProfile, Times, is_clock};
 pub struct Profile {
     pub rows: u64,
     pub columns: Vec<Column>,
-    device_columns: Vec<usize>,
+    pub device_columns: Vec<usize>,
     /// The first row, and the latest one of its device, which stands for all devices.
     earlier: Vec<Row>,
 }
@@ -66,12 +66,12 @@ impl Profile {
 
     pub fn see(&mut self, row: &Row, layout: &Layout, times: &Times) -> Result<()> {
         // Where spaces separate, a gap would move the cells after it into other columns.
-        if matches!(layout.separator, Separator::Spaces { .. }) && row.cells.len() != layout.width() {
+        let width = self.columns.len();
+        if matches!(layout.separator, Separator::Spaces { .. }) && row.cells.len() != width {
             let problem = format!(
-                "has {} cells where line {}, taken as the header, has {}; write N/A in a gap, or see --columns",
+                "has {} cells where line {}, taken as the header, has {width}; write N/A in a gap, or see --columns",
                 row.cells.len(),
-                layout.header.line,
-                layout.width()
+                layout.header.line
             );
             return Err(bad_line(row.line, problem));
         }

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use crate::files::rows::Row;
 use crate::files::times::with_clock;
 
-#[derive(Clone)]
 pub struct TimeColumns {
     /// One column, or the year's, the month's and the day's, or those that the user named.
     pub date: Vec<usize>,
@@ -13,7 +12,6 @@ pub struct TimeColumns {
     pub clock: Clock,
 }
 
-#[derive(Clone)]
 pub enum Clock {
     None,
     /// Its column, and the next one if that has AM or PM.

@@ -5,13 +5,12 @@ use std::cmp::Reverse;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-use super::Wishes;
 use super::plan::find_column;
 use super::profile::{Column, Profile};
 use super::time_columns::{Clock, TimeColumns};
-use crate::files::Refusal;
 use crate::files::names;
 use crate::files::times::{Likeness, TimeProfile};
+use crate::files::{ReadingOptions, Refusal};
 
 /// A table's names and profiles, side by side.
 pub struct Table<'a> {
@@ -19,13 +18,13 @@ pub struct Table<'a> {
     pub profile: &'a Profile,
     /// The columns that the user has given another use.
     pub spoken_for: &'a [usize],
-    pub wishes: Wishes<'a>,
+    pub options: &'a ReadingOptions,
     pub now: Timestamp,
 }
 
 impl Table<'_> {
     pub fn time_columns(&self, anchor: usize) -> Result<TimeColumns> {
-        let naming = self.wishes.naming;
+        let naming = &self.options.naming;
         let wanted =
             naming.time_column.iter().map(|name| find_column(self.names, name, "--time-column", &[]));
         match wanted.collect::<Result<Vec<_>>>()?[..] {
@@ -46,7 +45,7 @@ impl Table<'_> {
             self.free().find(|at| naming.is_time(self.names[*at])).map(|date| self.with_its_clock(date));
         match best.filter(|time| self.has_clock(time) || !has_finer_parts).or(in_parts).or(named) {
             Some(time) => self.check_has_no_rival(&time).map(|()| time),
-            None if self.profile.rows == 0 || self.wishes.times.has_format() => {
+            None if self.profile.rows == 0 || self.options.times.has_format() => {
                 Ok(self.with_its_clock(anchor))
             }
             None => {
@@ -80,14 +79,14 @@ impl Table<'_> {
     }
 
     fn could_be_time(&self, at: usize) -> bool {
-        let (name, has_format) = (self.names[at], self.wishes.times.has_format());
-        let is_named = self.wishes.naming.is_time(name);
+        let (name, has_format) = (self.names[at], self.options.times.has_format());
+        let is_named = self.options.naming.is_time(name);
         let has_dates =
             || self.free().any(|other| self.has_dates(other) && !names::is_other_event(self.names[other]));
         match self.time_in(at) {
             None => is_named && has_format && !self.column(at).starts_with_clock,
             Some(_) if is_named || names::is_epoch(name) || self.has_dates(at) => true,
-            Some(_) if has_format => at == 0 || self.wishes.naming.suggests_time(name),
+            Some(_) if has_format => at == 0 || self.options.naming.suggests_time(name),
             Some(_) => self.looks_like_epoch(at) && !has_dates(),
         }
     }
@@ -103,7 +102,7 @@ impl Table<'_> {
     fn looks_like_epoch(&self, at: usize) -> bool {
         let Some((_, profile)) = self.time_in(at).filter(|_| !self.has_dates(at)) else { return false };
         let signs = [
-            self.wishes.naming.suggests_time(self.names[at]),
+            self.options.naming.suggests_time(self.names[at]),
             self.column(at).varies || self.profile.rows == 1,
             at == 0 && profile.looks_recent(self.now),
         ];
@@ -111,7 +110,7 @@ impl Table<'_> {
     }
 
     fn with_its_clock(&self, date: usize) -> TimeColumns {
-        let (times, profile) = (self.wishes.times, self.time_in(date).map(|(_, profile)| profile));
+        let (times, profile) = (&self.options.times, self.time_in(date).map(|(_, profile)| profile));
         // A pattern that reads the date alone has no room for a clock.
         let is_whole = |it: &TimeProfile| {
             it.has_clock || (times.has_format() && it.example().is_some_and(|it| times.can_parse(it)))
@@ -130,10 +129,10 @@ impl Table<'_> {
         let first_word = |at: usize| names::words(self.names[at]).next();
         let is_named = |at: usize| {
             names::is_clock(self.names[at])
-                || self.wishes.naming.is_time(self.names[at])
+                || self.options.naming.is_time(self.names[at])
                 || first_word(date) == first_word(at)
         };
-        let may_guess = self.column(date).repeats && self.wishes.naming.time_column.is_empty();
+        let may_guess = self.column(date).repeats && self.options.naming.time_column.is_empty();
         // Such as 0915. In daily rows, only a leading zero tells that from an amount.
         let is_bare_clock = |at: usize| {
             let column = self.column(at);
@@ -164,7 +163,7 @@ impl Table<'_> {
     }
 
     fn rank(&self, time: &TimeColumns) -> impl Ord + use<> {
-        let (at, naming) = (time.date[0], self.wishes.naming);
+        let (at, naming) = (time.date[0], &self.options.naming);
         let (varies, has_clock) =
             (time.columns().any(|column| self.column(column).varies), self.has_clock(time));
         let (is_named, is_own) =
@@ -182,7 +181,7 @@ impl Table<'_> {
 
     /// Refuses a choice where another column may be the time, or the rest of it.
     fn check_has_no_rival(&self, time: &TimeColumns) -> Result<()> {
-        let (naming, name) = (self.wishes.naming, self.names[time.date[0]].trim());
+        let (naming, name) = (&self.options.naming, self.names[time.date[0]].trim());
         let (is_named, has_clock) = (naming.is_time(name), self.has_clock(time));
         let is_rival = |at: &usize| {
             let (other, column) = (self.names[*at], self.column(*at));
