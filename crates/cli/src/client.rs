@@ -50,13 +50,8 @@ impl Client {
             }
             _ => http,
         };
-        Ok(Self {
-            http: http.build()?,
-            base,
-            token,
-            random: Random::from_entropy(),
-            has_answered: false.into(),
-        })
+        let http = http.build()?;
+        Ok(Self { http, base, token, random: Random::from_entropy(), has_answered: false.into() })
     }
 
     /// The address of `/v1/` and these segments, each escaped.
@@ -70,16 +65,20 @@ impl Client {
         Ok(url)
     }
 
+    pub async fn call(&self, method: Method, segments: &[&str], body: String) -> Result<Value> {
+        self.send(method, self.url(segments)?, body).await
+    }
+
     pub async fn get(&self, segments: &[&str]) -> Result<Value> {
-        self.send(Method::GET, self.url(segments)?, String::new()).await
+        self.call(Method::GET, segments, String::new()).await
     }
 
     pub async fn put(&self, segments: &[&str]) -> Result<Value> {
-        self.send(Method::PUT, self.url(segments)?, String::new()).await
+        self.call(Method::PUT, segments, String::new()).await
     }
 
     pub async fn post_readings(&self, device: &str, batch: String) -> Result<u64> {
-        let answer = self.send(Method::POST, self.url(&["devices", device, "readings"])?, batch).await?;
+        let answer = self.call(Method::POST, &["devices", device, "readings"], batch).await?;
         answer["stored"].as_u64().context("the API did not say how many it stored")
     }
 
@@ -89,15 +88,23 @@ impl Client {
         self.list(self.url(&["users", user.as_str(), "devices"])?, keep).await.map(|()| ids)
     }
 
+    /// How many items a list has.
+    pub async fn count(&self, url: Url) -> Result<u64> {
+        let mut count = 0;
+        let tally = |_: &Value| {
+            count += 1;
+            Ok(())
+        };
+        self.list(url, tally).await.map(|()| count)
+    }
+
     /// Calls `each` on every item of a list, holding one page at a time.
     pub async fn list(&self, url: Url, mut each: impl FnMut(&Value) -> Result<()>) -> Result<()> {
         let mut cursor = None::<String>;
         loop {
             let mut page_url = url.clone();
-            page_url
-                .query_pairs_mut()
-                .append_pair("limit", "1000")
-                .extend_pairs(cursor.map(|cursor| ("cursor", cursor)));
+            let after = cursor.map(|cursor| ("cursor", cursor));
+            page_url.query_pairs_mut().append_pair("limit", "1000").extend_pairs(after);
             let page = self.send(Method::GET, page_url, String::new()).await?;
             page["items"].as_array().context("the answer is no list")?.iter().try_for_each(&mut each)?;
             cursor = page["next"].as_str().map(Into::into);

@@ -27,13 +27,8 @@ fn url(range: &DeviceRange, client: &Client) -> Result<Url> {
 }
 
 async fn count(range: &DeviceRange, client: &Client) -> Result<Option<u64>> {
-    let mut count = 0;
-    let counted = client.list(url(range, client)?, |_| {
-        count += 1;
-        Ok(())
-    });
-    match counted.await {
-        Ok(()) => Ok(Some(count)),
+    match client.count(url(range, client)?).await {
+        Ok(count) => Ok(Some(count)),
         // An import is yet to register the device.
         Err(error) if is_absent(&error) => Ok(Some(0)),
         // Deleting is one way to be rid of a damaged day.

@@ -48,11 +48,8 @@ impl Demo {
         stack.run_in_background(Some(SECOND * 2), Some(SECOND))?;
         println!("The console is at {}\n", stack.url());
 
-        let story = Story {
-            api: Client::new(stack.url().parse()?, None)?,
-            stack: stack.clone(),
-            counts: RefCell::default(),
-        };
+        let api = Client::new(stack.url().parse()?, None)?;
+        let story = Story { api, stack: stack.clone(), counts: RefCell::default() };
         tokio::select! {
             told = story.tell() => told?,
             () = &mut stop => return Ok(()),
@@ -117,18 +114,15 @@ impl Story {
     }
 
     /// Returns how many readings each has.
-    async fn add_sensors(&self) -> Result<usize> {
+    async fn add_sensors(&self) -> Result<u64> {
         let (now, hours) = (self.now(), (0..48_u32).rev());
         for (device, base) in [("boiler", 62.0), ("greenhouse", 21.0)] {
             let celsius = |hour| ((base + 4.0 * (f64::from(hour) / 3.82).sin()) * 10.0).round() / 10.0;
             self.api.put(&["users", "ann", "devices", device]).await?;
-            self.store(
-                device,
-                hours.clone().map(|hour| (now - SECOND * 3_600 * hour, json!({"celsius": celsius(hour)}))),
-            )
-            .await?;
+            let reading = |hour| (now - SECOND * 3_600 * hour, json!({"celsius": celsius(hour)}));
+            self.store(device, hours.clone().map(reading)).await?;
         }
-        Ok(hours.len())
+        Ok(hours.len() as u64)
     }
 
     async fn drive_a_device_hot(&self) -> Result<()> {
@@ -140,20 +134,16 @@ impl Story {
         let send_a_tenth = async |tenth: u32| {
             tokio::time::sleep_until(began + SECOND * tenth / 10).await;
             let reading = |n: u32| {
-                (
-                    started_at + SECOND * n / HOT_RATE,
-                    json!({"rpm": (3_000.0 + 80.0 * (f64::from(n) / 400.0).sin()).round(), "vibration": self.noise()}),
-                )
+                let rpm = (3_000.0 + 80.0 * (f64::from(n) / 400.0).sin()).round();
+                (started_at + SECOND * n / HOT_RATE, json!({"rpm": rpm, "vibration": self.noise()}))
             };
             self.store("turbine", (tenth * HOT_RATE / 10..(tenth + 1) * HOT_RATE / 10).map(reading)).await
         };
         let load = async {
             stream::iter(0..HOT_SECONDS * 10).map(Ok).try_for_each_concurrent(None, send_a_tenth).await?;
-            println!(
-                "quiet     The burst is over, and {} of its {} readings read back.",
-                self.count("turbine").await?,
-                HOT_RATE * HOT_SECONDS
-            );
+            let read = self.count("turbine").await?;
+            let sent = HOT_RATE * HOT_SECONDS;
+            println!("quiet     The burst is over, and {read} of its {sent} readings read back.");
             Ok(())
         };
         tokio::try_join!(load, self.follow_the_shards()).map(drop)
@@ -182,14 +172,8 @@ impl Story {
         self.api.post_readings(device, json!({"readings": readings}).to_string()).await.map(drop)
     }
 
-    async fn count(&self, device: &str) -> Result<usize> {
-        let mut count = 0;
-        let tally = |_: &Value| {
-            count += 1;
-            Ok(())
-        };
-        self.api.list(self.api.url(&["devices", device, "readings"])?, tally).await?;
-        Ok(count)
+    async fn count(&self, device: &str) -> Result<u64> {
+        self.api.count(self.api.url(&["devices", device, "readings"])?).await
     }
 
     /// A trace that does not compress. Small readings pack so well that 500 a second would throttle nothing.

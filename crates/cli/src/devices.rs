@@ -94,13 +94,8 @@ impl Shards {
         let state = match (self.count, &self.mode) {
             (None, None) => client.get(&path).await?,
             (count, mode) => {
-                client
-                    .send(
-                        reqwest::Method::PUT,
-                        client.url(&path)?,
-                        json!({"count": count, "mode": mode}).to_string(),
-                    )
-                    .await?
+                let wanted = json!({"count": count, "mode": mode});
+                client.call(reqwest::Method::PUT, &path, wanted.to_string()).await?
             }
         };
         let mut out = std::io::stdout();

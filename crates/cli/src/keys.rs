@@ -71,7 +71,7 @@ impl Keys {
             Action::Create { name, device_tag, prefix, no_register } => {
                 let new = json!({"name": name, "device_tags": device_tag, "prefix": prefix, "register": !no_register});
                 // A retry can leave a spare key in the list. Nobody has its secret.
-                let key = client.send(Method::POST, client.url(&path)?, new.to_string()).await?;
+                let key = client.call(Method::POST, &path, new.to_string()).await?;
                 if self.json {
                     return Ok(writeln!(out, "{key}")?);
                 }
@@ -79,9 +79,8 @@ impl Keys {
                 Ok(writeln!(out, "{}", key["key"].as_str().context("the API gave no key")?)?)
             }
             Action::Revoke { id } => {
-                client
-                    .send(Method::DELETE, client.url(&[&path[..], &[id.as_str()]].concat())?, String::new())
-                    .await?;
+                let path = ["users", user.as_str(), "keys", id.as_str()];
+                client.call(Method::DELETE, &path, String::new()).await?;
                 let done =
                     if self.json { json!({"revoked": id}).to_string() } else { format!("Revoked {id}.") };
                 Ok(writeln!(out, "{done}")?)

@@ -29,9 +29,8 @@ impl Storage {
         if let Some(url) = &self.url {
             let ask = async {
                 let http = reqwest::Client::builder().no_proxy().build()?;
-                anyhow::Ok(
-                    http.get(url.join(Connection::PATH)?).send().await?.error_for_status()?.json().await?,
-                )
+                let answer = http.get(url.join(Connection::PATH)?).send().await?;
+                anyhow::Ok(answer.error_for_status()?.json().await?)
             };
             let connection: Connection =
                 ask.await.with_context(|| format!("no `evenkeel dev` answers at {url}"))?;

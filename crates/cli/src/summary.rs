@@ -75,9 +75,8 @@ impl Summary {
                         numbers.map(|it| if it.is_null() { Vec::new() } else { it.to_string().into() });
                     out.write_all(&row(&start, [text_cell(name)].into_iter().chain(cells)))?;
                 } else {
-                    table.push(
-                        [start.clone(), printable(name)].into_iter().chain(numbers.map(rounded)).collect(),
-                    );
+                    let labels = [start.clone(), printable(name)];
+                    table.push(labels.into_iter().chain(numbers.map(rounded)).collect());
                 }
             }
             Ok(())

@@ -41,10 +41,7 @@ impl Likes {
             (self.target.client()?, progress(total)?, Cell::new(0), Cell::new(0));
         let send = async |Like { from, to, liked_at }| {
             let body = liked_at.map(|time| json!({"liked_at": time}).to_string()).unwrap_or_default();
-            match client
-                .send(Method::PUT, client.url(&["users", from.as_str(), "likes", to.as_str()])?, body)
-                .await
-            {
+            match client.call(Method::PUT, &["users", from.as_str(), "likes", to.as_str()], body).await {
                 Err(error) if status_of(&error) == Some(409) => blocked.update(|count| count + 1),
                 Err(error) if problem_of(&error)["code"] == "like_expired" => {
                     expired.update(|count| count + 1)
@@ -66,8 +63,8 @@ impl Likes {
         progress.finish_and_clear();
 
         let (blocked, expired) = (blocked.get(), expired.get());
-        let (imported, skipped) =
-            (total - blocked - expired, files.iter().map(|file| file.skipped.count).sum::<u64>());
+        let imported = total - blocked - expired;
+        let skipped: u64 = files.iter().map(|file| file.skipped.count).sum();
         if self.json {
             println!(
                 "{}",
@@ -76,10 +73,8 @@ impl Likes {
             return Ok(());
         }
         let counts = [(blocked, "for users whom the giver has blocked"), (expired, "that have expired")];
-        let rest = counts
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, words)| format!(", and passed over {count} {words}"));
+        let nonzero = counts.iter().filter(|(count, _)| *count > 0);
+        let rest = nonzero.map(|(count, words)| format!(", and passed over {count} {words}"));
         println!("Imported {imported} likes{}.", String::from_iter(rest));
         Ok(())
     }

@@ -8,7 +8,7 @@ use clap::Args;
 use evenkeel_ambient::Clock;
 use evenkeel_formats::files::{DeviceRange, Input, ReadingOptions, Refusal};
 use evenkeel_table::Id;
-use futures::{StreamExt, stream};
+use futures::future::join_all;
 use jiff::SignedDuration;
 use serde_json::json;
 
@@ -61,9 +61,8 @@ impl Readings {
     pub async fn run(self) -> Result<()> {
         let has_owner = self.device.is_some() || self.owner.is_some() || self.dry_run;
         ensure!(has_owner, Refusal::BadUsage("--device-column needs --owner, whose devices they are".into()));
-        let spool = self
-            .options
-            .check(&self.input, self.device.as_ref(), Clock::system().now(), |plan| eprintln!("{plan}"))?;
+        let now = Clock::system().now();
+        let spool = self.options.check(&self.input, self.device.as_ref(), now, |plan| eprintln!("{plan}"))?;
         let replaced = if self.replace { spool.ranges()? } else { Vec::new() };
         for DeviceRange { device, from: first, to } in &replaced {
             let last = *to - SignedDuration::from_nanos(1);
@@ -83,10 +82,8 @@ impl Readings {
         let sent = async {
             self.find_devices(&client, &devices, &mut keys).await?;
             if deletes {
-                deletion
-                    .run()
-                    .await
-                    .context("stopped while deleting what is to be replaced; run it again")?;
+                let deleted = deletion.run().await;
+                deleted.context("stopped while deleting what is to be replaced; run it again")?;
             }
             send(&client, &spool).await
         };
@@ -115,10 +112,8 @@ impl Readings {
         } else {
             let of =
                 if self.device.is_some() { String::new() } else { format!(" of {} devices", devices.len()) };
-            let rest = counts
-                .iter()
-                .filter(|(_, count, _)| *count > 0)
-                .map(|(_, count, words)| format!(" {words}: {count}."));
+            let nonzero = counts.iter().filter(|(_, count, _)| *count > 0);
+            let rest = nonzero.map(|(_, count, words)| format!(" {words}: {count}."));
             if self.replace {
                 println!("Deleted {}.", deletion.amount());
             }
@@ -145,8 +140,7 @@ impl Readings {
         };
         // Each round is finished even if one fails, so that no new key is lost.
         for round in devices.chunks(CONCURRENT_REQUESTS) {
-            let answers: Vec<_> =
-                stream::iter(round).map(&find).buffered(CONCURRENT_REQUESTS).collect().await;
+            let answers = join_all(round.iter().map(&find)).await;
             let key_of = |(device, answer): (&Id, &Result<serde_json::Value>)| {
                 Some((device.clone(), answer.as_ref().ok()?["key"].as_str()?.to_owned()))
             };

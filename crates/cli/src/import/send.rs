@@ -59,14 +59,8 @@ fn requests(mut sorted: impl Iterator<Item = Result<Spooled>>) -> impl Iterator<
             let is_repeat = previous.as_ref() == Some(&reading);
             let done =
                 open.take_if(|request| !is_repeat && (request.device != reading.device || request.is_full()));
-            let empty = || Request {
-                device: reading.device.clone(),
-                readings: Vec::new(),
-                rows: 0,
-                bytes: 0,
-                days: 0,
-            };
-            let request = open.get_or_insert_with(empty);
+            let empty = |device| Request { device, readings: Vec::new(), rows: 0, bytes: 0, days: 0 };
+            let request = open.get_or_insert_with(|| empty(reading.device.clone()));
             request.rows += 1;
             if !is_repeat {
                 request.readings.push(reading.json(""));

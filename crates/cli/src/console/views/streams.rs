@@ -10,9 +10,8 @@ use super::tables::outline;
 use super::{Failure, Local, View, not_found};
 
 pub(super) async fn status(local: Local) -> View {
-    Ok(Json(
-        json!({"triggers": local.stack.triggers(), "set_aside": local.functions.set_aside_batches().await?}),
-    ))
+    let triggers = local.stack.triggers();
+    Ok(Json(json!({"triggers": triggers, "set_aside": local.functions.set_aside_batches().await?})))
 }
 
 #[derive(Deserialize)]
