@@ -136,8 +136,8 @@ impl Selection {
         });
         if let Some(last) = last_kept {
             offered.truncate(last + 1);
-            (self.end, self.window) =
-                (Some(offered[last].position()), window.through(offered[last].position()));
+            let end = offered[last].position();
+            (self.end, self.window) = (Some(end), window.through(end));
         }
         match self.readings.is_empty() {
             true => self.readings = offered,

@@ -45,16 +45,11 @@ impl Sum {
     pub fn add(&mut self, value: &Value) {
         match *value {
             Value::Integer(integer) => self.integers = self.integers.saturating_add(integer.into()),
-            Value::Float(float) => self.add_times(float, 1.0),
+            Value::Float(float) if float.abs() > HUGE => {
+                self.huge.get_or_insert_default().add(float / HUGE_SCALE)
+            }
+            Value::Float(float) => self.floats.get_or_insert_default().add(float),
             _ => {}
-        }
-    }
-
-    /// Adds a product that may itself be too large for a float.
-    pub fn add_times(&mut self, float: f64, factor: f64) {
-        match float.abs() > HUGE {
-            true => self.huge.get_or_insert_default().add(float / HUGE_SCALE * factor),
-            false => self.floats.get_or_insert_default().add(float * factor),
         }
     }
 

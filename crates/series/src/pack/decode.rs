@@ -39,10 +39,8 @@ pub(super) fn readings(
     while !input.0.is_empty() {
         let column = input.column(pack.count, &picked)?;
         values += column.total;
-        if column.total == 0
-            || values > MAX_VALUES
-            || columns.last().is_some_and(|last| last.name > column.name)
-        {
+        let is_out_of_order = columns.last().is_some_and(|last| last.name > column.name);
+        if column.total == 0 || values > MAX_VALUES || is_out_of_order {
             return Err(Damaged("its columns are empty, too long or out of order"));
         }
         columns.push(column);
@@ -135,11 +133,10 @@ impl<'a> Input<'a> {
                 1..=MOST_DECIMALS => Value::Float(unscale(self.change(&mut digits)?, kind)),
                 FLOAT => {
                     let float = f64::from_be_bytes(std::array::from_fn(|byte| floats[byte * total + number]));
-                    Value::Float(
-                        Some(float)
-                            .filter(|float| float.is_finite())
-                            .ok_or(Damaged("a float is not finite"))?,
-                    )
+                    if !float.is_finite() {
+                        return Err(Damaged("a float is not finite"));
+                    }
+                    Value::Float(float)
                 }
                 TEXT => Value::Text(self.text().map(|text| if is_picked { text } else { "" })?.into()),
                 BOOLEAN => Value::Boolean(self.byte()? != 0),

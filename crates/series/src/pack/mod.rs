@@ -161,9 +161,8 @@ impl Pack {
 }
 
 fn hash_of(first: Timestamp, bytes: &[u8]) -> u64 {
-    leading_u64(
-        &Sha256::new().chain_update(first.as_nanosecond().to_be_bytes()).chain_update(bytes).finalize(),
-    )
+    let first = first.as_nanosecond().to_be_bytes();
+    leading_u64(&Sha256::new().chain_update(first).chain_update(bytes).finalize())
 }
 
 /// The float that these digits stand for. Both parts are exact, so every machine gets the same one.

@@ -122,8 +122,6 @@ impl Rollup {
 pub fn bucket_of(time: Timestamp, length: Duration) -> (Timestamp, Option<Timestamp>) {
     let (nanos, length) = (time.as_nanosecond(), length.as_nanos().max(1) as i128);
     let start = nanos - nanos.rem_euclid(length);
-    (
-        Timestamp::from_nanosecond(start).unwrap_or(Timestamp::MIN),
-        Timestamp::from_nanosecond(start + length).ok(),
-    )
+    let end = Timestamp::from_nanosecond(start + length).ok();
+    (Timestamp::from_nanosecond(start).unwrap_or(Timestamp::MIN), end)
 }
