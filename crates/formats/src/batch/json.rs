@@ -36,10 +36,8 @@ impl FleetBatch {
             }
         }
         if batch.device_count() > Self::MAX_DEVICES {
-            return Err(Error::TooLarge(format!(
-                "readings: at most {} devices in one request",
-                Self::MAX_DEVICES
-            )));
+            let problem = format!("readings: at most {} devices in one request", Self::MAX_DEVICES);
+            return Err(Error::TooLarge(problem));
         }
         batch.refuse_whole().map(|()| batch)
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use evenkeel_series::{Reading, Value};
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
@@ -43,13 +43,9 @@ struct Part {
 
 /// The file's separator, if it is annotated CSV.
 pub fn separator_of(source: &Source) -> Result<Option<Separator>> {
+    let is_datatype = |row: &Row| row.cell(0).eq_ignore_ascii_case(ANNOTATIONS[0]) && row.filled() > 1;
     for separator in Separator::MARKS {
-        if source
-            .head(separator)?
-            .iter()
-            .take(20)
-            .any(|row| row.cell(0).eq_ignore_ascii_case(ANNOTATIONS[0]) && row.filled() > 1)
-        {
+        if source.head(separator)?.iter().take(20).any(is_datatype) {
             return Ok(Some(separator));
         }
     }
@@ -67,10 +63,8 @@ pub fn read(
     intake.report.format = "InfluxDB's annotated CSV".into();
     for row in source.rows(separator)? {
         let row = row?;
-        if let Some(kind) = ANNOTATIONS
-            .iter()
-            .position(|name| name.eq_ignore_ascii_case(row.cell(0).trim_start_matches('\u{feff}')))
-        {
+        let label = row.cell(0).trim_start_matches('\u{feff}');
+        if let Some(kind) = ANNOTATIONS.iter().position(|name| name.eq_ignore_ascii_case(label)) {
             if table.header.is_some() {
                 table = Table::default();
             }
@@ -78,17 +72,12 @@ pub fn read(
             table.annotations[kind] = Some(if kind == 0 { in_lower_case() } else { row });
         } else if row.mark.is_some() || table.annotations.iter().all(Option::is_none) {
             row.check_is_one_line()?;
-            intake
-                .report
-                .skipped
-                .add(row.line, if row.mark.is_some() { Reason::Comment } else { Reason::AboveHeader });
+            let reason = if row.mark.is_some() { Reason::Comment } else { Reason::AboveHeader };
+            intake.report.skipped.add(row.line, reason);
         } else if table.header.as_ref().is_none_or(|header| row.repeats(header)) {
             let is_header = row.cells.iter().any(|name| ["_time", "error"].contains(&name.trim()));
-            anyhow::ensure!(is_header, bad_line(row.line, "must be a table's header, with a _time column"));
-            anyhow::ensure!(
-                table.annotations[0].is_some(),
-                bad_line(row.line, "its table has no #datatype row")
-            );
+            ensure!(is_header, bad_line(row.line, "must be a table's header, with a _time column"));
+            ensure!(table.annotations[0].is_some(), bad_line(row.line, "its table has no #datatype row"));
             table.is_padded = row.cells.iter().any(|name| name != name.trim());
             table.header = Some(row);
         } else {
@@ -115,31 +104,27 @@ pub fn read(
 /// Makes one reading of each point's parts.
 fn join(parts: &Connection, intake: &mut Intake) -> Result<()> {
     let mut query = parts.prepare("SELECT * FROM parts ORDER BY device, second, nanosecond, series, line")?;
-    let (mut rows, mut point) =
-        (query.query([])?, None::<((String, Timestamp, String), u64, BTreeMap<String, Value>)>);
+    let mut rows = query.query([])?;
+    let mut point = None::<((String, Timestamp, String), u64, BTreeMap<String, Value>)>;
     loop {
-        let next = rows
-            .next()?
-            .map(|row| anyhow::Ok(((row.get(0)?, time_in(row, 1)?, row.get(3)?), row)))
-            .transpose()?;
-        if let Some(((device, time, _), line, values)) =
-            point.take_if(|it| next.as_ref().is_none_or(|(key, _)| *key != it.0))
-        {
+        let next = match rows.next()? {
+            Some(row) => Some(((row.get(0)?, time_in(row, 1)?, row.get(3)?), row)),
+            None => None,
+        };
+        let finished = point.take_if(|it| next.as_ref().is_none_or(|(key, _)| *key != it.0));
+        if let Some(((device, time, _), line, values)) = finished {
             intake.add(line, &device, Reading::new(time, values.into()))?;
         }
         let Some((key, row)) = next else { return Ok(()) };
-        let (line, part): (u64, BTreeMap<String, Value>) =
-            (row.get(5)?, serde_json::from_str(&row.get::<_, String>(4)?)?);
+        let line = row.get(5)?;
+        let part: BTreeMap<String, Value> = serde_json::from_str(&row.get::<_, String>(4)?)?;
         let (_, first_line, values) = point.get_or_insert((key, line, BTreeMap::new()));
-        if let Some((name, _)) =
-            part.iter().find(|(name, value)| values.get(*name).is_some_and(|other| other != *value))
-        {
-            return Err(bad_line(
-                line,
-                format!(
-                    "gives {name:?} a second value for the point of line {first_line}; export one result"
-                ),
-            ));
+        let clash = part.iter().find(|(name, value)| values.get(*name).is_some_and(|other| other != *value));
+        if let Some((name, _)) = clash {
+            let problem = format!(
+                "gives {name:?} a second value for the point of line {first_line}; export one result"
+            );
+            return Err(bad_line(line, problem));
         }
         // A part that adds nothing counts as a repeat.
         intake.spool.rows += u64::from(part.keys().all(|name| values.contains_key(name)));
@@ -163,21 +148,18 @@ impl Table {
         if let (None, Some(error)) = (named("_time"), named("error")) {
             return Err(format!("the export is not whole, as InfluxDB failed with {error:?}"));
         }
-        if row.cells.len() < header.filled_cells().last().map_or(0, |(last, _)| last + 1)
-            || row.filled() > header.cells.len()
-        {
+        let named_width = header.filled_cells().last().map_or(0, |(last, _)| last + 1);
+        if row.cells.len() < named_width || row.filled() > header.cells.len() {
             return Err(format!("has {} cells where its header has {}", row.cells.len(), header.cells.len()));
         }
-        let (time, measurement) =
-            (named("_time").ok_or("its table has no _time column")?, named("_measurement"));
+        let time = named("_time").ok_or("its table has no _time column")?;
+        let measurement = named("_measurement");
         let device_tag = |name: &String| {
-            named(name)
-                .filter(|text| !text.is_empty())
-                .ok_or_else(|| format!("has no tag {name:?}; see --device-column"))
+            let text = named(name).filter(|text| !text.is_empty());
+            text.ok_or_else(|| format!("has no tag {name:?}; see --device-column"))
         };
-        let device = naming.device_id(
-            naming.device_column.iter().map(device_tag).collect::<Result<Vec<_>, _>>()?.into_iter(),
-        );
+        let device_tags = naming.device_column.iter().map(device_tag).collect::<Result<Vec<_>, _>>()?;
+        let device = naming.device_id(device_tags.into_iter());
 
         let has_value_column = named("_value").is_some();
         let (mut tags, mut values) = (BTreeMap::new(), BTreeMap::new());
@@ -197,11 +179,9 @@ impl Table {
             }
             let field = if name == "_value" { named("_field").unwrap_or("value") } else { name };
             let name = measurement.map_or(field.into(), |measurement| format!("{measurement}.{field}"));
-            values.extend(
-                value(text, datatype)
-                    .map_err(|cause| format!("{name:?} is {text:?}, which {cause}"))?
-                    .map(|it| (name, it)),
-            );
+            let value =
+                value(text, datatype).map_err(|cause| format!("{name:?} is {text:?}, which {cause}"))?;
+            values.extend(value.map(|value| (name, value)));
         }
         let series = serde_json::json!([measurement, tags]).to_string();
         if !values.is_empty() {

@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 use clap::ValueEnum;
 
+use super::is_digits;
+
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 const GAP_MARKERS: [&str; 8] = ["-", "n/a", "na", "#n/a", "nan", "null", "none", "--"];
 /// What programs print for a number that they do not have. Among words, they are words.
@@ -100,7 +102,6 @@ impl Number {
             (None, None) => ("", text.strip_prefix('+').unwrap_or(text)),
         };
         let (point, comma) = (number(sign, text, '.', ','), number(sign, text, ',', '.'));
-        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let is_serial =
             |(start, end): (&str, &str)| is_digits(start) && is_digits(end) && start.len() + end.len() >= 5;
         let form = match text.as_bytes() {
@@ -167,7 +168,6 @@ fn half_width(character: char) -> char {
 fn number(sign: &str, text: &str, decimal: char, grouping: char) -> Option<String> {
     let (mantissa, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
     let (whole, fraction) = mantissa.split_once(decimal).unwrap_or((mantissa, ""));
-    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let whole = if is_digits(whole) { whole.into() } else { Cow::from(ungrouped(whole, grouping)?) };
     let has_digits = is_digits(&whole) && is_digits(fraction) && whole.len() + fraction.len() > 0;
     let is_exponent = exponent.is_empty() || exponent[1..].parse::<i32>().is_ok();

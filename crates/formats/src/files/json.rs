@@ -93,10 +93,8 @@ pub fn read(source: &Source, shape: Shape, options: &ReadingOptions, intake: &mu
             None => Reading::new(time, Values::default()),
             Some(values) => {
                 let body = format!(r#"{{"readings":[{{"time":"{time}","values":{values}}}]}}"#);
-                Batch::parse(body.as_bytes(), intake.now, false)
-                    .map_err(|error| api_refusal(line, &error))?
-                    .accepted[0]
-                    .clone()
+                let batch = Batch::parse(body.as_bytes(), intake.now, false);
+                batch.map_err(|error| api_refusal(line, &error))?.accepted.remove(0)
             }
         };
         intake.add(line, &object.device, reading)
@@ -113,10 +111,8 @@ impl<'a> Object<'a> {
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
                 format!("each reading must be one JSON object, on one line or in an array: {error}")
             })?;
-        let names = others.keys().filter(|name| naming.is_time(name));
-        let time_name = names
-            .min_by_key(|name| (!name.to_lowercase().starts_with("time"), is_same("date", name)))
-            .cloned();
+        let rank = |name: &&String| (!name.to_lowercase().starts_with("time"), is_same("date", name));
+        let time_name = others.keys().filter(|name| naming.is_time(name)).min_by_key(rank).cloned();
         let time_name = time_name.ok_or("there is no time field; see --time-column")?;
         let mut time = others.remove(&time_name).map(unquoted).unwrap_or_default();
         let mut take_if = |test: &dyn Fn(&str, &str) -> bool| {
@@ -146,10 +142,8 @@ impl<'a> Object<'a> {
         };
         let Some((_, nested)) = self.others.iter().find(is_nested) else {
             let has_value = self.others.values().any(|json| json.get() != "null");
-            return has_value
-                .then(|| serde_json::to_string(&self.others))
-                .transpose()
-                .map_err(|error| error.to_string());
+            let json = has_value.then(|| serde_json::to_string(&self.others));
+            return json.transpose().map_err(|error| error.to_string());
         };
         match self.others.iter().find(|it| !is_nested(it) && !intake.is_own_device_tag(it.0, &unquoted(it.1)))
         {
@@ -224,12 +218,8 @@ fn each_element(source: &Source, shape: Shape, visit: Visit) -> Result<()> {
         #[expect(clippy::unbuffered_bytes, reason = "the source is buffered")]
         text.by_ref().bytes().find(|byte| !byte.as_ref().is_ok_and(|byte| *byte != b':')).transpose()?;
     }
-    let read = serde_json::Deserializer::from_reader(&mut text).deserialize_seq(Elements {
-        visit,
-        place: &place,
-        failure: &mut failure,
-    });
-    if let Err(error) = read {
+    let elements = Elements { visit, place: &place, failure: &mut failure };
+    if let Err(error) = serde_json::Deserializer::from_reader(&mut text).deserialize_seq(elements) {
         let cause = error.to_string();
         let cause = cause.rsplit_once(" at line").map_or(&*cause, |(cause, _)| cause);
         return Err(failure

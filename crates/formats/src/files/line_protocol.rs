@@ -24,10 +24,8 @@ fn is_comment(line: &str) -> bool {
 /// Whether at least half of its first lines are line protocol.
 pub fn is_in(source: &Source) -> Result<bool> {
     let mut reader = LineReader::new(&[], "", Precision::default()).with_default_time(Timestamp::UNIX_EPOCH);
-    let lines = source
-        .lines()?
-        .map_while(Result::ok)
-        .filter(|(_, line)| !line.trim().is_empty() && !is_comment(line));
+    let is_data = |line: &str| !line.trim().is_empty() && !is_comment(line);
+    let lines = source.lines()?.map_while(Result::ok).filter(|(_, line)| is_data(line));
     let mut is_line = |line: &str| {
         reader.read(line).is_ok()
             || (LineReader::is_unfinished(line) && reader.read(&format!("{line}\"")).is_ok())
@@ -42,8 +40,8 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         LineReader::new(&naming.device_column, naming.prefix.as_deref().unwrap_or_default(), precision)
     };
     let (mut reader, mut lines) = (options.precision.map(reader_for), source.lines()?);
-    (intake.report.format, intake.report.time) =
-        ("line protocol".into(), "epoch, in the unit of --precision".into());
+    intake.report.format = "line protocol".into();
+    intake.report.time = "epoch, in the unit of --precision".into();
     while let Some((number, mut line)) = lines.next().transpose()? {
         if is_comment(&line) {
             intake.report.skipped.add(number, Reason::Comment);

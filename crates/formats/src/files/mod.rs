@@ -41,6 +41,11 @@ fn bad_line(line: u64, problem: impl std::fmt::Display) -> anyhow::Error {
     Refusal::BadFile(format!("line {line}: {problem}")).into()
 }
 
+/// Empty text counts as digits.
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// As much of a file's text as a message quotes.
 fn excerpt(text: &str) -> String {
     text.chars().take(60).collect()

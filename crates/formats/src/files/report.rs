@@ -42,11 +42,8 @@ pub struct Skipped {
 
 impl Skipped {
     pub fn of_first(lines: u64) -> Self {
-        Self {
-            count: lines,
-            runs: Vec::from_iter((lines > 0).then_some((1, lines, Reason::Asked))),
-            has_more_runs: false,
-        }
+        let runs = Vec::from_iter((lines > 0).then_some((1, lines, Reason::Asked)));
+        Self { count: lines, runs, has_more_runs: false }
     }
 
     pub fn add(&mut self, line: u64, reason: Reason) {

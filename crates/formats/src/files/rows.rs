@@ -175,9 +175,8 @@ fn words(line: &str, is_wide: bool, joins_clock: bool) -> csv::StringRecord {
             Some(last) => last.extend([" ".repeat(if is_in_quotes { gap } else { 1 }), word.into()]),
             None => cells.push([std::mem::take(&mut mark), word].concat()),
         }
-        is_in_quotes = cells
-            .last()
-            .is_some_and(|cell| cell.starts_with('"') && (cell.len() == 1 || !cell.ends_with('"')));
+        let is_open = |cell: &String| cell.starts_with('"') && (cell.len() == 1 || !cell.ends_with('"'));
+        is_in_quotes = cells.last().is_some_and(is_open);
         gap = 0;
     }
     cells
@@ -218,12 +217,8 @@ impl<R: BufRead> Read for ByLine<R> {
         match (self.row.bytes, line) {
             (0, b"\r" | b"\n") => {}
             (0, [first, ..]) => {
-                self.row = Extent {
-                    line: self.line,
-                    bytes: length,
-                    starts_quoted: *first == b'"',
-                    is_unending: false,
-                };
+                let starts_quoted = *first == b'"';
+                self.row = Extent { line: self.line, bytes: length, starts_quoted, is_unending: false };
             }
             _ => self.row.bytes += length,
         }

@@ -44,9 +44,8 @@ impl Input {
     /// Opens each file in turn. If there are several, an error says which it is about.
     pub fn each(&self, mut read: impl FnMut(Source) -> Result<()>) -> Result<()> {
         self.files.iter().try_for_each(|path| {
-            let source = self
-                .open(path)
-                .with_context(|| Refusal::BadFile(format!("cannot read {}", path.display())))?;
+            let unreadable = || Refusal::BadFile(format!("cannot read {}", path.display()));
+            let source = self.open(path).with_context(unreadable)?;
             read(source).map_err(|error| match self.files.len() {
                 1 => error,
                 _ => error.context(path.display().to_string()),

@@ -115,11 +115,8 @@ impl Spool {
 impl Cursor<'_> {
     pub fn readings(&mut self) -> Result<impl Iterator<Item = Result<Spooled>>> {
         let read = |row: &Row| {
-            Ok(Spooled {
-                device: row.get::<_, String>(0)?.parse()?,
-                time: time_in(row, 1)?,
-                values: row.get(3)?,
-            })
+            let device = row.get::<_, String>(0)?.parse()?;
+            Ok(Spooled { device, time: time_in(row, 1)?, values: row.get(3)? })
         };
         Ok(self.0.query_and_then([], read)?)
     }

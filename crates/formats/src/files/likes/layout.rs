@@ -10,7 +10,7 @@ use crate::files::report::Reason;
 use crate::files::rows::{Row, Separator};
 use crate::files::source::Source;
 use crate::files::times::{StatedZone, Times, is_clock, with_clock};
-use crate::files::{Refusal, bad_line};
+use crate::files::{Refusal, bad_line, is_digits};
 
 /// In each list, the surest name comes first.
 const FROM_NAMES: &str = "from liker likedby rater swiper follower sender giver actor voter source src";
@@ -36,17 +36,14 @@ impl Layout {
         for separator in Separator::MARKS {
             let head = source.head(separator)?;
             let layout = |first: &Row, has_header, users, time: Vec<usize>| {
-                let in_name = time
-                    .iter()
-                    .filter(|_| has_header)
-                    .find_map(|column| StatedZone::find(first.cell(*column)));
+                let mut time_names = time.iter().filter(|_| has_header).map(|column| first.cell(*column));
+                let in_name = time_names.find_map(StatedZone::find);
                 let notes = head.iter().take_while(|row| row.line < first.line);
                 let zone = in_name.or_else(|| StatedZone::in_notes(notes, separator));
                 Self { separator, first: first.clone(), has_header, users, time, zone }
             };
-            if let Some((at, users)) =
-                head.iter().take(100).enumerate().find_map(|(at, row)| Some((at, users_in(row)?)))
-            {
+            let header = head.iter().take(100).enumerate().find_map(|(at, row)| Some((at, users_in(row)?)));
+            if let Some((at, users)) = header {
                 let first_like = head[at + 1..].iter().find(|row| row.mark.is_none());
                 return Ok(layout(&head[at], true, users, time_in(&head[at], first_like)));
             }
@@ -104,21 +101,16 @@ fn users_in(row: &Row) -> Option<[usize; 2]> {
     };
     // `user_id` is whichever of the two has no name of its own.
     let is_bare = |(_, name): &(usize, &str)| core_of(name).is_empty() && plain(name).len() > "id".len();
-    let bare = row
-        .filled_cells()
-        .filter(is_bare)
-        .min_by_key(|(_, name)| plain(name).contains("name"))
-        .map(|(column, _)| column);
+    let bare = row.filled_cells().filter(is_bare).min_by_key(|(_, name)| plain(name).contains("name"));
+    let bare = bare.map(|(column, _)| column);
     Some([best_of(FROM_NAMES).or(bare)?, best_of(TO_NAMES).or(bare)?]).filter(|[from, to]| from != to)
 }
 
 fn time_in(header: &Row, first_like: Option<&Row>) -> Vec<usize> {
     let is_a_clock = |column: usize| first_like.is_some_and(|row| is_clock(row.cell(column)));
     let rank = |(column, name): (usize, &str)| {
-        let place = TIME_STARTS
-            .split(' ')
-            .position(|start| plain(name).starts_with(start))
-            .or((plain(name) == "ts").then_some(0))?;
+        let place = TIME_STARTS.split(' ').position(|start| plain(name).starts_with(start));
+        let place = place.or((plain(name) == "ts").then_some(0))?;
         (!is_a_clock(column) && !names::is_zone(name) && !names::has_word("by", name))
             .then_some((place, column))
     };
@@ -136,7 +128,7 @@ fn starts_with_a_header(rows: &[&Row]) -> bool {
     let stands_out = |test: fn(&str) -> bool| {
         [0, 1].iter().all(|at| !test(first.cell(*at)) && rest.iter().all(|row| test(row.cell(*at))))
     };
-    let is_no_number = !rest.is_empty() && stands_out(|cell| cell.bytes().all(|byte| byte.is_ascii_digit()));
+    let is_no_number = !rest.is_empty() && stands_out(is_digits);
     let has_no_digit = rest.len() > 2 && stands_out(|cell| cell.contains(|c: char| c.is_ascii_digit()));
     // `user1,user2` is a header above ann and bob, and a like above user3 and user4.
     let names_users = !rest.is_empty() && stands_out(|cell| !cell.to_lowercase().starts_with("user"));

@@ -82,10 +82,8 @@ impl LikesFile {
         for like in file.numbered_likes()? {
             let (line, like) = like?;
             if let Some(time) = like.liked_at {
-                ensure!(
-                    time <= now,
-                    bad_line(line, format!("the time {time} is in the future; check --timezone"))
-                );
+                let future = || format!("the time {time} is in the future; check --timezone");
+                ensure!(time <= now, bad_line(line, future()));
                 let (first, last) = span.unwrap_or((time, time));
                 span = Some((time.min(first), time.max(last)));
             }
@@ -119,8 +117,8 @@ impl LikesFile {
             return Err("has more columns than expected; a header with from and to says which to read".into());
         }
         let [from, to] = users.map(|column| row.cell(column).parse::<Id>());
-        let (from, to) =
-            (from.map_err(|error| format!("from: {error}"))?, to.map_err(|error| format!("to: {error}"))?);
+        let from = from.map_err(|error| format!("from: {error}"))?;
+        let to = to.map_err(|error| format!("to: {error}"))?;
         let liked_at =
             times.zip(self.layout.time_of(row)).map(|(times, text)| times.read("", &text)).transpose();
         let liked_at = liked_at.map_err(|problem| format!("{problem}, or --ignore-times"))?;

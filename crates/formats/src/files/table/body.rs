@@ -5,13 +5,12 @@
 use anyhow::Result;
 
 use super::layout::{Layout, has_numbers};
-use crate::files::bad_line;
 use crate::files::cells::Cell;
-use crate::files::excerpt;
 use crate::files::names::{self, has_word};
 use crate::files::report::{Reason, Skipped};
 use crate::files::rows::Row;
 use crate::files::times::Times;
+use crate::files::{bad_line, excerpt};
 
 /// What programs print for a time that they could not get.
 const FAILED_TIME_WORDS: &str = "invalid nat error err unknown unset";
@@ -58,11 +57,8 @@ pub fn each_row(
             }
         } else {
             if let Some((note, _)) = notes.take().filter(|(_, count)| has_begun || *count > LONGEST_FOOTER) {
-                return Err(misplaced(
-                    &note,
-                    layout,
-                    "data follows; correct the line, or start it with # to skip it",
-                ));
+                let rest = "data follows; correct the line, or start it with # to skip it";
+                return Err(misplaced(&note, layout, rest));
             }
             has_begun = true;
             first_row.get_or_insert_with(|| row.clone());
@@ -81,10 +77,8 @@ pub fn each_row(
 
 fn misplaced(note: &Row, layout: &Layout, rest: &str) -> anyhow::Error {
     if layout.names().get(layout.anchor).is_some_and(|name| name.trim() == note.cell(layout.anchor)) {
-        let problem = format!(
-            "is a header unlike that of line {}; give each table as a file of its own",
-            layout.header.line
-        );
+        let line = layout.header.line;
+        let problem = format!("is a header unlike that of line {line}; give each table as a file of its own");
         return bad_line(note.line, problem);
     }
     let words = Some(note.cell(layout.anchor)).filter(|cell| !cell.is_empty()).unwrap_or(note.cell(0));

@@ -52,10 +52,9 @@ impl Kind {
             0 => numbers.padded > 0 && (widest > WIDEST_PADDED_NUMBER || numbers.padded == numbers.count),
             _ if numbers.padded > 0 => widest > WIDEST_PADDED_NUMBER,
             _ => {
-                all_codes
-                    && (texts.count > numbers.count
-                        || (narrowest == widest
-                            && (widest >= NARROWEST_SERIAL || texts.count == numbers.count)))
+                let are_serials =
+                    narrowest == widest && (widest >= NARROWEST_SERIAL || texts.count == numbers.count);
+                all_codes && (texts.count > numbers.count || are_serials)
             }
         };
         match (is_code, numbers.count, texts.count) {

@@ -155,8 +155,8 @@ impl<'a> Head<'a> {
         let naming = &self.options.naming;
         let (likeliest, _) = *times.iter().min_by_key(|(_, likeness)| Reverse(*likeness))?;
         let at = self.header_above(data, likeliest)?;
-        let (header, has_row_names) =
-            (self.row(at), has_row_names(&self.options.naming, self.row(at), first, likeliest));
+        let header = self.row(at);
+        let has_row_names = has_row_names(naming, header, first, likeliest);
         let names = names_in(header, has_row_names);
         if matches!(self.separator, Separator::Spaces { .. }) && names.len() != first.cells.len() {
             return None;
@@ -183,11 +183,8 @@ impl<'a> Head<'a> {
                 || (row.cells.len() > 1 && row.cell(time).is_empty())
                 || has_row_names(&self.options.naming, row, first, time)
         };
-        if self.starts_at_header
-            && data > 0
-            && self.row(0).cells.len() == first.cells.len()
-            && self.covers(0, first, time)
-        {
+        let is_as_wide = self.row(0).cells.len() == first.cells.len();
+        if self.starts_at_header && data > 0 && is_as_wide && self.covers(0, first, time) {
             return Some(0);
         }
         let has_no_date = |at: &usize| {
@@ -206,21 +203,14 @@ impl<'a> Head<'a> {
 
     /// Whether a row has a name for each value of the first row of data.
     fn covers(&self, at: usize, first: &Row, time: usize) -> bool {
-        first
-            .filled_cells()
-            .all(|(column, _)| column == time || column == 0 || !self.row(at).cell(column).is_empty())
+        let has_name = |column: usize| !self.row(at).cell(column).is_empty();
+        first.filled_cells().all(|(column, _)| column == time || column == 0 || has_name(column))
     }
 
     fn layout(&self, header: usize, data: usize, anchor: usize, has_row_names: bool) -> Layout {
         let rows = |range: std::ops::Range<usize>| range.map(|at| self.row(at).clone()).collect();
         let (above, between) = (rows(0..header), rows(header + 1..data.min(self.rows.len())));
-        Layout {
-            separator: self.separator,
-            header: self.row(header).clone(),
-            has_row_names,
-            anchor,
-            above,
-            between,
-        }
+        let header = self.row(header).clone();
+        Layout { separator: self.separator, header, has_row_names, anchor, above, between }
     }
 }

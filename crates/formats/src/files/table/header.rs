@@ -53,10 +53,8 @@ pub fn only_describes(naming: &Naming, row: &Row, above: &Row, time: usize) -> b
     }
     // A row of kinds, such as Analog and Status, repeats itself where a row of names does not.
     let distinct = |row: &Row| HashSet::<&str>::from_iter(row.filled_cells().map(|(_, cell)| cell)).len();
-    if 2 * distinct(row) <= row.filled()
-        && distinct(above) >= 2 * distinct(row)
-        && above.filled() >= row.filled()
-    {
+    let repeats_itself = 2 * distinct(row) <= row.filled();
+    if repeats_itself && distinct(above) >= 2 * distinct(row) && above.filled() >= row.filled() {
         return true;
     }
     match (naming.suggests_time(theirs), naming.suggests_time(own)) {

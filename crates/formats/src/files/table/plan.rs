@@ -31,10 +31,8 @@ impl Plan {
     pub fn new(layout: &Layout, profile: &Profile, options: &ReadingOptions, now: Timestamp) -> Result<Self> {
         let names = &layout.names();
         let devices = &profile.device_columns;
-        let (texts, numbers) = (
-            find_all(layout, &options.types.text, "--text")?,
-            find_all(layout, &options.types.number, "--number")?,
-        );
+        let texts = find_all(layout, &options.types.text, "--text")?;
+        let numbers = find_all(layout, &options.types.number, "--number")?;
         let table =
             Table { names, profile, spoken_for: &[&devices[..], &texts, &numbers].concat(), options, now };
         let time = table.time_columns(layout.anchor)?;
@@ -43,13 +41,10 @@ impl Plan {
         of_time.divides_days |= time.has_clock_column() && table.date_repeats(&time);
         let stated_order = match time.is_in_parts {
             true => Some(DateOrder::Ymd),
-            false => said_of_time(layout, names, &time).find_map(DateOrder::stated_in),
+            false => said_of_time(layout, &time).find_map(DateOrder::stated_in),
         };
-        let times = options.times.or_in_order(stated_order).settled(
-            &of_time,
-            stated_zone(layout, &table, &time),
-            now,
-        )?;
+        let zone = stated_zone(layout, &table, &time);
+        let times = options.times.or_in_order(stated_order).settled(&of_time, zone, now)?;
 
         let is_value = |at: &usize| !devices.contains(at) && !time.columns().any(|column| column == *at);
         let kind_of = |at: usize| match profile.columns[at] {
@@ -90,11 +85,8 @@ fn fields(
     let marks_of_file =
         Vec::from_iter(numeric.flat_map(|(at, _)| table.profile.columns[*at].numbers.marks.clone()));
     let name_of = |at: usize| {
-        if is_styled {
-            Cell::text(table.names[at]).to_lowercase()
-        } else {
-            Cell::text(table.names[at]).into()
-        }
+        let name = Cell::text(table.names[at]);
+        if is_styled { name.to_lowercase() } else { name.into() }
     };
     let written: HashSet<_> = kinds.iter().map(|(at, _)| name_of(*at)).collect();
 
@@ -116,27 +108,18 @@ fn fields(
             numbered.find(|(number, name)| *number == 1 || !written.contains(name)).unwrap_or_default();
         *count = number;
         let decimal = table.options.types.decimal.or(only(&column.numbers.marks)).or(only(&marks_of_file));
-        fields.push(Field {
-            column: at,
-            name: name.into(),
-            kind,
-            decimal,
-            prefers_point: separator != Separator::Mark(b';'),
-        });
+        let prefers_point = separator != Separator::Mark(b';');
+        fields.push(Field { column: at, name: name.into(), kind, decimal, prefers_point });
     }
     Ok(fields)
 }
 
 /// The names of the time's columns, and their cells in the rows of units.
-fn said_of_time<'a>(
-    layout: &'a Layout,
-    names: &'a [&str],
-    time: &'a TimeColumns,
-) -> impl Iterator<Item = &'a str> {
+fn said_of_time<'a>(layout: &'a Layout, time: &'a TimeColumns) -> impl Iterator<Item = &'a str> {
+    let names = layout.names();
     let units = layout.between.iter().filter(|row| row.mark.is_none());
-    time.columns()
-        .map(|column| names[column])
-        .chain(units.flat_map(|row| time.columns().map(|column| row.cell(column))))
+    let in_units = units.flat_map(|row| time.columns().map(|column| row.cell(column)));
+    time.columns().map(move |column| names[column]).chain(in_units)
 }
 
 /// The zone in the time's own names and units, or else in a column or a note that is about the zone.
@@ -144,7 +127,7 @@ fn stated_zone(layout: &Layout, table: &Table, time: &TimeColumns) -> Option<Sta
     let in_column = |(name, column): (&&str, &Column)| {
         StatedZone::in_column(name, &column.first.as_ref()?.1, column.varies)
     };
-    let in_names = said_of_time(layout, table.names, time).find_map(StatedZone::find);
+    let in_names = said_of_time(layout, time).find_map(StatedZone::find);
     in_names
         .or_else(|| table.names.iter().zip(&table.profile.columns).find_map(in_column))
         .or_else(|| StatedZone::in_notes(layout.above.iter().chain(&layout.between), layout.separator))

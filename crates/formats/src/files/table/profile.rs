@@ -3,11 +3,10 @@
 use anyhow::Result;
 
 use super::layout::Layout;
-use crate::files::bad_line;
 use crate::files::cells::{Cell, Decimal, Form, Number};
-use crate::files::excerpt;
 use crate::files::rows::{Row, Separator};
 use crate::files::times::{Likeness, TimeProfile, Times, is_clock};
+use crate::files::{bad_line, excerpt};
 
 pub struct Profile {
     pub rows: u64,
@@ -155,10 +154,9 @@ impl Texts {
         let is_error = text.trim_start_matches(['E', 'e', 'R', 'r']).parse::<u8>().is_ok()
             && text.starts_with(['E', 'e']);
         let is_code = !is_error && is_made_of(|byte| byte.is_ascii_alphanumeric() || b"-_/:".contains(&byte));
+        let is_hexadecimal = || text.len() >= 4 && is_made_of(|byte| byte.is_ascii_hexdigit());
         self.count += 1;
-        self.codes += u64::from(
-            (is_code && has_digit) || (text.len() >= 4 && is_made_of(|byte| byte.is_ascii_hexdigit())),
-        );
+        self.codes += u64::from((is_code && has_digit) || is_hexadecimal());
         self.versions += u64::from(has_digit && is_made_of(|byte| byte.is_ascii_digit() || byte == b'.'));
     }
 }

@@ -115,11 +115,8 @@ impl Table<'_> {
         let is_whole = |it: &TimeProfile| {
             it.has_clock || (times.has_format() && it.example().is_some_and(|it| times.can_parse(it)))
         };
-        let clock = if profile.is_none_or(is_whole) {
-            Clock::None
-        } else {
-            self.clock_for(date, self.column(date).repeats)
-        };
+        let is_complete = profile.is_none_or(is_whole);
+        let clock = if is_complete { Clock::None } else { self.clock_for(date, self.column(date).repeats) };
         TimeColumns { date: vec![date], is_in_parts: false, clock }
     }
 
@@ -164,19 +161,13 @@ impl Table<'_> {
 
     fn rank(&self, time: &TimeColumns) -> impl Ord + use<> {
         let (at, naming) = (time.date[0], &self.options.naming);
-        let (varies, has_clock) =
-            (time.columns().any(|column| self.column(column).varies), self.has_clock(time));
-        let (is_named, is_own) =
-            (naming.is_time(self.names[at]) && (varies || has_clock), !names::is_other_event(self.names[at]));
-        (
-            is_named,
-            is_named && has_clock,
-            is_own,
-            varies || is_named,
-            at == 0,
-            naming.suggests_time(self.names[at]),
-            Reverse(at),
-        )
+        let name = self.names[at];
+        let varies = time.columns().any(|column| self.column(column).varies);
+        let has_clock = self.has_clock(time);
+        let is_named = naming.is_time(name) && (varies || has_clock);
+        let is_own = !names::is_other_event(name);
+        let suggests_time = naming.suggests_time(name);
+        (is_named, is_named && has_clock, is_own, varies || is_named, at == 0, suggests_time, Reverse(at))
     }
 
     /// Refuses a choice where another column may be the time, or the rest of it.

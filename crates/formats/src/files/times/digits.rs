@@ -47,11 +47,8 @@ pub fn as_compact(text: &str) -> Option<DateTime> {
 pub fn patterns_of(text: &str) -> impl Iterator<Item = &'static str> {
     let fits =
         move |pattern: &&str| local_by(pattern, text).is_ok_and(|it| (1900..2100).contains(&it.year()));
-    PATTERNS
-        .into_iter()
-        .filter(move |(length, _)| *length == text.len())
-        .map(|(_, pattern)| pattern)
-        .filter(fits)
+    let of_its_length = PATTERNS.into_iter().filter(move |(length, _)| *length == text.len());
+    of_its_length.map(|(_, pattern)| pattern).filter(fits)
 }
 
 pub fn read(text: &str, number: f64) -> Result<Written, String> {

@@ -43,12 +43,8 @@ struct Turns {
 impl Folds {
     pub fn see(&mut self, device: &str, local: DateTime, is_repeated: bool) {
         let is_known = self.0.contains_key(device);
-        let clock = self.0.entry(device.into()).or_insert_with(|| Clock {
-            first: local,
-            last: local,
-            has_doubles: false,
-            folds: HashMap::new(),
-        });
+        let new = || Clock { first: local, last: local, has_doubles: false, folds: HashMap::new() };
+        let clock = self.0.entry(device.into()).or_insert_with(new);
         clock.has_doubles |= is_known && !is_repeated && clock.last == local;
         clock.last = local;
         if !is_repeated {

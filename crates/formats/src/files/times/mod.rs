@@ -156,12 +156,10 @@ impl Times {
         if let Some(number) = digits::as_number(text) {
             return digits::read(text, number);
         }
-        match spelled::as_iso(text) {
-            Some(written) => Ok(written),
-            None => {
-                Spelled::find(text).ok_or("is in no known form; give --time-format")?.read(self.date_order)
-            }
+        if let Some(written) = spelled::as_iso(text) {
+            return Ok(written);
         }
+        Spelled::find(text).ok_or("is in no known form; give --time-format")?.read(self.date_order)
     }
 
     fn zone(&self) -> Result<TimeZone, String> {

@@ -70,8 +70,8 @@ impl TimeProfile {
         if digits::as_number(text).is_some() {
             self.has_clock |= text.len() != "yyyymmdd".len();
             let is_compact = digits::as_compact(text).is_some();
-            (self.has_local, self.has_other_digits) =
-                (self.has_local || is_compact, self.has_other_digits || !is_compact);
+            self.has_local |= is_compact;
+            self.has_other_digits |= !is_compact;
         } else if let Some(written) = as_iso(text) {
             self.has_clock |= !matches!(written, Written::Local(local) if local == local.start_of_day());
             self.has_local |= matches!(written, Written::Local(_));
@@ -99,10 +99,8 @@ impl TimeProfile {
                 trial.fails_at.get_or_insert(line);
                 continue;
             };
-            let days = trial
-                .previous
-                .replace(date)
-                .map(|previous| date.duration_since(previous).as_hours().abs() / 24);
+            let previous = trial.previous.replace(date);
+            let days = previous.map(|previous| date.duration_since(previous).as_hours().abs() / 24);
             self.divides_days |= days == Some(0);
             trial.day_steps += u64::from(days == Some(1));
             trial.leaps += u64::from(days >= Some(300));

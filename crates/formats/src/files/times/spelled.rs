@@ -7,7 +7,7 @@ use jiff::tz::Offset;
 use regex_lite::{Captures, Regex};
 
 use super::{DateOrder, Likeness, Written};
-use crate::files::names;
+use crate::files::{is_digits, names};
 
 const MONTHS: &str = "january february march april may june july august september october november december";
 
@@ -27,7 +27,7 @@ pub struct Spelled<'a>(Captures<'a>);
 /// It is far quicker than the pattern, and most files have it.
 pub fn as_iso(text: &str) -> Option<Written> {
     let local = || text.parse::<DateTime>().ok().filter(|_| !text.contains('[')).map(Written::Local);
-    text.get(..4).filter(|year| year.bytes().all(|byte| byte.is_ascii_digit()))?;
+    text.get(..4).filter(|year| is_digits(year))?;
     text.parse().ok().map(Written::Instant).or_else(local)
 }
 
@@ -47,7 +47,6 @@ pub fn likeness(text: &str) -> Option<Likeness> {
 /// Such as `9:05`, `21:05:30.5`, `9:05 PM`, or the stretch `09:00-09:15`.
 pub fn is_clock(text: &str) -> bool {
     let Some((hour, rest)) = text.split_once(':') else { return false };
-    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let is_in_a_day = hour.len() <= 2 && hour.parse::<u8>().is_ok_and(|hour| hour <= 24);
     is_in_a_day && rest.get(..2).is_some_and(is_digits) && rest.matches(':').count() <= 4 && rest.len() <= 24
 }
@@ -58,13 +57,13 @@ pub fn with_clock(date: &str, clock: &str) -> String {
     let stretch =
         clock.split_once(['-', '–']).filter(|(start, end)| start.trim().len() <= 5 && is_clock(end.trim()));
     let clock = stretch.map_or(clock, |(start, _)| start.trim());
-    let is_bare = matches!(clock.len(), 4 | 6) && clock.bytes().all(|byte| byte.is_ascii_digit());
+    let is_bare = matches!(clock.len(), 4 | 6) && is_digits(clock);
     let marked = || Vec::from_iter((0..clock.len()).step_by(2).map(|at| &clock[at..at + 2])).join(":");
     let clock = if is_bare { marked() } else { clock.into() };
     // A spreadsheet adds midnight to a date.
     let date =
         date.find(':').and_then(|colon| date[..colon].rfind([' ', 'T'])).map_or(date, |end| &date[..end]);
-    match date.len() == "yyyymmdd".len() && date.bytes().all(|byte| byte.is_ascii_digit()) {
+    match date.len() == "yyyymmdd".len() && is_digits(date) {
         true => format!("{}-{}-{} {clock}", &date[..4], &date[4..6], &date[6..]),
         false => format!("{date} {clock}"),
     }
@@ -163,12 +162,9 @@ impl<'a> Spelled<'a> {
             return Ok(Written::Local(local));
         }
         let sign = if self.0.name("sign").is_some_and(|sign| sign.as_str() == "-") { -1 } else { 1 };
-        let offset = Offset::from_seconds(
-            sign * (i32::from(self.number("hours")) * 3_600 + i32::from(self.number("minutes")) * 60),
-        );
-        Ok(Written::Instant(
-            offset.and_then(|offset| offset.to_timestamp(local)).map_err(|_| "has an impossible offset")?,
-        ))
+        let seconds = i32::from(self.number("hours")) * 3_600 + i32::from(self.number("minutes")) * 60;
+        let time = Offset::from_seconds(sign * seconds).and_then(|offset| offset.to_timestamp(local));
+        Ok(Written::Instant(time.map_err(|_| "has an impossible offset")?))
     }
 
     fn number(&self, part: &str) -> i8 {

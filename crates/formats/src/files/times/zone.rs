@@ -71,9 +71,8 @@ impl StatedZone {
         if let Some(zone) = PLACE.find_iter(text).find_map(|name| place(name.as_str())) {
             return Some(Self::Known(zone));
         }
-        if let Some(parts) =
-            OFFSET.captures(&text.replace('_', " ").replace("plus", "+").replace("minus", "-"))
-        {
+        let with_signs = text.replace('_', " ").replace("plus", "+").replace("minus", "-");
+        if let Some(parts) = OFFSET.captures(&with_signs) {
             let part =
                 |named: usize, bare: usize| parts.get(named).or(parts.get(bare)).map_or("", |it| it.as_str());
             let minutes =
@@ -81,9 +80,8 @@ impl StatedZone {
             let offset =
                 Offset::from_seconds(if part(1, 5) == "+" { 60 * minutes } else { -60 * minutes }).ok();
             let is_plain = part(3, 3) != "." && (minutes == 0 || parts.name("places").is_none());
-            return Some(
-                offset.filter(|_| is_plain).map_or_else(unclear, |it| Self::Known(it.to_time_zone())),
-            );
+            let zone = offset.filter(|_| is_plain).map(Offset::to_time_zone);
+            return Some(zone.map_or_else(unclear, Self::Known));
         }
         let abbreviation = ABBREVIATION.captures(text).filter(|parts| !["GMT", "UT"].contains(&&parts[1]));
         if has_word(ABBREVIATIONS, text) || abbreviation.is_some() {
@@ -96,16 +94,9 @@ impl StatedZone {
     fn of_value(text: &str) -> Self {
         let text = text.trim_matches(|c: char| c.is_whitespace() || ":=".contains(c));
         // A number without a sign may count minutes, or quarter hours.
-        let hours = text
-            .parse()
-            .ok()
-            .filter(|hours: &i8| *hours == 0 || text.starts_with(['+', '-']))
-            .or((text == "Z").then_some(0));
-        let by_hours = || {
-            Some(Self::Known(
-                Offset::from_hours(hours.filter(|hours| hours.unsigned_abs() <= 14)?).ok()?.to_time_zone(),
-            ))
-        };
+        let hours = text.parse().ok().filter(|hours: &i8| *hours == 0 || text.starts_with(['+', '-']));
+        let hours = hours.or((text == "Z").then_some(0)).filter(|hours| hours.unsigned_abs() <= 14);
+        let by_hours = || Some(Self::Known(Offset::from_hours(hours?).ok()?.to_time_zone()));
         Self::find(text).or_else(by_hours).unwrap_or_else(|| Self::Unclear(excerpt(text)))
     }
 
@@ -148,10 +139,7 @@ impl StatedZone {
             }
         }
         let lone = || rows.iter().flatten().find_map(|cell| Self::find(&LONE_OFFSET.captures(cell)?[1]));
-        found
-            .into_iter()
-            .min_by_key(|(is_remark, zone)| (!is_remark, matches!(zone, Self::Unclear(_))))
-            .map(|(_, zone)| zone)
-            .or_else(lone)
+        let rank = |(is_remark, zone): &(bool, Self)| (!is_remark, matches!(zone, Self::Unclear(_)));
+        found.into_iter().min_by_key(rank).map(|(_, zone)| zone).or_else(lone)
     }
 }
