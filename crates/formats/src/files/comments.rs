@@ -13,8 +13,8 @@ pub enum Mark {
     PutAside,
     /// Such as `# Made by` or `# time`: a comment, or a header.
     Spaced,
-    /// Such as `#N/A`.
-    Gap,
+    /// Such as `#N/A`, or the `####` of a column that was too narrow.
+    Gap { is_doubled: bool },
     /// Such as `#D`, `#12` or `##version`: a comment, or an id.
     Attached { has_digit: bool, is_doubled: bool },
 }
@@ -27,13 +27,11 @@ pub fn split_mark(text: &str) -> (&str, &str) {
 impl Mark {
     pub fn of(first_cell: &str) -> Option<Self> {
         let cell = Some(first_cell.trim()).filter(|cell| cell.starts_with('#') || cell.starts_with("//"))?;
+        let is_doubled = cell.starts_with("##");
         Some(match split_mark(cell) {
             ("", "#") => Self::Lone,
-            ("", _) if Cell::read(cell) != Cell::Text => Self::Gap,
-            ("", _) => Self::Attached {
-                has_digit: cell.contains(char::is_numeric),
-                is_doubled: cell.starts_with("##"),
-            },
+            ("", _) if Cell::read(cell) != Cell::Text => Self::Gap { is_doubled },
+            ("", _) => Self::Attached { has_digit: cell.contains(char::is_numeric), is_doubled },
             (_, rest) if matches!(Cell::read(rest), Cell::Number(_)) => Self::PutAside,
             _ => Self::Spaced,
         })
@@ -44,18 +42,19 @@ impl Mark {
         match self {
             Self::PutAside | Self::Spaced => true,
             Self::Lone | Self::Attached { has_digit: false, .. } => is_above_numbered_rows,
-            Self::Gap | Self::Attached { .. } => false,
+            Self::Gap { .. } | Self::Attached { .. } => false,
         }
     }
 
     /// Whether a row above the data holds a logger's settings, and so is no header.
     pub fn is_setting(self, has_date: bool, has_numbers: bool, names_a_time: bool) -> bool {
-        let is_odd = has_numbers || matches!(self, Self::Attached { is_doubled: true, .. });
-        self != Self::Lone && (has_date || (is_odd && !names_a_time))
+        let is_doubled =
+            matches!(self, Self::Gap { is_doubled } | Self::Attached { is_doubled, .. } if is_doubled);
+        self != Self::Lone && (has_date || ((has_numbers || is_doubled) && !names_a_time))
     }
 
     /// Whether a row below the header is data all the same. `has_time` is of another column than the mark's.
     pub fn is_data(self, has_time: bool, has_numbers: bool) -> bool {
-        (self == Self::Gap && has_numbers) || (self != Self::PutAside && has_time)
+        (matches!(self, Self::Gap { .. }) && has_numbers) || (self != Self::PutAside && has_time)
     }
 }
