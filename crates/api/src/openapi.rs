@@ -54,13 +54,10 @@ pub(crate) fn of(served: &[Application]) -> Value {
         components["responses"][status] = problem(description, "Problem");
     }
     let paths = document["paths"].as_object_mut().into_iter().flatten();
-    for (path, item) in
-        paths.filter(|(path, _)| path.starts_with("/v1/") || WRITE_PATHS.contains(&path.as_str()))
+    for (path, item) in paths.filter(|(path, _)| path.starts_with("/v1/") || WRITE_PATHS.contains(&&path[..]))
     {
-        item.as_object_mut()
-            .into_iter()
-            .flatten()
-            .for_each(|(method, operation)| complete(path, method, operation));
+        let operations = item.as_object_mut().into_iter().flatten();
+        operations.for_each(|(method, operation)| complete(path, method, operation));
     }
     document
 }

@@ -91,12 +91,8 @@ impl Object {
             Origin::Archived(id) => ('a', id),
             Origin::Compacted(id) => ('c', id),
         };
-        format!(
-            "{}_{}_{}_{origin}{id:016x}.parquet",
-            position(self.first),
-            position(self.last),
-            self.weight_kib
-        )
+        let (first, last) = (position(self.first), position(self.last));
+        format!("{first}_{last}_{}_{origin}{id:016x}.parquet", self.weight_kib)
     }
 
     /// Its key in the bucket.

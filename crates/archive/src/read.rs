@@ -110,10 +110,8 @@ impl DayReader<'_> {
             if turns.is_empty() {
                 return Ok(());
             }
-            let fetches: Vec<_> = turns
-                .into_iter()
-                .map(|turn| self.archive.fetch_next_group(turn.source, window, &self.tombstones))
-                .collect();
+            let fetch = |object| self.archive.fetch_next_group(object, window, &self.tombstones);
+            let fetches = Vec::from_iter(turns.into_iter().map(|turn| fetch(turn.source)));
             for mut object in try_join_all(fetches).await? {
                 if let Some((group, bounds, _)) = object.groups.pop_front() {
                     let selection = merge.selection();

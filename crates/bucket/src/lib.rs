@@ -51,11 +51,8 @@ impl Bucket {
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let request = self.client.put_object().bucket(&*self.name).key(key).content_type(content_type);
-            self.limit
-                .run(Box::pin(request.body(body.into()).send()))
-                .await
-                .map(drop)
-                .map_err(Error::from_sdk)
+            let reply = self.limit.run(Box::pin(request.body(body.into()).send())).await;
+            reply.map(drop).map_err(Error::from_sdk)
         })
     }
 
@@ -95,9 +92,8 @@ impl Bucket {
         let (mut request, mut found) = (request.set_delimiter(delimiter.map(Into::into)), Vec::new());
         loop {
             let page = self.list_page(request.clone()).await?;
-            found.extend(
-                page.contents.into_iter().flatten().filter_map(|object| parse(object.key?, object.size?)),
-            );
+            let objects = page.contents.into_iter().flatten();
+            found.extend(objects.filter_map(|object| parse(object.key?, object.size?)));
             let Some(next) = page.next_continuation_token.filter(|next| !next.is_empty()) else {
                 return Ok(found);
             };

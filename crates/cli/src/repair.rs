@@ -41,7 +41,7 @@ impl Replay {
         let (mut records, mut failed) = (0, 0);
         for key in &keys {
             match functions.replay(key).await {
-                Ok(replayed) => records += replayed.records,
+                Ok(replayed) => records += replayed,
                 Err(error) => {
                     eprintln!("{key}: {error:#}");
                     failed += 1;

@@ -51,12 +51,9 @@ impl Functions {
             let deadline = Instant::now() + time_left * 3 / 4;
             Ok(match job {
                 Job::Rebalancer => {
-                    let devices = self
-                        .settings
-                        .has(Application::Sensors)
-                        .then(|| self.iot.store.rebalancer.run(deadline));
-                    let users =
-                        self.settings.has(Application::Dating).then(|| self.dating.review_shards(deadline));
+                    let has = |application| self.settings.has(application);
+                    let devices = has(Application::Sensors).then(|| self.iot.store.rebalancer.run(deadline));
+                    let users = has(Application::Dating).then(|| self.dating.review_shards(deadline));
                     let (devices, users) =
                         tokio::join!(OptionFuture::from(devices), OptionFuture::from(users));
                     devices.unwrap_or(Ok(0))? + users.unwrap_or(Ok(0))?

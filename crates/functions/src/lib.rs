@@ -12,6 +12,6 @@ mod streams;
 pub use evenkeel_api::Application;
 pub use functions::Functions;
 pub use jobs::Job;
-pub use set_aside::{Replayed, SetAsideBatch};
+pub use set_aside::SetAsideBatch;
 pub use settings::Settings;
 pub use streams::Consumer;

@@ -45,12 +45,8 @@ async fn start<Event: DeserializeOwned, Answer: Serialize>(
     let handle = &handle;
     let invoke = |event: LambdaEvent<Event>| async move {
         let now = functions.ambient.clock.now().as_millisecond().unsigned_abs();
-        let answer = handle(
-            functions,
-            event.payload,
-            Duration::from_millis(event.context.deadline.saturating_sub(now)),
-        )
-        .await;
+        let time_left = Duration::from_millis(event.context.deadline.saturating_sub(now));
+        let answer = handle(functions, event.payload, time_left).await;
         if let Some(metrics) = embedded_metrics(functions) {
             println!("{metrics}");
         }

@@ -30,13 +30,6 @@ fn event_in(object: &[u8]) -> Result<Event> {
     serde_json::from_str(&object.payload).context("its payload is no stream event")
 }
 
-/// A batch that was fed back through the handlers.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Replayed {
-    pub records: usize,
-}
-
 impl Functions {
     pub(crate) async fn set_aside(
         &self,
@@ -86,8 +79,8 @@ impl Functions {
         Ok(self.set_aside_bucket.delete(&[key.to_owned()]).await?)
     }
 
-    /// Feeds one batch to the handlers, and deletes it only if all of it succeeds. Safe to repeat.
-    pub async fn replay(&self, key: &str) -> Result<Replayed> {
+    /// Feeds one batch to the handlers, and deletes it only if all of it succeeds. Returns its number of records.
+    pub async fn replay(&self, key: &str) -> Result<usize> {
         let event = event_in(&self.set_aside_bucket.get(key).await?)?;
         for record in &event.records {
             self.require(Consumer::of(record).application())?;
@@ -103,6 +96,6 @@ impl Functions {
             }
         }
         self.discard(key).await?;
-        Ok(Replayed { records: event.records.len() })
+        Ok(event.records.len())
     }
 }

@@ -133,11 +133,8 @@ impl Functions {
 
 /// The trigger's filter says the same, but a replay does not pass through it.
 fn is_ttl_removal(record: &EventRecord) -> bool {
-    let by_ttl = record
-        .user_identity
-        .iter()
-        .any(|who| who.type_ == "Service" && who.principal_id == "dynamodb.amazonaws.com");
-    record.event_name == "REMOVE" && by_ttl
+    let service = record.user_identity.as_ref().filter(|who| who.type_ == "Service");
+    record.event_name == "REMOVE" && service.is_some_and(|it| it.principal_id == "dynamodb.amazonaws.com")
 }
 
 fn removed_item(record: &EventRecord) -> Result<DataItem, Error> {

@@ -23,10 +23,8 @@ pub struct Purge {
 impl Purge {
     /// Purges until nothing is due or `deadline` passes, and returns how many devices it looked at.
     pub async fn run(&self, deadline: Instant) -> Result<usize> {
-        work_through(&self.table, Device::due, CONCURRENT_DEVICES, deadline, |listed| {
-            self.purge(listed, deadline)
-        })
-        .await
+        let purge = |listed| self.purge(listed, deadline);
+        work_through(&self.table, Device::due, CONCURRENT_DEVICES, deadline, purge).await
     }
 
     async fn purge(&self, listed: Device, deadline: Instant) -> Result<()> {

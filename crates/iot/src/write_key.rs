@@ -69,10 +69,8 @@ impl KeySettings {
         if let Some(twice) = (1..tags.len()).find(|at| tags[..*at].contains(&tags[*at])) {
             return Err(format!("device_tags: {} is given twice", tags[twice]));
         }
-        let shortest_id = format!("{}x", self.prefix).parse::<Id>();
-        shortest_id
-            .map(drop)
-            .map_err(|error| format!("prefix: it must be able to start a device's id, and {error}"))
+        let shortest_id = format!("{}x", self.prefix).parse::<Id>().map(drop);
+        shortest_id.map_err(|error| format!("prefix: it must be able to start a device's id, and {error}"))
     }
 }
 

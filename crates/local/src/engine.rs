@@ -66,9 +66,8 @@ impl Engine {
 #[tokio::main(flavor = "current_thread")]
 async fn serve(listener: TcpListener, database: dynoxide::Database, stop: CancellationToken) -> Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
-    dynoxide::server::serve_with_shutdown(listener, database, stop.cancelled_owned())
-        .await
-        .map_err(anyhow::Error::msg)
+    let server = dynoxide::server::serve_with_shutdown(listener, database, stop.cancelled_owned());
+    server.await.map_err(anyhow::Error::msg)
 }
 
 /// A free port whose connections send at once. With Nagle's delay, a small reply takes 40 ms.

@@ -49,11 +49,8 @@ impl Gateway {
     }
 
     fn route(&self, parts: &Parts) -> Result<&Route, Problem> {
-        let for_path = || {
-            self.routes.iter().filter(|route| {
-                route.key.split_once(' ').is_some_and(|(_, path)| fits(path, parts.uri.path()))
-            })
-        };
+        let has_path = |key: &str| key.split_once(' ').is_some_and(|(_, path)| fits(path, parts.uri.path()));
+        let for_path = || self.routes.iter().filter(|route| has_path(&route.key));
         let method = if parts.method == Method::HEAD { &Method::GET } else { &parts.method };
         let for_method = for_path().filter(|route| route.key.split(' ').next() == Some(method.as_str()));
         for_method.min_by_key(|route| route.key.ends_with("+}")).ok_or_else(|| match for_path().next() {
@@ -76,9 +73,8 @@ impl Gateway {
             _ => return None,
         };
         user.parse::<evenkeel_table::Id>().ok()?;
-        Some(
-            [(variable("USER_CLAIM"), user.into()), (variable("GROUPS_CLAIM"), format!("[{groups}]"))].into(),
-        )
+        let groups = (variable("GROUPS_CLAIM"), format!("[{groups}]"));
+        Some([(variable("USER_CLAIM"), user.into()), groups].into())
     }
 }
 
@@ -128,9 +124,8 @@ async fn forward(State(gateway): State<Arc<Gateway>>, request: Request) -> Resul
 async fn read_payload(payload: body::Body) -> Result<Vec<u8>, Problem> {
     let (mut chunks, mut bytes) = (payload.into_data_stream(), Vec::new());
     while let Some(chunk) = chunks.next().await {
-        bytes.extend_from_slice(
-            &chunk.map_err(|error| Problem::new(Code::InvalidInput, format!("body: {error}")))?,
-        );
+        let chunk = chunk.map_err(|error| Problem::new(Code::InvalidInput, format!("body: {error}")))?;
+        bytes.extend_from_slice(&chunk);
         if bytes.len() > MAX_PAYLOAD_BYTES {
             // Many clients read no answer until they have sent everything, so the rest is thrown away.
             tokio::spawn(tokio::time::timeout(DISCARD_PATIENCE, chunks.try_for_each(|_| future::ok(()))));

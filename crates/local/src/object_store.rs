@@ -36,12 +36,8 @@ impl ObjectStore {
         let serving = tokio::spawn(async move {
             loop {
                 let Ok((socket, _)) = listener.accept().await else { continue };
-                let service = service.clone();
-                tokio::spawn(async move {
-                    auto::Builder::new(TokioExecutor::new())
-                        .serve_connection(TokioIo::new(socket), service)
-                        .await
-                });
+                let (server, service) = (auto::Builder::new(TokioExecutor::new()), service.clone());
+                tokio::spawn(async move { server.serve_connection(TokioIo::new(socket), service).await });
             }
         });
         Ok(Self { endpoint, _serving: AbortOnDropHandle::new(serving) })

@@ -119,15 +119,11 @@ impl Stack {
         let (engine, dynamodb_endpoint) = dynamodb_server(&options)?;
 
         let mut variables = template.variables.clone();
-        variables.extend(
-            options.capacity.map(|capacity| ("PARTITION_WCU".into(), capacity.partition.to_string())),
-        );
+        variables.extend(options.capacity.map(|it| ("PARTITION_WCU".into(), it.partition.to_string())));
         variables.extend(options.variables.clone());
         let mut settings = Settings::from_variables(&variables)?;
         settings.iot.store.compaction = options.compaction;
-        let gate = options
-            .capacity
-            .map(|capacity| Gate::new(capacity, &template.tables, options.ambient.clock.clone()));
+        let gate = options.capacity.map(|it| Gate::new(it, &template.tables, options.ambient.clock.clone()));
         let mut running = Running {
             url: format!("http://{}", listener.local_addr()?),
             layers: options.layers.iter().cloned().chain(gate.map(|gate| Arc::new(gate) as _)).collect(),
@@ -176,11 +172,8 @@ impl Stack {
         let own_routes = options.extra_routes.as_ref().map(|routes| routes(self.clone())).unwrap_or_default();
         let router = gateway.behind(own_routes.route(Connection::PATH, get(Json(connection.clone()))));
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        tasks.spawn(
-            axum::serve(listener, router)
-                .with_graceful_shutdown(stopping.clone().cancelled_owned())
-                .into_future(),
-        );
+        let server = axum::serve(listener, router).with_graceful_shutdown(stopping.clone().cancelled_owned());
+        tasks.spawn(server.into_future());
     }
 
     /// The API's address.
@@ -292,15 +285,12 @@ impl Running {
             let trigger = function.trigger.clone().context("a stream function has no trigger")?;
             let table = trigger.table.clone();
             let stream = streams.get(&table).with_context(|| format!("table {table} has no stream"))?;
+            let s3 = s3_config(s3_endpoint, RUNTIME, &[]);
             let delivery = Delivery {
                 consumer,
                 functions: self.instance(consumer.name()),
                 timeout: function.timeout,
-                destination: Bucket::new(
-                    s3_config(s3_endpoint, RUNTIME, &[]),
-                    &trigger.failure_bucket,
-                    RequestLimit::default(),
-                ),
+                destination: Bucket::new(s3, &trigger.failure_bucket, RequestLimit::default()),
                 stream_clock: self.options.stream_clock.clone(),
                 ambient: self.options.ambient.clone(),
                 trigger,
@@ -319,11 +309,8 @@ fn lock_folder(options: &Options) -> Result<File> {
     let lock = std::fs::create_dir_all(options.data_dir.join("checkpoints"))
         .and_then(|()| File::create(options.data_dir.join("lock")));
     let lock = lock.with_context(|| format!("cannot write to the data folder {folder}"))?;
-    lock.try_lock().map_err(|_| {
-        anyhow!(
-            "another process is using the data folder {folder}; stop it, or choose another with --data-dir"
-        )
-    })?;
+    let advice = "stop it, or choose another with --data-dir";
+    lock.try_lock().map_err(|_| anyhow!("another process is using the data folder {folder}; {advice}"))?;
     Ok(lock)
 }
 

@@ -84,10 +84,8 @@ impl Next {
     pub async fn exchange(&self, call: Call) -> Result<(u16, Value), ConnectorError> {
         let reply = self.send(call).await?;
         let status = reply.status().as_u16();
-        let body = ByteStream::new(reply.into_body())
-            .collect()
-            .await
-            .map_err(|error| ConnectorError::io(error.into()))?;
+        let body = ByteStream::new(reply.into_body()).collect().await;
+        let body = body.map_err(|error| ConnectorError::io(error.into()))?;
         Ok((status, serde_json::from_slice(&body.into_bytes()).unwrap_or_default()))
     }
 }

@@ -121,20 +121,13 @@ impl Shards {
     }
 
     async fn raise(&self, record: &ShardRecord, decision: Option<Decision>) -> Result<()> {
-        let Some(decision) = decision.filter(|_| record.mode == Mode::Auto) else { return Ok(()) };
-        if decision.count == record.count {
+        let decision = decision.filter(|_| record.mode == Mode::Auto);
+        let Some(Decision { count, reason, rate, .. }) = decision else { return Ok(()) };
+        if count == record.count {
             self.table.ambient().metrics.count("ShardCapReached", 1);
             return Ok(());
         }
-        self.change(
-            &self.table.once(),
-            record,
-            decision.count,
-            Mode::Auto,
-            decision.reason,
-            Some(decision.rate),
-        )
-        .await
+        self.change(&self.table.once(), record, count, Mode::Auto, reason, Some(rate)).await
     }
 
     fn window_of(&self, time: Timestamp) -> Timestamp {

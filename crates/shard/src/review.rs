@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use evenkeel_skew::Decision;
 use evenkeel_table::Result;
 use evenkeel_table::jobs::work_through;
 use futures::future::OptionFuture;
@@ -65,10 +66,9 @@ impl Shards {
         if record.can_be_lowered() {
             let counters = self.heat(key, from_epoch(self.policy.review_from(since_epoch(now)))).await?;
             let history: Vec<_> = counters.iter().map(|counter| counter.heat()).collect();
-            if let Some(lower) = self.policy.on_review(record.width(), &history, since_epoch(now)) {
-                return self
-                    .change(&self.table, record, lower.count, Mode::Auto, lower.reason, Some(lower.rate))
-                    .await;
+            let lower = self.policy.on_review(record.width(), &history, since_epoch(now));
+            if let Some(Decision { count, reason, rate, .. }) = lower {
+                return self.change(&self.table, record, count, Mode::Auto, reason, Some(rate)).await;
             }
         }
 

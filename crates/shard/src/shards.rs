@@ -180,14 +180,8 @@ impl Shards {
         let both =
             Transaction::new().with("record", table.save(&mut changed)).with("history", table.put(&change));
         self.write(&record.key, both).await?;
-        tracing::info!(
-            family = change.family,
-            key = change.key,
-            from = change.from,
-            to = count,
-            ?reason,
-            "shards changed"
-        );
+        let Change { family, key, from, to, .. } = change;
+        tracing::info!(family, key, from, to, ?reason, "shards changed");
         let metrics = &table.ambient().metrics;
         metrics.count("ShardRaises", usize::from(count > record.count));
         metrics.count("ShardLowerings", usize::from(count < record.count));

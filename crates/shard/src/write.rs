@@ -49,10 +49,7 @@ impl<E: Sharded> Pending<E> {
     fn new(mut row: E) -> Result<Self> {
         row.set_shard(0);
         let key = row.primary_key();
-        let hash = Sha256::new()
-            .chain_update(key.partition())
-            .chain_update(key.sort().unwrap_or_default())
-            .finalize();
+        let hash = Sha256::digest([key.partition(), key.sort().unwrap_or_default()].concat());
         let seat = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]).into();
         let units = write_units(&row.to_item()?).into();
         Ok(Self { units, seat, shard: 0, day: day_of(row.time()), row })

@@ -1,5 +1,5 @@
 use axum::Json;
-use evenkeel_shard::{Mode, Reason, Shards};
+use evenkeel_shard::{Change, Mode, Reason, Shards};
 use evenkeel_table::Id;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -99,14 +99,8 @@ async fn set(shards: &Shards, key: &Id, settings: ShardSettings) -> Result<(), P
 }
 
 fn state(state: evenkeel_shard::ShardState) -> Json<ShardState> {
-    let changes = state.changes.into_iter();
-    let changes = changes.map(|c| ShardChange {
-        at: c.at,
-        from: c.from,
-        to: c.to,
-        mode: c.mode,
-        reason: c.reason,
-        rate: c.rate,
-    });
+    let change =
+        |Change { at, from, to, mode, reason, rate, .. }| ShardChange { at, from, to, mode, reason, rate };
+    let changes = state.changes.into_iter().map(change);
     Json(ShardState { count: state.count, mode: state.mode, changes: changes.collect() })
 }

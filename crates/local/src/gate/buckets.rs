@@ -76,10 +76,8 @@ impl Buckets {
         }
         for charge in charges {
             // An item larger than a whole bucket passes when it is full, and leaves a debt.
-            if self
-                .bucket(&charge.place, now)
-                .is_some_and(|bucket| bucket.tokens < charge.units.min(bucket.rate))
-            {
+            let bucket = self.bucket(&charge.place, now);
+            if bucket.is_some_and(|bucket| bucket.tokens < charge.units.min(bucket.rate)) {
                 return Err(charge.place.clone());
             }
         }
@@ -104,12 +102,8 @@ impl Buckets {
             Place::Table(_) => self.capacity.table?,
             Place::Partition { .. } => self.capacity.partition,
         });
-        Some(
-            self.buckets
-                .entry(self.shared(place))
-                .or_insert(Bucket { rate, tokens: rate, at: now })
-                .refill(now),
-        )
+        let full = Bucket { rate, tokens: rate, at: now };
+        Some(self.buckets.entry(self.shared(place)).or_insert(full).refill(now))
     }
 
     fn shared(&self, place: &Place) -> Place {

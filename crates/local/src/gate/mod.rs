@@ -90,10 +90,8 @@ impl Gate {
             let write = only_member(step);
             let mut charges = self.charges(&call, next, &write["TableName"], write).await?;
             charges.retain(|charge| !charge.place.is_index() || step.get("ConditionCheck").is_none());
-            charges
-                .iter_mut()
-                .filter(|charge| !charge.place.is_index())
-                .for_each(|charge| charge.units *= 2.0);
+            let on_table = charges.iter_mut().filter(|charge| !charge.place.is_index());
+            on_table.for_each(|charge| charge.units *= 2.0);
             steps.push(charges);
         }
         let charges = steps.concat();
@@ -143,11 +141,8 @@ impl Gate {
         };
         let indexes = table.global_secondary_indexes.iter();
         let indexes = indexes.filter_map(|index| partition(Some(&index.index_name), &index.key_schema));
-        let places = [Place::Table(table.name.clone())]
-            .into_iter()
-            .chain(partition(None, &table.key_schema))
-            .chain(indexes);
-        Ok(places.map(|place| Charge { place, units }).collect())
+        let own = [Place::Table(table.name.clone())].into_iter().chain(partition(None, &table.key_schema));
+        Ok(own.chain(indexes).map(|place| Charge { place, units }).collect())
     }
 
     fn admit(&self, charges: &[Charge]) -> Result<(), Place> {

@@ -70,10 +70,8 @@ impl S3 for Files {
         };
         let keys = page.contents.iter_mut().flatten().map(|object| &mut object.key);
         let folders = page.common_prefixes.iter_mut().flatten().map(|inner| &mut inner.prefix);
-        keys.chain(folders)
-            .chain([&mut page.next_continuation_token])
-            .flatten()
-            .for_each(|key| key.insert_str(0, &folder));
+        let relative = keys.chain(folders).chain([&mut page.next_continuation_token]);
+        relative.flatten().for_each(|key| key.insert_str(0, &folder));
         Ok(S3Response::new(page))
     }
 }

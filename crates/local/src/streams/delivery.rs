@@ -70,10 +70,8 @@ impl Delivery {
         let response =
             tokio::time::timeout(self.timeout, self.functions.consume(self.consumer, event)).await??;
         let position = |id: Option<String>| {
-            let found = batch
-                .iter()
-                .position(|record| record["dynamodb"]["SequenceNumber"].as_str() == id.as_deref());
-            found.context("the function reported a record that is not in the batch")
+            let is_it = |record: &Value| record["dynamodb"]["SequenceNumber"].as_str() == id.as_deref();
+            batch.iter().position(is_it).context("the function reported a record that is not in the batch")
         };
         let positions =
             response.batch_item_failures.into_iter().map(|failure| position(failure.item_identifier));

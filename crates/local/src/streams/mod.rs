@@ -109,11 +109,9 @@ impl Poller {
                 None => self.iterator_at_checkpoint(&shard).await?,
             };
             let batch = self.read_batch(iterator).await?;
-            let oldest = batch
-                .records
-                .first()
-                .and_then(|record| record["dynamodb"]["ApproximateCreationDateTime"].as_i64());
-            self.gauge.oldest.store(oldest.unwrap_or(0), Ordering::Relaxed);
+            let oldest =
+                batch.records.first().map(|record| &record["dynamodb"]["ApproximateCreationDateTime"]);
+            self.gauge.oldest.store(oldest.and_then(Value::as_i64).unwrap_or(0), Ordering::Relaxed);
             self.delivery.deliver(&shard, &batch.records, paced).await?;
             self.gauge.oldest.store(0, Ordering::Relaxed);
             self.gauge.delivered.fetch_add(batch.records.len() as u64, Ordering::Relaxed);
@@ -144,12 +142,9 @@ impl Poller {
     async fn list_shards(&self) -> Result<Vec<Shard>> {
         let (mut shards, mut start) = (Vec::new(), None);
         loop {
-            let request = self
-                .client
-                .describe_stream()
-                .stream_arn(&self.stream_arn)
-                .set_exclusive_start_shard_id(start);
-            let page = request.send().await?.stream_description.context("the stream has no description")?;
+            let request = self.client.describe_stream().stream_arn(&self.stream_arn);
+            let reply = request.set_exclusive_start_shard_id(start).send().await?;
+            let page = reply.stream_description.context("the stream has no description")?;
             shards.extend(page.shards.into_iter().flatten());
             start = page.last_evaluated_shard_id;
             if start.is_none() {

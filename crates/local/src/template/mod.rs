@@ -111,36 +111,27 @@ impl Template {
         let bucket = |(id, _): (&String, _)| (id.clone(), id.trim_end_matches("Bucket").to_lowercase());
         let buckets: BTreeMap<_, _> = of_type(&plain, "AWS::S3::Bucket").map(bucket).collect();
         names.extend(buckets.clone());
-        names.extend(
-            of_type(&plain, "AWS::DynamoDB::Table").map(|(id, _)| (id.clone(), format!("{stack}-{id}"))),
-        );
+        let tables = of_type(&plain, "AWS::DynamoDB::Table");
+        names.extend(tables.map(|(id, _)| (id.clone(), format!("{stack}-{id}"))));
 
         let template = Scope::resolve_template(&yaml, &names)?;
         let table = |(id, table): (&String, &Value)| {
-            Ok(Table {
-                logical_id: id.clone(),
-                name: names[id].clone(),
-                ..Table::deserialize(&table["Properties"])?
-            })
+            let table = Table::deserialize(&table["Properties"])?;
+            Ok(Table { logical_id: id.clone(), name: names[id].clone(), ..table })
         };
         let function =
             |(id, function): (&String, _)| Function::read(function, &template, &names).context(id.clone());
         let route = |(_, route): (_, &Value)| {
-            let route = &route["Properties"];
-            Ok(Route {
-                key: text(&route["RouteKey"])?.into(),
-                needs_token: route["AuthorizationType"] == "JWT",
-            })
+            let needs_token = route["Properties"]["AuthorizationType"] == "JWT";
+            Ok(Route { key: text(&route["Properties"]["RouteKey"])?.into(), needs_token })
         };
+        let functions = of_type(&template, "AWS::Serverless::Function").map(function);
+        let variables = &template["Globals"]["Function"]["Environment"]["Variables"];
         Ok(Self {
             tables: of_type(&template, "AWS::DynamoDB::Table").map(table).collect::<Result<_>>()?,
-            functions: of_type(&template, "AWS::Serverless::Function")
-                .map(function)
-                .collect::<Result<_>>()?,
+            functions: functions.collect::<Result<_>>()?,
             routes: of_type(&template, "AWS::ApiGatewayV2::Route").map(route).collect::<Result<_>>()?,
-            variables: Deserialize::deserialize(
-                &template["Globals"]["Function"]["Environment"]["Variables"],
-            )?,
+            variables: Deserialize::deserialize(variables)?,
             buckets,
         })
     }
@@ -165,10 +156,8 @@ impl Function {
         for (_, event) in entries(&properties["Events"]) {
             match text(&event["Type"])? {
                 "Schedule" => {
-                    let rate = text(&event["Properties"]["Schedule"])?
-                        .trim_start_matches("rate(")
-                        .trim_end_matches(')');
-                    function.schedule = Some(parse_duration(rate)?);
+                    let rate = text(&event["Properties"]["Schedule"])?.trim_start_matches("rate(");
+                    function.schedule = Some(parse_duration(rate.trim_end_matches(')'))?);
                 }
                 "DynamoDB" if function.trigger.is_some() => {
                     bail!("a function can read only one stream locally")

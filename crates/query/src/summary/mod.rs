@@ -44,11 +44,8 @@ pub fn parse_calendar(every: &str, zone: Option<TimeZone>) -> Result<Calendar> {
         (span == only_months).then_some(Every::Months(months))
     };
     let every = parse_duration(every).map_or_else(|_| every.parse().ok().and_then(months), whole_seconds);
-    every.and_then(|every| Calendar::new(every, zone)).ok_or_else(|| {
-        Error::Invalid(
-            "every: must be whole seconds from 1s to 366d, such as 5m or 1d, or from 1mo to 1y".into(),
-        )
-    })
+    let rule = "every: must be whole seconds from 1s to 366d, such as 5m or 1d, or from 1mo to 1y";
+    every.and_then(|every| Calendar::new(every, zone)).ok_or_else(|| Error::Invalid(rule.into()))
 }
 
 fn whole_seconds(length: Duration) -> Option<Every> {
@@ -69,10 +66,9 @@ impl Grain {
         let is_one_bucket = calendar.bucket_of(first.time).1.is_none_or(|end| end > last.time);
         // A page can have stopped among the readings of a day that was sealed since.
         let stopped_within = scan.after.filter(|after| (first..last).contains(after));
-        let ends_a_quarter = |after: Position| {
-            after.digest == u64::MAX
-                && bucket_of(after.time, Rollup::QUARTER).1
-                    == Some(later(after.time, Duration::from_nanos(1)))
+        let ends_a_quarter = |Position { time, digest }| {
+            digest == u64::MAX
+                && bucket_of(time, Rollup::QUARTER).1 == Some(later(time, Duration::from_nanos(1)))
         };
         if day.has_totals() && is_one_bucket && stopped_within.is_none() {
             Self::Totals

@@ -87,10 +87,8 @@ impl Content {
             Some(rest) if rest.count() == pack.count() => Trim::Nothing,
             Some(rest) => {
                 let (trimmed, data) = (Some((rest.first(), Hex64(rest.hash()))), rest.into_bytes().into());
-                Trim::Part(
-                    PackItem { trimmed, data, ..item.clone() }.into(),
-                    PackItem::DATA.equals(&item.data),
-                )
+                let unchanged = PackItem::DATA.equals(&item.data);
+                Trim::Part(PackItem { trimmed, data, ..item.clone() }.into(), unchanged)
             }
         })
     }

@@ -34,10 +34,8 @@ impl Archiver {
             days.entry((item.group(), item.place().2)).or_default().push(item);
         }
         let turn = HeavyTurn::default();
-        let jobs = Vec::from_iter(
-            days.into_iter().map(|((group, date), items)| self.archive_day(group, date, items, &turn)),
-        );
-        stream::iter(jobs).buffer_unordered(CONCURRENT_DAYS).try_collect().await
+        let jobs = days.into_iter().map(|((group, date), items)| self.archive_day(group, date, items, &turn));
+        stream::iter(Vec::from_iter(jobs)).buffer_unordered(CONCURRENT_DAYS).try_collect().await
     }
 
     async fn archive_day(
@@ -47,10 +45,8 @@ impl Archiver {
         mut items: Vec<DataItem>,
         turn: &HeavyTurn,
     ) -> Result<()> {
-        let list = self.manifest.list(&group, date).await?;
-        items.retain(|item| {
-            !list.as_ref().is_some_and(|it| it.has_copied(item.stay(), self.manifest.grace()))
-        });
+        let (list, grace) = (self.manifest.list(&group, date).await?, self.manifest.grace());
+        items.retain(|item| !list.as_ref().is_some_and(|it| it.has_copied(item.stay(), grace)));
         let mut items: Vec<_> = items.into_iter().map(DataItem::into_content).collect::<Result<_, _>>()?;
         let count = items.iter().map(Content::count).sum();
         if count == 0 || !self.manifest.is_live(&group).await? {

@@ -174,9 +174,8 @@ impl Days<'_> {
         let between = |a: Date, b: Date| query(self.group, self.window, a.min(b), a.max(b));
         self.reader = self.manifest.table.reader(between(beyond, end));
         self.unfinished.clear();
-        (0..runs - 2)
-            .map(|run| between(day(run * DAYS_PER_QUERY), day((run + 1) * DAYS_PER_QUERY - 1)))
-            .collect()
+        let firsts = (0..runs - 2).map(|run| run * DAYS_PER_QUERY);
+        firsts.map(|first| between(day(first), day(first + DAYS_PER_QUERY - 1))).collect()
     }
 }
 

@@ -34,8 +34,7 @@ pub(crate) struct DayList {
     pub group: Id,
     pub registration: Hex64,
     pub date: Date,
-    /// Each entry is the text of a [`Listed`]. The seal's objects come first, then any added
-    /// since.
+    /// Each entry is the text of a [`Listed`]. The seal's objects come first, then any added since.
     pub objects: Vec<String>,
     pub seal: Option<Seal>,
     /// The seal's figures for the whole day, if they are small.
@@ -248,26 +247,19 @@ impl DayList {
     }
 
     /// Puts a finished compaction's objects in the place of its inputs.
-    pub fn commit(
-        &mut self,
-        compaction: &Compaction,
-        totals: Option<Bytes>,
-        now: Timestamp,
-        grace: Duration,
-    ) {
-        self.retire(&compaction.inputs, later(now, grace));
+    pub fn commit(&mut self, done: &Compaction, totals: Option<Bytes>, now: Timestamp, grace: Duration) {
+        self.retire(&done.inputs, later(now, grace));
         self.compaction = None;
-        if compaction.purpose == Purpose::Merge {
-            return self.objects.extend(compaction.parts.iter().cloned());
+        if done.purpose == Purpose::Merge {
+            return self.objects.extend(done.parts.iter().cloned());
         }
-        self.objects.splice(..0, compaction.parts.iter().cloned());
-        (self.seal, self.totals, self.repair) =
-            (Some(Seal(compaction.parts.len(), compaction.checksum)), totals, None);
-        if compaction.purpose == Purpose::Seal {
+        self.objects.splice(..0, done.parts.iter().cloned());
+        (self.seal, self.totals, self.repair) = (Some(Seal(done.parts.len(), done.checksum)), totals, None);
+        if done.purpose == Purpose::Seal {
             if self.copies.len() == MOST_COPIES {
                 self.copies.remove(1);
             }
-            self.copies.push((compaction.began, now));
+            self.copies.push((done.began, now));
         }
     }
 

@@ -8,6 +8,7 @@
 //!
 //! An **opening** is a range of open days, so a backfill of years needs only one small write.
 
+use std::iter::zip;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -30,8 +31,7 @@ const MOST_OPENINGS: usize = 16;
 /// often. With a retention of two days or more, packs last at least twice as long, so TTL comes later.
 const LONGEST_UNCOPIED: Duration = Duration::from_secs(12 * 3_600);
 
-/// A group's open days. Its sort key starts with `sources`, so it is part of the
-/// [`Head`](super::Head).
+/// A group's open days. Its sort key starts with `sources`, so it is part of the [`Head`](super::Head).
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = ShardTable, name = "openings", partition("device", group), sort("sources", "openings"))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
@@ -196,11 +196,7 @@ impl Manifest {
 
     pub(crate) async fn openings_of(&self, names: &[&Id]) -> Result<Vec<Openings>> {
         let found = self.table.get_all(Vec::from_iter(names.iter().map(|name| Openings::key(*name)))).await?;
-        Ok(found
-            .into_iter()
-            .zip(names)
-            .map(|(it, name)| it.unwrap_or_else(|| Openings::none(name)))
-            .collect())
+        Ok(zip(found, names).map(|(it, name)| it.unwrap_or_else(|| Openings::none(name))).collect())
     }
 
     /// Closes the days that a run from `began` copied. What was due by then and is still open waits until `retry_at`.
@@ -213,9 +209,7 @@ impl Manifest {
     ) -> Result<()> {
         let close = |stored: Option<Openings>| {
             let mut openings = stored?;
-            copied
-                .iter()
-                .for_each(|(days, since)| openings.copied(days.clone(), *since, self.settings.grace));
+            copied.iter().for_each(|(days, since)| openings.copied(days.clone(), *since, self.grace()));
             let due_at = openings.next_due(&self.settings, self.now());
             Some(Openings { due_at: due_at.map(|due| if due <= began { retry_at } else { due }), ..openings })
         };
@@ -224,9 +218,8 @@ impl Manifest {
 
     /// Deletes the openings, unless they have changed since they were read.
     pub(crate) async fn delete_openings(&self, read: &Openings) -> Result<()> {
-        unless_changed(
-            self.table.delete(Openings::key(&read.group)).when(Openings::VERSION.equals(read.version)).await,
-        )
+        let unchanged = Openings::VERSION.equals(read.version);
+        unless_changed(self.table.delete(Openings::key(&read.group)).when(unchanged).await)
     }
 }
 

@@ -138,14 +138,12 @@ impl Manifest {
             record.pending.push(Pending(tombstone, self.cleaning_due(now)));
             record.schedule();
             if record.pending.len() > MOST_PENDING {
-                return Err(Error::Busy(format!(
-                    "device: {MOST_PENDING} deletions are still being carried out; send this one again later"
-                )));
+                let problem = "deletions are still being carried out; send this one again later";
+                return Err(Error::Busy(format!("device: {MOST_PENDING} {problem}")));
             }
             let item = DeletedItem { group: id.clone(), registration, generation, from, to, deleted_at: now };
-            let writes = Transaction::new()
-                .with("record", self.table.save(&mut record))
-                .with("history", self.table.put(&item));
+            let (save, put) = (self.table.save(&mut record), self.table.put(&item));
+            let writes = Transaction::new().with("record", save).with("history", put);
             // Writers cache the generation by the group's revision.
             let saved = self.registry.revise(id, writes).await?.await;
             self.shards.forget(id.as_str());

@@ -56,15 +56,9 @@ impl Append {
     }
 
     fn items(&self, generation: u32, Arrival { now, by }: Arrival, settings: &Settings) -> Vec<PackItem> {
-        let item = |pack: &Pack| {
-            PackItem::new(
-                &self.group,
-                generation,
-                pack.clone(),
-                Expiry::at(by),
-                settings.expiry(pack.last(), now),
-            )
-        };
+        let expiry = |pack: &Pack| settings.expiry(pack.last(), now);
+        let item =
+            |pack| PackItem::new(&self.group, generation, Pack::clone(pack), Expiry::at(by), expiry(pack));
         self.packs.iter().map(item).collect()
     }
 }

@@ -115,10 +115,8 @@ impl QuietWriter {
     ) -> Result<Vec<(Prepared, Option<Arc<CachedHead>>)>> {
         let names = Vec::from_iter(all.iter().map(|(append, _)| &append.group.name));
         let keys = Vec::from_iter(names.iter().map(|name| name.as_str()));
-        let (shards, openings) = futures::try_join!(
-            self.manifest.shards.first_shards(&keys).err_into(),
-            self.manifest.openings_of(&names)
-        )?;
+        let shards = self.manifest.shards.first_shards(&keys).err_into();
+        let (shards, openings) = futures::try_join!(shards, self.manifest.openings_of(&names))?;
         let load = |((prepared, shard), openings): ((Prepared, Option<FirstShard>), Openings)| async move {
             let registration = prepared.0.group.registration;
             let Some(shard) = shard else {

@@ -43,7 +43,7 @@ fn set_aside(world: &World) -> Vec<Value> {
 pub async fn replay_all(world: &World) -> usize {
     let (functions, mut records) = (world.stack.instance("replay"), 0);
     for key in functions.set_aside_batches().await.unwrap() {
-        records += functions.replay(&key).await.unwrap().records;
+        records += functions.replay(&key).await.unwrap();
     }
     records
 }

@@ -41,7 +41,7 @@ pub(super) async fn batch(local: Local, Query(named): Query<Named>) -> View {
 }
 
 pub(super) async fn replay(local: Local, Query(named): Query<Named>) -> View {
-    Ok(Json(json!({"records": local.functions.replay(named.listed(&local).await?).await?.records})))
+    Ok(Json(json!({"records": local.functions.replay(named.listed(&local).await?).await?})))
 }
 
 pub(super) async fn discard(local: Local, Query(named): Query<Named>) -> View {

@@ -114,7 +114,7 @@ async fn trim(data: &Table<DataTable>, mut item: DataItem, tombstones: &Tombston
         };
         match data.put(&*trimmed).when(unchanged).await {
             // If another job changed the pack, try again with its result. If TTL removed the pack, the
-            // archiver leaves out the deleted readings it
+            // archiver leaves out the deleted readings itself.
             Err(error) if error.is_condition_failed() => match error.found::<PackItem>()? {
                 Some(found) => item = DataItem::Pack(found),
                 None => return Ok(false),

@@ -47,11 +47,8 @@ pub(super) async fn run<'a>(task: &'a Task<'a>, lease: Lease<'a>, planner: Plann
     // wrote. Parts from an earlier run are left in the folder. If the table was restored from a backup, that run may
     // in fact have finished and deleted its inputs, so its parts may be the only copy.
     if outcome.as_ref().is_err_and(|error| error.is_object_damage() || error.is_gone()) {
-        let delete_at = task.compactor.manifest.grace_ends();
-        merge
-            .lease
-            .end(|list, own| list.give_up(own.purpose, &own.parts[earlier_parts..], delete_at))
-            .await?;
+        let (lease, delete_at) = (&mut merge.lease, task.compactor.manifest.grace_ends());
+        lease.end(|list, own| list.give_up(own.purpose, &own.parts[earlier_parts..], delete_at)).await?;
     }
     outcome
 }

@@ -27,7 +27,7 @@ use self::task::{Outcome, Task};
 use super::purger::purge_day;
 use crate::manifest::{DayList, Work};
 use crate::old_formats::DayItem;
-use crate::{DataTable, GroupId, Manifest, Reader, Result, Settings, later};
+use crate::{DataTable, GroupId, Manifest, Reader, Registered, Result, Settings, later};
 
 /// After this long, a group with much to do goes to the back of the queue.
 const TASK_TIME: Duration = Duration::from_secs(30);
@@ -83,15 +83,9 @@ impl Compactor {
         // Read the openings before the registry. If the group is then missing, they are leftovers. In the
         // other order, they could belong to a new group that was registered between the two reads.
         let (head, found) = (self.manifest.head(name).await?, self.manifest.registry.find(name).await?);
-        if let Some(found) = found.filter(|it| registration.is_none_or(|own| own == it.group.registration)) {
-            return Ok(found.is_live.then_some(Task {
-                compactor: self,
-                run,
-                group: found.group,
-                head,
-                began,
-                ends,
-            }));
+        let found = found.filter(|it| registration.is_none_or(|own| own == it.group.registration));
+        if let Some(Registered { group, is_live }) = found {
+            return Ok(is_live.then_some(Task { compactor: self, run, group, head, began, ends }));
         }
         match (registration.map(|registration| GroupId { name: name.clone(), registration }), work) {
             (Some(group), Work::List(DayList { date, .. }) | Work::Mark(DayItem { date, .. })) => {

@@ -43,9 +43,8 @@ pub(super) async fn seal_open_days(task: &Task<'_>) -> Result<()> {
         }
     }
 
-    manifest
-        .close_days(&task.group.name, &progress.copied, task.began, task.retry_at(progress.is_paused))
-        .await?;
+    let retry_at = task.retry_at(progress.is_paused);
+    manifest.close_days(&task.group.name, &progress.copied, task.began, retry_at).await?;
     progress.failure.map_or(Ok(()), Err)
 }
 

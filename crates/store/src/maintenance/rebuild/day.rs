@@ -35,14 +35,13 @@ impl Rebuilder {
     ) -> Result<Option<Vec<String>>> {
         let mut backoff = self.manifest.backoff();
         loop {
-            match self.try_to_relist(group, date, depth).await {
-                // The job or the archiver changed the day meanwhile.
-                Err(Error::Table(error)) if error.is_condition_failed() => {
-                    backoff.pause_or(Contended).await?
-                }
-                Err(gone) if gone.is_gone() => backoff.pause_or(gone).await?,
+            let cause = match self.try_to_relist(group, date, depth).await {
+                // The compactor or the archiver changed the day meanwhile.
+                Err(Error::Table(error)) if error.is_condition_failed() => Contended.into(),
+                Err(gone) if gone.is_gone() => gone,
                 outcome => return outcome,
-            }
+            };
+            backoff.pause_or(cause).await?;
         }
     }
 
@@ -124,10 +123,8 @@ impl Rebuilder {
         // that merge in full, as they will be the only copy.
         let replaces_some =
             |(_, lineage): &(_, &Lineage)| lineage.replaces.iter().any(|name| names.contains(name));
-        let relied_on = merges(&folder).filter(replaces_some);
-        let relied_on = BTreeSet::from_iter(
-            relied_on.flat_map(|(last, lineage)| [lineage.parts.clone(), vec![last.name()]].concat()),
-        );
+        let parts = |(last, lineage): (Object, &Lineage)| [lineage.parts.clone(), vec![last.name()]].concat();
+        let relied_on = BTreeSet::from_iter(merges(&folder).filter(replaces_some).flat_map(parts));
         for listed in objects.iter().filter(|it| verifies_all || relied_on.contains(&it.object().name())) {
             if let Err(problem) = or_damage(self.archive.verify(*listed).await)? {
                 folder.insert(listed.object().name(), Err(problem));
