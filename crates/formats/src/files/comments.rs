@@ -7,7 +7,7 @@ use super::cells::Cell;
 /// What a row's first cell is, if it starts with a mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
-    /// `#` alone, which may name a column of row numbers.
+    /// `#` alone, which may name a column of row numbers, or be a gap.
     Lone,
     /// Such as `# 17`: a row of data that was put aside.
     PutAside,
@@ -41,8 +41,8 @@ impl Mark {
     pub fn is_no_first_row(self, is_above_numbered_rows: bool) -> bool {
         match self {
             Self::PutAside | Self::Spaced => true,
-            Self::Lone | Self::Attached { has_digit: false, .. } => is_above_numbered_rows,
-            Self::Gap { .. } | Self::Attached { .. } => false,
+            Self::Attached { has_digit: false, .. } => is_above_numbered_rows,
+            Self::Lone | Self::Gap { .. } | Self::Attached { .. } => false,
         }
     }
 
@@ -55,6 +55,6 @@ impl Mark {
 
     /// Whether a row below the header is data all the same. `has_time` is of another column than the mark's.
     pub fn is_data(self, has_time: bool, has_numbers: bool) -> bool {
-        (matches!(self, Self::Gap { .. }) && has_numbers) || (self != Self::PutAside && has_time)
+        (matches!(self, Self::Lone | Self::Gap { .. }) && has_numbers) || (self != Self::PutAside && has_time)
     }
 }

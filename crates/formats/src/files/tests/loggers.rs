@@ -318,6 +318,14 @@ fn a_logger_s_settings_in_comments_are_neither_a_header_nor_a_reading() {
 }
 
 #[test]
+fn a_lone_mark_is_a_gap_and_no_comment() {
+    let file = "#,2026-03-14,1\n7,2026-03-15,2";
+    let expected = "2026-03-14T00:00 v=1; 2026-03-15T00:00 n=7 v=2";
+    assert_read(&[("--columns n,time,v", file, expected), ("", &format!("n,time,v\n{file}"), expected)]);
+    assert_refused(&[("", "time,v\n2026-03-14,2\n#,5\n2026-03-15,3", "line 3")]);
+}
+
+#[test]
 fn lines_that_are_no_data_are_skipped_around_the_data() {
     let (first, second) = ("2026-03-14 10:00,1.5", "2026-03-14 11:00,2.5");
     for file in [
