@@ -103,17 +103,10 @@ pub async fn pace() {
     const SENSORS: usize = 500;
     let past = Past::with(|_| {}).await;
     let sensors = past.sensors(SENSORS).await;
-    for sensor in &sensors {
-        past.rig
-            .store(sensor, [json!({"time": past.midnight - 2 * DAY_MILLIS, "values": {"value": 0}})])
-            .await;
-    }
-    past.set_clock(4 * QUARTER_MILLIS);
-    past.rig.stack.run(Job::Compactor).await.unwrap();
     past.a_day_of(1, &sensors).await;
 
     let (time, cpu, megabytes) = past.compact().await;
-    assert_eq!(past.sealed().await, (2 * SENSORS, 1_441 * SENSORS as u64));
+    assert_eq!(past.sealed().await, (SENSORS, 1_440 * SENSORS as u64));
     let (rate, cpu) = (SENSORS as f64 / time.as_secs_f64(), cpu / SENSORS as u32);
     println!(
         "{SENSORS} days of 96 packs: {rate:.0} a second, {cpu:.1?} of the job's CPU each, peak memory {megabytes:.0} MB"
