@@ -97,7 +97,7 @@ impl Upgrade {
         }
         ensure!(
             done.problems.is_empty(),
-            "{} problems remain; mend them, and run it again",
+            "{} problems remain; fix them, and run it again",
             done.problems.len()
         );
         Ok(())

@@ -87,7 +87,7 @@ impl Spool {
         query.query_and_then([], |row| Ok(row.get::<_, String>(0)?.parse()?))?.collect()
     }
 
-    /// From each device's first time in each file through its last, joined where files overlap. The stretch
+    /// From each device's first time in each file through its last, joined where files overlap. The range
     /// between two files is in neither.
     pub fn ranges(&self) -> Result<Vec<DeviceRange>> {
         let mut ranges = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! `s3s-fs`, with two faults mended. It never deletes the two metadata files that it keeps for each object. And
+//! `s3s-fs`, with two faults fixed. It never deletes the two metadata files that it keeps for each object. And
 //! each listing walks down from the bucket's root, so listing every day's folder takes quadratic time.
 
 use std::io::ErrorKind;

@@ -212,7 +212,7 @@ async fn many_days_are_read_side_by_side_and_each_once() {
     assert_eq!(world.numbers("d", "order=desc").await, [1]);
 }
 
-/// Stores more than one stretch of readings, so that a page whose time is up ends inside the bucket.
+/// Stores more than one chunk of readings, so that a page whose time is up ends inside the bucket.
 async fn one_large_bucket(fields: usize, readings: i64) -> World {
     let world = with_device().await;
     let names = Vec::from_iter((0..fields).map(|field| format!("field-{field}")));

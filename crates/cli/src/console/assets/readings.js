@@ -206,7 +206,7 @@ function SealedDays({ device, span }) {
   const live = useLive(url, (signal) => call(url, { signal }));
   return shown(live, (runs) => {
     const named = runs.slice(-MOST_SEALED_RUNS).map(([from, to]) => (from === to ? from : `${from} to ${to}`));
-    const more = runs.length > named.length ? `, and ${runs.length - named.length} earlier stretches` : "";
+    const more = runs.length > named.length ? `, and ${runs.length - named.length} earlier ranges` : "";
     return note(`Sealed days (UTC), which are read from S3 alone: ${named.join(", ") || "none in this range"}${more}.`);
   });
 }

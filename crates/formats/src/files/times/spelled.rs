@@ -44,7 +44,7 @@ pub fn likeness(text: &str) -> Option<Likeness> {
         .then_some(Likeness::Start)
 }
 
-/// Such as `9:05`, `21:05:30.5`, `9:05 PM`, or the stretch `09:00-09:15`.
+/// Such as `9:05`, `21:05:30.5`, `9:05 PM`, or the range `09:00-09:15`.
 pub fn is_clock(text: &str) -> bool {
     let Some((hour, rest)) = text.split_once(':') else { return false };
     let is_in_a_day = hour.len() <= 2 && hour.parse::<u8>().is_ok_and(|hour| hour <= 24);
@@ -53,10 +53,10 @@ pub fn is_clock(text: &str) -> bool {
 
 /// A date and a time of day from two cells, as one text.
 pub fn with_clock(date: &str, clock: &str) -> String {
-    // Of a stretch such as 00:00-00:15, the start is taken. After seconds, -05:00 is an offset.
-    let stretch =
+    // Of a range such as 00:00-00:15, the start is taken. After seconds, -05:00 is an offset.
+    let range =
         clock.split_once(['-', '–']).filter(|(start, end)| start.trim().len() <= 5 && is_clock(end.trim()));
-    let clock = stretch.map_or(clock, |(start, _)| start.trim());
+    let clock = range.map_or(clock, |(start, _)| start.trim());
     let is_bare = matches!(clock.len(), 4 | 6) && is_digits(clock);
     let marked = || Vec::from_iter((0..clock.len()).step_by(2).map(|at| &clock[at..at + 2])).join(":");
     let clock = if is_bare { marked() } else { clock.into() };
