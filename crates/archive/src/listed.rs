@@ -1,8 +1,7 @@
 //! An entry in a day's list of objects.
 //!
 //! The caller keeps that list outside the bucket, so that reads need not list the folder. An object that was
-//! **only seen in the bucket** comes from a listing of the folder instead, which gives just its name and
-//! size.
+//! **only seen in the bucket** comes from a listing of the folder instead, which gives just its name and size.
 
 use std::fmt;
 
@@ -13,7 +12,7 @@ use crate::{Day, Object};
 /// An object, with what a reader needs to fetch and check it.
 ///
 /// Its text is `<name> <bytes> <readings>`, then `<offset> <length> <CRC-32>` if it holds a rollup, and then
-/// `g<generation>` unless that is 0.
+/// `g<generation>` unless that is 0. Of one that was only seen in the bucket, it ends after the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listed {
     pub(crate) object: Object,

@@ -57,15 +57,12 @@ pub(crate) async fn select(
     selection: &mut Selection,
 ) -> Result<()> {
     let (group, window, sealed) = (&snapshot.group, selection.window(), &snapshot.sealed);
-    let open = |source: Source| -> Result<_> {
-        let class = class_of(&source)?;
-        Ok(without_sealed_ends(source, sealed).map(|source| {
-            let reader = table.reader(items_for(group, &source, class, window, after));
-            Box::new(Partition::new(source, reader, class, window, sealed))
-        }))
+    let open = |source| {
+        let source = without_sealed_ends(source, sealed)?;
+        Some(Partition::open(table, group, source, window, after, sealed).map(Box::new))
     };
     let sources = snapshot.layout.iter().flat_map(|layout| layout.sources_on(&window.days()));
-    let partitions: Vec<_> = sources.filter_map(|source| open(source).transpose()).collect::<Result<_>>()?;
+    let partitions: Vec<_> = sources.filter_map(open).collect::<Result<_>>()?;
     let has_packs = partitions.iter().any(|partition| partition.class != Class::LONE);
     let estimate = Estimate { sources: partitions.len(), has_packs, room: selection.room() };
     let (mut merge, mut deleted_items) = (Merge::new(selection), 0);
@@ -104,13 +101,9 @@ pub(crate) async fn select(
                 continue;
             }
             // It has run into sealed days, so it starts again beyond them.
-            let mut rest = partition.source;
-            rest.days = if window.is_descending() {
-                *rest.days.start()..=reached
-            } else {
-                reached..=*rest.days.end()
-            };
-            if let Some(partition) = open(rest)? {
+            let ((first, last), mut rest) = (partition.source.days.clone().into_inner(), partition.source);
+            rest.days = if window.is_descending() { first..=reached } else { reached..=last };
+            if let Some(partition) = open(rest).transpose()? {
                 let frontier = partition.frontier;
                 merge.add(partition, frontier);
             }
@@ -134,9 +127,7 @@ pub(crate) async fn has_any(
     let search = |source: Source| {
         let mut selection = selection();
         async move {
-            let class = class_of(&source)?;
-            let reader = table.reader(items_for(group, &source, class, window, None));
-            let mut partition = Partition::new(source, reader, class, window, &BTreeSet::new());
+            let mut partition = Partition::open(table, group, source, window, None, &BTreeSet::new())?;
             while selection.room() > 0 && !partition.reader.is_done() {
                 let fetched = partition.fetch(1 + 2 * partition.items, window, tombstones).await?;
                 offer(fetched.into_iter().flatten().collect(), &mut selection)?;
@@ -146,11 +137,6 @@ pub(crate) async fn has_any(
     };
     let searches = stream::iter(Vec::from_iter(sources.into_iter().map(search)));
     searches.buffer_unordered(at_once).try_any(std::future::ready).await
-}
-
-fn class_of(source: &Source) -> Result<Class> {
-    let unknown = || Error::Corrupt(format!("packs have an unknown class, {}", source.class));
-    Ok(Class::from_number(source.class).ok_or_else(unknown)?)
 }
 
 /// `None` if all of its days are sealed.
@@ -193,17 +179,21 @@ fn items_for(
 }
 
 impl Partition {
-    fn new(
+    fn open(
+        table: &Table<DataTable>,
+        group: &GroupId,
         source: Source,
-        reader: Reader<DataItem>,
-        class: Class,
         window: Window,
+        after: Option<Position>,
         sealed: &BTreeSet<Date>,
-    ) -> Self {
+    ) -> Result<Self> {
+        let unknown = || Error::Corrupt(format!("packs have an unknown class, {}", source.class));
+        let class = Class::from_number(source.class).ok_or_else(unknown)?;
+        let reader = table.reader(items_for(group, &source, class, window, after));
         let frontier = window.near_end(day_ends(*source.days.start()).0, day_ends(*source.days.end()).1);
         let has_sealed_days = sealed.range(source.days.clone()).next().is_some();
         let (began, pace) = (None, Pace::default());
-        Self { source, reader, class, has_sealed_days, frontier, began, fetches: 0, items: 0, pace }
+        Ok(Self { source, reader, class, has_sealed_days, frontier, began, fetches: 0, items: 0, pace })
     }
 
     /// How many items to fetch in order to get `wanted` readings. `round_size` is the number of sources in this
@@ -216,12 +206,9 @@ impl Partition {
 
     fn likely_needed(&self, wanted: usize, round_size: usize, estimate: Estimate) -> usize {
         if self.fetches == 0 {
-            let share = if estimate.sources == 1 {
-                wanted
-            } else {
-                wanted.min(estimate.room / 3 * 2 / estimate.sources)
-            };
-            if !estimate.has_packs {
+            let Estimate { sources, has_packs, room } = estimate;
+            let share = if sources == 1 { wanted } else { wanted.min(room / 3 * 2 / sources) };
+            if !has_packs {
                 return share.max(1);
             }
             // Assume full packs, so as not to fetch too many. One more pack shows how dense the source is.

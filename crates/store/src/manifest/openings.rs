@@ -117,7 +117,7 @@ impl Openings {
         self.change(days, |term| term.and_then(still_open));
     }
 
-    /// When the job should look at the days next. That is within two days, in case `SealAfter` is shortened.
+    /// When the compactor should look at the days next. That is within two days, in case `SealAfter` is shortened.
     fn next_due(&self, settings: &Settings, now: Timestamp) -> Option<Timestamp> {
         let due_at =
             |Opening(first, _, term): &Opening| term.due_at(settings.grace).max(settings.ripe_at(*first));

@@ -45,7 +45,7 @@ pub(crate) struct GenerationItem {
     pub version: u64,
 }
 
-/// The part of a tombstone whose bytes may still be stored, and when the job is to remove them.
+/// The part of a tombstone whose bytes may still be stored, and when the compactor is to remove them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pending(pub Tombstone, pub Expiry);
 
@@ -119,7 +119,7 @@ impl Manifest {
         Ok(self.table.modify(key(group), note).await.map(drop)?)
     }
 
-    /// When the job may remove the bytes of a deletion that is pending from `now`.
+    /// When the compactor may remove the bytes of a deletion that is pending from `now`.
     fn cleaning_due(&self, now: Timestamp) -> Expiry {
         Expiry::at(later(now, WRITERS_END + self.settings.grace))
     }
@@ -129,21 +129,22 @@ impl Manifest {
         let (id, registration, mut backoff) = (&group.name, group.registration, self.table.backoff());
         loop {
             let stored = self.table.get(key(group)).await?;
-            let mut record = stored.unwrap_or_else(|| GenerationItem::first(group));
-            let Some(tombstone @ Tombstone { generation, from, to }) = next(record.generation) else {
+            let mut item = stored.unwrap_or_else(|| GenerationItem::first(group));
+            let Some(tombstone @ Tombstone { generation, from, to }) = next(item.generation) else {
                 return Ok(());
             };
             let now = self.now();
-            record.generation = generation;
-            record.pending.push(Pending(tombstone, self.cleaning_due(now)));
-            record.schedule();
-            if record.pending.len() > MOST_PENDING {
+            item.generation = generation;
+            item.pending.push(Pending(tombstone, self.cleaning_due(now)));
+            item.schedule();
+            if item.pending.len() > MOST_PENDING {
                 let problem = "deletions are still being carried out; send this one again later";
                 return Err(Error::Busy(format!("device: {MOST_PENDING} {problem}")));
             }
-            let item = DeletedItem { group: id.clone(), registration, generation, from, to, deleted_at: now };
-            let (save, put) = (self.table.save(&mut record), self.table.put(&item));
-            let writes = Transaction::new().with("record", save).with("history", put);
+            let deleted =
+                DeletedItem { group: id.clone(), registration, generation, from, to, deleted_at: now };
+            let (save, put) = (self.table.save(&mut item), self.table.put(&deleted));
+            let writes = Transaction::new().with("generation", save).with("history", put);
             // Writers cache the generation by the group's revision.
             let saved = self.registry.revise(id, writes).await?.await;
             self.shards.forget(id.as_str());
@@ -182,12 +183,12 @@ impl Manifest {
         all.retain(|tombstone| bounds.iter().any(|it| tombstone.touches(*it)));
         let due_at = self.cleaning_due(self.now());
         let add = |stored: Option<GenerationItem>| {
-            let mut record = stored.clone().unwrap_or_else(|| GenerationItem::first(group));
-            record.generation = record.generation.max(generation);
-            record.pending.retain(|it| all.iter().all(|tombstone| tombstone.generation != it.0.generation));
-            record.pending.extend(all.iter().map(|tombstone| Pending(*tombstone, due_at)));
-            record.schedule();
-            Some(record).filter(|record| Some(record) != stored.as_ref())
+            let mut item = stored.clone().unwrap_or_else(|| GenerationItem::first(group));
+            item.generation = item.generation.max(generation);
+            item.pending.retain(|it| all.iter().all(|tombstone| tombstone.generation != it.0.generation));
+            item.pending.extend(all.iter().map(|tombstone| Pending(*tombstone, due_at)));
+            item.schedule();
+            Some(item).filter(|item| Some(item) != stored.as_ref())
         };
         if generation > 0 {
             self.table.modify(key(group), add).await?;
@@ -195,7 +196,7 @@ impl Manifest {
         Ok(generation)
     }
 
-    /// Deletes the history, and then the generation record. The record goes last because the compactor finds
+    /// Deletes the history, and then the generation item. The item goes last because the compactor finds
     /// leftover history only through it, such as when a slow request wrote both after the purge.
     pub(crate) async fn erase_tombstones(&self, group: &GroupId) -> Result<()> {
         let items = self.table.all(DeletedItem::query(&group.name).within(group.registration)).await?;

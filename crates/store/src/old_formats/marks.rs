@@ -24,7 +24,7 @@ pub(crate) struct DayItem {
     pub date: Date,
     /// About when an object was last added.
     pub marked_at: Timestamp,
-    /// Set while the job has work to do on it.
+    /// Set while the compactor has work to do on it.
     pub compact_at: Option<Timestamp>,
     #[entity(version)]
     pub version: u64,

@@ -107,7 +107,7 @@ impl Reader {
         }
     }
 
-    /// Passes on the outcome of a read of the day's objects. Damage is first noted for the job to repair.
+    /// Passes on the outcome of a read of the day's objects. Damage is first noted for the compactor to repair.
     pub(super) async fn checked<T>(
         &self,
         group: &GroupId,

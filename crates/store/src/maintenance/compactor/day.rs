@@ -107,7 +107,7 @@ async fn run_compactions(task: &Task<'_>, list: &mut DayList, planner: Planner<'
     Ok(Outcome::Done)
 }
 
-/// Prepares an interrupted compaction to be resumed. The job that died may have written an object without
+/// Prepares an interrupted compaction to be resumed. The compactor that died may have written an object without
 /// recording it. Such an object is added to the inputs, so that the compaction replaces it too.
 async fn with_leftovers(archive: &Archive, list: &DayList, mut resumed: Compaction) -> Result<Compaction> {
     let merged_through = parse_all(list.day(), &resumed.parts)?.pop().map(|part| part.object().range().1);

@@ -12,7 +12,7 @@ use crate::{Result, Settings, later};
 /// The most objects that one compaction cleans of deleted readings. Their names must fit in the day's list twice.
 const MOST_CLEANED_AT_ONCE: usize = 256;
 
-/// Why the job looks at a day.
+/// Why the compactor looks at a day.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
     /// Its list is due.
@@ -23,7 +23,7 @@ pub(super) enum Goal {
     Clean(Tombstone),
 }
 
-/// What the job knows of a day beside its list.
+/// What the compactor knows of a day beside its list.
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
     pub settings: &'a Settings,
@@ -97,8 +97,8 @@ impl Planner<'_> {
 
     /// When to look at the day again, if no compaction is to be made now.
     pub fn next_due(&self, list: &DayList) -> Option<Timestamp> {
-        let tombstones = list.retired.iter().map(|(delete_at, _)| *delete_at);
-        tombstones.chain(self.settles_at(list)).chain(list.repair.map(|_| self.now)).min()
+        let sweeps = list.retired.iter().map(|(delete_at, _)| *delete_at);
+        sweeps.chain(self.settles_at(list)).chain(list.repair.map(|_| self.now)).min()
     }
 }
 
