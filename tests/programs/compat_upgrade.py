@@ -6,7 +6,7 @@ import time
 
 import pytest
 from lambda_api import TTL, function, http_event, stream_event
-from support import BINARIES, aws_client, dev, eventually, last_release
+from support import BINARIES, EVENKEEL, aws_client, dev, eventually, last_release, run
 
 OLD, NEW = last_release("programs"), BINARIES
 OPERATOR = {"cognito:groups": "[operators]"}
@@ -19,7 +19,8 @@ in_either_order = pytest.mark.parametrize(("one", "other"), [(OLD, NEW), (NEW, O
 class Stack:
     """Storage alone: the tests call every function themselves."""
 
-    def __init__(self, connection, functions):
+    def __init__(self, api, functions):
+        self.url, connection = api.url, api.call("GET", "/_local/connection")
         connection["variables"] |= {"GRACE_PERIOD": "1s"}
         self.tables = connection["variables"]
         self.dynamodb = aws_client("dynamodb", connection["dynamodb_endpoint"])
@@ -81,7 +82,7 @@ class Stack:
 @pytest.fixture
 def stack(tmp_path):
     with dev(tmp_path, "--ttl-sweep", "off", "--schedule-every", "1h") as api, contextlib.ExitStack() as functions:
-        started = Stack(api.call("GET", "/_local/connection"), functions)
+        started = Stack(api, functions)
         started.call(OLD, "PUT", "/v1/users/ann/devices/d")
         yield started
 
@@ -111,6 +112,16 @@ def test_each_seals_deletes_from_and_reads_what_the_other_sealed(stack, one, oth
     stack.seal(other)
     stack.expire(one)
     stack.assert_both_show(left)
+
+
+def test_the_last_release_goes_on_between_an_upgrade_and_the_deploy(stack):
+    stack.store(OLD, range(30))
+    stack.seal(OLD)
+    assert json.loads(run(EVENKEEL, "upgrade", "--json", "--url", stack.url).stdout)["days"] == 4
+    stack.store(OLD, range(30, 60))
+    stack.call(OLD, "DELETE", "/v1/devices/d/readings", query=f"from={START}&to={START + 3 * STEP}")
+    stack.seal(OLD)
+    stack.assert_both_show(range(3, 60))
 
 
 @in_either_order
