@@ -313,12 +313,16 @@ async fn an_upgrade_without_a_grace_period_trusts_no_copy_that_began_just_after_
     world.register("d").await;
     world.store("d", [reading(0, 0)]).await;
     let marked_at = world.now();
-    world.move_to_s3().await;
-    let list = world.items("ShardTable").await.remove(0);
+    world.advance(16 * MINUTE);
+    world.run(Job::Compactor).await;
+    let item = async |kind: &str| {
+        world.items("ShardTable").await.into_iter().find(|item| item["type"]["S"] == kind).unwrap()
+    };
+    let list = item("list").await;
     world.store("d", [reading(1, 1)]).await;
     world.expire().await;
     unlist(&world).await;
-    let mut mark = world.items("ShardTable").await.remove(0);
+    let mut mark = item("day").await;
     mark["marked_at"]["S"] = marked_at.to_string().into();
     for item in [mark, list] {
         world.put_item("ShardTable", item).await;
