@@ -1010,7 +1010,7 @@ Resources:
       RouteKey: "HEAD /ping"
       Target: !Sub integrations/${ApiIntegration}
 
-  # On the next four routes, the function checks a device's key or a user's write key.
+  # On the next six routes, the function checks a device's key or a user's write key.
   IngestRoute:
     Type: AWS::ApiGatewayV2::Route
     Condition: HasSensors
@@ -1019,12 +1019,28 @@ Resources:
       RouteKey: "POST /v1/ingest/{device}"
       Target: !Sub integrations/${ApiIntegration}
 
+  ReplacingIngestRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "PUT /v1/ingest/{device}"
+      Target: !Sub integrations/${ApiIntegration}
+
   FleetIngestRoute:
     Type: AWS::ApiGatewayV2::Route
     Condition: HasSensors
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: "POST /v1/ingest"
+      Target: !Sub integrations/${ApiIntegration}
+
+  ReplacingFleetIngestRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "PUT /v1/ingest"
       Target: !Sub integrations/${ApiIntegration}
 
   WriteV2Route:

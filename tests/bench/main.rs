@@ -16,6 +16,7 @@ mod peers;
 mod reads;
 mod rig;
 mod sealing;
+mod series;
 mod server;
 mod swipes;
 
@@ -23,9 +24,10 @@ use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 26] = [
+const BENCHMARKS: [(&str, Benchmark); 27] = [
     ("peers", || Box::pin(peers::beside_time_series_databases())),
     ("lines", || Box::pin(gateways::lines_beside_influxdb())),
+    ("series", || Box::pin(series::memory())),
     ("gateway", || Box::pin(gateways::beside_a_bare_loop())),
     ("silent", || Box::pin(gateways::silent_devices())),
     ("gateway-cost", || Box::pin(gateways::cost())),

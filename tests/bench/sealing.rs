@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use evenkeel_formats::Batch;
 use evenkeel_functions::Job;
-use evenkeel_series::{Reading, Value};
+use evenkeel_series::{Mode, Reading, Value};
 use evenkeel_table::item_size;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -43,7 +43,7 @@ impl Past {
     }
 
     /// One run of the compactor: its time, its CPU and its peak memory.
-    async fn compact(&self) -> (Duration, Duration, f64) {
+    pub async fn compact(&self) -> (Duration, Duration, f64) {
         let mut lambda = Lambda::start(Command::new(built("compactor")), &self.rig.environment().await).await;
         let began = Instant::now();
         let answer = lambda
@@ -54,7 +54,7 @@ impl Past {
     }
 
     /// How many days have a seal, and how many readings those hold.
-    async fn sealed(&self) -> (usize, u64) {
+    pub async fn sealed(&self) -> (usize, u64) {
         let scan = self.rig.stack.dynamodb().scan().table_name(self.rig.table("ShardTable"));
         let items = scan.into_paginator().items().send().try_collect().await.unwrap().into_iter();
         let counts = items.filter_map(|item| {
@@ -83,7 +83,12 @@ pub async fn memory() {
             );
             past.set_clock(first * 10);
             iot.ingest
-                .device(&device, batch.unwrap(), tokio::time::Instant::now() + Duration::from_secs(10))
+                .device(
+                    &device,
+                    batch.unwrap(),
+                    Mode::Add,
+                    tokio::time::Instant::now() + Duration::from_secs(10),
+                )
                 .await
                 .unwrap();
         }

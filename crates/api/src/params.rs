@@ -96,6 +96,20 @@ impl Params {
         self.each("field").collect()
     }
 
+    /// Each `tag`, as a name and a text.
+    pub fn tags(&self) -> Result<Vec<(String, String)>, Problem> {
+        let split = |tag: &String| tag.split_once(':').map(|(name, text)| (name.into(), text.into()));
+        self.each("tag")
+            .map(split)
+            .collect::<Option<_>>()
+            .ok_or_else(|| Problem::invalid("tag", "must be name:text"))
+    }
+
+    /// Whether it is there at all, even if empty.
+    pub fn has(&self, name: &str) -> bool {
+        self.pairs.iter().any(|(key, _)| key == name)
+    }
+
     /// A parameter that is `true` or `false`, and false when absent.
     pub fn flag(&self, name: &str) -> Result<bool, Problem> {
         Ok(self.get(name, "true or false", |text| text.parse().ok())?.unwrap_or(false))

@@ -1,11 +1,12 @@
-//! Reads one row group of format 1.
+//! Reads one row group.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::buf::Reader;
 use bytes::{Buf, Bytes};
-use evenkeel_series::{Names, Position, Reading, Value, Values};
+use evenkeel_series::{Field, Names, Position, Reading, SeriesCache, Shape, Value, Values};
 use jiff::Timestamp;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{BoolType, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
@@ -15,7 +16,14 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 
-type Fields = Vec<(Arc<str>, Value)>;
+use crate::stamps;
+
+#[derive(Clone, Default)]
+struct Row {
+    values: Vec<Field>,
+    /// The texts that are tags though its shape says not, or the other way round.
+    exceptions: BTreeSet<Arc<str>>,
+}
 
 /// The earliest and latest positions that the row group can hold.
 pub(crate) fn range(group: &RowGroupMetaData) -> Result<(Position, Position)> {
@@ -31,6 +39,7 @@ pub(crate) fn range(group: &RowGroupMetaData) -> Result<(Position, Position)> {
 pub(crate) fn readings(
     group: &RowGroupMetaData,
     slice: Slice,
+    stamps: &[u8],
     pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
 ) -> Result<Vec<Reading>> {
     let all = Source { group, slice: Arc::new(slice), rows: 0..usize::try_from(group.num_rows())? };
@@ -38,13 +47,19 @@ pub(crate) fn readings(
     let times = micros.into_iter().zip(nanos).map(|(micros, nanos)| time(micros, nanos));
     let times = times.collect::<Result<Vec<_>>>()?;
     let picked = Source { rows: pick(&times), ..all };
-    let mut rows = vec![Fields::new(); picked.rows.len()];
+    let mut rows = vec![Row::default(); picked.rows.len()];
     picked.map::<DoubleType>("numbers", &mut rows, |number| Ok(Value::Float(number)))?;
     picked.map::<Int64Type>("integers", &mut rows, |integer| Ok(Value::Integer(integer)))?;
     picked.map::<ByteArrayType>("strings", &mut rows, |text| Ok(Value::Text(text.as_utf8()?.into())))?;
     picked.map::<BoolType>("booleans", &mut rows, |flag| Ok(Value::Boolean(flag)))?;
-    let rows = times[picked.rows].iter().zip(rows);
-    Ok(rows.map(|(time, fields)| Reading::new(*time, Values::sharing_names(fields))).collect())
+    let (mut known, mut stamp_of) = (SeriesCache::default(), stamps::decode(stamps)?);
+    let reading = |(number, Row { values, exceptions }): (usize, _)| {
+        let values = Values::new(values);
+        let shape = Shape::of(values.iter());
+        let (series, fields) = known.split(values, |name| shape.is_tag(name) != exceptions.contains(name));
+        Reading::in_series(times[number], series, fields.stamped(|field| stamp_of(number, field)))
+    };
+    Ok(picked.rows.zip(rows).map(reading).collect())
 }
 
 /// The device of its first row.
@@ -82,25 +97,26 @@ impl Source<'_> {
         }
     }
 
-    fn map<T: DataType>(
-        &self,
-        name: &str,
-        rows: &mut [Fields],
-        value: fn(T::T) -> Result<Value>,
-    ) -> Result<()> {
+    fn map<T: DataType>(&self, name: &str, rows: &mut [Row], value: fn(T::T) -> Result<Value>) -> Result<()> {
         let keys = self.column::<ByteArrayType>(&format!("{name}.key_value.key"))?;
         if keys.values.is_empty() {
             return Ok(());
         }
-        let mut entries =
-            keys.values.iter().zip(self.column::<T>(&format!("{name}.key_value.value"))?.values);
-        let (mut rows_begun, mut names) = (0_usize, Names::default());
-        for (defined, repeated) in keys.defined.iter().zip(&keys.repeated) {
+        let path = format!("{name}.key_value.value");
+        let (entries, present) =
+            (self.column::<T>(&path)?, chunk(self.group, &path)?.column_descr().max_def_level());
+        let (mut keys, mut values) = (keys.values.iter(), entries.values.into_iter());
+        let (mut rows_begun, mut names, short) = (0_usize, Names::default(), || damaged("a map is short"));
+        for (defined, repeated) in entries.defined.iter().zip(&entries.repeated) {
             rows_begun += usize::from(*repeated == 0);
-            if *defined == 1 {
-                let row = rows_begun.checked_sub(1).and_then(|number| rows.get_mut(number));
-                let (row, (key, entry)) = row.zip(entries.next()).ok_or_else(|| damaged("a map is short"))?;
-                row.push((names.share(key.as_utf8()?), value(entry)?));
+            if *defined > 0 {
+                let row =
+                    rows_begun.checked_sub(1).and_then(|number| rows.get_mut(number)).ok_or_else(short)?;
+                let name = names.share(keys.next().ok_or_else(short)?.as_utf8()?);
+                match *defined == present {
+                    true => row.values.push(Field::new(name, value(values.next().ok_or_else(short)?)?)),
+                    false => _ = row.exceptions.insert(name),
+                }
             }
         }
         Ok(())
@@ -150,6 +166,7 @@ impl ChunkReader for Slice {
 
 #[cfg(test)]
 mod tests {
+    use evenkeel_series::{Series, Stamp};
     use parquet::file::metadata::ParquetMetaDataReader;
     use proptest::prelude::*;
     use proptest::sample::Index;
@@ -167,24 +184,38 @@ mod tests {
         ]
     }
 
+    /// With and without the shape of a line, and with tags that are as that says or not.
+    fn row() -> impl Strategy<Value = (Series, Values)> {
+        let stamp = (0..3_u64, 0..2_u16)
+            .prop_map(|(arrival, measurement)| Stamp { arrival: arrival << 40, measurement });
+        let fields = prop::collection::btree_map(r"(m\.)?[a-b]", (value(), stamp), 0..4);
+        (prop::collection::btree_map(r"(m\.)?[x-y]", "[a-b]?", 0..3), fields).prop_map(|(tags, fields)| {
+            let fields =
+                fields.into_iter().map(|(name, (value, stamp))| Field { name: name.into(), value, stamp });
+            (tags.into_iter().collect(), Values::new(fields.collect()))
+        })
+    }
+
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
 
         #[test]
         fn any_run_of_rows_reads_back_as_written(
-            rows in prop::collection::vec(prop::collection::btree_map("[a-e]", value(), 0..4), 1..80),
+            rows in prop::collection::vec(row(), 1..80),
             ends: [Index; 2],
         ) {
             let rows = rows.into_iter().zip(0..);
-            let written: Vec<_> =
-                rows.map(|(values, n)| Reading::new(time(n, 7).unwrap(), values.into_iter().collect())).collect();
+            let written = Vec::from_iter(rows.map(|((series, fields), n)| Reading::in_series(time(n, 7).unwrap(), series, fields)));
             let mut file = encode::begin().unwrap();
-            encode::row_group(&mut file, "d", &written).unwrap();
+            let (bytes, stamps) = encode::row_group(&mut file, "d", &written).unwrap();
+            let stamps = bytes[bytes.len() - stamps..].to_vec();
             let bytes = Bytes::from(file.into_inner().unwrap());
             let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes).unwrap();
             let [a, b] = ends.map(|end| end.index(written.len() + 1));
             let run = a.min(b)..a.max(b);
-            let read = readings(footer.row_group(0), Slice { offset: 0, bytes }, |_| run.clone()).unwrap();
+            let read = readings(footer.row_group(0), Slice { offset: 0, bytes }, &stamps, |_| run.clone()).unwrap();
+            let stamps = |all: &[Reading]| Vec::from_iter(all.iter().flat_map(|it| it.fields().as_slice()).map(|it| it.stamp));
+            prop_assert_eq!(stamps(&read), stamps(&written[run.clone()]));
             prop_assert_eq!(read, &written[run]);
         }
     }

@@ -1,20 +1,21 @@
-//! Writes format 1, which `docs/archive.md` describes for outside readers.
+//! Writes the columns, which `docs/archive.md` describes for outside readers.
 
 use std::sync::Arc;
 
-use evenkeel_series::{EXACT_AS_DOUBLE, Reading, Value};
+use evenkeel_series::{EXACT_AS_DOUBLE, Reading, Shape, Value};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnPath;
 
-use crate::footer::FORMAT;
+use crate::stamps;
 
 /// Athena reads no timestamp finer than microseconds, so the rest has a column of its own.
+///
+/// No column may be added. DuckDB takes its columns from the first file, and fails on an older one that lacks any.
 const SCHEMA: &str = "message reading {
     required binary device (STRING);
     required int64 time (TIMESTAMP(MICROS, true));
@@ -24,7 +25,7 @@ const SCHEMA: &str = "message reading {
     required group strings (MAP) {
         repeated group key_value { required binary key (STRING); required binary value (STRING); }
     }
-    required group booleans (MAP) { repeated group key_value { required binary key (STRING); required boolean value; } }
+    required group booleans (MAP) { repeated group key_value { required binary key (STRING); optional boolean value; } }
 }";
 
 pub(crate) type File = SerializedFileWriter<Vec<u8>>;
@@ -34,8 +35,12 @@ pub(crate) fn begin() -> Result<File> {
     File::new(Vec::new(), Arc::new(parse_message_type(SCHEMA)?), properties()?)
 }
 
-/// Appends the readings, which must be in order, and returns the row group's bytes.
-pub(crate) fn row_group<'a>(file: &'a mut File, device: &str, readings: &[Reading]) -> Result<&'a [u8]> {
+/// Appends the readings, which must be in order. Returns the bytes, and how many of the last are stamps.
+pub(crate) fn row_group<'a>(
+    file: &'a mut File,
+    device: &str,
+    readings: &[Reading],
+) -> Result<(&'a [u8], usize)> {
     let start = file.bytes_written();
     let mut group = file.next_row_group()?;
     let nanos = || readings.iter().map(|reading| reading.time().as_nanosecond());
@@ -52,13 +57,23 @@ pub(crate) fn row_group<'a>(file: &'a mut File, device: &str, readings: &[Readin
         Value::Text(text) => Some(text.as_str().into()),
         _ => None,
     })?;
-    map::<BoolType>(&mut group, readings, |value| match value {
-        Value::Boolean(flag) => Some(*flag),
-        _ => None,
-    })?;
+    entries::<BoolType, _>(&mut group, readings.iter().map(booleans), 2)?;
     group.close()?;
+    let stamps = stamps::encode(readings)?;
+    file.write_all(&stamps)?;
     file.flush()?;
-    Ok(&file.inner()[start..])
+    Ok((&file.inner()[start..], stamps.len()))
+}
+
+/// A text's name is here too, without a value, if its reading's shape is wrong about whether it is a tag. So a reading
+/// that an older format can hold has the same row as it has there.
+fn booleans(reading: &Reading) -> impl Iterator<Item = (&str, Option<bool>)> {
+    let shape = Shape::of(reading.values().iter());
+    reading.values().iter().filter_map(move |(name, value)| match value {
+        Value::Boolean(flag) => Some((name, Some(*flag))),
+        Value::Text(_) if shape.is_tag(name) != reading.series().get(name).is_some() => Some((name, None)),
+        _ => None,
+    })
 }
 
 fn large_integer(value: &Value) -> Option<i64> {
@@ -73,7 +88,6 @@ fn properties() -> Result<Arc<WriterProperties>> {
     let time = || ColumnPath::from("time");
     let numbers = ColumnPath::new(["numbers", "key_value", "value"].map(String::from).into());
     let properties = WriterProperties::builder()
-        .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT.0.into(), FORMAT.1.to_owned())]))
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(6)?))
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true)
@@ -89,21 +103,35 @@ fn map<T: DataType>(
     readings: &[Reading],
     pick: impl Fn(&Value) -> Option<T::T>,
 ) -> Result<()> {
+    let pick = &pick;
+    let rows = readings
+        .iter()
+        .map(|it| it.values().iter().filter_map(move |(name, value)| Some((name, Some(pick(value)?)))));
+    entries::<T, _>(group, rows, 1)
+}
+
+/// Writes a map's two columns. `present` is the definition level of a value that is there.
+fn entries<'a, T: DataType, Row: Iterator<Item = (&'a str, Option<T::T>)>>(
+    group: &mut RowGroup,
+    rows: impl Iterator<Item = Row>,
+    present: i16,
+) -> Result<()> {
     let (mut names, mut values, mut defined, mut repeated) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for reading in readings {
+    for row in rows {
         let row_start = defined.len();
-        for (name, value) in reading.values().iter().filter_map(|(name, value)| Some((name, pick(value)?))) {
+        for (name, value) in row {
             repeated.push(i16::from(defined.len() > row_start));
-            defined.push(1);
+            defined.push(if value.is_some() { present } else { 1 });
             names.push(ByteArray::from(name));
-            values.push(value);
+            values.extend(value);
         }
         if defined.len() == row_start {
             repeated.push(0);
             defined.push(0);
         }
     }
-    column::<ByteArrayType>(group, &names, Some((&defined, &repeated)))?;
+    let has_name = Vec::from_iter(defined.iter().map(|level| *level.min(&1)));
+    column::<ByteArrayType>(group, &names, Some((&has_name, &repeated)))?;
     column::<T>(group, &values, Some((&defined, &repeated)))
 }
 

@@ -1,16 +1,32 @@
 //! What evenkeel keeps in an object's Parquet footer, and the footer's own checksum.
 
-use evenkeel_series::leading_u64;
+use evenkeel_series::{Position, leading_u64};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::ParquetMetaData;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-pub(crate) const FORMAT: (&str, &str) = ("evenkeel.format", "1");
-/// A JSON list with the CRC-32 of each row group's bytes.
+pub(crate) const FORMAT: &str = "evenkeel.format";
+/// Of an object whose readings are all [plain](evenkeel_series::Reading::is_plain), or that an earlier version wrote.
+pub(crate) const WITHOUT_SERIES: &str = "1";
+pub(crate) const WITH_SERIES: &str = "2";
+/// A JSON list with the CRC-32 of each row group's bytes and stamps.
 pub(crate) const CHECKSUMS: &str = "evenkeel.checksums";
+/// A JSON object with the [`Notes`] of each row group that has any, by its number.
+pub(crate) const NOTES: &str = "evenkeel.notes";
 /// A [`Lineage`] as JSON.
 pub(crate) const LINEAGE: &str = "evenkeel.lineage";
+
+/// What Parquet's own footer cannot say of a row group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Notes {
+    /// How many bytes of stamps follow it.
+    pub stamps: usize,
+    /// Its positions, if it has several readings and all are of one instant. A page then need not read all such groups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<(Position, Position)>,
+}
 
 /// Where an object comes from. With it, a day's list can be rebuilt from the bucket alone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use evenkeel_series::{Reading, leading_u64};
 use sha2::{Digest, Sha256};
 
-use crate::name::Origin;
+use crate::name::{Origin, end_of, ends_as_named};
 use crate::object::{Opened, unreadable};
 use crate::{Archive, Lineage, Listed, Object, Result};
 
@@ -44,12 +44,12 @@ impl Archive {
         let (mut first, mut last, mut weight, mut hash) = (None, None, 0, Sha256::new());
         for group in opened.row_groups() {
             let readings = opened.readings(group, |times| 0..times.len())?;
-            first = first.or_else(|| readings.first().map(Reading::position));
-            last = readings.last().map(Reading::position);
+            first = first.or_else(|| readings.first().map(end_of));
+            last = readings.last().map(end_of);
             weight += readings.iter().map(Reading::weight).sum::<usize>();
-            for position in readings.iter().filter(|_| hashes_positions).map(Reading::position) {
-                hash.update(position.time.as_nanosecond().to_be_bytes());
-                hash.update(position.digest.to_be_bytes());
+            for (time, digest) in readings.iter().filter(|_| hashes_positions).map(end_of) {
+                hash.update(time.as_nanosecond().to_be_bytes());
+                hash.update(digest.to_be_bytes());
             }
         }
         let origin = if hashes_positions {
@@ -57,7 +57,8 @@ impl Archive {
         } else {
             listed.object.origin
         };
-        match first.zip(last).map(|range| Object::new(listed.object.day, range, weight, origin)) {
+        let ends = first.zip(last).map(|ends| ends_as_named(ends, opened.has_series()));
+        match ends.map(|range| Object::new(listed.object.day, range, weight, origin)) {
             Some(found) if found == listed.object => Ok(()),
             _ => Err(unreadable(&listed, "its readings do not match its name")),
         }

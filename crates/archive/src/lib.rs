@@ -2,7 +2,7 @@
 //!
 //! - An object holds one device's readings of one UTC day, in order, and its name gives their range. Its path
 //!   has the device's **registration**, a random number that is new each time the id is registered.
-//! - A reading may be in several objects. Reads and compaction keep one copy.
+//! - A reading may be in several objects. Reads and compaction combine them.
 //! - An object's name is a checksum of its footer, and the footer has one for each row group. So damage
 //!   is an error, never a wrong value. Version 0.1's objects have no checksums.
 //! - No user text becomes part of a path.
@@ -17,6 +17,7 @@ mod listed;
 mod name;
 mod object;
 mod read;
+mod stamps;
 mod store;
 mod writer;
 

@@ -4,11 +4,13 @@
 //! readings/date=2026-01-01/registration=<16 hex>/<first>_<last>_<weight in KiB>_<origin><16 hex>.parquet
 //! ```
 //!
-//! `first` and `last` are positions: `HHMMSS`, nine digits of nanoseconds, and a 16-hex digest.
+//! `first` and `last` are `HHMMSS`, nine digits of nanoseconds, and the 16-hex digest of that reading. In format 2 the
+//! digests are all zeros and all `f`.
 //! The origin is `c` for an object that replaces others, and `a` for any other. The id is a hash of the
 //! footer. In version 0.1 it was a hash of the readings' positions for `a`, and of the inputs' names for `c`.
 
-use evenkeel_series::Position;
+use evenkeel_series::{Position, Reading};
+use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
 
@@ -42,39 +44,39 @@ pub(crate) enum Origin {
     Compacted(u64),
 }
 
+/// A time and a digest. It lacks the series, for which a name has no room.
+pub(crate) type End = (Timestamp, u64);
+
 /// One object of a [`Day`]. Objects sort by their first reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Object {
     pub(crate) day: Day,
-    pub(crate) first: Position,
-    pub(crate) last: Position,
+    first: End,
+    last: End,
     weight_kib: u32,
     pub(crate) origin: Origin,
 }
 
 impl Object {
-    pub(crate) fn new(day: Day, (first, last): (Position, Position), weight: usize, origin: Origin) -> Self {
+    pub(crate) fn new(day: Day, (first, last): (End, End), weight: usize, origin: Origin) -> Self {
         Self { day, first, last, weight_kib: weight.div_ceil(1024).try_into().unwrap_or(u32::MAX), origin }
     }
 
-    /// The positions of its first and last reading.
+    /// The earliest and the latest position that it can hold.
     pub fn range(&self) -> (Position, Position) {
-        (self.first, self.last)
+        (Position::first_at(self.first.0), Position::last_at(self.last.0))
     }
 
     /// `None` for a name that the archive did not give.
     pub fn parse(day: Day, name: &str) -> Option<Self> {
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let position = |text: &'_ str| {
+        let end = |text: &'_ str| {
             let (time, digest) = text.split_at_checked(TIME_DIGITS)?;
             let time = day.date.to_datetime(Time::strptime(TIME_FORMAT, time).ok()?);
-            Some(Position {
-                time: Offset::UTC.to_timestamp(time).ok()?,
-                digest: u64::from_str_radix(digest, 16).ok()?,
-            })
+            Some((Offset::UTC.to_timestamp(time).ok()?, u64::from_str_radix(digest, 16).ok()?))
         };
         let mut parts = name.strip_suffix(".parquet")?.split('_');
-        let (first, last) = (position(parts.next()?)?, position(parts.next()?)?);
+        let (first, last) = (end(parts.next()?)?, end(parts.next()?)?);
         let weight_kib = parts.next()?.parse().ok()?;
         let origin = match parts.next()?.split_at_checked(1)? {
             ("a", id) => Origin::Archived(hex(id)?),
@@ -86,12 +88,12 @@ impl Object {
 
     /// Its name within its day's folder.
     pub fn name(&self) -> String {
-        let position = |at: Position| format!("{}{:016x}", at.time.strftime(TIME_FORMAT), at.digest);
+        let end = |(time, digest): End| format!("{}{digest:016x}", time.strftime(TIME_FORMAT));
         let (origin, id) = match self.origin {
             Origin::Archived(id) => ('a', id),
             Origin::Compacted(id) => ('c', id),
         };
-        let (first, last) = (position(self.first), position(self.last));
+        let (first, last) = (end(self.first), end(self.last));
         format!("{first}_{last}_{}_{origin}{id:016x}.parquet", self.weight_kib)
     }
 
@@ -104,4 +106,13 @@ impl Object {
     pub fn weight(&self) -> usize {
         self.weight_kib as usize * 1024
     }
+}
+
+pub(crate) fn end_of(reading: &Reading) -> End {
+    (reading.time(), reading.digest())
+}
+
+/// Version 0.2 would take the digests for an order that format 2 does not have, and pass over what it must refuse.
+pub(crate) fn ends_as_named((first, last): (End, End), has_series: bool) -> (End, End) {
+    if has_series { ((first.0, 0), (last.0, u64::MAX)) } else { (first, last) }
 }

@@ -1,5 +1,6 @@
 //! An opened object: its footer, and its row groups on demand, each checked before it is decoded.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,9 +11,10 @@ use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
+use serde::de::DeserializeOwned;
 
 use crate::decode::Slice;
-use crate::footer::{self, CHECKSUMS, FORMAT, LINEAGE};
+use crate::footer::{self, CHECKSUMS, FORMAT, LINEAGE, NOTES, Notes, WITH_SERIES, WITHOUT_SERIES};
 use crate::name::Origin;
 use crate::{Damage, Error, Lineage, Listed, Result, decode};
 
@@ -25,6 +27,7 @@ pub(crate) struct Opened {
     footer: ParquetMetaData,
     /// One for each row group. `None` for an object of version 0.1.
     checksums: Option<Vec<u32>>,
+    notes: BTreeMap<usize, Notes>,
 }
 
 impl Opened {
@@ -56,16 +59,16 @@ impl Opened {
             let mut reader = ParquetMetaDataReader::new();
             reader.try_parse_sized(&tail.bytes, tail.len()).and_then(|()| reader.finish())
         })?;
-        let format = footer::entry(&footer, FORMAT.0).unwrap_or("not stated");
-        if format != FORMAT.1 {
+        let format = footer::entry(&footer, FORMAT).unwrap_or("not stated");
+        if ![WITHOUT_SERIES, WITH_SERIES].contains(&format) {
             return Err(unreadable(&listed, format!("its format is {format}")));
         }
-        let checksums = footer::entry(&footer, CHECKSUMS).map(serde_json::from_str).transpose();
-        let checksums = checksums.map_err(|error| unreadable(&listed, error))?;
+        let (checksums, notes) =
+            (json_entry(&listed, &footer, CHECKSUMS)?, json_entry(&listed, &footer, NOTES)?);
         if !is_intact && (checksums.is_some() || footer::entry(&footer, LINEAGE).is_some()) {
             return Err(mismatch());
         }
-        Ok(Self { listed, in_hand: tail, footer, checksums })
+        Ok(Self { listed, in_hand: tail, footer, checksums, notes: notes.unwrap_or_default() })
     }
 
     /// The numbers of its row groups, which are in order of time.
@@ -79,8 +82,15 @@ impl Opened {
 
     /// `None` for an object of version 0.1.
     pub fn lineage(&self) -> Result<Option<Lineage>> {
-        let lineage = footer::entry(&self.footer, LINEAGE).map(serde_json::from_str).transpose();
-        lineage.map_err(|error| unreadable(&self.listed, error))
+        json_entry(&self.listed, &self.footer, LINEAGE)
+    }
+
+    pub fn has_series(&self) -> bool {
+        footer::entry(&self.footer, FORMAT) == Some(WITH_SERIES)
+    }
+
+    fn notes(&self, group: usize) -> Notes {
+        self.notes.get(&group).copied().unwrap_or_default()
     }
 
     pub fn generation(&self) -> Result<u32> {
@@ -91,7 +101,9 @@ impl Opened {
     }
 
     pub fn range(&self, group: usize) -> Result<(Position, Position)> {
-        guarded(&self.listed, || decode::range(self.footer.row_group(group)))
+        self.notes(group)
+            .range
+            .map_or_else(|| guarded(&self.listed, || decode::range(self.footer.row_group(group))), Ok)
     }
 
     /// Fetches the row group's bytes, unless they are in memory already. They replace the bytes held before.
@@ -110,7 +122,8 @@ impl Opened {
         pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
     ) -> Result<Vec<Reading>> {
         let slice = self.checked(group)?;
-        guarded(&self.listed, || decode::readings(self.footer.row_group(group), slice, pick))
+        let stamps = slice.bytes.slice(slice.bytes.len() - self.notes(group).stamps..);
+        guarded(&self.listed, || decode::readings(self.footer.row_group(group), slice, &stamps, pick))
     }
 
     /// The device that `group` names. Its bytes must be in hand.
@@ -128,11 +141,13 @@ impl Opened {
         }
     }
 
+    /// With its stamps.
     fn bytes_of(&self, group: usize) -> Result<Range<u64>> {
         guarded(&self.listed, || {
             let chunks = || self.footer.row_group(group).columns().iter().map(|chunk| chunk.byte_range());
             let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
-            Ok(start..chunks().map(|(start, length)| start.saturating_add(length)).max().unwrap_or(0))
+            let end = chunks().map(|(start, length)| start.saturating_add(length)).max().unwrap_or(0);
+            Ok(start..end.saturating_add(self.notes(group).stamps as u64))
         })
     }
 }
@@ -147,6 +162,17 @@ pub(crate) async fn get(bucket: &Bucket, listed: &Listed, bytes: Option<Range<u6
         BucketError::TooShort => unreadable(listed, error),
         error => error.into(),
     })
+}
+
+fn json_entry<T: DeserializeOwned>(
+    listed: &Listed,
+    footer: &ParquetMetaData,
+    key: &str,
+) -> Result<Option<T>> {
+    footer::entry(footer, key)
+        .map(serde_json::from_str)
+        .transpose()
+        .map_err(|error| unreadable(listed, error))
 }
 
 /// The Parquet library panics on some damage, which can reach it in an object without checksums.
@@ -164,15 +190,15 @@ pub(crate) fn unreadable(listed: &Listed, problem: impl Display) -> Error {
 mod tests {
     use super::*;
     use crate::{Day, ObjectWriter};
-    use evenkeel_series::Value;
+    use evenkeel_series::{Mode, Value};
 
     #[test]
     fn no_flipped_bit_and_no_cut_gives_other_readings() {
         let reading = |n: i64| {
-            let values = [("v", Value::Float(n as f64 / 7.0)), ("door", Value::Text(n.to_string()))];
+            let values = [("m.v", Value::Float(n as f64 / 7.0)), ("door", Value::Text(n.to_string()))];
             Reading::new(Timestamp::from_second(n).unwrap(), values.into_iter().collect())
         };
-        let written = Vec::from_iter((0..20).map(reading));
+        let written = Mode::Replace.apply((0..20).map(reading).collect(), Timestamp::MAX);
         let mut writer =
             ObjectWriter::new("d", Day { registration: 1, date: jiff::civil::date(1970, 1, 1) }).unwrap();
         written.chunks(10).for_each(|group| writer.add(group).unwrap());

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use evenkeel_series::{Bounds, Merge, Position, Rollup, Selection, Tombstones, Window};
+use evenkeel_series::{Bounds, Merge, Position, Rollup, Selection, Tombstones, UnusableFigures, Window};
 use futures::future::try_join_all;
 
 use crate::object::{Opened, get, unreadable};
@@ -36,8 +36,8 @@ impl Archive {
         tombstones: &Tombstones,
     ) -> Result<DayReader<'_>> {
         let is_deleted = |it: &Listed| it.readings.is_some() && tombstones.cover(it.bounds());
-        objects.retain(|it| window.touches(it.object.first, it.object.last) && !is_deleted(it));
-        objects.sort_by_key(|it| window.near_end(it.object.first, it.object.last));
+        objects.retain(|it| window.touches(it.object.range().0, it.object.range().1) && !is_deleted(it));
+        objects.sort_by_key(|it| window.near_end(it.object.range().0, it.object.range().1));
         let nearest = if window.is_descending() { objects.len().checked_sub(1) } else { Some(0) };
         let mut sources = Vec::with_capacity(objects.len());
         for (number, listed) in objects.into_iter().enumerate() {
@@ -51,14 +51,17 @@ impl Archive {
         Ok(DayReader { archive: self, tombstones: tombstones.clone(), sources })
     }
 
-    /// The rollup that the object holds, if it has one.
+    /// The rollup that the object holds, if it has one that keeps series apart.
     pub async fn rollup(&self, listed: &Listed) -> Result<Option<Rollup>> {
         let Some(section) = listed.rollup else { return Ok(None) };
         let slice = get(&self.bucket, listed, Some(section.offset..section.offset + section.length)).await?;
         if crc32fast::hash(&slice.bytes) != section.checksum {
             return Err(unreadable(listed, "its rollup does not match its checksum"));
         }
-        Rollup::from_bytes(&slice.bytes).map(Some).map_err(|damage| unreadable(listed, damage))
+        match Rollup::from_bytes(&slice.bytes) {
+            Err(UnusableFigures::Mixed) => Ok(None),
+            rollup => rollup.map(Some).map_err(|damage| unreadable(listed, damage)),
+        }
     }
 
     async fn fetch_next_group(
@@ -99,11 +102,11 @@ impl DayReader<'_> {
     pub async fn select(self, selection: &mut Selection) -> Result<()> {
         let mut merge = Merge::new(selection);
         for source in self.sources {
-            let object = match &source {
-                Source::Closed(listed) => listed.object,
-                Source::Open(open) => open.listed.object,
+            let (first, last) = match &source {
+                Source::Closed(listed) => listed.object.range(),
+                Source::Open(open) => open.listed.object.range(),
             };
-            merge.add_spanning(source, object.first, object.last);
+            merge.add_spanning(source, first, last);
         }
         loop {
             let (turns, window) = (merge.next_turns(), merge.selection().window());

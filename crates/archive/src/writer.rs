@@ -1,11 +1,14 @@
 //! Builds one object a row group at a time, so that only its compressed bytes stay in memory.
 
-use evenkeel_series::{Position, Reading, Rollup, runs};
-use parquet::file::metadata::KeyValue;
+use std::collections::BTreeMap;
 
-use crate::footer::{CHECKSUMS, LINEAGE};
+use evenkeel_series::{Reading, Rollup, runs};
+use parquet::file::metadata::KeyValue;
+use serde_json::json;
+
+use crate::footer::{CHECKSUMS, FORMAT, LINEAGE, NOTES, Notes, WITH_SERIES, WITHOUT_SERIES};
 use crate::listed::Section;
-use crate::name::Origin;
+use crate::name::{End, Origin, end_of, ends_as_named};
 use crate::{Archive, Day, Lineage, Listed, Object, Result, encode, footer};
 
 /// A row group is the least that a read fetches and decodes.
@@ -18,7 +21,9 @@ pub struct ObjectWriter {
     day: Day,
     file: encode::File,
     checksums: Vec<u32>,
-    range: Option<(Position, Position)>,
+    notes: BTreeMap<usize, Notes>,
+    has_series: bool,
+    range: Option<(End, End)>,
     weight: usize,
     readings: u64,
 }
@@ -31,6 +36,8 @@ impl ObjectWriter {
             day,
             file,
             checksums: Vec::new(),
+            notes: BTreeMap::new(),
+            has_series: false,
             range: None,
             weight: 0,
             readings: 0,
@@ -40,14 +47,21 @@ impl ObjectWriter {
     /// The readings must be of its day, in order, distinct, and later than those that it has.
     pub fn add(&mut self, readings: &[Reading]) -> Result<()> {
         for group in runs(readings, ROW_GROUP_WEIGHT) {
-            let bytes = encode::row_group(&mut self.file, &self.device, group)?;
+            let (bytes, stamps) = encode::row_group(&mut self.file, &self.device, group)?;
+            let range = match group {
+                [first, .., last] if first.time() == last.time() => Some((first.range().0, last.range().1)),
+                _ => None,
+            };
+            if stamps > 0 || range.is_some() {
+                self.notes.insert(self.checksums.len(), Notes { stamps, range });
+            }
             self.checksums.push(crc32fast::hash(bytes));
         }
         if let Some((first, last)) = readings.first().zip(readings.last()) {
-            self.range =
-                Some((self.range.map_or_else(|| first.position(), |range| range.0), last.position()));
+            self.range = Some((self.range.map_or_else(|| end_of(first), |range| range.0), end_of(last)));
         }
         self.weight += readings.iter().map(Reading::weight).sum::<usize>();
+        self.has_series = self.has_series || !readings.iter().all(Reading::is_plain);
         self.readings += readings.len() as u64;
         Ok(())
     }
@@ -67,7 +81,9 @@ impl ObjectWriter {
         lineage: &Lineage,
         rollup: Option<&Rollup>,
     ) -> parquet::errors::Result<Option<(Listed, Vec<u8>)>> {
-        let Some(range) = self.range else { return Ok(None) };
+        let Some(range) = self.range.map(|ends| ends_as_named(ends, self.has_series)) else {
+            return Ok(None);
+        };
         let mut section = None;
         // Parquet readers follow the footer's offsets, so they never look between the rows and the footer.
         if let Some(bytes) = rollup.map(Rollup::to_bytes) {
@@ -75,10 +91,13 @@ impl ObjectWriter {
             section = Some(Section { offset, length, checksum: crc32fast::hash(&bytes) });
             self.file.write_all(&bytes)?;
         }
-        for (key, json) in
-            [(CHECKSUMS, serde_json::json!(self.checksums)), (LINEAGE, serde_json::json!(lineage))]
-        {
-            self.file.append_key_value_metadata(KeyValue::new(key.into(), json.to_string()));
+        let mut append =
+            |key: &str, text: String| self.file.append_key_value_metadata(KeyValue::new(key.into(), text));
+        append(FORMAT, if self.has_series { WITH_SERIES } else { WITHOUT_SERIES }.into());
+        append(CHECKSUMS, json!(self.checksums).to_string());
+        append(LINEAGE, json!(lineage).to_string());
+        if !self.notes.is_empty() {
+            append(NOTES, json!(self.notes).to_string());
         }
         let bytes = self.file.into_inner()?;
         let id = footer::checksum(&bytes).expect("a finished file ends in its footer");

@@ -21,6 +21,9 @@ pub struct Choice {
     /// Only this field. It may repeat
     #[arg(long, value_name = "NAME")]
     field: Vec<String>,
+    /// Only the series that have this tag. It may repeat
+    #[arg(long, value_name = "NAME:TEXT")]
+    tag: Vec<String>,
 }
 
 impl Choice {
@@ -30,7 +33,8 @@ impl Choice {
         let given = [("from", &self.from), ("to", &self.to), ("timezone", &self.timezone)];
         url.query_pairs_mut()
             .extend_pairs(given.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?))))
-            .extend_pairs(self.field.iter().map(|name| ("field", name)));
+            .extend_pairs(self.field.iter().map(|name| ("field", name)))
+            .extend_pairs(self.tag.iter().map(|tag| ("tag", tag)));
         Ok(url)
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use evenkeel_ambient::Random;
+use evenkeel_series::Mode;
 use evenkeel_table::{Backoff, Id};
 use reqwest::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Method, Url};
@@ -77,8 +78,9 @@ impl Client {
         self.call(Method::PUT, segments, String::new()).await
     }
 
-    pub async fn post_readings(&self, device: &str, batch: String) -> Result<u64> {
-        let answer = self.call(Method::POST, &["devices", device, "readings"], batch).await?;
+    pub async fn store_readings(&self, device: &str, mode: Mode, batch: String) -> Result<u64> {
+        let method = if mode == Mode::Replace { Method::PUT } else { Method::POST };
+        let answer = self.call(method, &["devices", device, "readings"], batch).await?;
         answer["stored"].as_u64().context("the API did not say how many it stored")
     }
 

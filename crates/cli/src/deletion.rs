@@ -20,14 +20,14 @@ pub struct Deletion<'a> {
     pub count: Option<u64>,
 }
 
-fn url(range: &DeviceRange, client: &Client) -> Result<Url> {
+pub fn url_of(range: &DeviceRange, client: &Client) -> Result<Url> {
     let mut url = client.url(&["devices", range.device.as_str(), "readings"])?;
     url.query_pairs_mut().extend_pairs([("from", range.from.to_string()), ("to", range.to.to_string())]);
     Ok(url)
 }
 
 async fn count(range: &DeviceRange, client: &Client) -> Result<Option<u64>> {
-    match client.count(url(range, client)?).await {
+    match client.count(url_of(range, client)?).await {
         Ok(count) => Ok(Some(count)),
         // An import is yet to register the device.
         Err(error) if is_absent(&error) => Ok(Some(0)),
@@ -54,7 +54,7 @@ impl<'a> Deletion<'a> {
 
     pub async fn run(&self) -> Result<()> {
         let delete = async |range: &DeviceRange| {
-            self.client.send(Method::DELETE, url(range, self.client)?, String::new()).await.map(drop)
+            self.client.send(Method::DELETE, url_of(range, self.client)?, String::new()).await.map(drop)
         };
         stream::iter(self.ranges).map(Ok).try_for_each_concurrent(CONCURRENT_DELETIONS, delete).await
     }

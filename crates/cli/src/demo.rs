@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use evenkeel_local::{Capacity, Options, Stack};
+use evenkeel_series::Mode;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -169,7 +170,7 @@ impl Story {
     async fn store(&self, device: &str, readings: impl Iterator<Item = (Timestamp, Value)>) -> Result<()> {
         let readings: Value =
             readings.map(|(time, values)| json!({"time": time, "values": values})).collect();
-        self.api.post_readings(device, json!({"readings": readings}).to_string()).await.map(drop)
+        self.api.store_readings(device, Mode::Add, json!({"readings": readings}).to_string()).await.map(drop)
     }
 
     async fn count(&self, device: &str) -> Result<u64> {

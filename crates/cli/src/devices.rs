@@ -55,8 +55,7 @@ impl Devices {
     }
 
     fn line(&self, device: &Value) -> String {
-        let tags = device["tags"].as_object().into_iter().flatten();
-        let tags = Vec::from_iter(tags.map(|(name, value)| format!("{name}:{}", text(value)))).join(", ");
+        let tags = tags_in_words(device);
         let mut columns = vec![text(&device["id"]), text(&device["created_at"])];
         let state = match device.get("problem") {
             Some(_) => Some("damaged"),
@@ -119,4 +118,10 @@ pub fn describe(change: &Value) -> String {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// A device's or a bucket's tags, each as `--tag` takes it.
+pub fn tags_in_words(item: &Value) -> String {
+    let tags = item["tags"].as_object().into_iter().flatten();
+    Vec::from_iter(tags.map(|(name, value)| format!("{name}:{}", text(value)))).join(", ")
 }

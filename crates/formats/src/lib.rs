@@ -10,7 +10,7 @@ mod line_protocol;
 pub use batch::{Batch, DeviceReadings, Fault, FleetBatch, Rejection, shortened};
 pub use decimal::parse_number;
 pub use instant::{is_relative, parse_instant, parse_range_end, parse_range_start, parse_zone};
-pub use line_protocol::{LineReader, Precision};
+pub use line_protocol::{Line, LineReader, Precision};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

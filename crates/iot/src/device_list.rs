@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use evenkeel_query::{PAGE_BYTES, Query, json_cost};
+use evenkeel_query::{PAGE_BYTES, Query, json_cost, reading_cost};
 use evenkeel_series::{EARLIEST, Reading, Window};
 use evenkeel_shard::ShardTable;
 use evenkeel_store::{Error, Result, later};
@@ -43,7 +43,7 @@ pub enum ListedDevice {
     Found {
         device: Device,
         tags: DeviceTags,
-        /// `None` also where it was not asked for. The error is damage to its readings.
+        /// `None` also where it was not asked for. The error is damage to its readings, or one too large to show.
         latest: Result<Option<Reading>>,
     },
     /// Its own record, or its tags, are damaged.
@@ -72,7 +72,7 @@ impl ListedDevice {
     }
 
     pub fn is_damaged(&self) -> bool {
-        !matches!(self, Self::Found { latest: Ok(_), .. })
+        !matches!(self, Self::Found { latest: Ok(_) | Err(Error::Invalid(_)), .. })
     }
 
     fn id(&self) -> &Id {
@@ -87,7 +87,7 @@ impl ListedDevice {
     /// What it counts towards a page's size.
     fn json_cost(&self) -> usize {
         let Self::Found { tags, latest, .. } = self else { return 2 * DEVICE_BYTES };
-        let latest = latest.as_ref().map_or(DEVICE_BYTES, |it| json_cost(&it.as_ref().map(Reading::values)));
+        let latest = latest.as_ref().map_or(DEVICE_BYTES, |it| it.as_ref().map_or(0, reading_cost));
         DEVICE_BYTES + json_cost(tags) + latest
     }
 }
@@ -228,7 +228,11 @@ impl DeviceList {
             *latest = Box::pin(Query::new(&self.reader, device.group(), Instant::now()).latest()).await;
         }
         match listed {
-            ListedDevice::Found { latest: Err(error), .. } if !error.is_damage() => Err(error),
+            ListedDevice::Found { latest: Err(error), .. }
+                if !error.is_damage() && !matches!(error, Error::Invalid(_)) =>
+            {
+                Err(error)
+            }
             listed => Ok((listed, true)),
         }
     }

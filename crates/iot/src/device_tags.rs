@@ -62,6 +62,12 @@ impl DeviceTags {
     }
 }
 
+impl From<DeviceTags> for BTreeMap<String, String> {
+    fn from(tags: DeviceTags) -> Self {
+        tags.0
+    }
+}
+
 impl TagsItem {
     /// None, if they were an earlier registration's.
     pub fn tags_for(self, device: &Device) -> DeviceTags {

@@ -1,6 +1,7 @@
 //! Registers, finds, moves and deletes devices.
 
 use evenkeel_ambient::Cache;
+use evenkeel_query::LentTags;
 use evenkeel_shard::{Policy, ShardTable};
 use evenkeel_store::{Hex64, Registered, Registry};
 use evenkeel_table::Error::Contended;
@@ -36,7 +37,7 @@ impl Devices {
         by_operator: bool,
     ) -> Result<(Device, Option<DeviceKey>)> {
         let (device, key) = if self.may_register(by_operator) {
-            self.register_new(owner, id, tags.unwrap_or(&DeviceTags::default())).await?
+            self.register_new(owner, id, tags.unwrap_or(&DeviceTags::default()), &[]).await?
         } else {
             let own = self.table.get(Device::key(id)).await?.filter(|it| it.is_live() && it.owner == *owner);
             let refusal = || Error::Forbidden("device: only an operator may register one here".into());
@@ -57,10 +58,12 @@ impl Devices {
         owner: &Id,
         id: &Id,
         tags: &DeviceTags,
+        naming_tags: &[(String, String)],
     ) -> Result<(Device, Option<DeviceKey>)> {
         let random = &self.table.ambient().random;
         let key = DeviceKey::new(random);
-        let mut device = Device::new(id, owner, Hex64(random.number()), &key, self.table.now());
+        let mut device =
+            Device::new(id, owner, Hex64(random.number()), &key, self.table.now()).named_by(naming_tags);
         let save = self.table.save(&mut device);
         // Both at once: after a failure between them, the retry would not show the key.
         let with_tags = || TagsItem::write(&self.table, &device, tags);
@@ -119,6 +122,19 @@ impl Devices {
     pub async fn tags_of(&self, device: &Device) -> Result<DeviceTags> {
         let item = self.table.get(TagsItem::key(&device.id)).await?;
         Ok(item.map(|item| item.tags_for(device)).unwrap_or_default())
+    }
+
+    pub(crate) async fn remember_naming_tags(
+        &self,
+        device: &Device,
+        tags: &[(String, String)],
+    ) -> Result<()> {
+        self.change(device, |device| device.named_by(tags)).await.map(drop)
+    }
+
+    /// What the device lends to its series, for a question that names a tag.
+    pub async fn lent_tags(&self, device: &Device) -> Result<LentTags> {
+        Ok(LentTags { set: self.tags_of(device).await?.into(), naming: device.naming_tags() })
     }
 
     pub async fn replace_key(&self, device: &Device) -> Result<DeviceKey> {

@@ -2,9 +2,11 @@
 //!
 //! It never knows where readings are kept. A cursor is a position, which no change of shards or tier affects.
 
+mod place;
 mod readings;
 mod size;
 mod summary;
+mod tags;
 
 use evenkeel_series::Fields;
 use evenkeel_store::{Error, GroupId, Reader, Result};
@@ -12,8 +14,9 @@ use evenkeel_table::{CursorScope, KeyPart, Order};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-pub use size::{PAGE_BYTES, json_cost};
+pub use size::{PAGE_BYTES, json_cost, reading_cost};
 pub use summary::{Summary, parse_calendar};
+pub use tags::{LentTags, TagChoice};
 
 /// Which readings a question is about.
 pub struct Query<'a> {
@@ -25,6 +28,7 @@ pub struct Query<'a> {
     pub to: Option<Timestamp>,
     /// Only these, and only the readings that have one.
     pub fields: Fields,
+    pub tags: TagChoice,
     /// When a page stops looking for more.
     deadline: Instant,
 }
@@ -32,7 +36,20 @@ pub struct Query<'a> {
 impl<'a> Query<'a> {
     /// All of the group's readings.
     pub fn new(reader: &'a Reader, group: GroupId, deadline: Instant) -> Self {
-        Self { reader, group, from: None, to: None, fields: Fields::ALL, deadline }
+        Self {
+            reader,
+            group,
+            from: None,
+            to: None,
+            fields: Fields::ALL,
+            tags: TagChoice::default(),
+            deadline,
+        }
+    }
+
+    /// Whether it wants only some of the range's readings.
+    pub fn is_a_search(&self) -> bool {
+        !self.fields.is_all() || !self.tags.wanted.is_empty()
     }
 
     fn check(&self) -> Result<()> {
@@ -46,6 +63,7 @@ impl<'a> Query<'a> {
         let [from, to] = [self.from, self.to].map(|time| time.map(|it| it.to_string()).unwrap_or_default());
         let (GroupId { name, registration }, fields) = (&self.group, Vec::from_iter(self.fields.names()));
         let order = if order == Order::Ascending { "asc" } else { "desc" };
+        let view = self.tags.identity().map_or(view.into(), |tags| format!("{view} {tags}"));
         let mut identity: Vec<&dyn KeyPart> = vec![&view, name, registration, &from, &to, &order];
         identity.extend(fields.iter().map(|name| name as &dyn KeyPart));
         CursorScope::new(&identity)

@@ -2,65 +2,93 @@
 
 use std::time::Duration;
 
-use evenkeel_series::{Position, Reading, Window};
+use evenkeel_series::{Reading, Window};
 use evenkeel_store::{Chunk, Error, Result, Scan, later};
 use evenkeel_table::{Order, Page, PageRequest};
 use tokio::time::Instant;
 
 use crate::Query;
+use crate::place::Place;
 use crate::size::{MOST_CHUNKS, MOST_READINGS, fitting};
 
 impl Query<'_> {
-    /// A search for named fields ends at the work budget or the deadline, so a page can be short or empty, and
+    /// A search for fields or tags ends at the work budget or the deadline, so a page can be short or empty, and
     /// have a cursor.
     pub async fn readings(&self, order: Order, page: &PageRequest) -> Result<Page<Reading>> {
         self.check()?;
-        let scope = self.scope("readings", order);
+        let (scope, window) = (self.scope("readings", order), self.window(order));
         // One more than the limit, so that a last page has no cursor.
         let (after, count) = (scope.open(page)?, page.limit.saturating_add(1));
-        let Chunk { readings: mut items, mut end } = self.search(order, after, count).await?;
-        let fitting = fitting(&items[..items.len().min(page.limit)]);
-        if fitting < items.len() {
-            items.truncate(fitting);
-            end = items.last().map(Reading::position);
+        let Chunk { readings: mut items, mut end } = self.search(window, after, count).await?;
+        let on_page = &items[..items.len().min(page.limit)];
+        let narrowed =
+            (!self.fields.is_all()).then(|| Vec::from_iter(on_page.iter().map(|it| self.fields.narrow(it))));
+        let fitting = fitting(narrowed.as_deref().unwrap_or(on_page))?;
+        if let [.., last, next] = &items[..items.len().min(fitting + 1)]
+            && fitting < items.len()
+        {
+            end = Some(if last.slot() == next.slot() { last.position() } else { window.past_slot_of(last) });
         }
-        let items = items.into_iter().map(|reading| self.fields.narrow(reading)).collect();
-        Ok(Page { items, next: end.map(|end| scope.seal(&end)) })
+        items = narrowed.unwrap_or(items);
+        items.truncate(fitting);
+        Ok(Page { items, next: end.map(|end| scope.seal(&Place::new(end, after))) })
     }
 
-    /// A search for named fields that reaches the deadline fails, and says how far it came.
+    /// A search for fields or tags that reaches the deadline fails, and says how far it came.
     pub async fn latest(&self) -> Result<Option<Reading>> {
         self.check()?;
         let mut after = None;
         loop {
-            let Chunk { readings, end } = self.search(Order::Descending, after, 1).await?;
+            let Chunk { readings, end } = self.search(self.window(Order::Descending), after, 1).await?;
             let Some(reached) = end.filter(|_| readings.is_empty()) else {
-                return Ok(readings.into_iter().next().map(|reading| self.fields.narrow(reading)));
+                let latest = readings.first().map(|reading| self.fields.narrow(reading));
+                return fitting(latest.as_slice()).map(|_| latest);
             };
-            if !self.fields.is_all() && Instant::now() >= self.deadline {
-                let to = later(reached.time, Duration::from_nanos(1));
+            if self.is_a_search() && Instant::now() >= self.deadline {
+                let (to, name) = (
+                    later(reached.time, Duration::from_nanos(1)),
+                    if self.fields.is_all() { "tag" } else { "field" },
+                );
                 return Err(Error::Invalid(format!(
-                    "field: no reading from {to} on has it, and time ran out; give to={to} to look further back"
+                    "{name}: no reading from {to} on has it, and time ran out; give to={to} to look further back"
                 )));
             }
-            after = end;
+            after = Some(Place::new(reached, None));
         }
     }
 
-    /// The next readings that have one of the fields, whole. It looks for `count`, and may find more or fewer.
-    async fn search(&self, order: Order, after: Option<Position>, count: usize) -> Result<Chunk> {
-        let mut scan = Scan::new(Window::new(self.from, self.to, order == Order::Descending), after, count);
+    fn window(&self, order: Order) -> Window {
+        Window::new(self.from, self.to, order == Order::Descending)
+    }
+
+    /// The next readings that are wanted, whole. It looks for `count`, and may find more or fewer.
+    async fn search(&self, window: Window, after: Option<Place>, count: usize) -> Result<Chunk> {
+        let mut scan = Scan::new(window, after.map(|place| place.position(window)), count);
+        let is_wanted = |reading: &Reading| {
+            let is_new = after.is_none_or(|place| !place.has_passed(reading, window));
+            is_new
+                && self.fields.are_in(reading)
+                && self.tags.admits(self.group.name.as_str(), reading.series())
+        };
         let (mut found, mut weight) = (Vec::new(), 0);
         for _ in 0..MOST_CHUNKS {
-            let chunk = self.reader.read(&self.group, scan).await?;
-            if self.fields.is_all() {
-                return Ok(chunk);
+            let Chunk { mut readings, end } = self.reader.read(&self.group, scan).await?;
+            // A chunk can be short because readings replaced each other. Any other has spent the work budget.
+            let is_spent = readings.last().zip(end).is_none_or(|(last, end)| last.time() != end.time);
+            readings.retain(is_wanted);
+            weight += readings.iter().map(Reading::weight).sum::<usize>();
+            if found.is_empty() {
+                found = readings
+            } else {
+                found.append(&mut readings)
             }
-            let kept = chunk.readings.into_iter().filter(|reading| self.fields.are_in(reading));
-            found.extend(kept.inspect(|reading| weight += reading.weight()));
-            (scan.after, scan.count) = (chunk.end, scan.count.saturating_mul(4).min(MOST_READINGS));
+            (scan.after, scan.count) = (end, scan.count.saturating_mul(4).min(MOST_READINGS));
             let is_full = found.len() >= count || weight >= Scan::MAX_WEIGHT;
-            if scan.after.is_none() || is_full || Instant::now() >= self.deadline {
+            if end.is_none()
+                || is_full
+                || (is_spent && !self.is_a_search())
+                || Instant::now() >= self.deadline
+            {
                 break;
             }
         }

@@ -1,7 +1,7 @@
 //! How much one page may hold, and how much work it may take.
 
 use evenkeel_series::Reading;
-use evenkeel_store::Scan;
+use evenkeel_store::{Error, Result, Scan};
 
 /// A page's items take at most this much JSON, which leaves room for the envelope in 4 MB.
 pub const PAGE_BYTES: usize = 3_990_000;
@@ -10,22 +10,37 @@ pub(crate) const MOST_READINGS: usize = Scan::MAX_WEIGHT / Scan::LEAST_WEIGHT;
 /// The most chunks that one page may scan before it returns with a cursor.
 pub(crate) const MOST_CHUNKS: usize = 32;
 
-/// How many of these readings fit in one page.
-pub(crate) fn fitting(readings: &[Reading]) -> usize {
-    const ENVELOPE: usize = r#"{"time":"0000-00-00T00:00:00.000000000Z","values":},"#.len();
+/// This leaves room for a device around it, in a list.
+const MOST_READING_BYTES: usize = PAGE_BYTES - 90_000;
+
+/// How many of these readings fit in one page. It fails if the first is too large, as lines can add up to any size.
+pub(crate) fn fitting(readings: &[Reading]) -> Result<usize> {
+    const ENVELOPE: usize = r#"{"time":"0000-00-00T00:00:00.000000000Z","values":,"tags":[]},"#.len();
     let by = |cost: fn(&Reading) -> usize| {
         let mut bytes = 0;
-        let fits = |reading: &&Reading| {
-            bytes += ENVELOPE + cost(reading);
-            bytes <= PAGE_BYTES
+        let fits = |cost: &usize| {
+            bytes += ENVELOPE + cost;
+            bytes <= PAGE_BYTES && *cost <= MOST_READING_BYTES
         };
-        readings.iter().take_while(fits).count()
+        readings.iter().map(cost).take_while(fits).count()
     };
     // Measuring means writing each reading out, so it is done only where the page might be too large.
-    match by(|reading| reading.values().json_bound()) {
-        all if all == readings.len() => all,
-        _ => by(|reading| json_cost(reading.values())),
+    if by(|reading| reading.values().json_bound() * (1 + usize::from(reading.series().has_tags())))
+        == readings.len()
+    {
+        return Ok(readings.len());
     }
+    Some(by(reading_cost)).filter(|count| *count > 0).ok_or_else(|| {
+        let time = readings[0].time();
+        Error::Invalid(format!(
+            "field: the reading at {time} has more fields than fit in 4 MB; name some of them"
+        ))
+    })
+}
+
+/// What a reading's values and tags count towards a page's size.
+pub fn reading_cost(reading: &Reading) -> usize {
+    json_cost(&reading.values()) + reading.stated_tags().map_or(0, |names| json_cost(&names))
 }
 
 /// What a value counts towards a page's size. Lambda escapes the answer once more, and allows 6 MB.

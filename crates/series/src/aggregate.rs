@@ -1,6 +1,6 @@
 //! The figures of one numeric field over some readings.
 
-use std::cmp::Ordering;
+use jiff::Timestamp;
 
 use crate::Value;
 use crate::sum::Sum;
@@ -14,15 +14,17 @@ pub struct Aggregate {
     pub(crate) max: Value,
     pub(crate) first: Value,
     pub(crate) last: Value,
+    /// Of the first and the last value.
+    pub(crate) times: (Timestamp, Timestamp),
 }
 
 impl Aggregate {
     /// `None` for a value that is no number.
-    pub fn of(value: &Value) -> Option<Self> {
+    pub fn of(time: Timestamp, value: &Value) -> Option<Self> {
         value.as_number()?;
         let (mut sum, [min, max, first, last]) = (Sum::default(), [(); 4].map(|()| value.clone()));
         sum.add(value);
-        Some(Self { count: 1, sum, min, max, first, last })
+        Some(Self { count: 1, sum, min, max, first, last, times: (time, time) })
     }
 
     pub fn count(&self) -> u64 {
@@ -56,38 +58,34 @@ impl Aggregate {
     }
 
     /// A value that is no number changes nothing.
-    pub fn add(&mut self, value: &Value) {
+    pub fn add(&mut self, time: Timestamp, value: &Value) {
         if value.as_number().is_some() {
             self.sum.add(value);
-            self.extend(1, value, value, value);
+            self.extend(1, value, value);
+            (self.last, self.times.1) = (value.clone(), time);
         }
     }
 
-    /// Adds the figures of later readings.
-    pub fn merge(&mut self, later: &Self) {
-        self.sum.merge(&later.sum);
-        self.extend(later.count, &later.min, &later.max, &later.last);
+    /// Adds the figures of other readings. Where their times are equal, the others count as later.
+    pub fn merge(&mut self, other: &Self) {
+        self.sum.merge(&other.sum);
+        self.extend(other.count, &other.min, &other.max);
+        if other.times.0 < self.times.0 {
+            (self.first, self.times.0) = (other.first.clone(), other.times.0);
+        }
+        if other.times.1 >= self.times.1 {
+            (self.last, self.times.1) = (other.last.clone(), other.times.1);
+        }
     }
 
     #[inline]
-    fn extend(&mut self, count: u64, min: &Value, max: &Value, last: &Value) {
+    fn extend(&mut self, count: u64, min: &Value, max: &Value) {
         self.count = self.count.saturating_add(count);
-        if compare(min, &self.min) == Some(Ordering::Less) {
+        if min.compare(&self.min).is_lt() {
             self.min = min.clone();
         }
-        if compare(max, &self.max) == Some(Ordering::Greater) {
+        if max.compare(&self.max).is_gt() {
             self.max = max.clone();
         }
-        self.last = last.clone();
     }
-}
-
-/// Exact, also where a large integer has no float of its own.
-#[inline]
-fn compare(a: &Value, b: &Value) -> Option<Ordering> {
-    let whole = |value: &Value| match *value {
-        Value::Integer(integer) => i128::from(integer),
-        _ => value.as_number().unwrap_or_default() as i128,
-    };
-    Some(a.as_number().partial_cmp(&b.as_number())?.then_with(|| whole(a).cmp(&whole(b))))
 }

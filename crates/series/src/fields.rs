@@ -29,9 +29,9 @@ impl Fields {
         self.is_all() || reading.values().iter().any(|(name, _)| self.has(name))
     }
 
-    /// The reading without its other fields. That changes its position, so take a cursor before.
-    pub fn narrow(&self, reading: Reading) -> Reading {
-        if self.is_all() { reading } else { Reading::new(reading.time(), reading.values().only(self)) }
+    /// The reading with its tags, and without its other fields. That changes its position.
+    pub fn narrow(&self, reading: &Reading) -> Reading {
+        Reading::in_series(reading.time(), reading.series().clone(), reading.fields().only(self))
     }
 }
 

@@ -142,7 +142,10 @@ impl<'a, S> Merge<'a, S> {
         let room = |(number, waiting): (usize, &Waiting<S>)| {
             expected += total_rate * seconds_between(reached, waiting.frontier.time);
             reached = waiting.frontier.time;
-            let room = (self.selection.max_count() - self.selection.held_before(waiting.frontier))
+            let room = self
+                .selection
+                .max_count()
+                .saturating_sub(self.selection.held_before(waiting.frontier))
                 .saturating_sub(expected as usize);
             match (waiting.state, nearest.state) {
                 (State::Open(pace), State::Open(_)) => total_rate += pace.rate,
@@ -162,117 +165,4 @@ fn seconds_between(a: Timestamp, b: Timestamp) -> f64 {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::VecDeque;
-
-    use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
-
-    use super::*;
-    use crate::{Reading, Value, Window, sort_and_drop_copies};
-
-    fn time(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
-
-    fn reading((second, value): (i64, i64)) -> Reading {
-        Reading::new(time(second), [("v", Value::Integer(value))].into_iter().collect())
-    }
-
-    /// Merges the sources, whose fetches hand over what `size` makes of the wanted number. Returns the
-    /// readings handed over from each.
-    fn merge(
-        selection: &mut Selection,
-        sources: &[Vec<Reading>],
-        size: impl Fn(usize) -> usize,
-    ) -> Vec<usize> {
-        let (window, mut handed) = (selection.window(), vec![0; sources.len()]);
-        let mut merge = Merge::new(selection);
-        for (number, readings) in sources.iter().enumerate() {
-            let mut queue = readings.clone();
-            sort_and_drop_copies(&mut queue);
-            let Some((first, last)) = queue.first().zip(queue.last()) else { continue };
-            let (first, last) = (first.position(), last.position());
-            queue.sort_by(|a, b| window.direct(a.compare(b)));
-            match number % 2 {
-                0 => merge.add((number, VecDeque::from(queue)), window.near_end(first, last)),
-                _ => merge.add_spanning((number, queue.into()), first, last),
-            }
-        }
-        loop {
-            let turns = merge.next_turns();
-            if turns.is_empty() {
-                return handed;
-            }
-            for Turn { source: (number, mut queue), wanted } in turns {
-                let fetched: Vec<_> = queue.drain(..size(wanted).clamp(1, queue.len())).collect();
-                let frontier = fetched[fetched.len() - 1].position();
-                handed[number] += fetched.len();
-                merge.selection().offer_all(fetched);
-                if !queue.is_empty() {
-                    merge.resume((number, queue), frontier, Pace { readings: handed[number], rate: 1.0 });
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn a_source_that_begins_after_the_last_reading_kept_is_never_opened() {
-        let sources = [0..50, 100..150, 200..250].map(|seconds| seconds.map(|n| reading((n, n))).collect());
-        let mut selection = Selection::new(Window::new(None, None, false), 60, usize::MAX);
-        assert_eq!(merge(&mut selection, &sources, |wanted| wanted), [50, 10, 0]);
-    }
-
-    #[test]
-    fn a_source_that_begins_where_the_selection_was_stopped_is_still_read() {
-        let mut selection = Selection::new(Window::new(None, None, false), 9, usize::MAX);
-        selection.stop_at(reading((5, 0)).position());
-        merge(&mut selection, &[vec![reading((5, 0)), reading((6, 0))]], |wanted| wanted);
-        assert_eq!(selection.finish(), [reading((5, 0))]);
-    }
-
-    #[test]
-    fn a_merge_that_stops_early_ends_just_short_of_the_nearest_frontier() {
-        for (descending, frontier, kept) in
-            [(false, Position::first_at(time(5)), 4), (true, Position::last_at(time(5)), 6)]
-        {
-            let mut selection = Selection::new(Window::new(None, None, descending), 9, usize::MAX);
-            selection.offer_all((4..7).map(|n| reading((n, 0))).collect());
-            let mut merge = Merge::new(&mut selection);
-            merge.add((), frontier);
-            merge.stop_early();
-            assert!(merge.next_turns().is_empty());
-            assert!(Window::new(None, None, descending).after(selection.end().unwrap()).contains(frontier));
-            assert_eq!(selection.finish(), [reading((kept, 0))]);
-        }
-    }
-
-    proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::with_cases(1_000) })]
-
-        #[test]
-        fn any_sources_fetched_in_any_sizes_give_the_first_distinct_readings(
-            sources in prop::collection::vec(prop::collection::vec((0..25_i64, 0..3_i64), 0..30), 0..20),
-            (from, to) in (0..10_i64, 5..30_i64),
-            cursor: Option<(u8, bool)>,
-            (max_count, fetch_size) in (1..40_usize, 0..5_usize),
-            descending: bool,
-        ) {
-            let sources: Vec<Vec<_>> = sources.into_iter().map(|it| it.into_iter().map(reading).collect()).collect();
-            let window = Window::new(Some(time(from)), Some(time(to)), descending);
-            let cursor = cursor.map(|(second, value)| reading((i64::from(second % 25), value.into())).position());
-            let window = cursor.map_or(window, |cursor| window.after(cursor));
-            let mut selection = Selection::new(window, max_count, usize::MAX);
-            merge(&mut selection, &sources, |wanted| if fetch_size == 0 { wanted } else { fetch_size });
-
-            let all = sources.concat().iter().map(Reading::position).collect::<std::collections::BTreeSet<_>>();
-            let mut expected: Vec<_> = all.into_iter().filter(|position| window.contains(*position)).collect();
-            if descending {
-                expected.reverse();
-            }
-            prop_assert_eq!(selection.end(), expected.get(max_count - 1).copied());
-            expected.truncate(max_count);
-            prop_assert_eq!(Vec::from_iter(selection.finish().iter().map(Reading::position)), expected);
-        }
-    }
-}
+mod tests;

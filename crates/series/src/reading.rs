@@ -1,97 +1,131 @@
-//! A reading, and its place in a device's order.
+//! A reading: a time, a series and some fields.
 
 use std::cmp::Ordering;
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
-use jiff::civil::{Date, Time};
-use jiff::tz::Offset;
-use serde::{Deserialize, Serialize};
 
-use crate::{Value, Values};
-
-/// The year 1. Earlier times would not sort as text.
-pub const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
-
-/// A reading's identity within its device: its time, and a hash of its values that tells apart readings of
-/// the same instant. Readings are sorted by it in both DynamoDB and S3.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Position {
-    pub time: Timestamp,
-    /// See [`Values::digest`].
-    pub digest: u64,
-}
-
-impl Position {
-    pub fn first_at(time: Timestamp) -> Self {
-        Self { time, digest: 0 }
-    }
-
-    pub fn last_at(time: Timestamp) -> Self {
-        Self { time, digest: u64::MAX }
-    }
-}
+use crate::{AllValues, Position, Series, SeriesCache, Shape, Stamp, Values};
 
 #[derive(Clone, Debug)]
 pub struct Reading {
     time: Timestamp,
-    values: Values,
-    /// Computed on first use. It matters only between readings of one instant, so most never need it.
+    series: Series,
+    fields: Values,
+    /// Whether some field has an arrival.
+    replaces: bool,
+    /// Computed on first use. It matters only between readings of one slot, so most never need it.
     digest: OnceLock<u64>,
 }
 
 impl PartialEq for Reading {
     fn eq(&self, other: &Self) -> bool {
-        self.time == other.time && self.values == other.values
+        self.slot() == other.slot() && self.fields == other.fields
     }
 }
 
 impl Reading {
+    /// A reading that states no tags, and so gets them by its [`Shape`].
     pub fn new(time: Timestamp, values: Values) -> Self {
-        Self { time, values, digest: OnceLock::new() }
+        let (series, fields) = SeriesCache::default().split_by_shape(values);
+        Self::in_series(time, series, fields)
     }
 
-    pub fn position(&self) -> Position {
-        Position { time: self.time, digest: *self.digest.get_or_init(|| self.values.digest()) }
-    }
-
-    /// Compares their positions. `Equal` means that one is a copy of the other.
-    pub(crate) fn compare(&self, other: &Self) -> Ordering {
-        self.time.cmp(&other.time).then_with(|| match self.values == other.values {
-            true => Ordering::Equal,
-            false => self.position().cmp(&other.position()),
-        })
-    }
-
-    pub(crate) fn compare_to(&self, position: Position) -> Ordering {
-        self.time.cmp(&position.time).then_with(|| self.position().cmp(&position))
+    pub fn in_series(time: Timestamp, series: Series, fields: Values) -> Self {
+        let replaces = fields.0.iter().any(|field| field.stamp.arrival > 0);
+        Self { time, series, fields, replaces, digest: OnceLock::new() }
     }
 
     pub fn time(&self) -> Timestamp {
         self.time
     }
 
-    pub fn values(&self) -> &Values {
-        &self.values
+    pub fn series(&self) -> &Series {
+        &self.series
+    }
+
+    /// Its values that are no tags.
+    pub fn fields(&self) -> &Values {
+        &self.fields
+    }
+
+    pub fn into_fields(self) -> Values {
+        self.fields
+    }
+
+    pub fn values(&self) -> AllValues<'_> {
+        AllValues(&self.fields.0, self.series.as_slice())
+    }
+
+    /// Whether it was written to replace, and so takes in every other reading of its slot.
+    pub fn replaces(&self) -> bool {
+        self.replaces
+    }
+
+    pub(crate) fn set_arrival(&mut self, arrival: u64) {
+        self.fields.0.iter_mut().for_each(|field| field.stamp.arrival = arrival);
+        self.replaces = arrival > 0;
+    }
+
+    /// The names of its tags, unless it has none and its shape says so too.
+    pub fn stated_tags(&self) -> Option<Vec<&str>> {
+        let is_needed = self.series.has_tags() || self.shape_finds_tags();
+        is_needed.then(|| self.series.tags().map(|(name, _)| name).collect())
+    }
+
+    fn shape_finds_tags(&self) -> bool {
+        let mut texts = self.fields.iter().filter(|(_, value)| value.as_text().is_some()).peekable();
+        texts.peek().is_some() && {
+            let shape = Shape::of(self.fields.iter());
+            texts.any(|(name, _)| shape.is_tag(name))
+        }
+    }
+
+    /// Whether its time and its values say all about it. Every format can hold such a reading.
+    pub fn is_plain(&self) -> bool {
+        let has_stamps = || self.fields.0.iter().any(|field| field.stamp != Stamp::default());
+        !(self.series.has_tags() || has_stamps() || self.shape_finds_tags())
+    }
+
+    /// The [digest](AllValues::digest) of its values.
+    pub fn digest(&self) -> u64 {
+        *self.digest.get_or_init(|| self.values().digest())
+    }
+
+    pub fn position(&self) -> Position {
+        Position { digest: if self.replaces { 0 } else { self.digest() }, ..self.slot() }
+    }
+
+    /// The first position of its slot.
+    pub fn slot(&self) -> Position {
+        Position { time: self.time, series: self.series.hash(), digest: 0 }
+    }
+
+    /// The positions that it stands for. A source that holds it must cover them.
+    pub fn range(&self) -> (Position, Position) {
+        if self.replaces { self.slot().slot_ends() } else { (self.position(), self.position()) }
+    }
+
+    /// Compares their positions.
+    pub(crate) fn compare(&self, other: &Self) -> Ordering {
+        let within_slot = || match self.replaces || other.replaces {
+            true => other.replaces.cmp(&self.replaces),
+            false if self.fields == other.fields => Ordering::Equal,
+            false => self.digest().cmp(&other.digest()),
+        };
+        self.time
+            .cmp(&other.time)
+            .then_with(|| self.series.hash().cmp(&other.series.hash()).then_with(within_slot))
+    }
+
+    pub(crate) fn compare_to(&self, position: Position) -> Ordering {
+        self.time.cmp(&position.time).then_with(|| self.position().cmp(&position))
     }
 
     /// About the bytes that it takes in memory. Limits are set in this, as compressed sizes say little.
     pub fn weight(&self) -> usize {
-        let text = |value: &Value| if let Value::Text(text) = value { 16 + text.len() } else { 0 };
-        64 + self.values.iter().map(|(name, value)| 64 + name.len() + text(value)).sum::<usize>()
+        64 + self.series.weight() + self.fields.weight()
     }
-}
-
-pub fn utc_day(time: Timestamp) -> Date {
-    Offset::UTC.to_datetime(time).date()
-}
-
-/// The first and the last position of a UTC day.
-pub fn day_ends(day: Date) -> (Position, Position) {
-    // The calendar runs a little further than timestamps do, at both ends.
-    let beyond = if day.year() < 0 { Timestamp::MIN } else { Timestamp::MAX };
-    let at = |time| Offset::UTC.to_timestamp(day.to_datetime(time)).unwrap_or(beyond);
-    (Position::first_at(at(Time::MIN)), Position::last_at(at(Time::MAX)))
 }
 
 /// Cuts readings into runs. Each ends with the reading that brings its weight to `limit` or over.
@@ -103,9 +137,4 @@ pub fn runs(readings: &[Reading], limit: usize) -> impl Iterator<Item = &[Readin
         weight = if full { 0 } else { weight };
         full
     })
-}
-
-pub fn sort_and_drop_copies(readings: &mut Vec<Reading>) {
-    readings.sort_by(Reading::compare);
-    readings.dedup_by(|a, b| a.compare(b).is_eq());
 }

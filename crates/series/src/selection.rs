@@ -4,13 +4,20 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
+use crate::combine::combine;
 use crate::{Bounds, Position, Reading, Tombstones, Window};
+
+/// A slot with more added readings than this may be too large to hold whole.
+const CROWD: usize = 4;
 
 /// Chooses which of some ascending readings to decode, by their times.
 pub type Pick<'a> = &'a dyn Fn(&[Timestamp]) -> Range<usize>;
 
 /// Collects the first readings of a window, each once, however many sources offer them and in whatever order.
-/// Once it is full, its window is cut off at the last reading kept, since nothing beyond can be needed.
+/// Once it is full, its window is cut off after the last reading kept, since nothing beyond can be needed.
+///
+/// Any source may yet replace what it holds. So it ends with a whole slot, even if that is a few readings too many, and
+/// it can shrink after it was full. Only a crowded slot is cut: see [`Selection::reopen`].
 #[derive(Debug)]
 pub struct Selection {
     window: Window,
@@ -69,36 +76,57 @@ impl Selection {
 
     /// Gives up on whatever lies beyond `position`, which must be within the window.
     pub fn stop_at(&mut self, position: Position) {
-        (self.end, self.window) = (Some(position), self.window.through(position));
+        let replaced = self.readings.iter().find(|it| it.replaces() && it.slot() == position.slot_ends().0);
+        self.cut_at(replaced.map_or(position, |reading| self.window.past_slot_of(reading)));
         self.readings.retain(|reading| self.window.holds(reading));
         self.weight = self.readings.iter().map(Reading::weight).sum();
     }
 
-    /// How many more readings it takes before its count is reached.
-    pub fn room(&self) -> usize {
-        self.max_count - self.readings.len()
+    /// It never widens the window.
+    fn cut_at(&mut self, end: Position) {
+        if !self.window.ends_before(end) {
+            (self.end, self.window) = (Some(end), self.window.through(end));
+        }
     }
 
-    /// Which of some ascending, distinct readings are among the window's first `most`, judged by their times alone.
+    /// Call it once every source was offered. If it had cut a slot that then turned out to be replaced, its window
+    /// becomes that whole slot, and it returns true. The sources must then be offered once more.
+    pub fn reopen(&mut self) -> bool {
+        let is_cut =
+            |last: &&Reading| last.replaces() && self.window.ends_before(self.window.past_slot_of(last));
+        let Some(last) = self.readings.last().filter(is_cut) else { return false };
+        (self.end, self.window) = (Some(self.window.past_slot_of(last)), self.window.slot_of(last));
+        true
+    }
+
+    /// How many more readings it takes before its count is reached.
+    pub fn room(&self) -> usize {
+        self.max_count.saturating_sub(self.readings.len())
+    }
+
+    /// Which of some ascending readings can be among the window's first `most`, judged by their times alone.
     fn useful(&self, times: &[Timestamp], most: usize) -> Range<usize> {
         let start = times.partition_point(|time| !self.window.is_above_low(Position::last_at(*time)));
         let end = times.partition_point(|time| self.window.is_below_high(Position::first_at(*time)));
         if start >= end {
             return 0..0;
         }
-        // Readings of the first instant may have been on the previous page, which their times alone cannot
-        // show. So they are all picked, and do not count towards the limit.
-        if self.window.is_descending() {
-            let nearest = times.partition_point(|time| *time < times[end - 1]);
-            start.max(nearest.saturating_sub(most))..end
-        } else {
-            let nearest = times.partition_point(|time| *time <= times[start]);
-            start..end.min(nearest.saturating_add(most))
+        if end - start <= most {
+            return start..end;
+        }
+        // An instant's readings may all become one, so it counts once. The first may have been on the previous page.
+        let (instants, most) =
+            (times[start..end].chunk_by(|a, b| a == b).map(<[_]>::len), most.saturating_add(1));
+        match self.window.is_descending() {
+            true => end - instants.rev().take(most).sum::<usize>()..end,
+            false => start..start + instants.take(most).sum::<usize>(),
         }
     }
 
     pub(crate) fn last_kept(&self) -> Option<Position> {
-        self.end.filter(|end| self.readings.last().is_some_and(|last| last.position() == *end))
+        self.end.filter(|end| {
+            self.readings.last().is_some_and(|last| !last.replaces() && last.position() == *end)
+        })
     }
 
     pub(crate) fn max_count(&self) -> usize {
@@ -122,27 +150,45 @@ impl Selection {
         offered.retain(|reading| window.holds(reading));
         let Some(nearest) = offered.iter().min_by(|a, b| order(a, b)) else { return };
 
-        // What is held from before the nearest new reading stays as it is.
-        let overlap = self.readings.partition_point(|held| order(held, nearest).is_lt());
+        // What is held from before the nearest new reading stays as it is, unless their slot is replaced.
+        let mut overlap = self.slot_range(nearest).start;
+        if !offered.iter().chain(self.readings.get(overlap)).any(Reading::replaces) {
+            overlap = self.readings.partition_point(|held| order(held, nearest).is_lt());
+        }
         self.weight -= self.readings[overlap..].iter().map(Reading::weight).sum::<usize>();
         offered.extend(self.readings.drain(overlap..));
         offered.sort_by(order);
-        offered.dedup_by(|a, b| a.compare(b).is_eq());
-
-        let mut count = overlap;
-        let last_kept = offered.iter().position(|reading| {
-            (count, self.weight) = (count + 1, self.weight.saturating_add(reading.weight()));
-            count >= self.max_count || self.weight >= self.max_weight
-        });
-        if let Some(last) = last_kept {
-            offered.truncate(last + 1);
-            let end = offered[last].position();
-            (self.end, self.window) = (Some(end), window.through(end));
-        }
+        combine(&mut offered);
         match self.readings.is_empty() {
             true => self.readings = offered,
             false => self.readings.append(&mut offered),
         }
+        let fills = |at: &usize| {
+            self.weight = self.weight.saturating_add(self.readings[*at].weight());
+            at + 1 >= self.max_count || self.weight >= self.max_weight
+        };
+        if let Some(last) = (overlap..self.readings.len()).find(fills) {
+            self.end_with(last);
+        }
+    }
+
+    /// Drops what lies beyond the slot of the reading that filled it, or beyond that reading if its slot is crowded.
+    fn end_with(&mut self, last: usize) {
+        let (reading, slot) = (&self.readings[last], self.slot_range(&self.readings[last]));
+        let (count, end) = match slot.len() > CROWD {
+            true => (last + 1, reading.position()),
+            false => (slot.end, self.window.past_slot_of(reading)),
+        };
+        self.readings.truncate(count);
+        self.weight += self.readings[last + 1..].iter().map(Reading::weight).sum::<usize>();
+        self.cut_at(end);
+    }
+
+    /// Where it holds the readings of this one's slot.
+    fn slot_range(&self, reading: &Reading) -> Range<usize> {
+        let order = |held: &Reading| self.window.direct(held.slot().cmp(&reading.slot()));
+        self.readings.partition_point(|it| order(it).is_lt())
+            ..self.readings.partition_point(|it| order(it).is_le())
     }
 
     /// The readings, in the window's direction.
@@ -176,14 +222,15 @@ mod tests {
             let mut all: Vec<_> = offered.iter().map(reading).collect();
             let mut selection = Selection::new(Window::new(None, None, descending), max_count, max_weight);
             all.iter().cloned().for_each(|reading| selection.offer(reading));
-            crate::reading::sort_and_drop_copies(&mut all);
+            crate::sort_and_combine(&mut all);
             if descending {
                 all.reverse();
             }
             let first_run = crate::reading::runs(&all, max_weight).next().unwrap_or_default();
             let expected = &first_run[..first_run.len().min(max_count)];
             prop_assert!(selection.end().is_some() || expected.len() == all.len());
-            prop_assert_eq!(selection.finish(), expected);
+            let kept = selection.finish();
+            prop_assert!(all.starts_with(&kept) && kept.starts_with(expected) && kept.len() < expected.len() + CROWD);
         }
 
         #[test]
@@ -227,7 +274,7 @@ mod tests {
                 Reading::new(time(second), [("v", Value::Integer(value))].into_iter().collect())
             };
             let mut all: Vec<_> = offered.iter().map(reading).collect();
-            crate::reading::sort_and_drop_copies(&mut all);
+            crate::sort_and_combine(&mut all);
             let window = Window::new(Some(time(from)), Some(time(to)), descending);
             let window = cursor.map_or(window, |cursor| window.after(cursor.get(&all).position()));
             let empty = || Selection::new(window, max_count, usize::MAX);

@@ -1,5 +1,6 @@
 //! A reading's values, in the one form that equal values share.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -42,49 +43,153 @@ impl Value {
         }
     }
 
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
     pub(crate) fn text_bytes(&self) -> usize {
-        if let Self::Text(text) = self { text.len() } else { 0 }
+        self.as_text().map_or(0, str::len)
+    }
+
+    /// Booleans, then numbers, then texts. It is exact, also where a large integer has no float of its own.
+    #[inline]
+    pub(crate) fn compare(&self, other: &Self) -> Ordering {
+        let whole = |value: &Self| match *value {
+            Self::Integer(integer) => i128::from(integer),
+            _ => value.as_number().unwrap_or_default() as i128,
+        };
+        match (self, other) {
+            (Self::Boolean(a), Self::Boolean(b)) => a.cmp(b),
+            (Self::Text(a), Self::Text(b)) => a.cmp(b),
+            (Self::Boolean(_), _) | (_, Self::Text(_)) => Ordering::Less,
+            (Self::Text(_), _) | (_, Self::Boolean(_)) => Ordering::Greater,
+            _ => (self.as_number().partial_cmp(&other.as_number()).unwrap_or(Ordering::Equal))
+                .then_with(|| whole(self).cmp(&whole(other))),
+        }
     }
 }
 
-/// Named values, sorted by name. Collect them from pairs with distinct names.
+/// A named value.
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: Arc<str>,
+    pub value: Value,
+    pub stamp: Stamp,
+}
+
+/// How a value was sent. It is no part of the value's identity.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp {
+    /// When a replacing write brought it, in epoch microseconds. It is 0 for a value that was added.
+    pub arrival: u64,
+    /// The length of the measurement that starts its name, or 0 if that ends at the first dot.
+    pub measurement: u16,
+}
+
+impl Field {
+    pub fn new(name: Arc<str>, value: Value) -> Self {
+        Self { name, value, stamp: Stamp::default() }
+    }
+
+    /// Notes that its name starts with this measurement and a dot, if it does.
+    pub fn set_measurement(&mut self, measurement: &str) {
+        if measurement.contains('.')
+            && self.name.strip_prefix(measurement).is_some_and(|rest| rest.starts_with('.'))
+        {
+            self.stamp.measurement = measurement.len().try_into().unwrap_or(0);
+        }
+    }
+
+    /// InfluxDB's measurement, which starts its name. Either part of the name may have a dot.
+    pub fn measurement(&self) -> Option<&str> {
+        match self.stamp.measurement {
+            0 => self.name.split_once('.').map(|(measurement, _)| measurement),
+            length => self.name.get(..length.into()),
+        }
+    }
+}
+
+impl PartialEq for Field {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value && self.name == other.name
+    }
+}
+
+/// Named values, sorted by name. Make them of fields with distinct names.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "std::collections::BTreeMap<String, Value>")]
-pub struct Values(Box<[(Arc<str>, Value)]>);
+pub struct Values(pub(crate) Box<[Field]>);
 
 impl Values {
-    /// As collecting them, but many readings can share the text of their names.
-    pub fn sharing_names(mut fields: Vec<(Arc<str>, Value)>) -> Self {
-        fields.iter_mut().for_each(|(_, value)| value.normalise());
-        fields.sort_by(|a, b| a.0.cmp(&b.0));
+    pub fn new(mut fields: Vec<Field>) -> Self {
+        fields.iter_mut().for_each(|field| field.value.normalise());
+        fields.sort_by(|a, b| a.name.cmp(&b.name));
         Self(fields.into())
     }
 
-    /// No fewer bytes than they take as JSON. It is much quicker than writing them out.
-    pub fn json_bound(&self) -> usize {
-        const LONGEST_ESCAPE: usize = r"\u0000".len();
-        const LONGEST_NUMBER: usize = r#""":-1.2345678901234567e-308,"#.len();
-        let field = |(name, value): (&str, &Value)| {
-            LONGEST_NUMBER + LONGEST_ESCAPE * (name.len() + value.text_bytes())
-        };
-        "{}".len() + self.iter().map(field).sum::<usize>()
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
+        self.0.iter().map(|field| (&*field.name, &field.value))
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
-        self.0.iter().map(|(name, value)| (&**name, value))
+    pub fn as_slice(&self) -> &[Field] {
+        &self.0
+    }
+
+    /// `stamp` is given each field's place.
+    #[must_use]
+    pub fn stamped(mut self, mut stamp: impl FnMut(usize) -> Stamp) -> Self {
+        self.0.iter_mut().enumerate().for_each(|(place, field)| field.stamp = stamp(place));
+        self
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.binary_search_by(|field| (*field.name).cmp(name)).ok().map(|at| &self.0[at].value)
     }
 
     pub(crate) fn only(&self, fields: &Fields) -> Self {
-        Self(self.0.iter().filter(|(name, _)| fields.has(name)).cloned().collect())
+        Self(self.0.iter().filter(|field| fields.has(&field.name)).cloned().collect())
     }
 
-    /// Tells apart the readings of one instant. It is part of stored keys, so it never changes:
-    /// the first 8 bytes of SHA-256 over each field's
+    /// About the bytes that they take in memory.
+    pub(crate) fn weight(&self) -> usize {
+        self.0.iter().map(weight_of).sum()
+    }
+}
+
+pub(crate) fn weight_of(field: &Field) -> usize {
+    64 + field.name.len() + field.value.as_text().map_or(0, |text| 16 + text.len())
+}
+
+/// A reading's fields and its tags together, as JSON has them.
+#[derive(Clone, Copy, Debug)]
+pub struct AllValues<'a>(pub(crate) &'a [Field], pub(crate) &'a [Field]);
+
+impl<'a> AllValues<'a> {
+    /// In order of name.
+    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a Value)> {
+        let Self(mut fields, mut tags) = self;
+        std::iter::from_fn(move || {
+            let is_tag =
+                tags.first().is_some_and(|tag| fields.first().is_none_or(|field| tag.name < field.name));
+            let next = if is_tag { tags.split_off_first() } else { fields.split_off_first() };
+            next.map(|field| (&*field.name, &field.value))
+        })
+    }
+
+    /// No fewer bytes than they take as JSON. It is much quicker than writing them out.
+    pub fn json_bound(self) -> usize {
+        const LONGEST_ESCAPE: usize = r"\u0000".len();
+        const LONGEST_NUMBER: usize = r#""":-1.2345678901234567e-308,"#.len();
+        let bound = |it: &Field| LONGEST_NUMBER + LONGEST_ESCAPE * (it.name.len() + it.value.text_bytes());
+        "{}".len() + self.0.iter().chain(self.1).map(bound).sum::<usize>()
+    }
+
+    /// It is part of stored keys, so it never changes: the first 8 bytes of SHA-256 over each value's
     ///
     /// ```text
     /// name length: u64 | name | kind: 1 byte | value length: u64 | value      (all big-endian)
     /// ```
-    pub fn digest(&self) -> u64 {
+    pub fn digest(self) -> u64 {
         let mut hash = Sha256::new();
         let mut field = |name: &str, kind: u8, value: &[u8]| {
             hash.update((name.len() as u64).to_be_bytes());
@@ -105,7 +210,7 @@ impl Values {
     }
 }
 
-/// One copy of each field name, for [`Values::sharing_names`].
+/// One copy of each name, for many readings to share.
 #[derive(Debug, Default)]
 pub struct Names(BTreeSet<Arc<str>>);
 
@@ -126,7 +231,7 @@ pub fn leading_u64(hash: &[u8]) -> u64 {
 
 impl<Name: Into<Box<str>>> FromIterator<(Name, Value)> for Values {
     fn from_iter<I: IntoIterator<Item = (Name, Value)>>(fields: I) -> Self {
-        Self::sharing_names(fields.into_iter().map(|(name, value)| (name.into().into(), value)).collect())
+        Self::new(fields.into_iter().map(|(name, value)| Field::new(name.into().into(), value)).collect())
     }
 }
 
@@ -137,6 +242,12 @@ impl From<std::collections::BTreeMap<String, Value>> for Values {
 }
 
 impl Serialize for Values {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl Serialize for AllValues<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())
     }

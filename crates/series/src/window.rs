@@ -57,7 +57,7 @@ impl Window {
             Bound::Unbounded => None,
         };
         let (low, mut high) = (time(self.low), time(self.high));
-        if let Bound::Excluded(Position { time, digest: 0 }) = self.high {
+        if let Bound::Excluded(Position { time, series: 0, digest: 0 }) = self.high {
             high = time.checked_sub(jiff::SignedDuration::from_nanos(1)).ok().or(high);
         }
         (low, high)
@@ -66,6 +66,19 @@ impl Window {
     /// The end of the range `first` to `last` that a read in this direction reaches first.
     pub fn near_end(&self, first: Position, last: Position) -> Position {
         if self.descending { last } else { first }
+    }
+
+    /// The end of the reading's slot that a read in this direction reaches last.
+    pub fn past_slot_of(&self, reading: &Reading) -> Position {
+        let (first, last) = reading.slot().slot_ends();
+        self.near_end(last, first)
+    }
+
+    /// Just the reading's slot, from no nearer than this window starts, and to the slot's far end.
+    pub(crate) fn slot_of(self, reading: &Reading) -> Self {
+        let (first, last) = reading.slot().slot_ends();
+        let start = self.step_back(self.near_end(first, last));
+        start.map_or(self, |start| self.after(start)).through(self.past_slot_of(reading))
     }
 
     /// The UTC days that it touches.
@@ -78,8 +91,13 @@ impl Window {
         self.touches(position, position)
     }
 
-    /// As [`Window::contains`], but it works out the digest only for a reading at one of the ends.
+    /// As [`Window::contains`], but it works out the digest only for a reading at one of the ends. A reading that
+    /// replaces is also held if any of its slot is still to come.
     pub(crate) fn holds(&self, reading: &Reading) -> bool {
+        if reading.replaces() && self.descending {
+            let (first, last) = reading.range();
+            return self.touches(first, last);
+        }
         let is_inside = |bound, inwards| match bound {
             Bound::Included(end) => reading.compare_to(end) != Ordering::reverse(inwards),
             Bound::Excluded(end) => reading.compare_to(end) == inwards,
@@ -89,13 +107,8 @@ impl Window {
     }
 
     /// The position that a reader meets just before this one.
-    pub(crate) fn step_back(&self, Position { time, digest }: Position) -> Option<Position> {
-        let (step, next_instant): (_, fn(_) -> _) =
-            if self.descending { (1, Position::first_at) } else { (-1, Position::last_at) };
-        match digest.checked_add_signed(step) {
-            Some(digest) => Some(Position { time, digest }),
-            None => time.checked_add(jiff::SignedDuration::from_nanos(step)).ok().map(next_instant),
-        }
+    pub fn step_back(&self, position: Position) -> Option<Position> {
+        position.step(if self.descending { 1 } else { -1 })
     }
 
     /// Whether `position` lies beyond the window's far end, in its direction.

@@ -6,7 +6,7 @@
 //!    └────────────── Manifest, in SHARD: where readings are, and which are deleted
 //! ```
 //!
-//! - Readings are written in **packs**, items that each hold a compressed batch. A resend changes nothing.
+//! - Readings are written in **packs**, items that each hold a compressed batch. A resend adds nothing.
 //! - A finished UTC day is **sealed**: it is copied to S3 before TTL removes any of it, and is then read from
 //!   there alone.
 //! - A **tombstone** hides a deleted range at once, and compaction removes it soon. What is sent afterwards stays.

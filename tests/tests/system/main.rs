@@ -41,6 +41,8 @@ mod sensors {
     pub mod paging;
     pub mod rebuild;
     pub mod sealing;
+    pub mod series;
+    pub mod series_model;
     pub mod summary;
     pub mod write_keys;
 }

@@ -17,6 +17,10 @@ struct NewReading {
     time: Instant,
     /// At least one, and at most 16 KB as JSON. `null` is an absent field.
     values: BTreeMap<String, NewFieldValue>,
+    /// The names of the strings in `values` that are tags. Without it, they go by the reading's shape.
+    tags: Option<Vec<String>>,
+    /// InfluxDB's measurement, which starts the fields' names. It is needed only if it has a dot.
+    measurement: Option<String>,
 }
 
 #[derive(ToSchema)]
@@ -33,6 +37,10 @@ struct NewFleetReading {
     time: Instant,
     /// At least one, and at most 16 KB as JSON. `null` is an absent field.
     values: BTreeMap<String, NewFieldValue>,
+    /// The names of the strings in `values` that are tags. Without it, they go by the reading's shape.
+    tags: Option<Vec<String>>,
+    /// InfluxDB's measurement, which starts the fields' names. It is needed only if it has a dot.
+    measurement: Option<String>,
 }
 
 /// RFC 3339 with an offset, or epoch seconds, milliseconds, microseconds or nanoseconds.

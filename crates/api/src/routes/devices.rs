@@ -36,6 +36,10 @@ struct Device {
     created_at: Timestamp,
     #[schema(value_type = BTreeMap<String, String>)]
     tags: DeviceTags,
+    /// The tags that have named it in line protocol, if any but its id have.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(required = false)]
+    named_by: BTreeMap<String, String>,
     /// Shown once, when it is made.
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<String>,
@@ -43,7 +47,7 @@ struct Device {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Reading>)]
     latest: Option<Option<Reading>>,
-    /// In a list, if its readings are damaged. It is then not known whether it is silent, and it has no `latest`.
+    /// In a list, if its readings are damaged, or the latest is over 4 MB. It is then not known whether it is silent, and it has no `latest`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     problem: Option<Problem>,
@@ -61,7 +65,7 @@ struct UnreadableDevice {
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 enum ListedDevice {
-    Found(Device),
+    Found(Box<Device>),
     Unreadable(UnreadableDevice),
 }
 
@@ -73,7 +77,7 @@ impl ListedDevice {
                     Ok(latest) => (with_latest.then(|| latest.map(Reading::from)), None),
                     Err(damage) => (None, Some(damage.into())),
                 };
-                Self::Found(Device { latest, problem, ..Device::of(device, tags, None) })
+                Self::Found(Box::new(Device { latest, problem, ..Device::of(device, tags, None) }))
             }
             iot::ListedDevice::Unreadable { id, damage } => {
                 Self::Unreadable(UnreadableDevice { id, problem: damage.into() })
@@ -84,8 +88,17 @@ impl ListedDevice {
 
 impl Device {
     fn of(device: iot::Device, tags: DeviceTags, key: Option<DeviceKey>) -> Self {
-        let iot::Device { id, owner, created_at, .. } = device;
-        Self { id, owner, created_at, tags, key: key.map(DeviceKey::reveal), latest: None, problem: None }
+        let (named_by, iot::Device { id, owner, created_at, .. }) = (device.naming_tags(), device);
+        Self {
+            id,
+            owner,
+            created_at,
+            tags,
+            named_by,
+            key: key.map(DeviceKey::reveal),
+            latest: None,
+            problem: None,
+        }
     }
 }
 
@@ -138,10 +151,7 @@ async fn register(
     responses((status = 200, description = "A page", body = List<ListedDevice>)))]
 async fn devices(app: App, User(user): User, params: Params) -> Answer<List<ListedDevice>> {
     let (mut filter, page) = (DeviceFilter::default(), params.page()?);
-    for tag in params.each("tag") {
-        let (name, text) = tag.split_once(':').ok_or_else(|| Problem::invalid("tag", "must be name:text"))?;
-        filter.tags.push((name.into(), text.into()));
-    }
+    filter.tags = params.tags()?;
     let length = |text: &str| parse_duration(text).ok().filter(|length| !length.is_zero());
     filter.silent_for = params.get("silent_for", "a duration such as 10m, 1h or 7d", length)?;
     filter.with_latest = params.get("include", "latest", |text| (text == "latest").then_some(()))?.is_some();

@@ -1,8 +1,9 @@
-//! The routes that store readings sent as JSON.
+//! The routes that store readings sent as JSON. `POST` adds them, and `PUT` replaces.
 
 use axum::Json;
 use evenkeel_formats::{Batch, FleetBatch, Rejection};
 use evenkeel_iot::Device;
+use evenkeel_series::Mode;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -16,7 +17,10 @@ use crate::params::Params;
 use crate::state::deadline;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(add_readings)).routes(routes!(ingest)).routes(routes!(ingest_fleet))
+    Routes::new()
+        .routes(routes!(add_readings, replace_readings))
+        .routes(routes!(ingest, ingest_replacing))
+        .routes(routes!(ingest_fleet, ingest_fleet_replacing))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -53,7 +57,20 @@ async fn add_readings(
     params: Params,
     body: Body,
 ) -> Answer<Stored> {
-    store(app, &device, &params, body).await
+    store(app, &device, Mode::Add, &params, body).await
+}
+
+/// Store readings, over the values that their series have at their instants
+#[utoipa::path(put, path = "/v1/devices/{device}/readings", request_body = described::NewReadings,
+    params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
+    responses((status = 200, description = "All are stored", body = Stored)))]
+async fn replace_readings(
+    app: App,
+    RecentOwnDevice(device): RecentOwnDevice,
+    params: Params,
+    body: Body,
+) -> Answer<Stored> {
+    store(app, &device, Mode::Replace, &params, body).await
 }
 
 /// Store readings, as the device itself
@@ -61,14 +78,27 @@ async fn add_readings(
     params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
     responses((status = 200, description = "All are stored", body = Stored)))]
 async fn ingest(app: App, KeyedDevice(device): KeyedDevice, params: Params, body: Body) -> Answer<Stored> {
-    store(app, &device, &params, body).await
+    store(app, &device, Mode::Add, &params, body).await
 }
 
-async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> Answer<Stored> {
+/// Replace values, as the device itself
+#[utoipa::path(put, path = "/v1/ingest/{device}", request_body = described::NewReadings,
+    params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
+    responses((status = 200, description = "All are stored", body = Stored)))]
+async fn ingest_replacing(
+    app: App,
+    KeyedDevice(device): KeyedDevice,
+    params: Params,
+    body: Body,
+) -> Answer<Stored> {
+    store(app, &device, Mode::Replace, &params, body).await
+}
+
+async fn store(app: App, device: &Device, mode: Mode, params: &Params, Body(body): Body) -> Answer<Stored> {
     let partial = params.flag("partial")?;
     let mut batch = Batch::parse(&body, app.ambient.clock.now(), partial)?;
     let rejected = std::mem::take(&mut batch.rejected);
-    let stored = app.iot.ingest.device(device, batch, deadline()).await?;
+    let stored = app.iot.ingest.device(device, batch, mode, deadline()).await?;
     Ok(Stored::new(stored, rejected, partial))
 }
 
@@ -76,9 +106,27 @@ async fn store(app: App, device: &Device, params: &Params, Body(body): Body) -> 
 #[utoipa::path(post, path = "/v1/ingest", request_body = described::NewFleetReadings,
     params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
     responses((status = 200, description = "All are stored", body = Stored)))]
-async fn ingest_fleet(app: App, Gateway(key): Gateway, params: Params, Body(body): Body) -> Answer<Stored> {
+async fn ingest_fleet(app: App, gateway: Gateway, params: Params, body: Body) -> Answer<Stored> {
+    store_fleet(app, gateway, Mode::Add, &params, body).await
+}
+
+/// Replace values of many devices, with a user's write key
+#[utoipa::path(put, path = "/v1/ingest", request_body = described::NewFleetReadings,
+    params(("partial" = Option<bool>, Query, description = "Store the good readings, and list the bad ones")),
+    responses((status = 200, description = "All are stored", body = Stored)))]
+async fn ingest_fleet_replacing(app: App, gateway: Gateway, params: Params, body: Body) -> Answer<Stored> {
+    store_fleet(app, gateway, Mode::Replace, &params, body).await
+}
+
+async fn store_fleet(
+    app: App,
+    Gateway(key): Gateway,
+    mode: Mode,
+    params: &Params,
+    Body(body): Body,
+) -> Answer<Stored> {
     let partial = params.flag("partial")?;
-    let batch = FleetBatch::parse(&body, app.ambient.clock.now(), partial)?;
+    let batch = FleetBatch::parse(&body, mode, app.ambient.clock.now(), partial)?;
     let done = app.iot.ingest.fleet(&key, batch, deadline()).await?;
     Ok(Stored::new(done.stored, done.rejected, partial))
 }

@@ -30,6 +30,10 @@ pub(super) struct Reading {
     #[serde(serialize_with = "values_of")]
     #[schema(value_type = BTreeMap<String, super::described::FieldValue>)]
     values: series::Reading,
+    /// The names of the values that are tags. It is left out if there are none, unless the reading's shape has some.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    tags: Option<Vec<String>>,
 }
 
 fn values_of<S: Serializer>(reading: &series::Reading, serializer: S) -> Result<S::Ok, S::Error> {
@@ -38,7 +42,8 @@ fn values_of<S: Serializer>(reading: &series::Reading, serializer: S) -> Result<
 
 impl From<series::Reading> for Reading {
     fn from(reading: series::Reading) -> Self {
-        Self { time: reading.time(), values: reading }
+        let tags = reading.stated_tags().map(|names| names.into_iter().map(String::from).collect());
+        Self { time: reading.time(), values: reading, tags }
     }
 }
 
@@ -47,6 +52,8 @@ struct Bucket {
     /// Its start.
     #[schema(value_type = String, format = DateTime)]
     time: Timestamp,
+    /// Those that `by` names, or else the readings' own.
+    tags: BTreeMap<String, String>,
     fields: BTreeMap<String, Figures>,
 }
 
@@ -70,7 +77,7 @@ struct Figures {
 
 impl From<Summary> for Bucket {
     fn from(summary: Summary) -> Self {
-        let figures = |f: series::Aggregate| Figures {
+        let figures = |f: &series::Aggregate| Figures {
             count: f.count(),
             min: f.min().clone(),
             max: f.max().clone(),
@@ -81,15 +88,23 @@ impl From<Summary> for Bucket {
         };
         Self {
             time: summary.time,
-            fields: summary.fields.into_iter().map(|(name, field)| (name, figures(field))).collect(),
+            tags: summary.series.tags().map(|(name, text)| (name.into(), text.into())).collect(),
+            fields: summary.figures.iter().map(|(name, field)| (name.into(), figures(field))).collect(),
         }
     }
 }
 
-fn query<'a>(app: &'a App, device: &Device, params: &Params) -> Result<(Query<'a>, Period), Problem> {
+async fn query<'a>(app: &'a App, device: &Device, params: &Params) -> Result<(Query<'a>, Period), Problem> {
     let period = Period::of(params, app.ambient.clock.now())?;
     let mut query = Query::new(&app.iot.store.reader, device.group(), deadline());
     (query.from, query.to, query.fields) = (period.from, period.to, params.fields());
+    for (name, text) in params.tags()? {
+        query.tags.wanted.entry(name).or_default().insert(text);
+    }
+    query.tags.by = params.has("by").then(|| params.each("by").cloned().collect());
+    if !query.tags.names_none() {
+        query.tags.lent = app.iot.devices.lent_tags(device).await?;
+    }
     Ok((query, period))
 }
 
@@ -100,6 +115,7 @@ fn query<'a>(app: &'a App, device: &Device, params: &Params) -> Result<(Query<'a
         ("to" = Option<String>, Query, description = "Exclusive"),
         ("timezone" = Option<String>, Query, description = "The IANA zone whose midnight a date means; UTC by default"),
         ("field" = Option<Vec<String>>, Query, description = "Only these fields, and only readings that have one. It may repeat"),
+        ("tag" = Option<Vec<String>>, Query, description = "`name:text`, for only those series. It may repeat: all names must hold, and any of one name's texts"),
         ("order" = Option<String>, Query, pattern = "^(asc|desc)$", description = "`asc`, the default, or `desc`"),
     ),
     responses((status = 200, description = "A page", body = List<Reading>)))]
@@ -109,7 +125,7 @@ async fn readings(app: App, OwnDevice(device): OwnDevice, params: Params) -> Ans
         "desc" => Some(Order::Descending),
         _ => None,
     })?;
-    let (query, period) = query(&app, &device, &params)?;
+    let (query, period) = query(&app, &device, &params).await?;
     let page = period.unpin(params.page_of_at_most(MAX_READINGS_LIMIT)?);
     list(period.pin(query.readings(order.unwrap_or_default(), &page).await?), Reading::from)
 }
@@ -141,16 +157,17 @@ async fn delete_readings(
         ("to" = Option<String>, Query, description = "Only readings before this, such as `now`"),
         ("timezone" = Option<String>, Query, description = "The IANA zone whose midnight a date means; UTC by default"),
         ("field" = Option<Vec<String>>, Query, description = "Only these fields, and only readings that have one. It may repeat"),
+        ("tag" = Option<Vec<String>>, Query, description = "`name:text`, for only those series. It may repeat: all names must hold, and any of one name's texts"),
     ),
     responses((status = 200, description = "The reading", body = Reading)))]
 async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<Reading> {
-    let (query, _) = query(&app, &device, &params)?;
-    let is_of_all = query.from.or(query.to).is_none() && query.fields.is_all();
+    let (query, _) = query(&app, &device, &params).await?;
+    let is_of_all = query.from.or(query.to).is_none() && !query.is_a_search();
     let none = if is_of_all { "device: it has no readings" } else { "device: it has no such reading" };
     found(query.latest().await?.map(Reading::from), none)
 }
 
-/// The figures of each numeric field, in whole buckets
+/// The figures of each series' numeric fields, in whole buckets
 #[utoipa::path(get, path = "/v1/devices/{device}/summary",
     params(
         ("from" = Option<String>, Query, description = "Rounded down to a bucket's start"),
@@ -158,10 +175,12 @@ async fn latest(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answe
         ("every" = Option<String>, Query, description = "The buckets' length, from `1s` to `366d`, or from `1mo` to `1y`; `1h` by default"),
         ("timezone" = Option<String>, Query, description = "The IANA zone whose calendar buckets and dates follow; UTC by default. Weeks start on Monday"),
         ("field" = Option<Vec<String>>, Query, description = "Only these fields, and only readings that have one. It may repeat"),
+        ("tag" = Option<Vec<String>>, Query, description = "`name:text`, for only those series. It may repeat: all names must hold, and any of one name's texts"),
+        ("by" = Option<Vec<String>>, Query, description = "Series that agree in these tags are summarised together. It may repeat. An empty one puts all together"),
     ),
     responses((status = 200, description = "A page", body = List<Bucket>)))]
 async fn summary(app: App, OwnDevice(device): OwnDevice, params: Params) -> Answer<List<Bucket>> {
-    let (query, period) = query(&app, &device, &params)?;
+    let (query, period) = query(&app, &device, &params).await?;
     let calendar = parse_calendar(params.text("every")?.unwrap_or(DEFAULT_BUCKET), period.zone.clone())?;
     list(period.pin(query.summary(&calendar, &period.unpin(params.page()?)).await?), Bucket::from)
 }

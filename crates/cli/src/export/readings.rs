@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use evenkeel_formats::files::CsvExport;
 use evenkeel_table::Id;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::choice::Choice;
 use crate::client::Target;
@@ -70,7 +70,9 @@ impl Readings {
                 progress.inc(1);
                 match self.user {
                     Some(_) => {
-                        take(&json!({"device": device, "time": reading["time"], "values": reading["values"]}))
+                        let mut whole = Map::from_iter([("device".into(), json!(device))]);
+                        whole.extend(reading.as_object().cloned().unwrap_or_default());
+                        take(&whole.into())
                     }
                     None => take(reading),
                 }

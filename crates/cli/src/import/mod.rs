@@ -3,6 +3,7 @@
 mod likes;
 mod readings;
 mod send;
+mod stored_tags;
 
 use anyhow::Result;
 use clap::Subcommand;

@@ -13,7 +13,8 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::CONCURRENT_REQUESTS;
-use super::send::send;
+use super::send::{Sent, send};
+use super::stored_tags;
 use crate::client::{Client, Target};
 use crate::deletion::{Deletion, confirm};
 use crate::failure::is_absent;
@@ -27,7 +28,7 @@ Examples:
   evenkeel import readings boiler.csv --device boiler --owner ann
   evenkeel import readings export.csv --device boiler --timezone Europe/Berlin --date-order dmy
   evenkeel import readings 2026-*.csv.gz --device-column meter --owner ann
-  evenkeel import readings corrected.csv --device boiler --replace"
+  evenkeel import readings corrected.csv --device boiler --update"
 )]
 pub struct Readings {
     #[command(flatten)]
@@ -42,7 +43,7 @@ pub struct Readings {
     options: ReadingOptions,
     /// First delete all of each device's readings from its first time in each file through its last. It counts
     /// them, and asks
-    #[arg(long)]
+    #[arg(long, conflicts_with = "update")]
     replace: bool,
     /// Do not ask before --replace deletes
     #[arg(long, short, requires = "replace")]
@@ -74,6 +75,9 @@ impl Readings {
 
         let (client, mut keys) = (self.target.client()?, BTreeMap::new());
         let devices = self.device.clone().map_or_else(|| spool.devices(), |device| Ok(vec![device]))?;
+        if !self.replace {
+            stored_tags::check(&client, &spool).await?;
+        }
         let deletion = Deletion::count(&client, &replaced).await?;
         let deletes = deletion.count != Some(0);
         if deletes && !self.yes {
@@ -96,9 +100,9 @@ impl Readings {
         if self.json && sent.is_err() && !keys.is_empty() {
             println!("{result}");
         }
-        let imported = sent?;
+        let Sent { readings: imported, repeats } = sent?;
         let counts = [
-            ("repeats", spool.rows - imported, "Rows that were repeats"),
+            ("repeats", repeats, "Rows that were repeats"),
             ("rows_without_values", spool.rows_without_values, "Rows without values"),
             ("skipped_lines", spool.skipped_lines, "Lines that were skipped"),
         ];

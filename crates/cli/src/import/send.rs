@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use anyhow::{Context, Result};
 use evenkeel_formats::Batch;
-use evenkeel_formats::files::{Spool, Spooled};
+use evenkeel_formats::files::{Sieve, Sifted, Spool, Spooled};
+use evenkeel_series::Mode;
 use evenkeel_table::Id;
 use futures::{TryStreamExt, stream};
 
@@ -18,9 +19,12 @@ const BATCH_BYTES: usize = 512 << 10;
 
 struct Request {
     device: Id,
+    mode: Mode,
     readings: Vec<String>,
     /// With those that were repeats.
     rows: u64,
+    /// Without those that only add fields to another.
+    distinct: u64,
     bytes: usize,
     days: usize,
 }
@@ -31,13 +35,20 @@ impl Request {
     }
 }
 
-/// Returns the number of distinct readings.
-pub async fn send(client: &Client, spool: &Spool) -> Result<u64> {
-    let (progress, distinct) = (progress(spool.rows)?, Cell::new(0));
+#[derive(Clone, Copy, Default)]
+pub struct Sent {
+    pub readings: u64,
+    /// The rows that added nothing, because they were equal to another or a later one replaced them.
+    pub repeats: u64,
+}
+
+pub async fn send(client: &Client, spool: &Spool) -> Result<Sent> {
+    let (progress, total) = (progress(spool.rows)?, Cell::new(Sent::default()));
     let send = async |request: Request| {
         let body = format!(r#"{{"readings":[{}]}}"#, request.readings.join(","));
-        client.post_readings(request.device.as_str(), body).await?;
-        distinct.update(|count| count + request.readings.len() as u64);
+        client.store_readings(request.device.as_str(), request.mode, body).await?;
+        let repeats = request.rows - request.readings.len() as u64;
+        total.update(|it| Sent { readings: it.readings + request.distinct, repeats: it.repeats + repeats });
         progress.inc(request.rows);
         Ok(())
     };
@@ -48,26 +59,33 @@ pub async fn send(client: &Client, spool: &Spool) -> Result<u64> {
     sent.with_context(|| {
         format!("stopped after {} of {} readings; it is safe to run again", progress.position(), spool.rows)
     })?;
-    Ok(distinct.get())
+    Ok(total.get())
 }
 
 fn requests(mut sorted: impl Iterator<Item = Result<Spooled>>) -> impl Iterator<Item = Result<Request>> {
-    let (mut open, mut previous) = (None::<Request>, None::<Spooled>);
-    let day_of = |reading: &Spooled| reading.time.as_second().div_euclid(86_400);
+    let (mut open, mut sieve, mut last_day) = (None::<Request>, Sieve::default(), None);
     let mut next = move || {
         while let Some(reading) = sorted.next().transpose()? {
-            let is_repeat = previous.as_ref() == Some(&reading);
+            let (reading, is_new) = match sieve.sift(reading)? {
+                Sifted::New(reading) => (reading, true),
+                Sifted::More(reading) => (reading, false),
+                Sifted::Repeat => {
+                    open.iter_mut().for_each(|request| request.rows += 1);
+                    continue;
+                }
+            };
+            let (json, day, Spooled { device, mode, .. }) =
+                (reading.json(""), reading.time.as_second().div_euclid(86_400), reading);
             let done =
-                open.take_if(|request| !is_repeat && (request.device != reading.device || request.is_full()));
-            let empty = |device| Request { device, readings: Vec::new(), rows: 0, bytes: 0, days: 0 };
-            let request = open.get_or_insert_with(|| empty(reading.device.clone()));
+                open.take_if(|request| request.device != device || request.mode != mode || request.is_full());
+            let empty =
+                || Request { device, mode, readings: Vec::new(), rows: 0, distinct: 0, bytes: 0, days: 0 };
+            let request = open.get_or_insert_with(empty);
             request.rows += 1;
-            if !is_repeat {
-                request.readings.push(reading.json(""));
-                request.bytes += request.readings.last().map_or(0, String::len);
-                request.days += usize::from(previous.as_ref().map(day_of) != Some(day_of(&reading)));
-            }
-            previous = Some(reading);
+            request.distinct += u64::from(is_new);
+            request.bytes += json.len();
+            request.days += usize::from(last_day.replace(day) != Some(day));
+            request.readings.push(json);
             if done.is_some() {
                 return Ok(done);
             }

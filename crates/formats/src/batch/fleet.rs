@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use evenkeel_id::Id;
-use evenkeel_series::Reading;
+use evenkeel_series::{Mode, Reading};
 use jiff::Timestamp;
 
 use super::{Fault, Refusal, Rejection, check, latest_allowed, shortened};
 use crate::line_protocol::numbered_lines;
-use crate::{Error, LineReader, Result};
+use crate::{Error, Line, LineReader, Result};
 
 /// The readings of one request for many devices.
 #[derive(Debug)]
@@ -18,6 +18,7 @@ pub struct FleetBatch {
     places: HashMap<String, usize>,
     rejected: Vec<Rejection>,
     format: Format,
+    mode: Mode,
     latest_allowed: Timestamp,
 }
 
@@ -25,6 +26,8 @@ pub struct FleetBatch {
 pub struct DeviceReadings {
     pub id: Id,
     pub readings: Vec<Reading>,
+    /// See [`Line::naming_tags`](crate::Line::naming_tags).
+    pub naming_tags: Vec<(String, String)>,
     /// Each one's [`Rejection::index`], in case the device is refused.
     indexes: Vec<usize>,
 }
@@ -46,11 +49,11 @@ impl FleetBatch {
         if lines.len() > Self::MAX_LINES {
             return Err(Error::TooLarge(format!("body: at most {} lines in one request", Self::MAX_LINES)));
         }
-        let mut batch = Self::new(Format::Lines, now);
+        let mut batch = Self::new(Format::Lines, Mode::Replace, now);
         let mut reader = reader.with_default_time(now);
         for (number, line) in lines {
             match str::from_utf8(line).map_err(|_| "is not UTF-8".into()).and_then(|line| reader.read(line)) {
-                Ok((device, reading)) => batch.add(number, device, reading),
+                Ok(Line { device, naming_tags, reading }) => batch.add(number, device, naming_tags, reading),
                 Err(mut problem) => {
                     // After a quote that was left open, the sender must learn which other lines are lost.
                     if let breaks @ 1.. = line.iter().filter(|byte| **byte == b'\n').count() {
@@ -63,17 +66,23 @@ impl FleetBatch {
         Ok(batch)
     }
 
-    pub(super) fn of_json(now: Timestamp, partial: bool) -> Self {
-        Self::new(Format::Json { partial }, now)
+    pub(super) fn of_json(mode: Mode, now: Timestamp, partial: bool) -> Self {
+        Self::new(Format::Json { partial }, mode, now)
     }
 
-    fn new(format: Format, now: Timestamp) -> Self {
+    fn new(format: Format, mode: Mode, now: Timestamp) -> Self {
         let (devices, places, rejected) = Default::default();
-        Self { devices, places, rejected, format, latest_allowed: latest_allowed(now) }
+        Self { devices, places, rejected, format, mode, latest_allowed: latest_allowed(now) }
     }
 
-    pub(super) fn add(&mut self, index: usize, device: &str, reading: Reading) {
-        match check(&reading, self.latest_allowed).and_then(|()| self.place_of(device)) {
+    pub(super) fn add(
+        &mut self,
+        index: usize,
+        device: &str,
+        naming_tags: &[(String, String)],
+        reading: Reading,
+    ) {
+        match check(&reading, self.latest_allowed).and_then(|()| self.place_of(device, naming_tags)) {
             Ok(place) => {
                 self.devices[place].readings.push(reading);
                 self.devices[place].indexes.push(index);
@@ -82,7 +91,7 @@ impl FleetBatch {
         }
     }
 
-    fn place_of(&mut self, device: &str) -> Result<usize, Refusal> {
+    fn place_of(&mut self, device: &str, naming_tags: &[(String, String)]) -> Result<usize, Refusal> {
         if let Some(place) = self.places.get(device) {
             return Ok(*place);
         }
@@ -90,7 +99,12 @@ impl FleetBatch {
         let id =
             device.parse().map_err(|error| format!(".device: {:?}: {error}{cure}", shortened(device)))?;
         self.places.insert(device.into(), self.devices.len());
-        self.devices.push(DeviceReadings { id, readings: Vec::new(), indexes: Vec::new() });
+        self.devices.push(DeviceReadings {
+            id,
+            readings: Vec::new(),
+            naming_tags: naming_tags.into(),
+            indexes: Vec::new(),
+        });
         Ok(self.devices.len() - 1)
     }
 
@@ -104,6 +118,10 @@ impl FleetBatch {
 
     pub(super) fn device_count(&self) -> usize {
         self.devices.len()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
     }
 
     pub fn take_devices(&mut self) -> Vec<DeviceReadings> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use evenkeel_series::{Names, Reading, Value, Values};
+use evenkeel_series::{Field, Mode, Names, Reading, Series, SeriesCache, Value, Values};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -16,22 +16,23 @@ use crate::{Error, Result, parse_instant};
 impl Batch {
     /// Reads `{"readings": [...]}`. A bad reading fails the batch, unless it is `partial`.
     pub fn parse(json: &[u8], now: Timestamp, partial: bool) -> Result<Self> {
-        let mut names = Names::default();
-        let readings =
-            body(json)?.into_iter().map(|json| reading(members(json)?, &mut names, "time and values"));
+        let mut shared = Shared::default();
+        let readings = body(json)?
+            .into_iter()
+            .map(|json| reading(members(json)?, &mut shared, "time, values, tags and measurement"));
         Self::checked(readings, now, partial)
     }
 }
 
 impl FleetBatch {
     /// As [`Batch::parse`], where each reading also has a `device`.
-    pub fn parse(json: &[u8], now: Timestamp, partial: bool) -> Result<Self> {
+    pub fn parse(json: &[u8], mode: Mode, now: Timestamp, partial: bool) -> Result<Self> {
         let readings = body(json)?;
         check_count(readings.len())?;
-        let (mut batch, mut names) = (Self::of_json(now, partial), Names::default());
+        let (mut batch, mut shared) = (Self::of_json(mode, now, partial), Shared::default());
         for (index, json) in readings.into_iter().enumerate() {
-            match device_and_reading(json, &mut names) {
-                Ok((device, reading)) => batch.add(index, &device, reading),
+            match device_and_reading(json, &mut shared) {
+                Ok((device, reading)) => batch.add(index, &device, &[], reading),
                 Err(refusal) => batch.add_refusal(index, refusal),
             }
         }
@@ -41,6 +42,13 @@ impl FleetBatch {
         }
         batch.refuse_whole().map(|()| batch)
     }
+}
+
+/// What a request's readings share.
+#[derive(Default)]
+struct Shared {
+    names: Names,
+    series: SeriesCache,
 }
 
 /// The readings, unread.
@@ -56,24 +64,59 @@ fn body(json: &[u8]) -> Result<Vec<&RawValue>> {
     Ok(readings)
 }
 
-fn device_and_reading<'a>(json: &'a RawValue, names: &mut Names) -> Result<(Cow<'a, str>, Reading), Refusal> {
+fn device_and_reading<'a>(
+    json: &'a RawValue,
+    shared: &mut Shared,
+) -> Result<(Cow<'a, str>, Reading), Refusal> {
     let mut members = members(json)?;
     let at = members.iter().position(|(name, _)| name == "device").ok_or(".device: is missing")?;
     let Text(device) =
         serde_json::from_str(members.remove(at).1.get()).map_err(|_| ".device: must be a string")?;
-    Ok((device, reading(members, names, "device, time and values")?))
+    Ok((device, reading(members, shared, "device, time, values, tags and measurement")?))
 }
 
-fn reading(members: Vec<(Cow<str>, &RawValue)>, names: &mut Names, known: &str) -> Result<Reading, Refusal> {
-    let (mut time, mut fields) = (None, None);
+fn reading(
+    members: Vec<(Cow<str>, &RawValue)>,
+    shared: &mut Shared,
+    known: &str,
+) -> Result<Reading, Refusal> {
+    let (mut time, mut fields, mut tags, mut measurement) = (None, None, None, None);
     for (name, json) in members {
         match &*name {
             "time" => time = Some(instant(json).map_err(|cause| format!(".time: {cause}"))?),
-            "values" => fields = Some(values(json, names).map_err(|problem| format!(".values{problem}"))?),
+            "values" => {
+                fields = Some(values(json, &mut shared.names).map_err(|problem| format!(".values{problem}"))?)
+            }
+            "tags" => tags = parsed::<Option<Vec<Text>>>(json).ok_or(".tags: must be an array of names")?,
+            "measurement" => {
+                measurement = parsed::<Option<Text>>(json).ok_or(".measurement: must be a string")?
+            }
             _ => return Err(format!(".{}: a reading has only {known}", shortened(&name)).into()),
         }
     }
-    Ok(Reading::new(time.ok_or(".time: is missing")?, fields.ok_or(".values: is missing")?))
+    let (time, mut fields) = (time.ok_or(".time: is missing")?, fields.ok_or(".values: is missing")?);
+    if let Some(Text(measurement)) = measurement {
+        fields.iter_mut().for_each(|field| field.set_measurement(&measurement));
+    }
+    let (series, fields) = match tags {
+        None => shared.series.split_by_shape(Values::new(fields)),
+        Some(tags) => split(Values::new(fields), tags, &mut shared.series)?,
+    };
+    Ok(Reading::in_series(time, series, fields))
+}
+
+fn split(values: Values, mut tags: Vec<Text>, known: &mut SeriesCache) -> Result<(Series, Values), String> {
+    if let Some(Text(name)) =
+        tags.iter().find(|Text(name)| values.get(name).and_then(Value::as_text).is_none())
+    {
+        return Err(format!(".tags: {:?} must be the name of a string in values", shortened(name)));
+    }
+    tags.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(known.split(values, |name| tags.binary_search_by(|tag| (*tag.0).cmp(name)).is_ok()))
+}
+
+fn parsed<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Option<T> {
+    serde_json::from_str(json.get()).ok()
 }
 
 fn instant(json: &RawValue) -> Result<Timestamp, &'static str> {
@@ -81,7 +124,7 @@ fn instant(json: &RawValue) -> Result<Timestamp, &'static str> {
     parse_instant(text.as_ref().map_or(json.get(), |text| &text.0))
 }
 
-fn values(json: &RawValue, names: &mut Names) -> Result<Values, String> {
+fn values(json: &RawValue, names: &mut Names) -> Result<Vec<Field>, String> {
     let members = members(json)?;
     let mut fields = Vec::with_capacity(members.len());
     for (name, json) in members {
@@ -95,9 +138,12 @@ fn values(json: &RawValue, names: &mut Names) -> Result<Values, String> {
             text if text.starts_with(['[', '{']) => Err("must be a number, a string or a boolean"),
             text => parse_number(text).ok_or("cannot be kept as a 64-bit integer or float"),
         };
-        fields.push((names.share(&name), value.map_err(|cause| format!(".{}: {cause}", shortened(&name)))?));
+        fields.push(Field::new(
+            names.share(&name),
+            value.map_err(|cause| format!(".{}: {cause}", shortened(&name)))?,
+        ));
     }
-    Ok(Values::sharing_names(fields))
+    Ok(fields)
 }
 
 fn members(json: &RawValue) -> Result<Vec<(Cow<'_, str>, &RawValue)>, String> {

@@ -121,8 +121,11 @@ fn check(reading: &Reading, latest: Timestamp) -> Result<(), Refusal> {
     if previous.is_none() {
         return Err(".values: needs at least one value".into());
     }
+    if reading.fields().as_slice().is_empty() {
+        return Err(".values: needs at least one value that is no tag".into());
+    }
     if values.json_bound() > Batch::MAX_READING_BYTES {
-        let bytes = serde_json::to_vec(values).map_err(|error| format!(".values: {error}"))?.len();
+        let bytes = serde_json::to_vec(&values).map_err(|error| format!(".values: {error}"))?.len();
         if bytes > Batch::MAX_READING_BYTES {
             let problem = format!(".values: is {bytes} bytes, and the limit is {}", Batch::MAX_READING_BYTES);
             return Err(Refusal { fault: Fault::TooLarge, problem });

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use evenkeel_series::{Reading, Value};
+use evenkeel_series::{Field, Reading, Value, Values};
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
@@ -112,8 +112,8 @@ fn join(parts: &Connection, intake: &mut Intake) -> Result<()> {
             None => None,
         };
         let finished = point.take_if(|it| next.as_ref().is_none_or(|(key, _)| *key != it.0));
-        if let Some(((device, time, _), line, values)) = finished {
-            intake.add(line, &device, Reading::new(time, values.into()))?;
+        if let Some(((device, time, series), line, values)) = finished {
+            intake.add(line, &device, reading(time, &series, values)?)?;
         }
         let Some((key, row)) = next else { return Ok(()) };
         let line = row.get(5)?;
@@ -130,6 +130,14 @@ fn join(parts: &Connection, intake: &mut Intake) -> Result<()> {
         intake.spool.rows += u64::from(part.keys().all(|name| values.contains_key(name)));
         values.extend(part);
     }
+}
+
+/// `series` is a [`Part`]'s.
+fn reading(time: Timestamp, series: &str, values: BTreeMap<String, Value>) -> Result<Reading> {
+    let (measurement, tags): (Option<String>, BTreeMap<String, String>) = serde_json::from_str(series)?;
+    let mut fields = Vec::from_iter(values.into_iter().map(|(name, value)| Field::new(name.into(), value)));
+    fields.iter_mut().for_each(|field| field.set_measurement(measurement.as_deref().unwrap_or_default()));
+    Ok(Reading::in_series(time, tags.into_iter().collect(), Values::new(fields)))
 }
 
 impl Table {
@@ -174,7 +182,7 @@ impl Table {
                 continue;
             }
             if is_tag {
-                tags.insert(name.to_owned(), Value::Text(text.into()));
+                tags.insert(name, text);
                 continue;
             }
             let field = if name == "_value" { named("_field").unwrap_or("value") } else { name };
@@ -184,9 +192,6 @@ impl Table {
             values.extend(value.map(|value| (name, value)));
         }
         let series = serde_json::json!([measurement, tags]).to_string();
-        if !values.is_empty() {
-            values.append(&mut tags);
-        }
         Ok((time, Part { device, series, values }))
     }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
+use super::names::{names_a_series, names_a_source};
+use super::tagging::TAGS_COLUMN;
 use anyhow::Result;
 use serde_json::Value;
 
@@ -14,11 +16,17 @@ pub struct CsvExport {
     /// Whether each field has text in some reading.
     has_text: BTreeMap<String, bool>,
     with_devices: bool,
+    has_tags: bool,
+    /// The last reading's device and time, and whether any two have had the same.
+    last: [Value; 2],
+    repeats_an_instant: bool,
 }
 
 impl CsvExport {
     pub fn new(with_devices: bool) -> Result<Self> {
-        Ok(Self { rows: BufWriter::new(tempfile::tempfile()?), has_text: BTreeMap::new(), with_devices })
+        let (rows, (has_text, has_tags, last, repeats_an_instant)) =
+            (BufWriter::new(tempfile::tempfile()?), Default::default());
+        Ok(Self { rows, has_text, with_devices, has_tags, last, repeats_an_instant })
     }
 
     /// Takes a reading as the API gives it.
@@ -26,6 +34,9 @@ impl CsvExport {
         for (name, value) in reading["values"].as_object().into_iter().flatten() {
             *self.has_text.entry(name.clone()).or_default() |= value.is_string();
         }
+        let instant = [reading["device"].clone(), reading["time"].clone()];
+        self.has_tags |= reading["tags"].get(0).is_some();
+        self.repeats_an_instant |= std::mem::replace(&mut self.last, instant) == self.last;
         Ok(writeln!(self.rows, "{reading}")?)
     }
 
@@ -33,11 +44,26 @@ impl CsvExport {
         self.has_text.contains_key(name)
     }
 
+    /// Whether an import must be told the tags, because there are some, or because it might take a column for one.
+    fn needs_tags_column(&self) -> bool {
+        let may_pass_for_one = |(name, has_text): (&String, &bool)| {
+            let is_named = names_a_series(name) || names_a_source(name);
+            name.trim().eq_ignore_ascii_case(TAGS_COLUMN)
+                || (*has_text && is_named)
+                || (self.repeats_an_instant && (*has_text || is_named))
+        };
+        self.has_tags || self.has_text.iter().any(may_pass_for_one)
+    }
+
     pub fn write(self, mut out: impl Write) -> Result<()> {
+        let tags_column = self.needs_tags_column().then_some(TAGS_COLUMN);
         let (mut rows, has_text) = (self.rows.into_inner()?, self.has_text);
         rows.rewind()?;
         let device = self.with_devices.then_some("device").into_iter();
-        out.write_all(&row("time", device.chain(has_text.keys().map(String::as_str)).map(text_cell)))?;
+        out.write_all(&row(
+            "time",
+            device.chain(has_text.keys().map(String::as_str)).chain(tags_column).map(text_cell),
+        ))?;
         for line in BufReader::new(rows).lines() {
             let reading: Value = serde_json::from_str(&line?)?;
             let cell = |(name, has_text): (&String, &bool)| match &reading["values"][name] {
@@ -49,6 +75,9 @@ impl CsvExport {
             };
             let cells =
                 reading["device"].as_str().map(text_cell).into_iter().chain(has_text.iter().map(cell));
+            let tags =
+                || reading["tags"].get(0).map_or(Vec::new(), |_| text_cell(&reading["tags"].to_string()));
+            let cells = cells.chain(tags_column.map(|_| tags()));
             out.write_all(&row(reading["time"].as_str().unwrap_or_default(), cells))?;
         }
         Ok(out.flush()?)

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use evenkeel_id::Id;
-use evenkeel_series::Reading;
+use evenkeel_series::{Mode, Reading};
 use jiff::Timestamp;
 
 use super::report::{Report, Skipped};
@@ -14,6 +14,8 @@ pub struct Intake<'a> {
     pub now: Timestamp,
     /// The device of every reading, unless each names its own.
     pub device: Option<&'a Id>,
+    /// How the readings are to be written.
+    pub mode: Mode,
     pub report: Report,
     pub spool: &'a mut Spool,
 }
@@ -22,11 +24,11 @@ impl<'a> Intake<'a> {
     pub fn new(spool: &'a mut Spool, device: Option<&'a Id>, skip_rows: u64, now: Timestamp) -> Self {
         let mut report = Report::default();
         report.skipped = Skipped::of_first(skip_rows);
-        Self { now, device, report, spool }
+        Self { now, device, mode: Mode::Add, report, spool }
     }
 
     pub fn add(&mut self, line: u64, device: &str, reading: Reading) -> Result<()> {
-        if reading.values().iter().len() == 0 {
+        if reading.fields().as_slice().is_empty() {
             self.spool.rows_without_values += 1;
             return Ok(());
         }
@@ -37,7 +39,7 @@ impl<'a> Intake<'a> {
         let batch = Batch::new(vec![reading], self.now, false).map_err(|error| api_refusal(line, &error))?;
         batch.accepted.iter().try_for_each(|reading| {
             self.report.see(line, reading);
-            self.spool.add(&device, reading)
+            self.spool.add(&device, self.mode, reading)
         })
     }
 

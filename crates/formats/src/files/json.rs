@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 
+use super::tagging::Tagging;
 use anyhow::Result;
-use evenkeel_series::{Reading, Values};
+use evenkeel_series::{Reading, Value, Values};
 use serde::Deserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -89,16 +90,40 @@ pub fn read(source: &Source, shape: Shape, options: &ReadingOptions, intake: &mu
                 format!("the field {:?}: {}", object.time_name, times.describe(&object.time));
         }
         let time = times.read(&object.device, &object.time).map_err(|problem| bad_line(line, problem))?;
-        let reading = match object.values(intake).map_err(|problem| bad_line(line, problem))? {
+        let reading = match object.members(intake).map_err(|problem| bad_line(line, problem))? {
             None => Reading::new(time, Values::default()),
-            Some(values) => {
-                let body = format!(r#"{{"readings":[{{"time":"{time}","values":{values}}}]}}"#);
+            Some(members) => {
+                let body = format!(r#"{{"readings":[{{"time":"{time}",{members}}}]}}"#);
                 let batch = Batch::parse(body.as_bytes(), intake.now, false);
                 batch.map_err(|error| api_refusal(line, &error))?.accepted.remove(0)
             }
         };
-        intake.add(line, &object.device, reading)
+        intake.add(
+            line,
+            &object.device,
+            with_tag_columns(reading, &options.tagging).map_err(|problem| bad_line(line, problem))?,
+        )
     })
+}
+
+/// The reading with just the tags that the user named, if they named any.
+fn with_tag_columns(reading: Reading, tagging: &Tagging) -> Result<Reading, String> {
+    if !tagging.is_given() {
+        return Ok(reading);
+    }
+    let is_tag = |name: &str| tagging.tag_column.iter().any(|wanted| is_same(wanted, name));
+    let (tags, fields): (Vec<_>, Vec<_>) = reading.values().iter().partition(|(name, _)| is_tag(name));
+    if tags.is_empty() && !fields.is_empty() && !tagging.no_tags {
+        return Err(format!("--tag-column: there is no field {:?}", tagging.tag_column[0]));
+    }
+    let text =
+        |value: &Value| value.as_text().map_or_else(|| serde_json::json!(value).to_string(), String::from);
+    let series = tags.into_iter().map(|(name, value)| (name, text(value))).collect();
+    Ok(Reading::in_series(
+        reading.time(),
+        series,
+        fields.into_iter().map(|(name, value)| (name, value.clone())).collect(),
+    ))
 }
 
 fn unquoted(json: &RawValue) -> String {
@@ -135,23 +160,30 @@ impl<'a> Object<'a> {
         Ok(Self { time_name, time, device: naming.device_id(parts.iter().map(String::as_str)), others })
     }
 
-    /// Either the object under `values`, or all that stands beside the time. `None` if there is no value.
-    fn values(&self, intake: &Intake) -> Result<Option<String>, String> {
+    /// Its members for the API, but for the time. The values are either the object under `values`, or all that stands
+    /// beside the time. `None` if there is no value.
+    fn members(&self, intake: &Intake) -> Result<Option<String>, String> {
         let is_nested = |(name, json): &(&String, &&RawValue)| {
             name.eq_ignore_ascii_case("values") && json.get().starts_with('{')
         };
-        let Some((_, nested)) = self.others.iter().find(is_nested) else {
-            let has_value = self.others.values().any(|json| json.get() != "null");
-            let json = has_value.then(|| serde_json::to_string(&self.others));
-            return json.transpose().map_err(|error| error.to_string());
-        };
-        match self.others.iter().find(|it| !is_nested(it) && !intake.is_own_device_tag(it.0, &unquoted(it.1)))
-        {
-            Some((name, _)) => Err(format!(
+        if !self.others.iter().any(|it| is_nested(&it)) {
+            let is_tag = |(name, json): &(&String, &&RawValue)| {
+                json.get().starts_with('"') && names::names_a_series(name)
+            };
+            let tags = Vec::from_iter(self.others.iter().filter(is_tag).map(|(name, _)| name));
+            let values = serde_json::to_string(&self.others).map_err(|error| error.to_string())?;
+            let has_value = self.others.values().filter(|json| json.get() != "null").count() > tags.len();
+            return Ok(has_value.then(|| format!(r#""values":{values},"tags":{}"#, serde_json::json!(tags))));
+        }
+        let member = |(name, json): (&String, &&RawValue)| match name.to_lowercase().as_str() {
+            known @ ("values" | "tags" | "measurement") => Ok(format!(r#""{known}":{json}"#)),
+            _ => Err(format!(
                 "{name:?} stands beside \"values\"; if it names the device, give --device-column"
             )),
-            None => Ok(Some(nested.to_string())),
-        }
+        };
+        let others =
+            self.others.iter().filter(|(name, json)| !intake.is_own_device_tag(name, &unquoted(json)));
+        Ok(Some(others.map(member).collect::<Result<Vec<_>, _>>()?.join(",")))
     }
 }
 

@@ -1,14 +1,14 @@
 //! Files of line protocol, named as the line protocol routes name things.
 
 use anyhow::Result;
-use evenkeel_series::{Reading, Value};
+use evenkeel_series::Reading;
 use jiff::Timestamp;
 
 use super::intake::Intake;
 use super::report::Reason;
 use super::source::{LONGEST_ROW, Source};
 use crate::files::{ReadingOptions, bad_line};
-use crate::{LineReader, Precision};
+use crate::{Line, LineReader, Precision};
 
 const PRECISIONS: [(&str, &str); 4] =
     [("ns", "nanoseconds"), ("us", "microseconds"), ("ms", "milliseconds"), ("s", "seconds")];
@@ -62,14 +62,14 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
             let mut precisions =
                 PRECISIONS.into_iter().filter_map(|(name, unit)| Some((name.parse().ok()?, unit)));
             let is_likely = |(precision, _): &(_, _)| {
-                reader_for(*precision).read(&line).is_ok_and(|(_, it)| it.time() >= LIKELY_FROM)
+                reader_for(*precision).read(&line).is_ok_and(|it| it.reading.time() >= LIKELY_FROM)
             };
             let (precision, unit) =
                 precisions.find(is_likely).unwrap_or((Precision::default(), PRECISIONS[0].1));
             intake.report.time = format!("epoch {unit}");
             reader_for(precision)
         });
-        let (device, reading) = reader
+        let Line { device, reading, .. } = reader
             .read(&line)
             .map_err(|problem| bad_line(number, problem.replace("device_tags", "--device-column")))?;
         if options.precision.is_none() && reading.time() < LIKELY_FROM {
@@ -81,10 +81,10 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
 }
 
 fn without_own_device_tag(reading: Reading, intake: &Intake) -> Reading {
-    let is_tag = |(name, value): &(&str, &Value)| matches!(value, Value::Text(text) if intake.is_own_device_tag(name, text));
-    if !reading.values().iter().any(|field| is_tag(&field)) {
+    let is_own = |(name, text): &(&str, &str)| intake.is_own_device_tag(name, text);
+    if !reading.series().tags().any(|tag| is_own(&tag)) {
         return reading;
     }
-    let others = reading.values().iter().filter(|field| !is_tag(field));
-    Reading::new(reading.time(), others.map(|(name, value)| (name, value.clone())).collect())
+    let (time, series) = (reading.time(), reading.series().tags().filter(|tag| !is_own(tag)).collect());
+    Reading::in_series(time, series, reading.into_fields())
 }

@@ -15,9 +15,11 @@ mod names;
 mod readings;
 mod report;
 mod rows;
+mod sieve;
 mod source;
 mod spool;
 mod table;
+mod tagging;
 #[cfg(test)]
 mod tests;
 mod times;
@@ -25,6 +27,7 @@ mod times;
 pub use export::CsvExport;
 pub use likes::{Like, LikeOptions, LikesFile};
 pub use readings::ReadingOptions;
+pub use sieve::{Sieve, Sifted};
 pub use source::Input;
 pub use spool::{DeviceRange, Spool, Spooled};
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 use evenkeel_id::Id;
+use evenkeel_series::Mode;
 use jiff::Timestamp;
 
 use super::intake::Intake;
@@ -10,6 +11,7 @@ use super::names::Naming;
 use super::source::{Input, Source};
 use super::spool::Spool;
 use super::table::Types;
+use super::tagging::Tagging;
 use super::times::Times;
 use super::{Refusal, annotated, json, line_protocol, table};
 use crate::Precision;
@@ -25,6 +27,12 @@ pub struct ReadingOptions {
     /// The unit of line protocol's times: ns, us, ms, s, m or h [default: as the first line shows]
     #[arg(long, value_name = "UNIT", value_parser = str::parse::<Precision>)]
     pub(super) precision: Option<Precision>,
+    #[command(flatten)]
+    pub(super) tagging: Tagging,
+    /// Replace the values that are stored at the files' instants, and delete nothing. Line protocol and
+    /// annotated CSV always do
+    #[arg(long)]
+    update: bool,
 }
 
 impl ReadingOptions {
@@ -41,11 +49,21 @@ impl ReadingOptions {
             spool.begin_file();
             let mut intake = Intake::new(&mut spool, device, source.skip_rows, now);
             self.read(&source, &mut intake)?;
+            intake.report.replaces = intake.mode == Mode::Replace;
             show(format!("{}: {}", source.name, intake.report));
             intake.spool.skipped_lines += intake.report.skipped.count;
             Ok(())
         })?;
         Ok(spool)
+    }
+
+    /// InfluxDB's formats mean here what they mean there.
+    fn take_as_points(&self, intake: &mut Intake) -> Result<()> {
+        let problem =
+            "--tag-column and --no-tags are for tables and JSON, and this file says what its tags are";
+        ensure!(!self.tagging.is_given(), Refusal::BadUsage(problem.into()));
+        intake.mode = Mode::Replace;
+        Ok(())
     }
 
     fn read(&self, source: &Source, intake: &mut Intake) -> Result<()> {
@@ -56,11 +74,14 @@ impl ReadingOptions {
             "--skip-rows leaves nothing of the file"
         };
         ensure!(!start.is_empty(), Refusal::BadFile(empty.into()));
+        intake.mode = if self.update { Mode::Replace } else { Mode::Add };
         if let Some(shape) = json::Shape::of(&start) {
             json::read(source, shape, self, intake)?;
         } else if let Some(separator) = annotated::separator_of(source)? {
+            self.take_as_points(intake)?;
             annotated::read(source, separator, self, intake)?;
         } else if line_protocol::is_in(source)? {
+            self.take_as_points(intake)?;
             line_protocol::read(source, self, intake)?;
         } else {
             return table::read(source, self, intake);

@@ -1,6 +1,6 @@
 //! How a file was read, in words, so that a user can see a wrong guess before it does harm.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use evenkeel_series::{Reading, Value};
@@ -20,7 +20,9 @@ pub struct Report {
     times: Option<(Timestamp, Timestamp)>,
     /// The first line on which each field has each of [`TYPES`].
     fields: BTreeMap<String, [Option<u64>; 3]>,
+    tags: BTreeSet<String>,
     has_more_fields: bool,
+    pub replaces: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +91,12 @@ impl Report {
     pub fn see(&mut self, line: u64, reading: &Reading) {
         let (first, last) = self.times.unwrap_or((reading.time(), reading.time()));
         self.times = Some((first.min(reading.time()), last.max(reading.time())));
-        for (name, value) in reading.values().iter() {
+        for (name, _) in reading.series().tags() {
+            if self.tags.len() < MOST_FIELDS && !self.tags.contains(name) {
+                self.tags.insert(name.into());
+            }
+        }
+        for (name, value) in reading.fields().iter() {
             let kind = match value {
                 Value::Integer(_) | Value::Float(_) => 0,
                 Value::Text(_) => 1,
@@ -112,6 +119,7 @@ impl fmt::Display for Report {
         if let Some((first, last)) = self.times {
             writeln!(f, "  time     {}\n  first    {first}\n  last     {last}", self.time)?;
         }
+        self.tags.iter().try_for_each(|name| writeln!(f, "  tag      {name:?}"))?;
         for (name, lines) in &self.fields {
             let found =
                 Vec::from_iter(TYPES.iter().zip(lines).filter_map(|(kind, line)| Some((kind, (*line)?))));
@@ -123,6 +131,9 @@ impl fmt::Display for Report {
         }
         if self.has_more_fields {
             writeln!(f, "  field    and more")?;
+        }
+        if self.replaces {
+            writeln!(f, "  writes   over any value that a series has at the same instant")?;
         }
         write!(f, "  skipped  {}", self.skipped)
     }

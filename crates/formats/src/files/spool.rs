@@ -6,9 +6,10 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 use evenkeel_id::Id;
-use evenkeel_series::Reading;
+use evenkeel_series::{Mode, Reading};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, Row, Statement, params};
+use serde_json::json;
 
 pub struct Spool {
     database: Connection,
@@ -18,14 +19,20 @@ pub struct Spool {
     pub rows: u64,
     pub rows_without_values: u64,
     pub skipped_lines: u64,
+    /// The columns of text of which nobody said whether they are tags, each with the guess.
+    pub guessed_tags: BTreeMap<String, bool>,
 }
 
 /// A reading, with its values as JSON. Equal readings have equal text.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Spooled {
     pub device: Id,
     pub time: Timestamp,
-    pub values: String,
+    pub mode: Mode,
+    pub(super) series: i64,
+    pub(super) values: String,
+    /// The JSON of what follows its values.
+    pub(super) rest: String,
 }
 
 /// A device's readings from `from` up to `to`.
@@ -52,19 +59,46 @@ pub fn time_in(row: &Row, at: usize) -> Result<Timestamp> {
 
 impl Spool {
     pub fn new() -> Result<Self> {
-        let database = scratch_database("CREATE TABLE readings (device, second, nanosecond, json, file)")?;
-        Ok(Self { database, file: 0, rows: 0, rows_without_values: 0, skipped_lines: 0 })
+        let database = scratch_database(
+            "CREATE TABLE readings (device, second, nanosecond, replaces, series, json, rest, file)",
+        )?;
+        Ok(Self {
+            database,
+            file: 0,
+            rows: 0,
+            rows_without_values: 0,
+            skipped_lines: 0,
+            guessed_tags: BTreeMap::new(),
+        })
     }
 
     pub fn begin_file(&mut self) {
         self.file += 1;
     }
 
-    pub fn add(&mut self, device: &Id, reading: &Reading) -> Result<()> {
-        let (time, json) = (reading.time(), serde_json::to_string(reading.values())?);
-        let row = params![device.as_str(), time.as_second(), time.subsec_nanosecond(), json, self.file];
+    pub fn add(&mut self, device: &Id, mode: Mode, reading: &Reading) -> Result<()> {
+        let (time, json) = (reading.time(), serde_json::to_string(&reading.values())?);
+        let (series, replaces) = (reading.series().hash().cast_signed(), mode == Mode::Replace);
+        // A line has one measurement, which only needs saying if it has a dot.
+        let measurement =
+            reading.fields().as_slice().iter().find_map(|it| it.measurement().filter(|it| it.contains('.')));
+        let tags = reading.stated_tags().map(|names| format!(r#","tags":{}"#, json!(names)));
+        let rest = String::from_iter(
+            tags.into_iter().chain(measurement.map(|it| format!(r#","measurement":{}"#, json!(it)))),
+        );
+        let row = params![
+            device.as_str(),
+            time.as_second(),
+            time.subsec_nanosecond(),
+            replaces,
+            series,
+            json,
+            rest,
+            self.file
+        ];
         self.rows += 1;
-        let mut insert = self.database.prepare_cached("INSERT INTO readings VALUES (?, ?, ?, ?, ?)")?;
+        let mut insert =
+            self.database.prepare_cached("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
         insert.execute(row).map(drop).context("cannot keep the readings in a temporary file; see TMPDIR")
     }
 
@@ -72,14 +106,16 @@ impl Spool {
     pub fn print(&self, with_devices: bool, mut out: impl Write) -> Result<()> {
         for reading in Cursor(self.database.prepare("SELECT * FROM readings ORDER BY rowid")?).readings()? {
             let reading = reading?;
-            let device = with_devices.then(|| format!(r#""device":{},"#, serde_json::json!(reading.device)));
+            let device = with_devices.then(|| format!(r#""device":{},"#, json!(reading.device)));
             writeln!(out, "{}", reading.json(&device.unwrap_or_default()))?;
         }
         Ok(out.flush()?)
     }
 
+    /// Of the readings that replace each other, the last in the files comes first.
     pub fn by_device_and_time(&self) -> Result<Cursor<'_>> {
-        Ok(Cursor(self.database.prepare("SELECT * FROM readings ORDER BY device, second, nanosecond, json")?))
+        let order = "device, replaces, second, nanosecond, series, iif(replaces, -rowid, json)";
+        Ok(Cursor(self.database.prepare(&format!("SELECT * FROM readings ORDER BY {order}"))?))
     }
 
     pub fn devices(&self) -> Result<Vec<Id>> {
@@ -116,7 +152,15 @@ impl Cursor<'_> {
     pub fn readings(&mut self) -> Result<impl Iterator<Item = Result<Spooled>>> {
         let read = |row: &Row| {
             let device = row.get::<_, String>(0)?.parse()?;
-            Ok(Spooled { device, time: time_in(row, 1)?, values: row.get(3)? })
+            let mode = if row.get(3)? { Mode::Replace } else { Mode::Add };
+            Ok(Spooled {
+                device,
+                time: time_in(row, 1)?,
+                mode,
+                series: row.get(4)?,
+                values: row.get(5)?,
+                rest: row.get(6)?,
+            })
         };
         Ok(self.0.query_and_then([], read)?)
     }
@@ -125,6 +169,6 @@ impl Cursor<'_> {
 impl Spooled {
     /// As the API takes it, with `start` before its time.
     pub fn json(&self, start: &str) -> String {
-        format!(r#"{{{start}"time":"{}","values":{}}}"#, self.time, self.values)
+        format!(r#"{{{start}"time":"{}","values":{}{}}}"#, self.time, self.values, self.rest)
     }
 }

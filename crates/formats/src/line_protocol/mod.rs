@@ -10,21 +10,25 @@
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod untimed;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use evenkeel_series::{EXACT_AS_DOUBLE, Names, Reading, Value, Values};
+use evenkeel_series::{EXACT_AS_DOUBLE, Field, Names, Reading, Series, Value, Values};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::Batch;
 use crate::batch::shortened;
 use crate::decimal::parse_number;
 use syntax::Scanner;
+use untimed::Untimed;
 
 pub(crate) use syntax::numbered_lines;
 
+const MOST_REMEMBERED_HEADS: usize = 2_000;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// The unit of a line's time. It parses from the names of both of InfluxDB's versions.
@@ -63,40 +67,50 @@ impl Precision {
     }
 }
 
-/// Turns lines into readings. A field is named `measurement.field`, and a tag that does not name the device
-/// becomes a text value.
+/// Turns lines into readings. A field is named `measurement.field`, and the tags that do not name the device are the
+/// reading's.
 #[derive(Debug)]
 pub struct LineReader<'a> {
     device_tags: &'a [String],
     prefix: &'a str,
     precision: Precision,
-    default_time: Option<Timestamp>,
+    untimed: Option<Untimed>,
     names: Names,
-    /// The last line's measurement and tags, as written and as read. The next line often has the same.
-    series: (String, Series),
+    /// By what is written. A few heads often make up most lines.
+    heads: HashMap<Arc<str>, Arc<Head>>,
+    /// The last line's.
+    head: Arc<Head>,
     name: String,
 }
 
+/// What a line has before its fields.
 #[derive(Debug, Default)]
-struct Series {
+struct Head {
+    written: Arc<str>,
     measurement: String,
     device: String,
-    tags: Vec<(Arc<str>, Value)>,
+    naming_tags: Vec<(String, String)>,
+    series: Series,
+}
+
+pub struct Line<'a> {
+    pub device: &'a str,
+    /// The tags that named the device, but for a `device` tag that is its very id.
+    pub naming_tags: &'a [(String, String)],
+    pub reading: Reading,
 }
 
 impl<'a> LineReader<'a> {
     /// A line's device is `prefix`, and then the values of its `device_tags` joined by `:`.
     pub fn new(device_tags: &'a [String], prefix: &'a str, precision: Precision) -> Self {
-        let (names, series, name) = Default::default();
-        Self { device_tags, prefix, precision, default_time: None, names, series, name }
+        let (names, heads, head, name) = Default::default();
+        Self { device_tags, prefix, precision, untimed: None, names, heads, head, name }
     }
 
-    /// Gives lines that have no time this one, rounded down to the precision. Otherwise they are refused.
+    /// Gives lines that have no time this one. Otherwise they are refused.
     #[must_use]
-    pub fn with_default_time(mut self, time: Timestamp) -> Self {
-        let count = time.as_nanosecond().div_euclid(self.precision.nanos.into());
-        self.default_time = count.try_into().ok().and_then(|count| self.precision.time(count));
-        self
+    pub fn with_default_time(self, time: Timestamp) -> Self {
+        Self { untimed: Some(Untimed::new(time)), ..self }
     }
 
     /// Whether the text ends inside a quoted string, so that its line goes on after the line break.
@@ -104,28 +118,29 @@ impl<'a> LineReader<'a> {
         syntax::end_of_line(text.as_bytes()).is_none()
     }
 
-    /// The device and the reading of one line, which is not blank or a comment. The error says what is wrong.
-    pub fn read(&mut self, line: &str) -> Result<(&str, Reading), String> {
+    /// Reads one line, which is not blank or a comment. The error says what is wrong.
+    pub fn read(&mut self, line: &str) -> Result<Line<'_>, String> {
         let mut scanner = Scanner::new(line.trim_ascii());
         let written = scanner.until(b" ");
-        if written.is_empty() || self.series.0 != written {
-            self.series = (written.into(), self.series_of(written)?);
+        if written.is_empty() || *self.head.written != *written {
+            self.head = self.heads.get(written).cloned().map_or_else(|| self.read_head(written), Ok)?;
         }
         scanner.skip_spaces();
-        let values = self.values(&mut scanner)?;
+        let fields = self.fields(&mut scanner)?;
+        let Head { device, naming_tags, series, .. } = &*self.head;
         scanner.skip_spaces();
         let time = match scanner.rest() {
-            "" => self.default_time.ok_or("has no time")?,
+            "" => self.untimed.as_mut().ok_or("has no time")?.time_of(device, series, &fields),
             text => {
                 let count =
                     text.parse().map_err(|_| format!("the time {:?} is no whole number", shortened(text)))?;
                 self.precision.time(count).ok_or("the time is out of range; check the precision")?
             }
         };
-        Ok((&self.series.1.device, Reading::new(time, values)))
+        Ok(Line { device, naming_tags, reading: Reading::in_series(time, series.clone(), fields) })
     }
 
-    fn series_of(&mut self, written: &str) -> Result<Series, String> {
+    fn read_head(&mut self, written: &str) -> Result<Arc<Head>, String> {
         let mut scanner = Scanner::new(written);
         let measurement = syntax::unescape_name(scanner.until(b",")).into_owned();
         if measurement.is_empty() {
@@ -147,20 +162,29 @@ impl<'a> LineReader<'a> {
             return Err(format!("the tag {:?} is given twice", shortened(&twice[0].0)));
         }
 
-        let mut device = String::from(self.prefix);
+        let (mut device, mut naming) = (String::from(self.prefix), Vec::new());
         for (number, wanted) in self.device_tags.iter().enumerate() {
             let missing = || format!("has no tag {wanted:?}, which names its device; see device_tags");
-            let (_, text) =
+            let (name, text) =
                 tags.remove(tags.iter().position(|(name, _)| name == wanted).ok_or_else(missing)?);
             device.extend([if number == 0 { "" } else { ":" }, &text]);
+            naming.push((name, text));
         }
-        let value = |(name, text): (Cow<str>, Cow<str>)| (self.names.share(&name), Value::Text(text.into()));
-        Ok(Series { measurement, device, tags: tags.into_iter().map(value).collect() })
+        let value = |(name, text): (Cow<str>, Cow<str>)| {
+            Field::new(self.names.share(&name), Value::Text(text.into()))
+        };
+        let series = Series::new(Values::new(tags.into_iter().map(value).collect()));
+        naming.retain(|(name, text)| (&**name, &**text) != ("device", &device));
+        let naming_tags = naming.into_iter().map(|(name, text)| (name.into(), text.into())).collect();
+        let head = Arc::new(Head { written: written.into(), measurement, device, naming_tags, series });
+        if self.heads.len() < MOST_REMEMBERED_HEADS {
+            self.heads.insert(head.written.clone(), head.clone());
+        }
+        Ok(head)
     }
 
-    fn values(&mut self, scanner: &mut Scanner) -> Result<Values, String> {
-        let (series, mut name_bytes) = (&self.series.1, 0);
-        let mut fields = Vec::with_capacity(1 + series.tags.len());
+    fn fields(&mut self, scanner: &mut Scanner) -> Result<Values, String> {
+        let (measurement, mut fields, mut name_bytes) = (&self.head.measurement, Vec::with_capacity(1), 0);
         loop {
             let name = scanner.until(b" ,=");
             if name.is_empty() || !scanner.take(b'=') {
@@ -170,7 +194,7 @@ impl<'a> LineReader<'a> {
                 ));
             }
             self.name.clear();
-            self.name.extend([&series.measurement, ".", &syntax::unescape_name(name)]);
+            self.name.extend([measurement, ".", &syntax::unescape_name(name)]);
             // Each name repeats the measurement, so a short line could otherwise take much memory.
             name_bytes += self.name.len();
             if name_bytes > Batch::MAX_READING_BYTES {
@@ -181,17 +205,18 @@ impl<'a> LineReader<'a> {
                 false => bare_value(scanner.until(b" ,")),
             };
             let value = value.map_err(|cause| format!("the field {:?} {cause}", shortened(name)))?;
-            fields.push((self.names.share(&self.name), value));
+            let mut field = Field::new(self.names.share(&self.name), value);
+            field.set_measurement(measurement);
+            fields.push(field);
             if !scanner.take(b',') {
                 break;
             }
         }
         // Of a repeated field the last is kept, as InfluxDB does.
         fields.reverse();
-        fields.sort_by(|a, b| a.0.cmp(&b.0));
-        fields.dedup_by(|a, b| a.0 == b.0);
-        fields.extend_from_slice(&series.tags);
-        Ok(Values::sharing_names(fields))
+        fields.sort_by(|a, b| a.name.cmp(&b.name));
+        fields.dedup_by(|a, b| a.name == b.name);
+        Ok(Values::new(fields))
     }
 }
 

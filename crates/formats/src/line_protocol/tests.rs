@@ -8,7 +8,7 @@ fn read(text: &str) -> Vec<String> {
     let tags = ["device".to_owned()];
     let mut reader = LineReader::new(&tags, "", Precision::default());
     let describe = |(number, line)| match reader.read(str::from_utf8(line).unwrap()) {
-        Ok((device, it)) => {
+        Ok(Line { device, reading: it, .. }) => {
             format!("{number} {device} {} {}", it.time().as_nanosecond(), serde_json::json!(it.values()))
         }
         Err(fault) => format!("{number} {fault}"),

@@ -6,29 +6,31 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use evenkeel_series::{Figures, Position};
+use evenkeel_series::{Position, Totals};
 use evenkeel_store::{Hex64, Result};
 use evenkeel_table::{CursorScope, Error, PageRequest};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::Query;
+use super::bucket::{Bucket, Rank, Room, Share};
+use crate::place::Place;
+use crate::{PAGE_BYTES, Query};
 
-/// Where a page starts, and the start and the figures of the bucket that it starts in the middle of.
+/// Where a page starts, and the bucket that it starts in the middle of.
 #[derive(Clone, Default)]
 pub(super) struct Start {
     pub after: Option<Position>,
-    pub open: Option<(Timestamp, Figures)>,
+    pub open: Option<Bucket>,
     /// The group's generation when the open bucket's first readings were read.
-    pub generation: u32,
+    pub generation: Option<u32>,
 }
 
 impl Start {
-    pub fn at(time: Timestamp) -> Self {
-        Self {
-            after: time.checked_sub(SignedDuration::from_nanos(1)).ok().map(Position::last_at),
-            ..Self::default()
-        }
+    /// The bucket that begins at `time`, from its series `first` on.
+    pub fn at(time: Timestamp, first: Option<Rank>) -> Self {
+        let after = time.checked_sub(SignedDuration::from_nanos(1)).ok().map(Position::last_at);
+        let open = first.map(|first| Bucket::new(time, Share { first: Some(first), end: None }));
+        Self { after, open, generation: None }
     }
 }
 
@@ -36,14 +38,17 @@ impl Start {
 /// as after a deletion, the next page simply reads the whole bucket again.
 #[derive(Default, Serialize, Deserialize)]
 struct Cursor {
-    after: Option<Position>,
+    after: Option<Place>,
     /// Always null. Version 0.1 kept a bucket here, and its cursor must be refused, not read without that.
     open: (),
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    carried: Option<(Timestamp, Option<Position>, Carried)>,
+    carried: Option<(Timestamp, Option<Place>, Carried)>,
     /// The group's generation when the carried figures were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     generation: Option<u32>,
+    /// The start of a bucket that takes several pages, and which of its series the next one has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    share: Option<(Timestamp, Share)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,44 +61,54 @@ enum Carried {
 
 impl Query<'_> {
     pub(super) async fn cursor_at(&self, start: Start, scope: &CursorScope) -> Result<String> {
-        let Some((time, figures)) = start.open else {
-            return Ok(scope.seal(&Cursor { after: start.after, ..Cursor::default() }));
+        let place = |position: Option<Position>| position.map(|position| Place::new(position, None));
+        let Some(open) = start.open else {
+            return Ok(scope.seal(&Cursor { after: place(start.after), ..Cursor::default() }));
         };
-        let seal = |carried| {
+        let seal = |carried: Option<Carried>| {
             scope.seal(&Cursor {
-                after: Start::at(time).after,
+                after: place(Start::at(open.start, None).after),
                 open: (),
-                carried: Some((time, start.after, carried)),
-                generation: Some(start.generation),
+                carried: carried.map(|carried| (open.start, place(start.after), carried)),
+                generation: start.generation,
+                share: (open.share != Share::default()).then(|| (open.start, open.share.clone())),
             })
         };
-        let bytes = figures.to_bytes();
-        let inline = seal(Carried::Inline(URL_SAFE_NO_PAD.encode(&bytes)));
+        if start.generation.is_none() {
+            return Ok(seal(None));
+        }
+        let bytes = open.totals().to_bytes(open.start);
+        let inline = seal(Some(Carried::Inline(URL_SAFE_NO_PAD.encode(&bytes))));
         if inline.len() <= CursorScope::MAX_LENGTH {
             return Ok(inline);
         }
         let (id, pieces) = self.reader.manifest.park(&self.group, &bytes).await?;
-        Ok(seal(Carried::Parked(id, pieces)))
+        Ok(seal(Some(Carried::Parked(id, pieces))))
     }
 
     pub(super) async fn start_of(&self, scope: &CursorScope, page: &PageRequest) -> Result<Start> {
         let (manifest, group) = (&self.reader.manifest, &self.group);
-        let Cursor { after, open: (), carried, generation } = scope.open(page)?.unwrap_or_default();
-        let afresh = Start { after, ..Start::default() };
+        let Cursor { after, open: (), carried, generation, share } = scope.open(page)?.unwrap_or_default();
+        let position = |place: Option<Place>| place.map(Place::position_between_buckets);
+        let afresh = match &share {
+            Some((time, share)) => Start::at(*time, share.first.clone()),
+            None => Start { after: position(after), ..Start::default() },
+        };
         let Some((time, after, carried)) = carried else { return Ok(afresh) };
         // The figures may count readings that were deleted since.
-        let current = manifest.generation(group).await?;
-        if generation != Some(current) {
+        if generation != Some(manifest.generation(group).await?) {
             return Ok(afresh);
         }
         let bytes = match carried {
             Carried::Inline(text) => URL_SAFE_NO_PAD.decode(text).map_err(|_| Error::InvalidCursor)?,
-            Carried::Parked(id, pieces) => match manifest.parked(group, id, pieces).await? {
-                Some(bytes) => bytes,
-                None => return Ok(afresh),
-            },
+            Carried::Parked(id, pieces) => manifest.parked(group, id, pieces).await?.unwrap_or_default(),
         };
-        let start = |figures| Start { after, generation: current, open: Some((time, figures)) };
-        Ok(Figures::from_bytes(&bytes).map_or(afresh, start))
+        let Ok(totals) = Totals::from_bytes(&bytes, time) else { return Ok(afresh) };
+        let mut open = Bucket::new(time, share.unwrap_or_default().1);
+        let room = Room { items: page.limit.max(1), bytes: PAGE_BYTES };
+        for (series, carried) in totals.iter() {
+            open.change(&Rank::of(series), series, room, |figures| figures.merge(carried, &self.fields));
+        }
+        Ok(Start { after: position(after), open: Some(open), generation })
     }
 }

@@ -1,16 +1,18 @@
-//! The figures of each numeric field, in the buckets of a calendar.
+//! The figures of each series' numeric fields, in the buckets of a calendar.
 //!
 //! Sealing stores a day's figures ahead of time, for the whole day and for each quarter hour. A summary uses
 //! those wherever each falls within one bucket. For all other days it reads the readings themselves.
 
+mod bucket;
 mod buckets;
 mod cursor;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evenkeel_ambient::parse_duration;
-use evenkeel_series::{Aggregate, Calendar, Every, Figures, Position, Rollup, Window, bucket_of, day_ends};
+use evenkeel_series::{
+    Calendar, Every, Figures, Position, Rollup, Series, Totals, Window, bucket_of, day_ends,
+};
 use evenkeel_store::{Chunk, DaySnapshot, Error, Result, Scan, Snapshot, later};
 use evenkeel_table::{Order, Page, PageRequest};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -27,13 +29,15 @@ use crate::size::{MOST_CHUNKS, MOST_READINGS};
 const FIRST_READINGS: usize = 10_000;
 const CONCURRENT_DAYS: usize = 16;
 
-/// One whole bucket.
+/// One series in one whole bucket.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Summary {
     /// The bucket's start.
     pub time: Timestamp,
-    pub fields: BTreeMap<String, Aggregate>,
+    /// The tags that it is shown under.
+    pub series: Series,
+    pub figures: Figures,
 }
 
 /// Reads a bucket's length such as `15m`, `1d`, `1w`, `1mo` or `1y`.
@@ -66,9 +70,10 @@ impl Grain {
         let is_one_bucket = calendar.bucket_of(first.time).1.is_none_or(|end| end > last.time);
         // A page can have stopped among the readings of a day that was sealed since.
         let stopped_within = scan.after.filter(|after| (first..last).contains(after));
-        let ends_a_quarter = |Position { time, digest }| {
-            digest == u64::MAX
-                && bucket_of(time, Rollup::QUARTER).1 == Some(later(time, Duration::from_nanos(1)))
+        let ends_a_quarter = |after: Position| {
+            after == Position::last_at(after.time)
+                && bucket_of(after.time, Rollup::QUARTER).1
+                    == Some(later(after.time, Duration::from_nanos(1)))
         };
         if day.has_totals() && is_one_bucket && stopped_within.is_none() {
             Self::Totals
@@ -81,6 +86,14 @@ impl Grain {
             Self::Readings
         }
     }
+}
+
+/// How far a chunk was added.
+enum Reached {
+    /// Its end, or `None` for the window's.
+    End(Option<Position>),
+    /// The start of a day whose rollup does not keep series apart.
+    MixedRollup(Timestamp),
 }
 
 impl Query<'_> {
@@ -112,8 +125,8 @@ impl Query<'_> {
         start: Start,
         limit: usize,
     ) -> Result<(Vec<Summary>, Option<Start>)> {
-        let mut generation = start.open.as_ref().map(|_| start.generation);
-        let mut buckets = Buckets::new(calendar, limit, start.open);
+        let (mut generation, mut uses_rollups) = (start.generation, true);
+        let mut buckets = Buckets::new(self, calendar, limit, start.open);
         let mut scan = Scan::new(self.whole_buckets(calendar), start.after, FIRST_READINGS);
         // Enough if no bucket is empty. Otherwise the next snapshot takes more.
         let seconds = calendar.usual_length().as_secs().saturating_mul(limit as u64);
@@ -128,64 +141,79 @@ impl Query<'_> {
                 }
             };
             generation.get_or_insert(snapshot.generation);
-            let end = self.add_chunk(&snapshot, scan, &mut buckets).await?;
+            let end = loop {
+                match self.add_chunk(&snapshot, scan, uses_rollups, &mut buckets).await? {
+                    Reached::End(end) => break end,
+                    // There are none after an upgrade, so the rest of the page simply does without rollups.
+                    Reached::MixedRollup(day) => {
+                        (scan.after, uses_rollups) = (scan.after.max(Start::at(day, None).after), false)
+                    }
+                }
+            };
             if end.is_none() {
                 buckets.close()?;
             }
-            if end.is_none() || buckets.left_out.is_some() {
-                return Ok((buckets.closed, buckets.left_out.map(Start::at)));
+            if end.is_none() || buckets.next.is_some() {
+                return Ok((buckets.items, buckets.next));
             }
             (scan.after, scan.count, known) = (end, (4 * scan.count).min(MOST_READINGS), Some(snapshot));
             if Instant::now() >= self.deadline {
                 break;
             }
         }
-        let next = Start { after: scan.after, open: buckets.open, generation: generation.unwrap_or(0) };
-        Ok((buckets.closed, Some(next)))
+        let next = Start { after: scan.after, open: buckets.open, generation };
+        Ok((buckets.items, Some(next)))
     }
 
-    /// Adds the next chunk of readings, and the rollups that lie among them. Returns where it ended.
+    /// Adds the next chunk of readings, and the rollups that lie among them.
     async fn add_chunk(
         &self,
         snapshot: &Snapshot,
         scan: Scan,
+        uses_rollups: bool,
         buckets: &mut Buckets<'_>,
-    ) -> Result<Option<Position>> {
+    ) -> Result<Reached> {
         let ahead = snapshot.days.iter().filter(|day| scan.after < Some(day_ends(day.date).1));
         let (read, rolled): (Vec<_>, Vec<_>) = ahead
-            .map(|day| (day, Grain::of(day, buckets.calendar, scan)))
+            .map(|day| {
+                (day, if uses_rollups { Grain::of(day, buckets.calendar, scan) } else { Grain::Readings })
+            })
             .partition(|(_, grain)| *grain == Grain::Readings);
         let read = Vec::from_iter(read.into_iter().map(|(day, _)| day));
         let Chunk { readings, end } = self.reader.scan(snapshot, &read, scan).await?;
-        let readings = Vec::from_iter(readings.into_iter().map(|reading| self.fields.narrow(reading)));
-
         let reached =
             rolled.into_iter().take_while(|(day, _)| end.is_none_or(|end| day_ends(day.date).0 <= end));
-        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.figures_of(day, grain)));
+        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.rollups_of(day, grain)));
         let (mut days, mut readings) = (stream::iter(fetches).buffered(CONCURRENT_DAYS), &readings[..]);
-        while buckets.left_out.is_none()
-            && let Some(figures) = days.try_next().await?
+        while buckets.next.is_none()
+            && let Some((midnight, rollups)) = days.try_next().await?
         {
-            for (time, mut figures) in
-                figures.into_iter().filter(|(time, _)| scan.rest().contains(Position::first_at(*time)))
+            let before;
+            (before, readings) =
+                readings.split_at(readings.partition_point(|reading| reading.time() < midnight));
+            buckets.add_readings(before)?;
+            let Some(rollups) = rollups else { return Ok(Reached::MixedRollup(midnight)) };
+            for (time, totals) in
+                rollups.iter().filter(|(time, _)| scan.rest().contains(Position::first_at(*time)))
             {
-                figures.narrow(&self.fields);
-                let (before, rest) =
-                    readings.split_at(readings.partition_point(|reading| reading.time() < time));
-                buckets.add_readings(before)?;
-                buckets.add_figures(time, &figures)?;
-                readings = rest;
+                buckets.add_totals(*time, totals)?;
             }
         }
         buckets.add_readings(readings)?;
-        Ok(end)
+        Ok(Reached::End(end))
     }
 
-    /// A sealed day's figures, each with the start of what it covers.
-    async fn figures_of(&self, day: &DaySnapshot, grain: Grain) -> Result<Vec<(Timestamp, Figures)>> {
-        if grain == Grain::Totals {
-            return Ok(vec![(day_ends(day.date).0.time, day.totals()?)]);
-        }
-        Ok(self.reader.quarters(&self.group, day).await?.unwrap_or_default().into_quarters().collect())
+    /// A sealed day's start, and its totals, each with the start of what it covers.
+    async fn rollups_of(
+        &self,
+        day: &DaySnapshot,
+        grain: Grain,
+    ) -> Result<(Timestamp, Option<Vec<(Timestamp, Totals)>>)> {
+        let midnight = day_ends(day.date).0.time;
+        let rollups = match grain {
+            Grain::Totals => day.totals()?.map(|totals| vec![(midnight, totals)]),
+            _ => self.reader.quarters(&self.group, day).await?.map(Rollup::into_quarters),
+        };
+        Ok((midnight, rollups))
     }
 }

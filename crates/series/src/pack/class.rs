@@ -21,23 +21,33 @@ const LAST_CLASS: u8 = 13;
 pub struct Class(u8);
 
 impl Class {
-    /// Packs of one reading. In order of their keys, they are in order of position.
+    /// Packs of one reading.
     pub const LONE: Self = Self(0);
+    /// Packs of one added reading whose key is its position, so that a page can start or end within an instant.
+    pub const ORDERED: Self = Self(LAST_CLASS + 1);
 
     pub(super) fn reaching(reach: SignedDuration) -> Self {
         (1..LAST_CLASS).map(Self).find(|class| class.reach() >= reach).unwrap_or(Self(LAST_CLASS))
     }
 
     pub fn from_number(number: u8) -> Option<Self> {
-        (number <= LAST_CLASS).then_some(Self(number))
+        (number <= Self::ORDERED.0).then_some(Self(number))
     }
 
     pub fn number(self) -> u8 {
         self.0
     }
 
+    pub fn has_one_reading(self) -> bool {
+        self == Self::LONE || self == Self::ORDERED
+    }
+
     fn reach(self) -> SignedDuration {
-        SignedDuration::from_nanos(self.0.checked_sub(1).map_or(0, |step| SHORTEST_REACH_NANOS << (2 * step)))
+        SignedDuration::from_nanos(if self.has_one_reading() {
+            0
+        } else {
+            SHORTEST_REACH_NANOS << (2 * (self.0 - 1))
+        })
     }
 
     /// The earliest first time of a pack that can hold a reading at `time` or later.
@@ -48,7 +58,7 @@ impl Class {
     /// The merge's frontier for a partition of this class: no unread pack has a reading before this position,
     /// in the window's direction. `first` is where the last pack that was fetched begins.
     pub fn frontier_after(self, first: Position, window: Window) -> Position {
-        if self == Self::LONE || !window.is_descending() {
+        if self == Self::ORDERED || !window.is_descending() {
             return first;
         }
         // A pack that is still unread begins no later, but may reach as far as the class allows.

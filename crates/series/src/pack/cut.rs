@@ -1,26 +1,38 @@
 //! Cuts a request's readings into packs. The same readings always give the same packs.
 
 use super::{MAX_BODY_BYTES, MAX_VALUES, Pack, encode};
-use crate::{Reading, day_ends, sort_and_drop_copies, utc_day};
+use crate::values::weight_of;
+use crate::{Field, Reading, Values, day_ends, sort_and_combine, utc_day};
 
 /// With its keys, an item then stays within 8 KB, which is 8 write units.
 const MAX_BYTES: usize = 7_900;
 /// How many times as far a pack may reach as it would if its readings were evenly spaced.
 const MOST_STRETCH: i128 = 1_024;
 
+/// Lines that replace can add up to a reading of any size. It is stored in pieces of about this weight.
+const PIECE_WEIGHT: usize = 128 << 10;
+
 impl Pack {
-    /// Packs the readings, each once. A pack has at most about 8 KB, unless it holds one reading.
+    /// Packs an added reading in the class [`Class::ORDERED`](super::Class::ORDERED).
+    pub fn ordered(reading: &Reading) -> Self {
+        encode::pack(std::slice::from_ref(reading), true).0
+    }
+
+    /// Packs one request's readings, which have one arrival. A pack has at most about 8 KB, unless it holds one reading.
     ///
     /// # Panics
-    /// If one reading has over 16,384 values or 256 KB, or a float that is not finite.
+    /// If an added reading has over 16,384 values or 256 KB, or a float that is not finite.
     pub fn all(mut readings: Vec<Reading>) -> Vec<Self> {
-        sort_and_drop_copies(&mut readings);
-        let (mut packs, mut rest) = (Vec::new(), &readings[..]);
+        sort_and_combine(&mut readings);
+        let large = Vec::from_iter(
+            readings.extract_if(.., |it| it.replaces() && it.fields().weight() > PIECE_WEIGHT),
+        );
+        let (mut packs, mut rest) = (Vec::from_iter(large.iter().flat_map(pieces)), &readings[..]);
         // Only encoding shows how many readings fit, so each pack starts from what the last one showed.
         let mut guess = Self::MAX_READINGS;
         while !rest.is_empty() {
             let count = before_outliers(&rest[..within_limits(&rest[..guess.min(rest.len())])]);
-            let (pack, body_bytes) = encode::pack(&rest[..count]);
+            let (pack, body_bytes) = encode::pack(&rest[..count], false);
             let fullness =
                 (pack.bytes.len() as f64 / MAX_BYTES as f64).max(body_bytes as f64 / MAX_BODY_BYTES as f64);
             // A little short of the limit, so that the next try is likely to fit.
@@ -31,8 +43,22 @@ impl Pack {
                 rest = &rest[count..];
             }
         }
+        packs.sort_by_key(Pack::first);
         packs
     }
+}
+
+/// A read puts them together again.
+fn pieces(reading: &Reading) -> impl Iterator<Item = Pack> {
+    let mut weight = 0;
+    let is_full = move |field: &Field| {
+        weight = weight % PIECE_WEIGHT + weight_of(field);
+        weight >= PIECE_WEIGHT
+    };
+    reading.fields().0.split_inclusive(is_full).map(|fields| {
+        let piece = Reading::in_series(reading.time(), reading.series().clone(), Values(fields.into()));
+        encode::pack(&[piece], false).0
+    })
 }
 
 /// How many of the first readings are of one day, and few and small enough to be worth encoding together.
@@ -40,8 +66,8 @@ fn within_limits(readings: &[Reading]) -> usize {
     let midnight = day_ends(utc_day(readings[0].time())).1.time;
     let (mut values, mut text_bytes) = (0, 0);
     let fits = |reading: &&Reading| {
-        values += reading.values().iter().len();
-        text_bytes += reading.values().iter().map(|(_, value)| value.text_bytes()).sum::<usize>();
+        values += reading.fields().iter().len() + reading.series().tags().len();
+        text_bytes += reading.fields().iter().map(|(_, value)| value.text_bytes()).sum::<usize>();
         reading.time() <= midnight && values <= MAX_VALUES && text_bytes <= MAX_BODY_BYTES
     };
     let count = readings.iter().take_while(fits).count();

@@ -9,7 +9,7 @@ use super::{
     BOOLEAN, Damaged, FLOAT, MAX_TRIMMED_BODY_BYTES, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT,
     power_of_ten, unscale,
 };
-use crate::{Reading, Value, Values};
+use crate::{Field, Reading, Series, SeriesCache, Stamp, Value, Values};
 
 type Result<T> = std::result::Result<T, Damaged>;
 
@@ -35,9 +35,15 @@ pub(super) fn readings(
         return Ok(Vec::new());
     }
 
-    let (mut columns, mut values) = (Vec::<Column>::new(), 0);
+    let (mut columns, mut values, arrival) = (Vec::<Column>::new(), 0, pack.arrival());
+    let (series, which) = match arrival {
+        Some(_) => input.series(pack.count, &picked, &mut values)?,
+        None => (vec![None], vec![0; pack.count]),
+    };
+    let mut previous = vec![0; series.len()];
     while !input.0.is_empty() {
-        let column = input.column(pack.count, &picked)?;
+        previous.fill(0);
+        let column = input.column(arrival, &which, &mut previous, &picked)?;
         values += column.total;
         let is_out_of_order = columns.last().is_some_and(|last| last.name > column.name);
         if column.total == 0 || values > MAX_VALUES || is_out_of_order {
@@ -48,22 +54,30 @@ pub(super) fn readings(
 
     let mut widths = vec![0; picked.len()];
     columns.iter().flat_map(|column| &column.picked).for_each(|(row, _)| widths[*row] += 1);
-    let mut rows: Vec<Vec<(Arc<str>, Value)>> = widths.into_iter().map(Vec::with_capacity).collect();
+    let mut rows: Vec<Vec<Field>> = widths.into_iter().map(Vec::with_capacity).collect();
     for column in columns {
         let name = Arc::<str>::from(column.name);
         for (row, value) in column.picked {
-            if rows[row].last().is_some_and(|(last, _)| *last == name) {
+            if rows[row].last().is_some_and(|last| last.name == name) {
                 return Err(Damaged("a reading has one name twice"));
             }
-            rows[row].push((name.clone(), value));
+            rows[row].push(Field { name: name.clone(), value, stamp: column.stamp });
         }
     }
-    let rows = times[picked].iter().zip(rows);
-    Ok(rows.map(|(time, fields)| Reading::new(*time, Values::sharing_names(fields))).collect())
+    let mut by_shape = SeriesCache::default();
+    let reading = |(row, fields): (usize, _)| {
+        let (series, fields) = match &series[which[row]] {
+            Some(stated) => (stated.clone(), Values::new(fields)),
+            None => by_shape.split_by_shape(Values::new(fields)),
+        };
+        Reading::in_series(times[row], series, fields)
+    };
+    Ok(picked.zip(rows).map(reading).collect())
 }
 
 struct Column<'a> {
     name: &'a str,
+    stamp: Stamp,
     /// How many of the pack's readings have a value in it.
     total: usize,
     /// The picked readings' values, each with its reading's place among them.
@@ -117,20 +131,53 @@ impl<'a> Input<'a> {
         if time == pack.last { Ok(times) } else { Err(BAD) }
     }
 
-    fn column(&mut self, count: usize, picked: &Range<usize>) -> Result<Column<'a>> {
-        let (name, kind) = (self.text()?, self.byte()?);
+    /// The series of the picked readings, each in its place, and every reading's place among them.
+    fn series(
+        &mut self,
+        count: usize,
+        picked: &Range<usize>,
+        values: &mut usize,
+    ) -> Result<(Vec<Option<Series>>, Vec<usize>)> {
+        const BAD: Damaged = Damaged("its series are out of order or range");
+        let (mut all, total) =
+            (Vec::new(), Some(self.length()?).filter(|it| (1..=count).contains(it)).ok_or(BAD)?);
+        for _ in 0..total {
+            let length = self.length()?;
+            *values = values.checked_add(length).filter(|values| *values <= MAX_VALUES).ok_or(BAD)?;
+            let tags = (0..length).map(|_| Ok((self.text()?, self.text()?))).collect::<Result<Vec<_>>>()?;
+            all.push(Some(tags).filter(|tags| tags.is_sorted_by(|a, b| a.0 < b.0)).ok_or(BAD)?);
+        }
+        let place =
+            |_| if total > 1 { Some(self.length()?).filter(|it| *it < total).ok_or(BAD) } else { Ok(0) };
+        let (which, mut series) = ((0..count).map(place).collect::<Result<Vec<_>>>()?, vec![None; total]);
+        for &place in &which[picked.clone()] {
+            series[place].get_or_insert_with(|| all[place].iter().copied().collect());
+        }
+        Ok((series, which))
+    }
+
+    /// `previous` has a zero for each series.
+    fn column(
+        &mut self,
+        arrival: Option<u64>,
+        which: &[usize],
+        previous: &mut [i64],
+        picked: &Range<usize>,
+    ) -> Result<Column<'a>> {
+        let (name, count) = (self.text()?, which.len());
+        let measurement = if arrival.is_some() { self.length()?.try_into().map_err(|_| SHORT)? } else { 0 };
+        let (stamp, kind) = (Stamp { arrival: arrival.unwrap_or(0), measurement }, self.byte()?);
         let bitmap = (kind >= SPARSE).then(|| self.take(count.div_ceil(8))).transpose()?;
         let rows = || (0..count).filter(|row| bitmap.is_none_or(|bits| bits[row / 8] >> (row % 8) & 1 == 1));
         let (kind, total) = (kind % SPARSE, rows().count());
         let floats = self.take(if kind == FLOAT { 8 * total } else { 0 })?;
 
-        let (mut column, mut digits) =
-            (Column { name, total, picked: Vec::with_capacity(total.min(picked.len())) }, 0);
+        let mut column = Column { name, stamp, total, picked: Vec::with_capacity(total.min(picked.len())) };
         for (number, row) in rows().enumerate() {
-            let is_picked = picked.contains(&row);
+            let (is_picked, digits) = (picked.contains(&row), &mut previous[which[row]]);
             let value = match kind {
-                0 => Value::Integer(self.change(&mut digits)?),
-                1..=MOST_DECIMALS => Value::Float(unscale(self.change(&mut digits)?, kind)),
+                0 => Value::Integer(self.change(digits)?),
+                1..=MOST_DECIMALS => Value::Float(unscale(self.change(digits)?, kind)),
                 FLOAT => {
                     let float = f64::from_be_bytes(std::array::from_fn(|byte| floats[byte * total + number]));
                     if !float.is_finite() {

@@ -1,11 +1,12 @@
 //! Writes the layout that the parent module draws.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{
-    BOOLEAN, COMPRESSED, FLOAT, MOST_DECIMALS, PLAIN, Pack, SPARSE, TEXT, hash_of, power_of_ten, unscale,
+    BOOLEAN, COMPRESSED, FLOAT, MOST_DECIMALS, PLAIN, Pack, SPARSE, TEXT, WITH_SERIES, checksum, hash_of,
+    power_of_ten, unscale,
 };
-use crate::{EXACT_AS_DOUBLE, Reading, Value};
+use crate::{EXACT_AS_DOUBLE, Reading, Series, Value};
 
 /// A shorter body gains less than zstd's own frame takes.
 const WORTH_COMPRESSING: usize = 48;
@@ -14,38 +15,58 @@ const ZSTD_LEVEL: i32 = 1;
 /// One name's values, each with the number of its reading.
 type Cells<'a> = Vec<(usize, &'a Value)>;
 
-/// Packs some ascending, distinct readings of one day. Also returns the plain body's size.
-pub(super) fn pack(readings: &[Reading]) -> (Pack, usize) {
+/// Packs some ascending, distinct readings of one day and one arrival. Also returns the plain body's size.
+pub(super) fn pack(readings: &[Reading], is_ordered: bool) -> (Pack, usize) {
     let (first, last, count) = (readings[0].time(), readings[readings.len() - 1].time(), readings.len());
-    let body = body(readings);
+    let has_series = !readings.iter().all(Reading::is_plain);
+    let body = body(readings, has_series);
     let compressed = (body.len() >= WORTH_COMPRESSING).then(|| zstd::bulk::compress(&body, ZSTD_LEVEL).ok());
     let compressed = compressed.flatten().filter(|compressed| compressed.len() < body.len());
-
-    let mut out = Output(vec![if compressed.is_some() { COMPRESSED } else { PLAIN }]);
+    let format = if compressed.is_some() { COMPRESSED } else { PLAIN };
+    let mut out = Output(vec![if has_series { format + WITH_SERIES } else { format }]);
     out.unsigned(count as u64);
     if count > 1 {
         out.unsigned(last.duration_since(first).as_nanos() as u64);
     }
     let (body_start, mut bytes) = (out.0.len(), out.0);
     bytes.extend_from_slice(compressed.as_ref().unwrap_or(&body));
-    let hash = if count == 1 { readings[0].position().digest } else { hash_of(first, &bytes) };
-    (Pack { first, last, count, hash, bytes, body_start }, body.len())
+    let body_range = body_start..bytes.len();
+    let hash = match is_ordered || (count == 1 && !has_series) {
+        true => readings[0].digest(),
+        false => hash_of(first, &bytes, readings[0].replaces()),
+    };
+    if has_series {
+        let arrival = readings[0].fields().0.first().map_or(0, |field| field.stamp.arrival);
+        bytes.extend(arrival.to_be_bytes());
+        bytes.extend(checksum(first, hash, &bytes));
+    }
+    let ordered_by = is_ordered.then(|| readings[0].series().hash());
+    (Pack { first, last, count, hash, ordered_by, bytes, body: body_range }, body.len())
 }
 
-fn body(readings: &[Reading]) -> Vec<u8> {
+fn body(readings: &[Reading], has_series: bool) -> Vec<u8> {
     let mut out = Output(Vec::with_capacity(8 * readings.len()));
     if readings.len() > 1 {
         out.times(readings);
     }
-    let mut fields = BTreeMap::<&str, Cells>::new();
+    let which = if has_series { out.series(readings) } else { vec![0; readings.len()] };
+    let mut fields = BTreeMap::<(&str, u16), Cells>::new();
     for (row, reading) in readings.iter().enumerate() {
-        reading.values().iter().for_each(|(name, value)| fields.entry(name).or_default().push((row, value)));
+        for field in &reading.fields().0 {
+            fields.entry((&field.name, field.stamp.measurement)).or_default().push((row, &field.value));
+        }
     }
-    for (name, cells) in fields {
+    for ((name, measurement), cells) in fields {
         let decimals = decimals_for(&cells);
         let mut columns = BTreeMap::<u8, Cells>::new();
         cells.into_iter().for_each(|cell| columns.entry(kind_of(cell.1, decimals)).or_default().push(cell));
-        columns.iter().for_each(|(kind, cells)| out.column(name, *kind, cells, readings.len()));
+        for (kind, cells) in columns {
+            out.text(name);
+            if has_series {
+                out.unsigned(measurement.into());
+            }
+            out.column(kind, &cells, &which);
+        }
     }
     out.0
 }
@@ -92,12 +113,8 @@ impl Output {
         let _ = leb128::write::unsigned(&mut self.0, number);
     }
 
-    fn changes(&mut self, numbers: impl Iterator<Item = i64>) {
-        let mut previous = 0_i64;
-        for number in numbers {
-            let _ = leb128::write::signed(&mut self.0, number.wrapping_sub(previous));
-            previous = number;
-        }
+    fn change(&mut self, previous: &mut i64, number: i64) {
+        let _ = leb128::write::signed(&mut self.0, number.wrapping_sub(std::mem::replace(previous, number)));
     }
 
     fn text(&mut self, text: &str) {
@@ -111,11 +128,30 @@ impl Output {
         let divides_all = |unit: &u8| gaps.iter().all(|gap| gap % power_of_ten(*unit) == 0);
         let unit = (0..=MOST_DECIMALS).rev().find(divides_all).unwrap_or(0);
         self.0.push(unit);
-        self.changes(gaps.iter().map(|gap| gap / power_of_ten(unit)));
+        let mut previous = 0;
+        gaps.iter().for_each(|gap| self.change(&mut previous, gap / power_of_ten(unit)));
     }
 
-    fn column(&mut self, name: &str, kind: u8, cells: &Cells, count: usize) {
-        self.text(name);
+    /// Returns each reading's series, by its place among them.
+    fn series(&mut self, readings: &[Reading]) -> Vec<usize> {
+        let (mut all, mut places, mut which) = (Vec::<&Series>::new(), HashMap::new(), Vec::<usize>::new());
+        for series in readings.iter().map(Reading::series) {
+            let same = which.last().copied().filter(|last| all[*last] == series);
+            let place = same.unwrap_or_else(|| *places.entry(series.hash()).or_insert(all.len()));
+            all.extend((place == all.len()).then_some(series));
+            which.push(place);
+        }
+        self.unsigned(all.len() as u64);
+        for series in &all {
+            self.unsigned(series.tags().len() as u64);
+            series.tags().flat_map(<[_; 2]>::from).for_each(|text| self.text(text));
+        }
+        which.iter().filter(|_| all.len() > 1).for_each(|place| self.unsigned(*place as u64));
+        which
+    }
+
+    fn column(&mut self, kind: u8, cells: &Cells, which: &[usize]) {
+        let count = which.len();
         if cells.len() == count {
             self.0.push(kind);
         } else {
@@ -135,7 +171,12 @@ impl Output {
                 Value::Text(text) => self.text(text),
                 flag => self.0.push(u8::from(*flag == Value::Boolean(true))),
             }),
-            decimals => self.changes(values().filter_map(|value| digits(value, decimals))),
+            decimals => {
+                let mut previous = vec![0; count];
+                for (row, value) in cells {
+                    self.change(&mut previous[which[*row]], digits(value, decimals).unwrap_or_default());
+                }
+            }
         }
     }
 }

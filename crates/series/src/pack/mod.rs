@@ -4,14 +4,19 @@
 //! the hash in the item's key.
 //!
 //! ```text
-//! pack    = format: 1 byte | count | [reach] | body        format 1: the body is plain
-//!                                                          format 2: it is one zstd frame
-//! body    = [times] | column ...                           [] is left out when the count is 1
+//! pack    = format: 1 byte | count | [reach] | body | <arrival: 8 bytes | CRC-32: 4 bytes>
+//! body    = [times] | <series count | series ... | which> | column ...
 //! times   = unit: 1 byte | signed ...                      one for each reading but the first
-//! column  = name length | name | kind: 1 byte | [bitmap] | value ...
+//! series  = tag count | (name length | name | text length | text) ...
+//! which   = each reading's series, by its place among them; left out when there is one
+//! column  = name length | name | <measurement length> | kind: 1 byte | [bitmap] | value ...
+//!
+//! format  body            <> is                            [] is left out when the count is 1
+//! 1, 2    plain, zstd     left out, and tags go by shape
+//! 3, 4    plain, zstd     there
 //!
 //! kind    value
-//! 0 to 9  signed      the change in (number × 10^kind) since the value before, from 0
+//! 0 to 9  signed      the change in (number × 10^kind) since its series' value before, from 0
 //! 10      8 bytes     a float, big-endian: all first bytes, then all second bytes, and so on
 //! 11      length | UTF-8
 //! 12      1 byte      false is 0, and true is 1
@@ -23,8 +28,10 @@
 //! Columns are in order of name, and a name has one for each kind that it needs. Where some readings
 //! have no value in a column, its kind has 128 added, and a bitmap has a bit for each reading, lowest first.
 //!
-//! The hash is the first 8 bytes of SHA-256 over the first time, as 16 bytes of nanoseconds, and the
-//! pack's bytes. A pack of one reading has that reading's digest instead, so its key is its position.
+//! The hash is the first 8 bytes of SHA-256 over the first time, as 16 bytes of nanoseconds, the pack's bytes up to
+//! the end of its body, and a byte of 1 if it replaces. It leaves out the arrival, so that a resend has the same key.
+//! The CRC-32 is of that time, the hash, and all bytes before it. For one reading in format 1 or 2, or in the class
+//! [`Class::ORDERED`], the hash is that reading's digest instead.
 
 mod class;
 mod cut;
@@ -43,6 +50,9 @@ use crate::{Bounds, Position, Reading, Tombstones, leading_u64, utc_day};
 
 const PLAIN: u8 = 1;
 const COMPRESSED: u8 = 2;
+/// Added to either format.
+const WITH_SERIES: u8 = 2;
+const TRAILER_BYTES: usize = 12;
 
 const MOST_DECIMALS: u8 = 9;
 const FLOAT: u8 = 10;
@@ -67,8 +77,10 @@ pub struct Pack {
     last: Timestamp,
     count: usize,
     hash: u64,
+    /// Set if its key is its one reading's position: the hash of that reading's series.
+    ordered_by: Option<u64>,
     bytes: Vec<u8>,
-    body_start: usize,
+    body: Range<usize>,
 }
 
 impl Pack {
@@ -79,21 +91,39 @@ impl Pack {
     /// Reads the head of stored bytes. The readings are decoded only when asked for.
     pub fn open(first: Timestamp, hash: u64, bytes: Vec<u8>) -> Result<Self, Damaged> {
         let mut input = decode::Input(&bytes);
-        if ![PLAIN, COMPRESSED].contains(&input.byte()?) {
+        let format = input.byte()?;
+        if !(PLAIN..=COMPRESSED + WITH_SERIES).contains(&format) {
             return Err(Damaged("its format is unknown"));
+        }
+        let mut body_end = bytes.len();
+        if format > COMPRESSED {
+            let is_intact = |(rest, stated): (_, &_)| checksum(first, hash, rest) == *stated;
+            if bytes.len() <= TRAILER_BYTES || !bytes.split_last_chunk().is_some_and(is_intact) {
+                return Err(Damaged("its bytes do not match its checksum"));
+            }
+            body_end -= TRAILER_BYTES;
+            input.0 = &bytes[1..body_end];
         }
         let count = input.length()?;
         if !(1..=Self::MAX_READINGS).contains(&count) {
             return Err(Damaged("its count is out of range"));
         }
-        if count > 1 && hash != hash_of(first, &bytes) {
+        if format <= COMPRESSED && count > 1 && hash != hash_of(first, &bytes, false) {
             return Err(Damaged("its bytes do not match its hash"));
         }
         let reach = if count > 1 { input.unsigned()?.try_into().ok() } else { Some(0) };
         let last = reach.and_then(|reach| first.checked_add(SignedDuration::from_nanos(reach)).ok());
         let last =
             last.filter(|last| utc_day(*last) == utc_day(first)).ok_or(Damaged("it crosses midnight"))?;
-        Ok(Self { first, last, count, hash, body_start: bytes.len() - input.0.len(), bytes })
+        Ok(Self {
+            first,
+            last,
+            count,
+            hash,
+            ordered_by: None,
+            body: body_end - input.0.len()..body_end,
+            bytes,
+        })
     }
 
     /// The time of its earliest reading.
@@ -107,10 +137,7 @@ impl Pack {
 
     /// The earliest and the latest position that it can hold.
     pub fn range(&self) -> (Position, Position) {
-        match self.count {
-            1 => [Position { time: self.first, digest: self.hash }; 2].into(),
-            _ => (Position::first_at(self.first), Position::last_at(self.last)),
-        }
+        (Position::first_at(self.first), Position::last_at(self.last))
     }
 
     /// How many readings it holds.
@@ -122,15 +149,29 @@ impl Pack {
         self.hash
     }
 
+    /// What comes before its hash in its key, or 0 for nothing.
+    pub fn series_in_key(&self) -> u64 {
+        self.ordered_by.unwrap_or(0)
+    }
+
     pub fn class(&self) -> Class {
-        if self.count == 1 { Class::LONE } else { Class::reaching(self.last.duration_since(self.first)) }
+        match (self.count, self.ordered_by) {
+            (_, Some(_)) => Class::ORDERED,
+            (1, None) => Class::LONE,
+            _ => Class::reaching(self.last.duration_since(self.first)),
+        }
+    }
+
+    /// `None` in the formats that have no series.
+    fn arrival(&self) -> Option<u64> {
+        self.bytes[self.body.end..].first_chunk().copied().map(u64::from_be_bytes)
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
 
-    /// All of its readings, in order.
+    /// All of its readings, in order of time.
     pub fn readings(&self) -> Result<Vec<Reading>, Damaged> {
         self.pick(|times| 0..times.len())
     }
@@ -142,17 +183,18 @@ impl Pack {
         Ok(match readings.len() {
             0 => None,
             all if all == self.count => Some(self.clone()),
-            _ => Some(encode::pack(&readings).0),
+            _ => Some(encode::pack(&readings, false).0),
         })
     }
 
     /// The readings that `choose` picks by their times. The others cost far less than decoding them.
     pub fn pick(&self, choose: impl FnOnce(&[Timestamp]) -> Range<usize>) -> Result<Vec<Reading>, Damaged> {
-        let (stored, inflated) = (&self.bytes[self.body_start..], self.bytes[0] == COMPRESSED);
+        let (stored, inflated) =
+            (&self.bytes[self.body.clone()], [COMPRESSED, COMPRESSED + WITH_SERIES].contains(&self.bytes[0]));
         let inflated = inflated.then(|| decode::inflate(stored)).transpose()?;
         let readings = decode::readings(self, inflated.as_deref().unwrap_or(stored), choose)?;
         match &readings[..] {
-            [lone] if self.count == 1 && lone.position().digest != self.hash => {
+            [lone] if self.count == 1 && self.arrival().is_none() && lone.digest() != self.hash => {
                 Err(Damaged("its reading does not match its hash"))
             }
             _ => Ok(readings),
@@ -160,9 +202,17 @@ impl Pack {
     }
 }
 
-fn hash_of(first: Timestamp, bytes: &[u8]) -> u64 {
-    let first = first.as_nanosecond().to_be_bytes();
-    leading_u64(&Sha256::new().chain_update(first).chain_update(bytes).finalize())
+fn hash_of(first: Timestamp, bytes: &[u8], replaces: bool) -> u64 {
+    let hash = Sha256::new().chain_update(first.as_nanosecond().to_be_bytes()).chain_update(bytes);
+    leading_u64(&hash.chain_update(&[1][..replaces.into()]).finalize())
+}
+
+fn checksum(first: Timestamp, hash: u64, bytes: &[u8]) -> [u8; 4] {
+    let mut checksum = crc32fast::Hasher::new();
+    [&first.as_nanosecond().to_be_bytes()[..], &hash.to_be_bytes(), bytes]
+        .iter()
+        .for_each(|part| checksum.update(part));
+    checksum.finalize().to_be_bytes()
 }
 
 /// The float that these digits stand for. Both parts are exact, so every machine gets the same one.

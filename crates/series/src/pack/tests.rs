@@ -4,7 +4,7 @@ use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::{Value, Window, sort_and_drop_copies};
+use crate::{Field, Mode, Series, Stamp, Value, Values, Window, sort_and_combine};
 
 /// 2026-01-01T23:00:00Z.
 const START: Timestamp = Timestamp::constant(1_767_308_400, 0);
@@ -17,8 +17,8 @@ fn reopened(pack: &Pack) -> Pack {
     Pack::open(pack.first, pack.hash, pack.bytes.clone()).unwrap()
 }
 
-/// A lone reading, a plain pack with every kind of column, and a compressed one.
-fn samples() -> [Vec<Reading>; 3] {
+/// A lone reading, a plain pack with every kind of column, a compressed one, and one that replaces in two series.
+fn samples() -> [Vec<Reading>; 4] {
     let every_kind = vec![
         reading(0, [("a", Value::Float(-21.25)), ("b", Value::Boolean(true))]),
         reading(1_000, [("a", Value::Float(0.1 + 0.2))]),
@@ -26,7 +26,18 @@ fn samples() -> [Vec<Reading>; 3] {
     ];
     let steady =
         |n: i64| reading(n * 1_000_000_000, [("celsius", Value::Float((200 + n % 7) as f64 / 10.0))]);
-    [vec![reading(7, [("v", Value::Integer(300))])], every_kind, (0..100).map(steady).collect()]
+    let probe = |n: i64| {
+        let mut field = Field::new("a.b.celsius".into(), Value::Integer(n + n % 2 * 500));
+        field.set_measurement("a.b");
+        let series = [("probe", ["in", "out"][n as usize % 2])].into_iter().collect();
+        Reading::in_series(START + SignedDuration::from_secs(n / 2), series, Values::new(vec![field]))
+    };
+    let probes = Mode::Replace.apply((0..4).map(probe).collect(), START);
+    [vec![reading(7, [("v", Value::Integer(300))])], every_kind, (0..100).map(steady).collect(), probes]
+}
+
+fn stamps(readings: &[Reading]) -> Vec<Stamp> {
+    readings.iter().flat_map(|it| it.fields().as_slice()).map(|field| field.stamp).collect()
 }
 
 /// Stored packs must open in every later release. Add lines to this file, and never change one.
@@ -39,7 +50,8 @@ fn stored_packs_still_open() {
         let [first, hash, bytes] = Vec::from_iter(line.split(' '))[..] else { panic!("{line}") };
         let hash = u64::from_str_radix(hash, 16).unwrap();
         let pack = Pack::open(first.parse().unwrap(), hash, hex::decode(bytes).unwrap()).unwrap();
-        assert_eq!(pack.readings().unwrap(), readings);
+        let read = pack.readings().unwrap();
+        assert_eq!((stamps(&read), read), (stamps(&readings), readings));
     }
 }
 
@@ -86,11 +98,35 @@ fn very_wide_or_long_readings_are_cut_to_what_a_decoder_takes() {
 }
 
 #[test]
+fn a_resend_has_the_same_key_and_no_other_write_does() {
+    let key = |mode: Mode, seconds| {
+        let readings = vec![reading(0, [("m.v", Value::Integer(1)), ("room", Value::Text("a".into()))])];
+        let pack = Pack::all(mode.apply(readings, START + SignedDuration::from_secs(seconds))).remove(0);
+        (pack.hash, pack.bytes)
+    };
+    let (first, again, added) = (key(Mode::Replace, 0), key(Mode::Replace, 1), key(Mode::Add, 0));
+    assert!(first.0 == again.0 && first.1 != again.1 && first.0 != added.0);
+}
+
+#[test]
+fn lines_that_add_up_to_a_very_large_reading_are_stored_in_pieces() {
+    let lines = (0..40_000).map(|n| reading(0, [(format!("m.{n}"), Value::Integer(n))]));
+    let whole = Mode::Replace.apply(lines.collect(), START);
+    let mut read =
+        Vec::from_iter(Pack::all(whole.clone()).iter().flat_map(|pack| reopened(pack).readings().unwrap()));
+    sort_and_combine(&mut read);
+    assert!(read == whole && read[0].fields().iter().len() == 40_000);
+}
+
+#[test]
 fn a_small_pack_cannot_make_a_decoder_allocate_much() {
     let forged = |count: &[u8], body: &[u8]| {
         let bytes = [&[COMPRESSED], count, &[0], &zstd::bulk::compress(body, 1).unwrap()].concat();
         assert!(bytes.len() < 1_000);
-        Pack::open(START, hash_of(START, &bytes), bytes).and_then(|pack| pack.readings()).unwrap_err().0
+        Pack::open(START, hash_of(START, &bytes, false), bytes)
+            .and_then(|pack| pack.readings())
+            .unwrap_err()
+            .0
     };
     assert_eq!(forged(&[2], &vec![0; 20 << 20]), "its size is out of range");
     assert_eq!(forged(&[0xff, 0xff, 0xff, 0x7f], &[]), "its count is out of range");
@@ -115,9 +151,24 @@ fn value() -> impl Strategy<Value = Value> {
 /// On both sides of midnight, with copies and shared instants.
 fn readings() -> impl Strategy<Value = Vec<Reading>> {
     let nanos = (0..40_i64, 0..13_u32).prop_map(|(steps, exponent)| steps * 10_i64.pow(exponent));
-    let one = (nanos, prop::collection::btree_map("[a-d]?", value(), 1..4), 1..3_usize);
-    let copies = |(nanos, fields, copies)| vec![reading(nanos, fields); copies];
-    prop::collection::vec(one.prop_map(copies), 1..120).prop_map(|groups| groups.concat())
+    let (fields, tags) = (
+        prop::collection::btree_map(r"[a-d]?|a\.[ab]\.c", value(), 1..4),
+        prop::collection::btree_map("[x-y]", "[é]?", 0..2),
+    );
+    let all = prop::collection::vec((nanos, fields, prop::option::of(tags), 1..3_usize), 1..120);
+    (all, 0..3).prop_map(|(all, kind)| {
+        let mut readings = Vec::new();
+        for (nanos, fields, tags, copies) in all {
+            let by_shape = reading(nanos, fields.clone());
+            let mut fields =
+                Vec::from_iter(fields.into_iter().map(|(name, value)| Field::new(name.into(), value)));
+            fields.iter_mut().for_each(|field| field.set_measurement("a.b"));
+            let stated =
+                |tags| Reading::in_series(by_shape.time(), Series::from_iter(tags), Values::new(fields));
+            readings.extend(vec![tags.filter(|_| kind > 0).map(stated).unwrap_or(by_shape); copies]);
+        }
+        if kind == 2 { Mode::Replace.apply(readings, START) } else { readings }
+    })
 }
 
 proptest! {
@@ -140,8 +191,8 @@ proptest! {
             prop_assert_eq!(pack.pick(|_| a.min(b)..a.max(b)).unwrap(), &all[a.min(b)..a.max(b)]);
             read.extend(all);
         }
-        sort_and_drop_copies(&mut readings);
-        prop_assert_eq!(read, readings);
+        sort_and_combine(&mut readings);
+        prop_assert_eq!((stamps(&read), read), (stamps(&readings), readings));
     }
 
     #[test]
@@ -156,7 +207,12 @@ proptest! {
             let read = |hash| Pack::open(pack.first, hash, bytes.clone()).and_then(|pack| pack.readings());
             prop_assert!(read(pack.hash).is_err() || read(pack.hash) == pack.readings());
             // Even with a hash that fits the damage, it must not panic.
-            drop(read(hash_of(pack.first, &bytes)));
+            let hash = hash_of(pack.first, &bytes, false);
+            drop(read(hash));
+            if let Some((rest, stated)) = bytes.split_last_chunk_mut() {
+                *stated = checksum(pack.first, hash, rest);
+            }
+            drop(Pack::open(pack.first, hash, bytes).and_then(|pack| pack.readings()));
         }
     }
 }

@@ -20,9 +20,8 @@ pub enum DataItem {
     Pack(PackItem),
 }
 
-/// A pack as an item. Its sort key starts with a time and a hash, as that of a `ReadingItem` does. For a pack
-/// of one reading, these are the reading's position. So such packs share a partition with `ReadingItem`s, and
-/// one query reads both in order.
+/// A pack as an item. Its sort key starts with a time and a hash, as that of a `ReadingItem` does. So packs of one
+/// reading share a partition with those, and one query reads both.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = DataTable, name = "pack", partition(group, registration, place), sort(first, hash, generation))]
 pub struct PackItem {
@@ -30,7 +29,7 @@ pub struct PackItem {
     registration: Hex64,
     place: Place,
     first: Timestamp,
-    hash: Hex64,
+    hash: PackHash,
     generation: Generation,
     data: Bytes,
     /// Set once a deletion has removed some of its readings: the first time and the hash of what is left in
@@ -48,6 +47,14 @@ pub struct PackItem {
 pub struct Place {
     shard: Shard,
     class: u8,
+}
+
+/// A pack's hash as a key part. In the class [`Class::ORDERED`], that of a reading with tags follows `s` and its
+/// series, so the keys of an instant sort as their positions do.
+#[derive(Clone, Copy, Debug)]
+pub struct PackHash {
+    series: u64,
+    hash: u64,
 }
 
 /// The group's generation when the pack was written. It is the last part of the sort key, so a pack that is
@@ -117,7 +124,7 @@ impl DataItem {
         PackItem::query(&group.name, group.registration, place).collection()
     }
 
-    /// Its readings, in order. It fails for an item that is damaged.
+    /// Its readings, in order of time. It fails for an item that is damaged.
     pub fn readings(&self) -> Result<Vec<Reading>, Error> {
         match self {
             Self::Reading(row) => Ok(vec![row.reading()?]),
@@ -126,17 +133,23 @@ impl DataItem {
     }
 
     pub(crate) fn into_content(self) -> Result<Content, Error> {
-        let (range, pack) = match &self {
-            Self::Reading(_) => (self.key_bounds().range, None),
-            Self::Pack(item) => self.open(item).map(|pack| (pack.range(), Some(pack)))?,
-        };
+        let pack = if let Self::Pack(item) = &self { Some(self.open(item)?) } else { None };
+        let range = pack.as_ref().filter(|_| self.place().1 != Class::ORDERED.number()).map(Pack::range);
+        let range = range.unwrap_or_else(|| self.key_bounds().range);
         Ok(Content { item: self, pack, range })
     }
 
     fn open(&self, item: &PackItem) -> Result<Pack, Error> {
-        let (first, hash) = item.trimmed.unwrap_or((item.first, item.hash));
+        let (first, hash) = item.trimmed.unwrap_or((item.first, Hex64(item.hash.hash)));
+        let fits =
+            |pack: &Pack, class| pack.class() == class || (pack.count() == 1 && class == Class::ORDERED);
         match Pack::open(first, hash.0, item.data.to_vec()) {
-            Ok(pack) if item.trimmed.is_some() || pack.class().number() == item.place.class => Ok(pack),
+            Ok(pack)
+                if item.trimmed.is_some()
+                    || Class::from_number(item.place.class).is_some_and(|class| fits(&pack, class)) =>
+            {
+                Ok(pack)
+            }
             Ok(_) => Err(self.damaged("a pack is in the partition of another class")),
             Err(damage) => Err(self.damaged(damage)),
         }
@@ -158,9 +171,12 @@ impl DataItem {
     /// it works for a damaged pack too.
     pub(crate) fn key_bounds(&self) -> Bounds {
         let range = match self {
-            Self::Reading(row) => [Position { time: row.time, digest: row.digest.0 }; 2].into(),
+            Self::Reading(row) => (Position::first_at(row.time), Position::last_at(row.time)),
             Self::Pack(pack) => match Class::from_number(pack.place.class) {
-                Some(Class::LONE) => [Position { time: pack.first, digest: pack.hash.0 }; 2].into(),
+                Some(Class::ORDERED) => {
+                    [Position { time: pack.first, series: pack.hash.series, digest: pack.hash.hash }; 2]
+                        .into()
+                }
                 Some(class) => (Position::first_at(pack.first), class.furthest(pack.first)),
                 None => day_ends(utc_day(pack.first)),
             },
@@ -200,7 +216,7 @@ impl PackItem {
             registration: group.registration,
             place: Place { shard: 0, class: pack.class().number() },
             first: pack.first(),
-            hash: Hex64(pack.hash()),
+            hash: PackHash { series: pack.series_in_key(), hash: pack.hash() },
             generation: Generation(generation),
             data: pack.into_bytes().into(),
             trimmed: None,
@@ -237,6 +253,30 @@ impl FromKeyPart for Place {
     fn from_part(text: &str) -> Option<Self> {
         let (shard, class) = text.split_once('-').unwrap_or((text, "0"));
         Some(Self { shard: shard.parse().ok()?, class: class.parse().ok()? })
+    }
+}
+
+impl From<Position> for PackHash {
+    fn from(position: Position) -> Self {
+        Self { series: position.series, hash: position.digest }
+    }
+}
+
+impl KeyPart for PackHash {
+    fn write_part(&self, out: &mut String) {
+        if self.series != 0 {
+            out.push('s');
+            Hex64(self.series).write_part(out);
+        }
+        Hex64(self.hash).write_part(out);
+    }
+}
+
+impl FromKeyPart for PackHash {
+    fn from_part(text: &str) -> Option<Self> {
+        let (series, hash) =
+            text.strip_prefix('s').map_or(Some(("0", text)), |both| both.split_at_checked(16))?;
+        Some(Self { series: Hex64::from_part(series)?.0, hash: Hex64::from_part(hash)?.0 })
     }
 }
 

@@ -13,8 +13,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
+use super::item::PackHash;
 use super::{Content, DataItem, DataTable, items_of};
-use crate::{GroupId, Hex64, Result, Snapshot};
+use crate::reader::order_of;
+use crate::{GroupId, Result, Snapshot};
 
 const CONCURRENT_QUERIES: usize = 64;
 /// Decoded readings are offered to the selection in batches of about this many. Each offer can cost a pass
@@ -45,6 +47,7 @@ struct Partition {
 struct Estimate {
     sources: usize,
     has_packs: bool,
+    has_cursor: bool,
     room: usize,
 }
 
@@ -63,8 +66,13 @@ pub(crate) async fn select(
     };
     let sources = snapshot.layout.iter().flat_map(|layout| layout.sources_on(&window.days()));
     let partitions: Vec<_> = sources.filter_map(open).collect::<Result<_>>()?;
-    let has_packs = partitions.iter().any(|partition| partition.class != Class::LONE);
-    let estimate = Estimate { sources: partitions.len(), has_packs, room: selection.room() };
+    let has_packs = partitions.iter().any(|partition| !partition.class.has_one_reading());
+    let estimate = Estimate {
+        sources: partitions.len(),
+        has_packs,
+        has_cursor: after.is_some(),
+        room: selection.room(),
+    };
     let (mut merge, mut deleted_items) = (Merge::new(selection), 0);
     for partition in partitions {
         let frontier = partition.frontier;
@@ -160,7 +168,7 @@ fn items_for(
     window: Window,
     after: Option<Position>,
 ) -> Query<DataItem> {
-    let order = if window.is_descending() { Order::Descending } else { Order::Ascending };
+    let order = order_of(window);
     let (mut query, (earliest, latest)) = (items_of(group, source).order(order), window.times());
     if let Some(earliest) = earliest {
         query = query.since(class.look_back(earliest));
@@ -168,12 +176,12 @@ fn items_for(
     if let Some(latest) = latest {
         query = query.through(latest);
     }
-    // Lone readings are in order of position, so a page can start in the middle of an instant.
-    let Some(after) = after.filter(|_| class == Class::LONE) else { return query };
+    // These readings are in order of position, so a page can start in the middle of an instant.
+    let Some(after) = after.filter(|_| class == Class::ORDERED) else { return query };
     let mut key = String::new();
     after.time.write_part(&mut key);
     key.push('#');
-    Hex64(after.digest).write_part(&mut key);
+    PackHash::from(after).write_part(&mut key);
     // The cursor's own reading has this key, or this with `#` and a generation. `$` sorts after `#`.
     query.after_key(&if order == Order::Ascending { key + "$" } else { key })
 }
@@ -206,19 +214,21 @@ impl Partition {
 
     fn likely_needed(&self, wanted: usize, round_size: usize, estimate: Estimate) -> usize {
         if self.fetches == 0 {
-            let Estimate { sources, has_packs, room } = estimate;
+            let Estimate { sources, has_packs, has_cursor, room } = estimate;
             let share = if sources == 1 { wanted } else { wanted.min(room / 3 * 2 / sources) };
             if !has_packs {
-                return share.max(1);
+                // The cursor's instant may come again, and only one more item shows that the last slot is whole.
+                let spare = 1 + usize::from(self.class == Class::LONE && has_cursor);
+                return share.max(1) + if round_size <= FEW_SOURCES { spare } else { 0 };
             }
             // Assume full packs, so as not to fetch too many. One more pack shows how dense the source is.
             return share.div_ceil(Pack::MAX_READINGS).max(1) + usize::from(round_size <= FEW_SOURCES);
         }
-        // Packs overlap, so the merge can stop only after it has seen one that lies beyond what it needs.
-        let spare = usize::from(self.class != Class::LONE && round_size == 1);
+        // The merge can stop only after it has seen one that lies beyond what it needs.
+        let spare = usize::from(round_size == 1);
         let expected = wanted.saturating_mul(self.items.max(1)).div_ceil(self.pace.readings.max(1)) + spare;
         // Copies and overlapping packs can make fetch after fetch bring little, so the fetches then grow.
-        let patience = if self.class == Class::LONE { 8 } else { 3 };
+        let patience = if self.class.has_one_reading() { 8 } else { 3 };
         if self.fetches > patience { expected.max(self.items / 2).max(self.fetches) } else { expected }
     }
 

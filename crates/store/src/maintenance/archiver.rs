@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel_archive::{Archive, Lineage, Listed, ObjectWriter};
-use evenkeel_series::{Reading, sort_and_drop_copies};
+use evenkeel_series::{Reading, sort_and_combine};
 use evenkeel_table::Error::Contended;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
@@ -84,7 +84,7 @@ impl Archiver {
         turn: &HeavyTurn,
     ) -> Result<Vec<Listed>> {
         let write = async |mut readings: Vec<Reading>| {
-            sort_and_drop_copies(&mut readings);
+            sort_and_combine(&mut readings);
             let mut writer = ObjectWriter::new(list.group.as_str(), list.day())?;
             writer.add(&readings)?;
             let lineage = Lineage::new(self.manifest.ambient().random.number(), history.generation);

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use evenkeel_series::Window;
-use evenkeel_table::{Entity, Key, Order, Query, Reader};
+use evenkeel_table::{Entity, Key, Query, Reader};
 use futures::future::{try_join, try_join_all};
 use jiff::SignedDuration;
 use jiff::civil::Date;
 
 use super::{DayList, Manifest, Openings};
 use crate::old_formats::DayItem;
+use crate::reader::order_of;
 use crate::{GroupId, Result};
 
 /// The days of one query, when there are several.
@@ -181,6 +182,6 @@ impl Days<'_> {
 
 /// Those of these days that are in the window, in its direction.
 fn query(group: &GroupId, window: Window, first: Date, last: Date) -> Query<ListOrMark> {
-    let order = if window.is_descending() { Order::Descending } else { Order::Ascending };
-    ListOrMark::between(group, first.max(*window.days().start()), last.min(*window.days().end())).order(order)
+    ListOrMark::between(group, first.max(*window.days().start()), last.min(*window.days().end()))
+        .order(order_of(window))
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use evenkeel_archive::{Day, Listed};
-use evenkeel_series::{Figures, Reading};
+use evenkeel_series::{Position, Reading, Totals};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
 use evenkeel_table::{Entity, Error, Expiry, Id};
@@ -26,6 +26,7 @@ const MOST_COPIES: usize = 4;
 /// The most object names in a list. A name takes about 100 bytes, a running compaction stores the names of its
 /// inputs a second time, and an item holds at most 400 KB.
 const MOST_NAMES: usize = 1_200;
+const REACHED: &str = " @";
 
 #[derive(Clone, Debug, PartialEq, Entity)]
 #[entity(table = ShardTable, name = "list", partition("device", group), sort("day", registration, date, "list"))]
@@ -39,6 +40,8 @@ pub(crate) struct DayList {
     pub seal: Option<Seal>,
     /// The seal's figures for the whole day, if they are small.
     pub totals: Option<Bytes>,
+    /// Set by an upgrade if version 0.2's rollups may mix series. The day is then to be sealed again.
+    pub mixed: Option<bool>,
     /// When copies of the day from DynamoDB began, and when they were committed.
     pub copies: Vec<(Timestamp, Timestamp)>,
     /// When the archiver last added an object.
@@ -61,15 +64,15 @@ pub(crate) struct DayList {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Seal(pub usize, pub Checksum);
 
-/// A count of readings, and a checksum of their positions. It shows whether a repair found the same readings.
+/// A count of readings, and a checksum of their times and values. It shows whether a repair found the same readings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Checksum(pub u64, u64);
 
 impl Checksum {
     pub fn add(&mut self, readings: &[Reading]) {
-        for position in readings.iter().map(Reading::position) {
-            let mixed = (position.time.as_nanosecond() as u64).wrapping_mul(position.digest | 1);
-            *self = Self(self.0 + 1, self.1.wrapping_add(mixed ^ position.digest));
+        for reading in readings {
+            let mixed = (reading.time().as_nanosecond() as u64).wrapping_mul(reading.digest() | 1);
+            *self = Self(self.0 + 1, self.1.wrapping_add(mixed ^ reading.digest()));
         }
     }
 }
@@ -83,7 +86,8 @@ pub(crate) struct Compaction {
     pub inputs: Vec<String>,
     /// How many of the inputs are known to be sound, or carry checksums.
     pub verified: usize,
-    /// The objects that it has written so far, and what they hold.
+    /// The objects that it has written so far. Each is a [`Listed`], and but for the last then ` @` and the position
+    /// that the merge had reached. Version 0.2 cannot read that, and so leaves alone what it would resume wrongly.
     pub parts: Vec<String>,
     #[serde(rename = "tally")]
     pub checksum: Checksum,
@@ -115,6 +119,29 @@ impl Compaction {
         let (inputs, parts, checksum) =
             (inputs.iter().map(Listed::to_string).collect(), Vec::new(), Checksum::default());
         Self { purpose, began, inputs, verified: 0, parts, checksum, holder: Hex64(0), leased_until: began }
+    }
+
+    pub fn add_part(&mut self, part: Listed, Position { time, series, digest }: Position) {
+        self.parts.push(format!("{part}{REACHED}{time} {series} {digest}"));
+    }
+
+    /// Its last part, and the position to go on after. `None` if it has no part, or version 0.2 wrote that.
+    pub fn resume_point(&self, day: Day) -> Option<(Listed, Position)> {
+        let (part, reached) = self.parts.last()?.split_once(REACHED)?;
+        let [time, series, digest] = Vec::from_iter(reached.split(' '))[..] else { return None };
+        let position =
+            Position { time: time.parse().ok()?, series: series.parse().ok()?, digest: digest.parse().ok()? };
+        Some((Listed::parse(day, part)?, position))
+    }
+
+    /// Starts from the beginning again, with its parts among its inputs.
+    pub fn restart(&mut self) {
+        self.inputs.extend(Vec::from_iter(self.listed_parts()));
+        (self.parts, self.checksum) = Default::default();
+    }
+
+    fn listed_parts(&self) -> impl Iterator<Item = String> {
+        self.parts.iter().map(|part| part.split(REACHED).next().unwrap_or_default().into())
     }
 }
 
@@ -154,6 +181,7 @@ impl DayList {
             objects: Vec::new(),
             seal: None,
             totals: None,
+            mixed: None,
             copies: Vec::new(),
             added_at: None,
             repair: None,
@@ -177,7 +205,11 @@ impl DayList {
 
     /// Totals that version 0.2 wrote have no checksum. They are not used until an upgrade has worked them out again.
     pub fn intact_totals(&self) -> Option<&Bytes> {
-        self.totals.as_ref().filter(|bytes| Figures::are_intact(bytes))
+        self.totals.as_ref().filter(|bytes| Totals::are_intact(bytes))
+    }
+
+    pub fn mixes_series(&self) -> bool {
+        self.mixed == Some(true)
     }
 
     pub fn sealed_objects(&self) -> &[String] {
@@ -251,10 +283,11 @@ impl DayList {
         self.retire(&done.inputs, later(now, grace));
         self.compaction = None;
         if done.purpose == Purpose::Merge {
-            return self.objects.extend(done.parts.iter().cloned());
+            return self.objects.extend(done.listed_parts());
         }
-        self.objects.splice(..0, done.parts.iter().cloned());
+        self.objects.splice(..0, done.listed_parts());
         (self.seal, self.totals, self.repair) = (Some(Seal(done.parts.len(), done.checksum)), totals, None);
+        self.mixed = None;
         if done.purpose == Purpose::Seal {
             if self.copies.len() == MOST_COPIES {
                 self.copies.remove(1);

@@ -1,6 +1,6 @@
 //! One reading as an item of the DATA table, as version 0.1 wrote them. They are still read.
 
-use evenkeel_series::{Position, Reading};
+use evenkeel_series::Reading;
 use evenkeel_shard::Shard;
 use evenkeel_table::{Entity, Error, Expiry, Id};
 use jiff::Timestamp;
@@ -29,7 +29,7 @@ impl ReadingItem {
         let values = values
             .map_err(|error| Error::Corrupt(format!("attribute values of a stored reading: {error}")))?;
         let reading = Reading::new(self.time, values);
-        match reading.position() == (Position { time: self.time, digest: self.digest.0 }) {
+        match reading.digest() == self.digest.0 {
             true => Ok(reading),
             false => Err(Error::Corrupt("a stored reading's values do not match its key".into())),
         }

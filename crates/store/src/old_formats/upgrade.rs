@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_series::{Figures, Rollup, Tombstones, Window, utc_day};
+use evenkeel_archive::Listed;
+use evenkeel_series::{Rollup, Tombstones, Totals, Window, day_ends, utc_day};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::{Entity, Stored, Table};
 use futures::StreamExt;
@@ -30,7 +31,7 @@ pub struct Upgrader {
 #[non_exhaustive]
 pub struct Upgraded {
     pub groups: usize,
-    /// How many days it sealed, or worked out the totals of.
+    /// How many days it sealed, worked out the totals of, or left for the compactor to seal again.
     pub days: usize,
     /// The damaged items and objects that it had to pass over, and the days that it could not seal yet.
     pub problems: BTreeSet<String>,
@@ -52,6 +53,13 @@ enum Upgrade {
     Day,
     Postponed(String),
     Other,
+}
+
+/// What became of a sealed day's rollups.
+enum Rollups {
+    Sound,
+    Renewed(Totals),
+    Mixed,
 }
 
 impl Upgrader {
@@ -105,8 +113,8 @@ impl Upgrader {
 
     async fn upgrade_item(&self, run: &Run, item: OldItem) -> Result<Upgrade> {
         match item {
-            OldItem::List(list) if list.totals.is_some() && list.intact_totals().is_none() => {
-                return self.renew_totals(list).await;
+            OldItem::List(list) if list.intact_totals().is_none() && list.seal.is_some() => {
+                return self.renew_rollups(list).await;
             }
             OldItem::Mark(mark) => return self.seal(run, mark).await,
             OldItem::Step(step) => self.table.delete(step.primary_key()).await?,
@@ -132,38 +140,61 @@ impl Upgrader {
         Ok(if self.compactor.migrate(run, mark).await? { Upgrade::Day } else { Upgrade::Postponed(problem) })
     }
 
-    /// The stored totals may be damaged, so they are worked out again from the objects, which have checksums.
-    async fn renew_totals(&self, list: DayList) -> Result<Upgrade> {
-        let group = GroupId { name: list.group.clone(), registration: list.registration };
-        if !self.compactor.manifest.is_live(&group).await? {
+    /// The stored totals may be damaged, so they are worked out again from the objects, which have checksums. If the
+    /// rollups may mix series, the day is left to the compactor. That of version 0.2 does nothing about it.
+    async fn renew_rollups(&self, list: DayList) -> Result<Upgrade> {
+        let (group, manifest) =
+            (GroupId { name: list.group.clone(), registration: list.registration }, &self.compactor.manifest);
+        if !manifest.is_live(&group).await? {
             return Ok(Upgrade::Other);
         }
-        let day = DaySnapshot::of_objects(list.date, parse_all(list.day(), list.sealed_objects())?);
-        let totals = match self.totals_of(&group, &day).await {
-            // The compactor has sealed the day again since the scan, and so has written new totals.
+        let rollups = match self.rollups_of(&group, &list).await {
+            // The compactor has sealed the day again since the scan, and so has written new ones.
             Err(error) if error.is_gone() => return Ok(Upgrade::Other),
-            totals => Some(totals?.to_bytes().into()),
+            Ok(Rollups::Sound) => return self.add_checksum(list).await.map(|()| Upgrade::Other),
+            rollups => rollups?,
         };
         let renew = |stored: Option<DayList>| {
-            let stored = stored.filter(|stored| stored.sealed_objects() == list.sealed_objects())?;
-            Some(DayList { totals: totals.clone(), ..stored })
+            let mut stored = stored.filter(|stored| stored.sealed_objects() == list.sealed_objects())?;
+            if let Rollups::Renewed(totals) = &rollups {
+                stored.totals = Some(totals.to_bytes(day_ends(list.date).0.time).into());
+            } else {
+                stored.mixed = Some(true);
+                stored.bring_forward(manifest.now());
+            }
+            Some(stored)
         };
-        self.compactor.manifest.change_list(&group, list.date, renew).await.map(|_| Upgrade::Day)
+        manifest.change_list(&group, list.date, renew).await.map(|_| Upgrade::Day)
     }
 
-    async fn totals_of(&self, group: &GroupId, day: &DaySnapshot) -> Result<Figures> {
-        if let Some(rollup) = self.compactor.reader.quarters(group, day).await? {
-            return Ok(rollup.totals());
+    async fn rollups_of(&self, group: &GroupId, list: &DayList) -> Result<Rollups> {
+        if list.mixes_series() {
+            return Ok(Rollups::Mixed);
         }
+        let day = DaySnapshot::of_objects(list.date, parse_all(list.day(), list.sealed_objects())?);
+        let rollup = match (day.objects.last().is_some_and(Listed::has_rollup), &list.totals) {
+            (true, _) => self.compactor.reader.quarters(group, &day).await?,
+            (false, Some(_)) => self.roll_up(group, &day).await?,
+            (false, None) => return Ok(Rollups::Sound),
+        };
+        Ok(match rollup.map(|rollup| rollup.totals()) {
+            Some(_) if list.totals.is_none() => Rollups::Sound,
+            Some(totals) if totals.are_of_one_series() => Rollups::Renewed(totals),
+            _ => Rollups::Mixed,
+        })
+    }
+
+    async fn roll_up(&self, group: &GroupId, day: &DaySnapshot) -> Result<Option<Rollup>> {
         let (snapshot, mut rollup) =
-            (Snapshot::of_objects(group, 0, Tombstones::default()), Rollup::default());
+            (Snapshot::of_objects(group, 0, Tombstones::default()), Some(Rollup::default()));
         let window = Window::new(None, None, false);
         let mut scan = Scan { window, after: None, count: READINGS_PER_CHUNK, weight: CHUNK_WEIGHT };
         loop {
             let chunk = self.compactor.reader.scan(&snapshot, &[day], scan).await?;
-            rollup.add(&chunk.readings);
-            let Some(end) = chunk.end else { return Ok(rollup.totals()) };
-            scan.after = Some(end);
+            (rollup, scan.after) = (rollup.and_then(|rollup| rollup.with(&chunk.readings)), chunk.end);
+            if rollup.is_none() || scan.after.is_none() {
+                return Ok(rollup);
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use evenkeel_archive::Archive;
 use evenkeel_series::{Rollup, Selection, Window};
-use evenkeel_table::Table;
+use evenkeel_table::{Order, Table};
 use jiff::civil::Date;
 
 pub use self::scan::{Chunk, Scan};
@@ -81,7 +81,7 @@ impl Reader {
         }
     }
 
-    /// The figures of each quarter hour, if the day [has them](DaySnapshot::has_quarters).
+    /// The figures of each quarter hour, if the day [has them](DaySnapshot::has_quarters), and they keep series apart.
     pub async fn quarters(&self, group: &GroupId, day: &DaySnapshot) -> Result<Option<Rollup>> {
         let Some(last) = day.objects.last() else { return Ok(None) };
         self.checked(group, day, self.archive.rollup(last).await).await
@@ -107,4 +107,8 @@ impl Reader {
             }
         }
     }
+}
+
+pub(crate) fn order_of(window: Window) -> Order {
+    if window.is_descending() { Order::Descending } else { Order::Ascending }
 }

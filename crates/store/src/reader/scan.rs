@@ -58,17 +58,31 @@ impl Reader {
             if let Some(horizon) = snapshot.horizon {
                 selection.stop_at(horizon);
             }
-            // S3 mostly has the older readings, and DynamoDB the newer. Start with the one that the read reaches
-            // first: if that fills the selection, the other has little or nothing to fetch.
-            if scan.window.is_descending() {
-                data::select(&self.data, snapshot, scan.after, &mut selection).await?;
-                self.select_archived(snapshot, days, &mut selection).await?;
-            } else {
-                self.select_archived(snapshot, days, &mut selection).await?;
-                data::select(&self.data, snapshot, scan.after, &mut selection).await?;
+            self.select(snapshot, days, scan.after, &mut selection).await?;
+            if selection.reopen() {
+                Box::pin(self.select(snapshot, days, scan.after, &mut selection)).await?;
             }
             Ok(Chunk { end: selection.end(), readings: selection.finish() })
         })
+    }
+
+    async fn select(
+        &self,
+        snapshot: &Snapshot,
+        days: &[&DaySnapshot],
+        after: Option<Position>,
+        selection: &mut Selection,
+    ) -> Result<()> {
+        // S3 mostly has the older readings, and DynamoDB the newer. Start with the one that the read reaches
+        // first: if that fills the selection, the other has little or nothing to fetch.
+        if selection.window().is_descending() {
+            data::select(&self.data, snapshot, after, selection).await?;
+            self.select_archived(snapshot, days, selection).await?;
+        } else {
+            self.select_archived(snapshot, days, selection).await?;
+            data::select(&self.data, snapshot, after, selection).await?;
+        }
+        Ok(())
     }
 
     async fn select_archived(

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use evenkeel_archive::Listed;
-use evenkeel_series::{Figures, Position, Tombstones, Window, day_ends};
+use evenkeel_series::{Position, Tombstones, Totals, UnusableFigures, Window, day_ends};
 use evenkeel_shard::Layout;
 use evenkeel_table::Error::Corrupt;
 use jiff::Timestamp;
@@ -49,6 +49,7 @@ pub struct DaySnapshot {
     pub(crate) needs_upgrade: bool,
     is_sealed: bool,
     totals: Option<Bytes>,
+    mixes_series: bool,
     /// Whether its objects, and so its counts and rollups, may have readings that are deleted.
     has_deleted: bool,
 }
@@ -92,7 +93,15 @@ impl Snapshot {
 
 impl DaySnapshot {
     pub(crate) fn of_objects(date: Date, objects: Vec<Listed>) -> Self {
-        Self { date, objects, needs_upgrade: false, is_sealed: false, totals: None, has_deleted: false }
+        Self {
+            date,
+            objects,
+            needs_upgrade: false,
+            is_sealed: false,
+            totals: None,
+            mixes_series: false,
+            has_deleted: false,
+        }
     }
 
     fn of(day: StoredDay, openings: &Openings, tombstones: &Tombstones) -> Result<Self> {
@@ -103,23 +112,31 @@ impl DaySnapshot {
             objects,
             needs_upgrade: day.needs_upgrade,
             is_sealed: day.is_sealed(openings),
+            mixes_series: day.list.mixes_series(),
             totals: day.list.intact_totals().cloned(),
         })
     }
 
     /// Whether [`DaySnapshot::totals`] can stand for its readings.
     pub fn has_totals(&self) -> bool {
-        self.is_sealed && !self.has_deleted && self.totals.is_some()
+        self.has_rollups() && self.totals.is_some()
     }
 
     /// Whether [`Reader::quarters`](super::Reader::quarters) can.
     pub fn has_quarters(&self) -> bool {
-        self.is_sealed && !self.has_deleted && self.objects.last().is_some_and(Listed::has_rollup)
+        self.has_rollups() && self.objects.last().is_some_and(Listed::has_rollup)
     }
 
-    pub fn totals(&self) -> Result<Figures> {
-        let totals = Figures::from_bytes(self.totals.as_deref().unwrap_or_default());
-        Ok(totals.map_err(|damage| Corrupt(format!("{}: {damage}", self.date)))?)
+    fn has_rollups(&self) -> bool {
+        self.is_sealed && !self.has_deleted && !self.mixes_series
+    }
+
+    /// `None` if they do not keep series apart.
+    pub fn totals(&self) -> Result<Option<Totals>> {
+        match Totals::from_bytes(self.totals.as_deref().unwrap_or_default(), day_ends(self.date).0.time) {
+            Err(UnusableFigures::Mixed) => Ok(None),
+            totals => Ok(Some(totals.map_err(|damage| Corrupt(format!("{}: {damage}", self.date)))?)),
+        }
     }
 
     /// The fewest readings that it can have in the window.

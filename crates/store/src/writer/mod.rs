@@ -7,7 +7,7 @@ mod quiet;
 
 use std::time::Duration;
 
-use evenkeel_series::{Pack, Reading, sort_and_drop_copies};
+use evenkeel_series::{Mode, Pack, Reading};
 use evenkeel_shard::Policy;
 use evenkeel_table::{Expiry, Table};
 use futures::{StreamExt, stream};
@@ -20,7 +20,7 @@ use crate::{DataTable, Error, GroupId, Manifest, PackItem, Result, Settings, lat
 const CONCURRENT_GROUPS: usize = 64;
 /// A group with more packs than this in one request is not quiet.
 const MOST_QUIET_PACKS: usize = 4;
-/// A request whose readings all have one time, and this much before now, is taken to be a stuck clock's.
+/// A request that adds readings of one series and one time, this much before now, is taken to be a stuck clock's.
 const STUCK_FOR: SignedDuration = SignedDuration::from_hours(1);
 /// Added to the wait for other processes' caches to expire, because clocks run at slightly different speeds.
 const CACHE_MARGIN: Duration = Duration::from_millis(100);
@@ -38,6 +38,8 @@ pub struct Append {
     group: GroupId,
     revision: u64,
     packs: Vec<Pack>,
+    /// How many distinct readings they hold.
+    count: usize,
 }
 
 /// The times that a request's packs are stored with.
@@ -51,8 +53,9 @@ struct Arrival {
 impl Append {
     /// `revision` is a number that [`Registry::revise`](crate::Registry::revise) changes, as it was at most two
     /// seconds ago.
-    pub fn new(group: GroupId, revision: u64, readings: Vec<Reading>, now: Timestamp) -> Self {
-        Self { group, revision, packs: pack(readings, now) }
+    pub fn new(group: GroupId, revision: u64, readings: Vec<Reading>, mode: Mode, now: Timestamp) -> Self {
+        let readings = mode.apply(readings, now);
+        Self { group, revision, count: readings.len(), packs: pack(readings, now) }
     }
 
     fn items(&self, generation: u32, Arrival { now, by }: Arrival, settings: &Settings) -> Vec<PackItem> {
@@ -78,8 +81,7 @@ impl Writer {
     /// stored, and sending them again completes it.
     pub async fn append(&self, mut appends: Vec<Append>, deadline: Instant) -> Result<usize> {
         appends.retain(|append| !append.packs.is_empty());
-        let (is_alone, stored) =
-            (appends.len() == 1, appends.iter().flat_map(|it| &it.packs).map(Pack::count).sum());
+        let (is_alone, stored) = (appends.len() == 1, appends.iter().map(|it| it.count).sum());
         let (quiet, busy) =
             appends.into_iter().partition(|it| !is_alone && it.packs.len() <= MOST_QUIET_PACKS);
         let together = async { self.append_each(self.quiet.append(quiet, deadline).await?, deadline).await };
@@ -123,14 +125,17 @@ impl Writer {
 
 /// Packs the readings, except that those of a stuck clock get one pack each.
 ///
-/// A group with a stuck clock gives all readings the same time. Its packs would all overlap, so every page
-/// would have to fetch all of them, and their number keeps growing. Packs of one reading cost more to write,
-/// but their keys are in reading order, so a page fetches only what it returns.
-fn pack(mut readings: Vec<Reading>, now: Timestamp) -> Vec<Pack> {
-    let is_one_instant = readings.windows(2).all(|pair| pair[0].time() == pair[1].time());
-    if is_one_instant && readings.first().is_some_and(|first| now.duration_since(first.time()) > STUCK_FOR) {
-        sort_and_drop_copies(&mut readings);
-        return readings.into_iter().flat_map(|reading| Pack::all(vec![reading])).collect();
+/// A stuck clock gives all readings the same time. Its packs would all overlap, so every page would have to fetch
+/// all of them, and their number keeps growing. Packs of one reading cost more to write, but their keys are in
+/// reading order, so a page fetches only what it returns.
+fn pack(readings: Vec<Reading>, now: Timestamp) -> Vec<Pack> {
+    let is_stuck = |first: &Reading| {
+        let is_late = !first.replaces() && now.duration_since(first.time()) > STUCK_FOR;
+        is_late && readings.iter().all(|reading| reading.slot() == first.slot())
+    };
+    if readings.first().is_some_and(is_stuck) {
+        readings.iter().map(Pack::ordered).collect()
+    } else {
+        Pack::all(readings)
     }
-    Pack::all(readings)
 }

@@ -31,7 +31,7 @@ async fn assert_finished(world: &World) {
     assert_eq!(world.objects("archive").len(), 1);
     let types: Vec<_> =
         world.items("ShardTable").await.iter().map(|item| item["type"]["S"].clone()).collect();
-    assert_eq!(types, ["list", "device", "openings"]);
+    assert_eq!(types, ["list", "device", "sources", "openings"]);
 }
 
 #[tokio::test]

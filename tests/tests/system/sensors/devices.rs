@@ -99,7 +99,12 @@ async fn the_last_pass_takes_what_a_stale_writer_added() {
         world.now(),
         false,
     );
-    stale.iot().ingest.device(&device, batch.unwrap(), tokio::time::Instant::now() + MINUTE).await.unwrap();
+    stale
+        .iot()
+        .ingest
+        .device(&device, batch.unwrap(), evenkeel_series::Mode::Add, tokio::time::Instant::now() + MINUTE)
+        .await
+        .unwrap();
     world.finish(Job::Purger).await;
     assert_nothing_is_left(&world).await;
 }

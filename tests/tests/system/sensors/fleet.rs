@@ -133,7 +133,7 @@ async fn a_throttled_device_holds_back_no_other() {
 async fn a_device_that_is_hot_in_small_requests_gets_shards_and_uses_them() {
     let world = World::with(|options| options.capacity = Some(Capacity::of_partition(20))).await;
     let (world, gateway) = with_gateway(world).await;
-    let is_second_shard = |item: &Value| item["pk"]["S"].as_str().unwrap().ends_with("#00001");
+    let is_second_shard = |item: &Value| item["pk"]["S"].as_str().unwrap().contains("#00001");
     let mut sent = 0;
     while !world.items("DataTable").await.iter().any(is_second_shard) {
         assert!(sent < 400, "it stays on one shard");

@@ -15,16 +15,19 @@ async fn a_line_is_one_reading_of_the_device_that_the_key_names() {
         .send("POST", "/write?db=any", gzip(line.as_bytes()))
         .await
         .is(204);
-    let expected = json!({"time": "2026-01-01T00:00:00Z", "values": {"air.celsius": 21.5, "room": "cellar"}});
+    let expected = json!({"time": "2026-01-01T00:00:00Z", "values": {"air.celsius": 21.5, "room": "cellar"}, "tags": ["room"]});
     assert_eq!(world.all("/v1/devices/boiler/readings").await, [expected]);
 
     let hosts = world.gateway("ann", json!({"device_tags": ["host", "cpu"], "prefix": "ann:"})).await;
+    let before = world.now();
     hosts
         .send("POST", "/write?precision=h", "cpu,cpu=0,device=x,host=a idle=9i\ncpu,cpu=0,host=a idle=8i")
         .await
         .is(204);
     let readings = world.all("/v1/devices/ann:a:0/readings").await;
-    assert!(readings.iter().all(|reading| reading["time"] == "2026-06-01T12:00:00Z"), "{readings:?}");
+    let time =
+        |reading: &serde_json::Value| reading["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert!(readings.iter().all(|it| (before..world.now()).contains(&time(it))), "not rounded: {readings:?}");
     assert!(readings.iter().any(|reading| reading["values"] == json!({"cpu.idle": 9, "device": "x"})));
     assert_eq!(readings.len(), 2);
     gateway.write_lines("").await.is(204);

@@ -120,13 +120,16 @@ async fn a_page_from_a_device_that_was_quiet_and_then_hot_fetches_at_most_three_
 #[tokio::test]
 async fn a_stuck_clock_s_readings_are_paged_without_reading_the_whole_instant() {
     let world = with_device().await;
+    world.register("tagged").await;
+    let tagged = |n| json!({"time": MIDNIGHT, "values": {"v": n, "probe": "a"}, "tags": ["probe"]});
     for half in [0..100, 100..200] {
-        assert_eq!(world.store("d", spaced(MIDNIGHT, 0, half)).await, 100);
+        assert_eq!(world.store("d", spaced(MIDNIGHT, 0, half.clone())).await, 100);
+        world.store_alone("tagged", half.map(tagged)).await;
     }
-    for order in ["asc", "desc"] {
+    for (device, order) in [("d", "asc"), ("d", "desc"), ("tagged", "asc"), ("tagged", "desc")] {
         world.tap.take();
-        let found = world.numbers("d", &format!("limit=20&order={order}")).await;
-        assert_eq!((found.len(), BTreeSet::from_iter(found).len(), items_fetched(&world)), (200, 200, 209));
+        let found = world.numbers(device, &format!("limit=20&order={order}")).await;
+        assert_eq!((found.len(), BTreeSet::from_iter(found).len(), items_fetched(&world)), (200, 200, 218));
     }
 }
 

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_formats::Batch;
 use evenkeel_query::{Query, parse_calendar};
-use evenkeel_series::{Reading, Value as Measured};
+use evenkeel_series::{Mode, Reading, Value as Measured};
 use evenkeel_table::PageRequest;
 use evenkeel_tests::{DAY, World, at_second, reading};
 use futures::{StreamExt, stream};
@@ -41,14 +41,14 @@ async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
 
     let (big, bigger) = (i64::MAX - 1, i64::MAX);
     let expected = [
-        json!({"time": "1969-12-31T23:00:00Z", "fields": {
+        json!({"time": "1969-12-31T23:00:00Z", "tags": {}, "fields": {
             "v": {"count": 1, "min": 7, "max": 7, "mean": 7.0, "sum": 7, "first": 7, "last": 7},
         }}),
-        json!({"time": "1970-01-01T00:00:00Z", "fields": {
+        json!({"time": "1970-01-01T00:00:00Z", "tags": {}, "fields": {
             "v": {"count": 3, "min": -0.5, "max": 2.5, "mean": 1.0, "sum": 3.0, "first": 1, "last": -0.5},
             "w": {"count": 2, "min": 1e308, "max": 1e308, "mean": 1e308, "sum": null, "first": 1e308, "last": 1e308},
         }}),
-        json!({"time": "1970-01-01T02:00:00Z", "fields": {
+        json!({"time": "1970-01-01T02:00:00Z", "tags": {}, "fields": {
             "v": {"count": 2, "min": big, "max": bigger, "mean": big as f64, "sum": 2.0 * big as f64, "first": bigger, "last": big},
         }}),
     ];
@@ -106,7 +106,7 @@ fn plain_summary(
     }
     let bucket = |(start, all): (i64, Vec<i64>)| {
         let (count, sum) = (all.len(), all.iter().sum::<i64>());
-        json!({"time": Timestamp::from_second(start).unwrap(), "fields": {"v": {
+        json!({"time": Timestamp::from_second(start).unwrap(), "tags": {}, "fields": {"v": {
             "count": count, "min": all.iter().min(), "max": all.iter().max(), "mean": sum as f64 / count as f64,
             "sum": sum, "first": all[0], "last": all[count - 1],
         }}})
@@ -226,7 +226,7 @@ async fn one_large_bucket(fields: usize, readings: i64) -> World {
             iot.devices.get(&"d".parse().unwrap()).await.unwrap(),
             Batch::new(batch.to_vec(), world.now(), false),
         );
-        iot.ingest.device(&device, batch.unwrap(), Instant::now() + DAY / 1_440).await.unwrap();
+        iot.ingest.device(&device, batch.unwrap(), Mode::Add, Instant::now() + DAY / 1_440).await.unwrap();
     }
     world
 }

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use evenkeel_ambient::Clock;
 use evenkeel_archive::CompactionLimits;
 use evenkeel_functions::{Consumer, Job};
@@ -16,7 +18,7 @@ use evenkeel_local::wire::{Call, Layer, Next, Reply, reply};
 use evenkeel_tests::{Client, DAY, Fault, MINUTE, World};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -124,14 +126,14 @@ impl Run {
         });
     }
 
-    /// One or two users, two writers of one device, a reader, maybe a deletion, and one piece of background work, all at once.
+    /// One or two users, three writers of one device, a reader, maybe a deletion, and one piece of background work, all at once.
     async fn step(&mut self) {
         let Self { world, random, seed, seals, .. } = self;
         let skew = self.skews.choose(random).unwrap();
         skew.store(random.random_range(-SKEW_SECONDS..=SKEW_SECONDS), Ordering::Relaxed);
         let (work, users_race) = (random.random_range(0..10), random.random_bool(0.4));
-        let (series, [mut user, writer, rival, reader, mut replays, mut deleter]) =
-            (self.series.choose(random).unwrap(), [(); 6].map(|()| random.fork()));
+        let (series, [mut user, writer, rival, corrector, reader, mut replays, mut deleter]) =
+            (self.series.choose(random).unwrap(), [(); 7].map(|()| random.fork()));
         let users = async {
             if users_race {
                 self.dating.race(world, &mut user, *seed).await;
@@ -161,6 +163,7 @@ impl Run {
             users,
             series.write(world, self.gateway.as_ref(), writer),
             series.write(world, self.gateway.as_ref(), rival),
+            series.correct(world, self.gateway.as_ref(), corrector),
             series.check(world, reader, work < 3 && !*seals, *seed),
             deletion,
             background
@@ -299,6 +302,8 @@ enum Sabotage {
     ForgottenDeletions,
     /// Packs that are sent after a deletion have the keys of those before it.
     UnchangedGeneration,
+    /// All replacing writes have one arrival, so that the greatest value wins.
+    EqualArrivals,
 }
 
 impl Layer for Sabotage {
@@ -334,6 +339,17 @@ impl Layer for Sabotage {
                     with_changed_items(call, next, "generation", |item| item["generation"]["N"] = "0".into())
                         .await
                 }
+                (Self::EqualArrivals, "api", Some("BatchWriteItem")) => {
+                    let puts = request["RequestItems"]
+                        .as_object_mut()
+                        .unwrap()
+                        .values_mut()
+                        .filter_map(Value::as_array_mut);
+                    puts.flatten()
+                        .filter_map(|put| put.pointer_mut("/PutRequest/Item"))
+                        .for_each(forget_arrival);
+                    next.send(call.with("BatchWriteItem", &request)).await
+                }
                 (Self::UncheckedMatches, "matcher", Some("TransactWriteItems")) => {
                     request["TransactItems"].as_array_mut().unwrap().retain(|step| step.get("Put").is_some());
                     next.send(call.with("TransactWriteItems", &request)).await
@@ -342,6 +358,19 @@ impl Layer for Sabotage {
             }
         })
     }
+}
+
+/// A pack with series ends in its arrival and a checksum.
+fn forget_arrival(item: &mut Value) {
+    let mut data = STANDARD.decode(item["data"]["B"].as_str().unwrap_or_default()).unwrap();
+    if !matches!(data[..], [3 | 4, ..]) || data[data.len() - 12..][..8] == [0; 8] {
+        return;
+    }
+    data.splice(data.len() - 12.., 1_u64.to_be_bytes());
+    let key = Vec::from_iter(item["sk"]["S"].as_str().unwrap().split('#'));
+    let first = key[0].parse::<Timestamp>().unwrap().as_nanosecond().to_be_bytes();
+    data.extend(crc32fast::hash(&[&first[..], &hex::decode(key[1]).unwrap(), &data].concat()).to_be_bytes());
+    item["data"]["B"] = STANDARD.encode(data).into();
 }
 
 /// A query's answer, with a change to each item of one type.
@@ -374,6 +403,7 @@ async fn the_checker_catches_a_broken_invariant() {
         (Sabotage::UnlockedSources, "lost"),
         (Sabotage::ForgottenDeletions, "came back"),
         (Sabotage::UnchangedGeneration, "lost"),
+        (Sabotage::EqualArrivals, "replaced"),
     ];
     futures::future::join_all(cases.map(|case| Box::pin(catch(case)))).await;
 }

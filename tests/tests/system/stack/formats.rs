@@ -146,3 +146,18 @@ async fn items_and_object_names_match_the_snapshot() {
     expect_file![format!("{GOLDEN}/stored.txt")].assert_eq(&lines);
     expect_file![format!("{GOLDEN}/answers.txt")].assert_eq(&answers(&world).await);
 }
+
+#[tokio::test]
+async fn series_match_the_snapshot() {
+    let (world, second) = with_a_stopped_clock().await;
+    let gateway = world.gateway("ann", json!({"device_tags": ["host"]})).await;
+    gateway.write_lines("t,host=d,probe=in v=1 0\nt.x,host=d,probe=out v=2 0").await.is(204);
+    world.store("d", [json!({"time": 1, "values": {"v": 3, "probe": "in"}, "tags": ["probe"]})]).await;
+    second.fetch_add(7_200, Ordering::Relaxed);
+    world.run(Job::Compactor).await;
+    let items = [world.items("ShardTable").await, world.items("DataTable").await].concat().into_iter();
+    let items = items.filter(|item| ["device", "list", "pack"].iter().any(|name| item["type"]["S"] == *name));
+    let object = hex::encode(std::fs::read(&world.objects("archive")[0]).unwrap());
+    expect_file![format!("{GOLDEN}/series.txt")]
+        .assert_eq(&String::from_iter(items.map(|item| format!("{item}\n")).chain([object + "\n"])));
+}

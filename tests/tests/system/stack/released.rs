@@ -1,9 +1,12 @@
 //! What a release stored must open in every later release. Its files, in `released/`, never change.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, read_to_string};
 use std::path::Path;
 
 use evenkeel_functions::Job;
+use evenkeel_series::Reading;
+use evenkeel_table::CursorScope;
 use evenkeel_tests::{DAY, MINUTE, World, reading};
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
@@ -91,14 +94,31 @@ impl Recorded {
                 Some(cursor) => world.pages_from(path, cursor.as_str().into()).await.concat().into(),
                 None => world.get(path).await.is(*status),
             };
-            assert_holds(&answer, json, &format!("{path} from {cursor:?}"));
+            let [answer, json] =
+                [&answer, json].map(|it| if path.contains("kitchen/") { unordered(it) } else { it.clone() });
+            assert_holds(&answer, &json, &format!("{path} from {cursor:?}"));
             checked += 1;
         }
         assert!(checked > 10, "{checked}");
     }
 }
 
-/// A later release may add fields, and nothing else.
+/// The kitchen has two series, which release two ordered otherwise within an instant, and summarised together.
+fn unordered(items: &Value) -> Value {
+    let mut instants = BTreeMap::<&str, (BTreeSet<String>, usize, f64, f64)>::new();
+    for item in items.as_array().unwrap() {
+        let (readings, items, count, sum) = instants.entry(item["time"].as_str().unwrap()).or_default();
+        match item.pointer("/fields/t.value") {
+            Some(it) => {
+                (*count, *sum) = (*count + it["count"].as_f64().unwrap(), *sum + it["sum"].as_f64().unwrap())
+            }
+            None => (_, *items) = (readings.insert(item["values"].to_string()), *items + 1),
+        }
+    }
+    json!(Vec::from_iter(instants))
+}
+
+/// A later release may add fields, and nothing else. A cursor is opaque.
 #[track_caller]
 fn assert_holds(answer: &Value, released: &Value, place: &str) {
     match (answer, released) {
@@ -110,6 +130,7 @@ fn assert_holds(answer: &Value, released: &Value, place: &str) {
             then.iter()
                 .for_each(|(name, then)| assert_holds(&answer[name], then, &format!("{place}.{name}")));
         }
+        (Value::String(_), Value::String(_)) if place.ends_with(".next") => {}
         // Release one summed without compensation.
         (Value::Number(now), Value::Number(then)) if place.ends_with(".mean") => {
             let [now, then] = [now, then].map(|mean| mean.as_f64().unwrap());
@@ -315,13 +336,16 @@ async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_o
         world.get("/v1/devices/meter/summary?every=1d").await.is(200);
         sealing::count(&world.tap.take(), "GetObject", "")
     };
-    assert_eq!(gets_of_a_summary().await, 2);
+    assert_eq!(gets_of_a_summary().await, 3);
     let iot = world.stack.instance("upgrade").iot().clone();
-    for days in [6, 1] {
+    // Three days have a dotted field. They are read until the compactor has sealed them again.
+    for (days, gets) in [(6, 2), (4, 2)] {
         let upgraded = evenkeel_iot::upgrade(&iot).await.unwrap();
         assert_eq!((upgraded.groups, upgraded.days, upgraded.problems.len()), (6, days, 0));
-        assert_eq!(gets_of_a_summary().await, 0);
+        assert_eq!(gets_of_a_summary().await, gets);
     }
+    world.run(Job::Compactor).await;
+    assert_eq!(gets_of_a_summary().await, 0);
 
     for item in world.items("ShardTable").await {
         let (partition, kind) = (item["pk"]["S"].as_str().unwrap(), item["type"]["S"].as_str().unwrap());
@@ -331,4 +355,96 @@ async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_o
     }
     damage(&world, "tags", "tags").await;
     world.get("/v1/devices/kitchen").await.refuses(500, "checksum");
+}
+
+#[tokio::test]
+async fn release_two_s_series_come_apart_and_resending_its_lines_doubles_nothing() {
+    for upgrades in [false, true] {
+        let (world, recorded) = open(FORMAT_2, upgrades).await;
+        let gateway = world.bearing(recorded.write_key.as_ref().unwrap());
+        let all = async |device: &str| world.all(&format!("/v1/devices/{device}/readings?limit=1000")).await;
+        let assert_apart = async || {
+            for every in ["1d", "12h"] {
+                let items =
+                    world.all(&format!("/v1/devices/kitchen/summary?every={every}&to=2021-01-01")).await;
+                let figures = |it: &Value| {
+                    json!([it["tags"], it["fields"]["t.value"]["count"], it["fields"]["t.value"]["min"]])
+                };
+                let expected = [("freezer", -18), ("fridge", 4)]
+                    .map(|(probe, min)| json!([{"probe": probe, "site": "s0"}, 105, min]));
+                assert_eq!(Vec::from_iter(items.iter().map(figures)), expected, "{every}");
+            }
+        };
+        assert_apart().await;
+        let (kitchen, mut lines) = (all("kitchen").await, String::new());
+        for device in ["kitchen", "soil", "meter"] {
+            // The meter's wrong value was sent first.
+            let mut readings = all(device).await;
+            readings.sort_by_key(|it| it["values"]["energy.kwh"] != 99_991);
+            lines.extend(readings.iter().map(|reading| as_lines(device, reading)));
+        }
+        gateway.write_lines(lines).await.is(204);
+        // As they were sent, once they are sealed, and once they have expired.
+        for wait in [DAY, 100 * DAY, MINUTE] {
+            assert_eq!(all("kitchen").await, kitchen);
+            assert_apart().await;
+            let uplink =
+                json!({"moisture.value": 31, "radio.rssi": -80, "status.ok": true, "status.text": "fine"});
+            assert_eq!(Vec::from_iter(all("soil").await.iter().map(|it| &it["values"])), [&uplink; 2]);
+            assert_eq!(
+                Vec::from_iter(all("meter").await.iter().map(|it| &it["values"]["energy.kwh"])),
+                [101, 102, 101, 102]
+            );
+            world.advance(wait);
+            run_every_job(&world).await;
+        }
+    }
+}
+
+fn as_lines(device: &str, reading: &Value) -> String {
+    let second = reading["time"].as_str().unwrap().parse::<Timestamp>().unwrap().as_second();
+    let (fields, tags): (Vec<_>, Vec<_>) =
+        reading["values"].as_object().unwrap().iter().partition(|(name, _)| name.contains('.'));
+    let tags =
+        String::from_iter(tags.into_iter().map(|(name, text)| format!(",{name}={}", text.as_str().unwrap())));
+    let line = |(name, value): (&String, _)| {
+        name.split_once('.').map(|(measurement, field)| {
+            format!("{measurement},device={device}{tags} {field}={value} {second}\n")
+        })
+    };
+    fields.into_iter().filter_map(line).collect()
+}
+
+#[tokio::test]
+async fn release_two_s_cursor_in_the_middle_of_an_instant_skips_and_repeats_nothing() {
+    let (world, _) = open_data_folder(FORMAT_2).await;
+    let device =
+        world.stack.instance("api").iot().devices.get(&"kitchen".parse().unwrap()).await.unwrap().group();
+    for order in ["asc", "desc"] {
+        let path = format!(
+            "/v1/devices/kitchen/readings?order={order}&limit=1&from=2020-09-14T00:01:00Z&to=2020-09-14T00:05:00Z"
+        );
+        let readings = world.all(&path).await;
+        let digest = |it: &Value| {
+            Reading::new(Timestamp::MIN, serde_json::from_value(it["values"].clone()).unwrap()).digest()
+        };
+        let mut as_then = readings.clone();
+        as_then.chunks_mut(2).for_each(|instant| {
+            instant.sort_by_key(|it| if order == "asc" { digest(it) } else { !digest(it) })
+        });
+        assert_ne!(as_then, readings);
+        let scope = CursorScope::new(&[
+            &"readings",
+            &device.name,
+            &device.registration,
+            &"2020-09-14T00:01:00Z",
+            &"2020-09-14T00:05:00Z",
+            &order,
+        ]);
+        for (done, last) in (1..).zip(&as_then) {
+            let cursor = scope.seal(&json!({"time": last["time"], "digest": digest(last)}));
+            let rest = Vec::from_iter(readings.iter().filter(|it| !as_then[..done].contains(it)).cloned());
+            assert_eq!(world.pages_from(&path, cursor.into()).await.concat(), rest, "{order}, after {done}");
+        }
+    }
 }

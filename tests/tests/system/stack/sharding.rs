@@ -143,7 +143,9 @@ async fn the_cap_holds_and_is_a_metric() {
 async fn a_read_asks_only_the_shards_of_its_days_and_fetches_little_more_than_it_returns() {
     let world = with_device().await;
     let (today, ms) = (world.now(), world.now().as_millisecond());
-    world.store("d", [reading(today - 2 * DAY, -1)]).await;
+    world.shift(-jiff::SignedDuration::from_hours(48));
+    world.store("d", [reading(world.now(), -1)]).await;
+    world.advance(2 * DAY);
     world.set_shards("d", 32).await;
     world.store_alone("d", (0..4_000).map(|n| reading(ms + n, n))).await;
     world.set_shards("d", 1).await;
@@ -171,7 +173,9 @@ async fn a_shard_is_forgotten_only_once_it_is_empty() {
     let now = world.now();
     // Lone readings on some day, and packs on the next, which alone keep their shards in use.
     // A hash places them, so it takes this many to be sure of reaching every shard.
+    world.shift(-jiff::SignedDuration::from_hours(24));
     world.store_alone("d", (0..60).map(|n| reading(now - DAY, n))).await;
+    world.advance(DAY);
     for pack in 0..60 {
         world.store("d", (0..2).map(|n| reading(now, 60 + 2 * pack + n))).await;
     }

@@ -3,7 +3,7 @@
 import { call, path } from "./server.js";
 
 /** @typedef {number | bigint} Exact */
-/** @typedef {{ time: string, values: Record<string, Exact | string | boolean> }} Reading */
+/** @typedef {{ time: string, values: Record<string, Exact | string | boolean>, tags?: string[] }} Reading */
 /** @typedef {{ items: Reading[], next: string | null }} Page */
 /** @typedef {{ count: number, min: Exact, max: Exact, mean: Exact }} Figures */
 /** @typedef {{ millis: number, fields: Map<string, Figures> }} Point One reading, or one bucket of many. */
@@ -11,6 +11,8 @@ import { call, path } from "./server.js";
 
 const MOST_READINGS = 2_000;
 const MOST_BUCKETS = 600;
+/** Each series has a point in each bucket. */
+const MOST_POINTS = 60_000;
 const UNITS = { s: 1e3, m: 6e4, h: 3.6e6, d: 8.64e7 };
 /** Quarter hours and whole days are what the server keeps totals of, so long buckets are made of those. */
 const BUCKETS = "1s 2s 5s 10s 30s 1m 2m 5m 15m 30m 1h 3h 6h 12h 1d 2d 7d 14d 30d 90d 366d".split(" ");
@@ -25,14 +27,30 @@ const lengthOf = (bucket) => parseInt(bucket) * UNITS[/** @type {"s"} */ (bucket
 /** @type {(millis: number) => string} */
 export const rfc3339 = (millis) => new Date(millis).toISOString();
 
+/**
+ * Each field under a name that has its series' tags, so that no line mixes two series.
+ * @type {<T>(fields: [string, T][], tags: [string, unknown][]) => [string, T][]}
+ */
+function labelled(fields, tags) {
+  const words = tags.map(([name, text]) => `${name}:${text}`).sort();
+  return fields.map(([name, field]) => [words.length ? `${name} (${words.join(", ")})` : name, field]);
+}
+
+/** @type {(reading: Reading) => [string, Reading["values"][string]][]} */
+function fieldsOf({ values, tags = [] }) {
+  const those = (/** @type {boolean} */ areTags) =>
+    Object.entries(values).filter(([name]) => tags.includes(name) === areTags);
+  return labelled(those(false), those(true));
+}
+
 /** @type {(reading: Reading) => Point} */
-function asPoint({ time, values }) {
+function asPoint(reading) {
   const fields = new Map();
-  for (const [name, value] of Object.entries(values)) {
+  for (const [name, value] of fieldsOf(reading)) {
     if (["number", "bigint"].includes(typeof value))
       fields.set(name, { count: 1, min: value, max: value, mean: value });
   }
-  return { millis: Date.parse(time), fields };
+  return { millis: Date.parse(reading.time), fields };
 }
 
 /**
@@ -58,7 +76,7 @@ export async function loadSeries(device, from, to, signal) {
   const ask = (route, query) => call(path(["v1", "devices", device, route], query), { signal });
   const range = { from: from === undefined ? from : rfc3339(from), to: to === undefined ? to : rfc3339(to) };
   const { items, next } = await firstReadings(device, { ...range, limit: MOST_READINGS }, signal);
-  const fields = new Set(items.flatMap(({ values }) => Object.keys(values)));
+  const fields = new Set(items.flatMap(fieldsOf).map(([name]) => name));
   const last = next && to === undefined ? (await ask("latest", {})).time : items.at(-1)?.time;
   const end = to ?? (last ? Date.parse(last) + 1 : Math.max(Date.now(), (from ?? 0) + 1));
   const start = from ?? (items.length ? Date.parse(items[0].time) : end - UNITS.h);
@@ -71,9 +89,11 @@ export async function loadSeries(device, from, to, signal) {
     const query = { from: rfc3339(start), to: rfc3339(end), every: bucket, limit: 1_000, cursor };
     const page = await ask("summary", query);
     for (const item of page.items) {
-      points.push({ millis: Date.parse(item.time), fields: new Map(Object.entries(item.fields)) });
-      Object.keys(item.fields).forEach((name) => fields.add(name));
+      const figures = new Map(labelled(Object.entries(item.fields), Object.entries(item.tags)));
+      points.push({ millis: Date.parse(item.time), fields: figures });
+      for (const name of figures.keys()) fields.add(name);
     }
+    if (points.length > MOST_POINTS) throw new Error("This range has too many series to chart. Choose a shorter one.");
     cursor = page.next;
   }
   // A summary has only whole buckets, so the view widens to them, and its figures are of just what it shows.

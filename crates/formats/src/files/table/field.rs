@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evenkeel_series::Value;
+use evenkeel_series::{self as series, Value};
 
 use super::profile::Column;
 use crate::files::cells::{Cell, Decimal, Form, Number};
@@ -68,7 +68,7 @@ impl Kind {
 
 impl Field {
     /// `None` for a gap.
-    pub fn read(&self, row: &Row) -> Result<Option<(Arc<str>, Value)>, String> {
+    pub fn read(&self, row: &Row) -> Result<Option<series::Field>, String> {
         let raw = row.cells.get(self.column).unwrap_or_default();
         let value = match (Cell::read(raw), self.kind) {
             (Cell::Empty, _)
@@ -86,7 +86,7 @@ impl Field {
             (Cell::Boolean(flag), kind) if kind != Kind::Text => Value::Boolean(flag),
             _ => Value::Text(Cell::text(raw).into()),
         };
-        Ok(Some((self.name.clone(), value)))
+        Ok(Some(series::Field::new(self.name.clone(), value)))
     }
 
     fn number(&self, number: Number, raw: &str) -> Result<Value, String> {

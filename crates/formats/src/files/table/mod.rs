@@ -1,7 +1,8 @@
 //! Files with a header and a row for each reading.
 //!
 //! `layout` finds the header, and `body` tells the rows of data from the others. A first pass makes a `profile`
-//! of each column, `plan` decides from those what each column is, and a second pass reads the rows by that plan.
+//! of each column, `plan` decides from those what each column is, and a last pass reads the rows by that plan.
+//! If the plan leaves the `tags` open, a pass between those two finds them.
 
 mod body;
 mod field;
@@ -10,12 +11,16 @@ mod header;
 mod layout;
 mod plan;
 mod profile;
+mod tags;
 mod time_columns;
 mod time_search;
 
+use std::sync::Arc;
+
+use super::tagging::TAGS_COLUMN;
 use anyhow::Result;
 use clap::Args;
-use evenkeel_series::{Reading, Values};
+use evenkeel_series::{Reading, SeriesCache, Value, Values};
 
 use super::intake::Intake;
 use super::report::Skipped;
@@ -23,9 +28,11 @@ use super::rows::Row;
 use super::source::Source;
 use crate::files::cells::{Cell, Decimal};
 use crate::files::{ReadingOptions, bad_line};
+use field::Kind;
 use layout::Layout;
-use plan::Plan;
+use plan::{Plan, Tags};
 use profile::Profile;
+use tags::Study;
 
 #[derive(Args)]
 pub struct Types {
@@ -54,18 +61,51 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
     let devices = plan::find_all(&layout, &options.naming.device_column, "--device-column")?;
     let mut profile = Profile::new(layout.names().len(), devices);
     each_row(&mut intake.report.skipped, &mut |row| profile.see(row, &layout, &options.times))?;
-    let Plan { mut times, time, fields, needs_study } = Plan::new(&layout, &profile, options, intake.now)?;
+    let Plan { mut times, time, mut fields, tags, needs_study } =
+        Plan::new(&layout, &profile, options, intake.now)?;
 
     let device_of = |row: &Row| {
         let text = |column: &usize| Cell::text(row.cells.get(*column).unwrap_or_default());
         options.naming.device_id(profile.device_columns.iter().map(text))
     };
+    let (tag_columns, stating_column) = match tags {
+        Tags::Columns(columns) => (columns, None),
+        Tags::StatedIn(column) => (Vec::new(), Some(column)),
+        Tags::Unknown => {
+            let mut study = Study::new(&fields, &profile.columns);
+            if study.needs_rows() {
+                each_row(&mut Skipped::default(), &mut |row| {
+                    let written = time.text(row);
+                    study.see(row, &device_of(row), &written, times.roughly(&written));
+                    Ok(())
+                })?;
+            }
+            (study.finish(), None)
+        }
+    };
+    let mut tag_names = Vec::new();
+    for field in fields.iter_mut().filter(|field| tag_columns.contains(&field.column)) {
+        field.kind = Kind::Text;
+        tag_names.push(field.name.clone());
+    }
+    if stating_column.is_none() && !options.tagging.is_given() {
+        let may_be_text = |field: &&field::Field| matches!(field.kind, Kind::Text | Kind::Mixed);
+        let guesses =
+            fields.iter().filter(may_be_text).map(|it| (it.name.to_string(), tag_names.contains(&it.name)));
+        intake.spool.guessed_tags.extend(guesses);
+    }
+    // Each series has its own clock, which is put back once.
+    let clock_of = |row: &Row| {
+        let others = tag_columns.iter().map(|column| row.cell(*column));
+        others.fold(device_of(row), |key, cell| key + "\n" + cell)
+    };
     if needs_study {
         each_row(&mut Skipped::default(), &mut |row| {
-            times.study(&device_of(row), &time.text(row));
+            times.study(&clock_of(row), &time.text(row));
             Ok(())
         })?;
     }
+    let mut known = SeriesCache::default();
     let start = if options.naming.columns.is_empty() { "header" } else { "first row" };
     intake.report.format =
         format!("a table separated by {}, with its {start} on line {}", layout.separator, layout.header.line);
@@ -74,9 +114,26 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         if intake.report.time.is_empty() {
             intake.report.time = format!("{}: {}", time.describe(&layout.names()), times.describe(&written));
         }
-        let instant = times.read(&device, &written).map_err(|problem| bad_line(row.line, problem))?;
+        let instant = times.read(&clock_of(row), &written).map_err(|problem| bad_line(row.line, problem))?;
         let values = fields.iter().filter_map(|field| field.read(row).transpose()).collect::<Result<_, _>>();
-        let values = Values::sharing_names(values.map_err(|problem| bad_line(row.line, problem))?);
-        intake.add(row.line, &device, Reading::new(instant, values))
+        let values = Values::new(values.map_err(|problem| bad_line(row.line, problem))?);
+        let stated = stating_column.map(|column| stated_tags(row.cell(column), &values)).transpose();
+        let stated = stated.map_err(|problem| bad_line(row.line, problem))?;
+        let is_tag = |name: &str| stated.as_ref().unwrap_or(&tag_names).iter().any(|tag| **tag == *name);
+        let (series, fields) = known.split(values, is_tag);
+        intake.add(row.line, &device, Reading::in_series(instant, series, fields))
     })
+}
+
+fn stated_tags(cell: &str, values: &Values) -> Result<Vec<Arc<str>>, String> {
+    let names =
+        if cell.is_empty() { Some(Vec::new()) } else { serde_json::from_str::<Vec<String>>(cell).ok() };
+    let names =
+        names.filter(|names| names.iter().all(|name| values.get(name).and_then(Value::as_text).is_some()));
+    let problem = || {
+        format!(
+            r#"{TAGS_COLUMN} must name the row's tags, which are texts, as in ["room"]; or give --tag-column"#
+        )
+    };
+    Ok(names.ok_or_else(problem)?.into_iter().map(Arc::from).collect())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::files::tagging::TAGS_COLUMN;
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -25,6 +26,15 @@ pub struct Plan {
     /// Whether `times` must [study](Times::study) the rows before they are read.
     pub needs_study: bool,
     pub fields: Vec<Field>,
+    pub tags: Tags,
+}
+
+pub enum Tags {
+    Columns(Vec<usize>),
+    /// This column names each row's.
+    StatedIn(usize),
+    /// Only a study of the rows can tell.
+    Unknown,
 }
 
 impl Plan {
@@ -33,8 +43,16 @@ impl Plan {
         let devices = &profile.device_columns;
         let texts = find_all(layout, &options.types.text, "--text")?;
         let numbers = find_all(layout, &options.types.number, "--number")?;
-        let table =
-            Table { names, profile, spoken_for: &[&devices[..], &texts, &numbers].concat(), options, now };
+        let tag_columns = find_all(layout, &options.tagging.tag_column, "--tag-column")?;
+        let stating = names.iter().rposition(|name| !name.trim().is_empty());
+        let stating = stating.filter(|last| names[*last].trim().eq_ignore_ascii_case(TAGS_COLUMN));
+        let table = Table {
+            names,
+            profile,
+            spoken_for: &[&devices[..], &texts, &numbers, &tag_columns].concat(),
+            options,
+            now,
+        };
         let time = table.time_columns(layout.anchor)?;
 
         let mut of_time = table.profile_of(&time).cloned().unwrap_or_else(TimeProfile::unknown);
@@ -46,7 +64,9 @@ impl Plan {
         let zone = stated_zone(layout, &table, &time);
         let times = options.times.or_in_order(stated_order).settled(&of_time, zone, now)?;
 
-        let is_value = |at: &usize| !devices.contains(at) && !time.columns().any(|column| column == *at);
+        let is_value = |at: &usize| {
+            !devices.contains(at) && stating != Some(*at) && !time.columns().any(|column| column == *at)
+        };
         let kind_of = |at: usize| match profile.columns[at] {
             _ if texts.contains(&at) => Kind::Text,
             _ if numbers.contains(&at) => Kind::Number { is_strict: true },
@@ -56,7 +76,12 @@ impl Plan {
         let is_styled = !options.naming.keep_case
             && time.columns().take(1).any(|at| names[at].contains(char::is_uppercase));
         let fields = fields(&table, &kinds, is_styled, layout.separator)?;
-        Ok(Self { needs_study: times.needs_study(&of_time), time, times, fields })
+        let tags = match stating {
+            _ if options.tagging.is_given() => Tags::Columns(tag_columns),
+            Some(column) => Tags::StatedIn(column),
+            None => Tags::Unknown,
+        };
+        Ok(Self { needs_study: times.needs_study(&of_time), time, times, fields, tags })
     }
 }
 

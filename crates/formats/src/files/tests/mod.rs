@@ -4,6 +4,7 @@ mod formats;
 mod likes;
 mod loggers;
 mod saved;
+mod tags;
 
 use clap::Parser;
 use evenkeel_id::Id;

@@ -112,6 +112,14 @@ impl Times {
         }
     }
 
+    /// The time as if a local one were in UTC, which is enough to tell which way rows go.
+    pub fn roughly(&self, text: &str) -> Option<Timestamp> {
+        match self.parse(text).ok()? {
+            Written::Instant(time) => Some(time),
+            Written::Local(local) => TimeZone::UTC.to_timestamp(local).ok(),
+        }
+    }
+
     pub fn can_parse(&self, text: &str) -> bool {
         self.parse(text).is_ok()
     }

@@ -7,7 +7,7 @@ use super::plan::{Goal, Planner};
 use super::task::{Outcome, Task};
 use super::{Compactor, merge};
 use crate::error::unless_changed;
-use crate::manifest::{Compaction, DayList, Lease, name_of, parse_all};
+use crate::manifest::{Compaction, DayList, Lease, name_of};
 use crate::{Error, Result};
 
 /// `Outcome::Done` means that the day now has what the goal asks for.
@@ -110,7 +110,11 @@ async fn run_compactions(task: &Task<'_>, list: &mut DayList, planner: Planner<'
 /// Prepares an interrupted compaction to be resumed. The compactor that died may have written an object without
 /// recording it. Such an object is added to the inputs, so that the compaction replaces it too.
 async fn with_leftovers(archive: &Archive, list: &DayList, mut resumed: Compaction) -> Result<Compaction> {
-    let merged_through = parse_all(list.day(), &resumed.parts)?.pop().map(|part| part.object().range().1);
+    let merged_through = resumed.resume_point(list.day()).map(|(_, position)| position);
+    if merged_through.is_none() {
+        // Version 0.2 had another order within an instant, so its parts do not say where to go on.
+        resumed.restart();
+    }
     for listed in archive.list_folder(list.day()).await? {
         let name = listed.object().name();
         let is_known = list.knows(&name) || resumed.inputs.iter().any(|input| name_of(input) == name);

@@ -26,8 +26,6 @@ const OBJECTS_PER_GROWTH: usize = 64;
 const FEWEST_FOR_QUARTERS: u64 = 200;
 /// A quarter hour's figures hold five values, so they save space only if it averages this many readings.
 const READINGS_PER_QUARTER: u64 = 5;
-/// Enough for 350 fields in every quarter hour. A day with more is summarised from its readings.
-const MOST_ROLLUP_WEIGHT: usize = 8 << 20;
 /// Enough for about 30 fields. Larger totals are added up from the quarter hours.
 const MOST_TOTALS_BYTES: usize = 2_048;
 
@@ -59,7 +57,7 @@ impl Merge<'_> {
         let Compactor { manifest, reader, archive, settings, .. } = task.compactor;
         let (purpose, mut checksum, limit) = (own.purpose, own.checksum, settings.compaction.weight());
         let inputs = parse_all(day, if purpose.reads_objects() { &own.inputs } else { &[] })?;
-        let last_part = parse_all(day, &own.parts)?.pop();
+        let (last_part, mut after) = own.resume_point(day).unzip();
         if !self.verify(&inputs).await? {
             return self.pause().await;
         }
@@ -72,7 +70,7 @@ impl Merge<'_> {
         let lineage = || Lineage::new(manifest.ambient().random.number(), snapshot.generation);
         let midnight = day.date.tomorrow().ok().map(|next| day_ends(next).0.time);
         let window = Window::new(Some(day_ends(day.date).0.time), midnight, false);
-        let mut after = last_part.map(|part| part.object().range().1);
+
         let mut writer = ObjectWriter::new(task.group.name.as_str(), day)?;
         loop {
             let weight = if self.heavy_turn.is_some() { HEAVY_WEIGHT } else { LIGHT_WEIGHT }.min(limit);
@@ -84,11 +82,14 @@ impl Merge<'_> {
                 writer.weight() >= limit.saturating_mul(growth) || writer.size() >= MOST_OBJECT_BYTES;
             // Write a full object only if more readings follow. Otherwise it is the last, and `finish` must
             // write it, with the names of the compaction's other objects in its footer.
-            if is_full && !readings.is_empty() {
+            if let Some(reached) = after.filter(|_| is_full && !readings.is_empty()) {
                 let full = std::mem::replace(&mut writer, ObjectWriter::new(task.group.name.as_str(), day)?);
                 // Each part stores the rollup so far, so that a run that resumes after it can continue that.
-                own.parts
-                    .extend(archive.put(full, &lineage(), rollup.as_ref()).await?.map(|it| it.to_string()));
+                archive
+                    .put(full, &lineage(), rollup.as_ref())
+                    .await?
+                    .into_iter()
+                    .for_each(|part| own.add_part(part, reached));
                 own.checksum = checksum;
                 if task.is_over() {
                     return self.pause().await;
@@ -100,8 +101,7 @@ impl Merge<'_> {
             if purpose != Purpose::Merge {
                 checksum.add(&readings);
             }
-            rollup.iter_mut().for_each(|rollup| rollup.add(&readings));
-            rollup.take_if(|rollup| rollup.weight() > MOST_ROLLUP_WEIGHT);
+            rollup = rollup.and_then(|rollup| rollup.with(&readings));
             drop(readings);
 
             let Some(end) = end else { break };
@@ -184,7 +184,9 @@ impl Merge<'_> {
         let quarters = rollup.as_ref().filter(|rollup| own.checksum.0 >= fewest(rollup));
         own.parts.extend(archive.put(writer, &lineage, quarters).await?.map(|part| part.to_string()));
 
-        let totals = rollup.map(|it| it.totals().to_bytes()).filter(|bytes| bytes.len() <= MOST_TOTALS_BYTES);
+        let totals = rollup
+            .map(|it| it.totals().to_bytes(day_ends(list.date).0.time))
+            .filter(|bytes| bytes.len() <= MOST_TOTALS_BYTES);
         let is_committed = self.lease.end(|list, own| {
             list.commit(own, totals.clone().map(Into::into), manifest.now(), settings.grace);
             // If another compaction may be needed, the day stays due at the lease's end, in case this job dies first.

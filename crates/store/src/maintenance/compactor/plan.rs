@@ -57,7 +57,10 @@ impl Planner<'_> {
     }
 
     fn needs_upkeep(&self, list: &DayList) -> bool {
-        list.repair.is_some() || self.needs_copy(list) || !list.is_whole()
+        list.repair.is_some()
+            || self.needs_copy(list)
+            || !list.is_whole()
+            || (self.may_seal && list.mixes_series())
     }
 
     /// The next compaction and its inputs.

@@ -4,12 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+mod corrections;
+
 use evenkeel_tests::{Client, World, reading};
 use jiff::Timestamp;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use serde_json::{Value, json};
+
+use self::corrections::Correction;
 
 const DAY_MILLIS: i64 = 86_400_000;
 /// Three days of 2020, so that these readings expire as they arrive.
@@ -34,14 +38,15 @@ pub struct Series {
     sent: RefCell<BTreeMap<Point, Vec<usize>>>,
     /// Ranges of milliseconds, each with the number of its request.
     deleted: RefCell<Vec<(Range<i64>, usize)>>,
+    corrections: RefCell<Vec<Correction>>,
 }
 
 impl Series {
     pub async fn register(world: &World, device: &'static str) -> Self {
         let answer = world.insist("PUT", &format!("/v1/users/ann/devices/{device}"), "").await;
         assert!(matches!(answer.status, 200 | 201), "{answer:?}");
-        let (ticks, requests, sent, deleted) = Default::default();
-        Self { device, ticks, requests, sent, deleted }
+        let (ticks, requests, sent, deleted, corrections) = Default::default();
+        Self { device, ticks, requests, sent, deleted, corrections }
     }
 
     fn tick(&self) -> u64 {
@@ -141,12 +146,16 @@ impl Series {
         let some_time = self.sent.borrow().keys().choose(&mut random).map(|(time, _)| *time);
         let from = some_time.filter(|_| random.random_bool(0.3));
         self.check_from(world, from, random.random(), random.random_range(10..80), moving, seed).await;
+        if !moving {
+            self.check_corrections(world, seed).await;
+        }
     }
 
     pub async fn check_all(&self, world: &World, seed: u64) {
         self.check_from(world, None, false, 1_000, false, seed).await;
-        let numbers = world.numbers(self.device, "limit=1000").await;
-        let days = world.all(&format!("/v1/devices/{}/summary?every=1d", self.device)).await;
+        self.check_corrections(world, seed).await;
+        let numbers = world.numbers(self.device, "limit=1000&field=v").await;
+        let days = world.all(&format!("/v1/devices/{}/summary?every=1d&field=v", self.device)).await;
         let total = |figure| days.iter().map(|day| day["fields"]["v"][figure].as_i64().unwrap()).sum::<i64>();
         let expected = (numbers.len() as i64, numbers.iter().sum());
         assert_eq!(
@@ -169,7 +178,10 @@ impl Series {
         let (start, began) = (from.unwrap_or(0), self.tick());
         let (order, from) =
             (if descending { "desc" } else { "asc" }, from.map(|from| from.to_string()).unwrap_or_default());
-        let path = format!("/v1/devices/{}/readings?limit={limit}&order={order}&from={from}", self.device);
+        let path = format!(
+            "/v1/devices/{}/readings?limit={limit}&order={order}&from={from}&tag=probe:",
+            self.device
+        );
         let point = |item: &Value| {
             (
                 item["time"].as_str().unwrap().parse::<Timestamp>().unwrap().as_millisecond(),

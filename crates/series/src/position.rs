@@ -1,0 +1,60 @@
+//! A reading's place in a device's order.
+
+use jiff::civil::{Date, Time};
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// The year 1. Earlier times would not sort as text.
+pub const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
+
+/// A reading's identity within its device. Readings sort by it.
+///
+/// The positions of one time and one series are a **slot**. It holds any number of added readings, or else one that
+/// has replaced them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Position {
+    pub time: Timestamp,
+    /// See [`Series::hash`](crate::Series::hash).
+    pub series: u64,
+    /// The [digest](crate::AllValues::digest) of an added reading. A replaced one's is 0, so no correction moves it.
+    pub digest: u64,
+}
+
+impl Position {
+    pub fn first_at(time: Timestamp) -> Self {
+        Self { time, series: 0, digest: 0 }
+    }
+
+    pub fn last_at(time: Timestamp) -> Self {
+        Self { time, series: u64::MAX, digest: u64::MAX }
+    }
+
+    /// The first and the last position of its slot.
+    pub(crate) fn slot_ends(self) -> (Self, Self) {
+        (Self { digest: 0, ..self }, Self { digest: u64::MAX, ..self })
+    }
+
+    /// The next position, for a `step` of 1, or the one before, for -1.
+    pub(crate) fn step(self, step: i8) -> Option<Self> {
+        match (u128::from(self.series) << 64 | u128::from(self.digest)).checked_add_signed(step.into()) {
+            Some(both) => Some(Self { time: self.time, series: (both >> 64) as u64, digest: both as u64 }),
+            None => {
+                let time = self.time.checked_add(SignedDuration::from_nanos(step.into())).ok()?;
+                Some(if step > 0 { Self::first_at(time) } else { Self::last_at(time) })
+            }
+        }
+    }
+}
+
+pub fn utc_day(time: Timestamp) -> Date {
+    Offset::UTC.to_datetime(time).date()
+}
+
+/// The first and the last position of a UTC day.
+pub fn day_ends(day: Date) -> (Position, Position) {
+    // The calendar runs a little further than timestamps do, at both ends.
+    let beyond = if day.year() < 0 { Timestamp::MIN } else { Timestamp::MAX };
+    let at = |time| Offset::UTC.to_timestamp(day.to_datetime(time)).unwrap_or(beyond);
+    (Position::first_at(at(Time::MIN)), Position::last_at(at(Time::MAX)))
+}

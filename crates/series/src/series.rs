@@ -1,0 +1,130 @@
+//! A **series** is one set of tags. A tag is a text that says what was measured, such as `probe=freezer`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::{AllValues, Field, Value, Values};
+
+/// Clones are cheap. The default has no tags.
+#[derive(Clone, Debug, Default)]
+pub struct Series(Option<Arc<Tags>>);
+
+#[derive(Debug)]
+struct Tags {
+    values: Values,
+    hash: u64,
+    weight: usize,
+}
+
+impl Series {
+    /// Make it of texts with distinct names.
+    pub fn new(tags: Values) -> Self {
+        Self((!tags.0.is_empty()).then(|| {
+            let hash = AllValues(&tags.0, &[]).digest().max(1);
+            Arc::new(Tags { hash, weight: tags.weight(), values: tags })
+        }))
+    }
+
+    /// The [digest](AllValues::digest) of its tags, or 0 if it has none.
+    pub fn hash(&self) -> u64 {
+        self.0.as_ref().map_or(0, |tags| tags.hash)
+    }
+
+    pub fn has_tags(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Each name and its text, in order of name.
+    pub fn tags(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.as_slice().iter().map(|tag| (&*tag.name, tag.value.as_text().unwrap_or_default()))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.as_ref()?.values.get(name)?.as_text()
+    }
+
+    /// About the bytes that its tags take in memory.
+    pub fn weight(&self) -> usize {
+        self.0.as_ref().map_or(0, |tags| tags.weight)
+    }
+
+    pub(crate) fn as_slice(&self) -> &[Field] {
+        self.0.as_ref().map_or(&[], |tags| &tags.values.0)
+    }
+}
+
+impl PartialEq for Series {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash() == other.hash()
+    }
+}
+
+impl<Name: Into<Box<str>>, Text: Into<String>> FromIterator<(Name, Text)> for Series {
+    fn from_iter<I: IntoIterator<Item = (Name, Text)>>(tags: I) -> Self {
+        Self::new(tags.into_iter().map(|(name, text)| (name, Value::Text(text.into()))).collect())
+    }
+}
+
+/// Which of a reading's values are tags, if it does not say: its texts without a dot in their name, provided that some
+/// name has a dot, and so has that of every number and boolean. That is the **shape** of a line of line protocol.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    is_of_a_line: bool,
+}
+
+impl Shape {
+    pub fn of<'a>(values: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
+        let mut has_a_dot = false;
+        let fits = |(name, value): (&str, &Value)| {
+            let is_dotted = name.contains('.');
+            has_a_dot |= is_dotted;
+            is_dotted || value.as_text().is_some()
+        };
+        let all_fit = values.into_iter().all(fits);
+        Self { is_of_a_line: all_fit && has_a_dot }
+    }
+
+    pub fn is_tag(self, name: &str) -> bool {
+        self.is_of_a_line && !name.contains('.')
+    }
+}
+
+/// Takes the tags out of many readings' values, and makes each series only once.
+#[derive(Debug, Default)]
+pub struct SeriesCache {
+    /// By each name and text, with a byte after it that no UTF-8 has.
+    known: HashMap<Vec<u8>, Series>,
+    key: Vec<u8>,
+}
+
+impl SeriesCache {
+    /// The series, and the other values. `is_tag` is asked only about texts.
+    pub fn split(&mut self, values: Values, is_tag: impl Fn(&str) -> bool) -> (Series, Values) {
+        let is_tag = |field: &Field| field.value.as_text().is_some() && is_tag(&field.name);
+        self.key.clear();
+        for tag in values.0.iter().filter(|field| is_tag(field)) {
+            for part in [&tag.name, tag.value.as_text().unwrap_or_default()] {
+                self.key.extend(part.bytes().chain([0xff]));
+            }
+        }
+        if self.key.is_empty() {
+            return (Series::default(), values);
+        }
+        let mut fields = values.0.into_vec();
+        let tags = fields.extract_if(.., |field| is_tag(field));
+        let series = match self.known.get(&self.key) {
+            Some(known) => {
+                tags.for_each(drop);
+                known.clone()
+            }
+            None => self.known.entry(self.key.clone()).or_insert(Series::new(Values(tags.collect()))).clone(),
+        };
+        (series, Values(fields.into()))
+    }
+
+    /// As [`SeriesCache::split`], for values that state no tags.
+    pub fn split_by_shape(&mut self, values: Values) -> (Series, Values) {
+        let shape = Shape::of(values.iter());
+        self.split(values, |name| shape.is_tag(name))
+    }
+}
