@@ -32,10 +32,22 @@ TBLPROPERTIES (
 );
 
 -- Each reading once. `time` is to the millisecond, and `epoch_micros` with `nanos` is the exact instant.
+-- `tags` has those of `strings` that are tags. docs/archive.md gives the rule.
 CREATE OR REPLACE VIEW readings AS
 SELECT DISTINCT
   device,
   date_add('millisecond', ("time" - ("time" % 1000 + 1000) % 1000) / 1000, TIMESTAMP '1970-01-01 00:00:00.000') AS "time",
   "time" AS epoch_micros,
-  nanos, numbers, integers, strings, booleans, "date"
-FROM archived_rows;
+  nanos, numbers, integers, strings, booleans,
+  map_filter(strings, (name, text) -> (is_a_line AND strpos(name, '.') = 0) <> contains(map_keys(booleans), name)) AS tags,
+  "date"
+FROM (
+  SELECT *,
+    all_match(others, name -> strpos(name, '.') > 0)
+      AND any_match(others || map_keys(strings), name -> strpos(name, '.') > 0) AS is_a_line
+  FROM (
+    SELECT *,
+      map_keys(numbers) || map_keys(integers) || map_keys(map_filter(booleans, (name, flag) -> flag IS NOT NULL)) AS others
+    FROM archived_rows
+  )
+);

@@ -92,8 +92,8 @@ def write_with_both(stack, one, other):
     stack.call(one, "PUT", "/v1/devices/d/shards", {"count": 4})
     stack.store(one, range(25))
     stack.store(other, range(20, 50))
-    for number in range(50, 58):
-        stack.store(other, [number])
+    for number in range(50, 58, 2):
+        stack.store(other, [number, number + 1])
     stack.store(one, range(55, 60))
     stack.call(other, "PUT", "/v1/devices/d/shards", {"count": 1})
     stack.assert_both_show(range(60))
@@ -112,6 +112,23 @@ def test_each_seals_deletes_from_and_reads_what_the_other_sealed(stack, one, oth
     stack.seal(other)
     stack.expire(one)
     stack.assert_both_show(left)
+
+
+def test_the_last_release_refuses_series_and_loses_none(stack):
+    def status(release, view):
+        return stack.invoke(release, "api", http_event("GET", f"/v1/devices/d/{view}", OPERATOR))["statusCode"]
+
+    readings = [{"time": START, "values": {"t.n": n, "probe": probe}} for n, probe in enumerate("ab")]
+    stack.call(OLD, "POST", "/v1/devices/d/readings", {"readings": readings})
+    stack.seal(OLD)
+    readings[0]["values"]["t.n"] = 7
+    stack.call(NEW, "PUT", "/v1/devices/d/readings", {"readings": readings[:1]})
+    stack.store(NEW, [20])
+    for _ in ("open", "sealed"):
+        assert (status(OLD, "readings"), status(OLD, "summary")) == (500, 500)
+        values = [it["values"] for it in stack.call(NEW, "GET", "/v1/devices/d/readings")["items"]]
+        assert len(values) == 3 and all(it in values for it in [*(it["values"] for it in readings), {"n": 20}])
+        stack.seal(NEW)
 
 
 def test_the_last_release_goes_on_between_an_upgrade_and_the_deploy(stack):

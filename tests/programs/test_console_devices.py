@@ -216,3 +216,13 @@ def test_a_large_fleet_is_searched_and_paged(page, tmp_path):
         expect(region(page, "Devices").get_by_role("link")).to_have_text([f"Pump-{n}" for n in range(225, 230)])
         cells = page.get_by_role("row", name="Pump-226").get_by_role("cell")
         expect(cells).to_have_text(["Pump-226", "owner0", "site: s226", re.compile(r"^\d{4}-"), "2 hours ago"])
+
+
+@pytest.mark.parametrize("count", [10, 3_000], ids=["readings", "buckets"])
+def test_a_chart_shows_one_series_at_a_time(api, page, count):
+    probes = [{"t.value": -18, "probe": "freezer"}, {"t.value": 4, "probe": "fridge"}]
+    store(api, f"kitchen-{count}", [(START + n // 2, probes[n % 2]) for n in range(count)])
+    show(api, page, f"kitchen-{count}")
+    expect_figures(page, count // 2, -18, -18, -18)
+    region(page, "Readings").get_by_label("Field").select_option("t.value (probe:fridge)")
+    expect_figures(page, count // 2, 4, 4, 4)

@@ -97,7 +97,7 @@ def test_a_sensor_exports_as_it_was_imported(api, sensor):
 
 
 def test_duckdb_and_summary_agree_with_the_source_files(api):
-    [query] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/archive.md").read_text(), re.DOTALL)
+    [query, _] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/archive.md").read_text(), re.DOTALL)
 
     def by_duckdb():
         try:

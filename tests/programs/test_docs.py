@@ -17,6 +17,7 @@ OPEN_WITH_CALLS = [
     "dating",
     "fleet",
     "import",
+    "series",
     "sharding",
 ]
 # By itself, curl takes a refusal for a success.

@@ -21,6 +21,7 @@ FIELDS = {"celsius": 21.5, "count": -3, "ok": True, "note": 'a "b" \\'}
 WRITTEN = {
     "time": "2026-01-01T00:00:00.25Z",
     "values": {f"air quality.{name}": value for name, value in FIELDS.items()} | {"room": "a, b=c"},
+    "tags": ["room"],
 }
 
 
@@ -91,13 +92,16 @@ def write_to_both(api, influx, lines, precision="ns"):
 
 def read_from_both(api, influx, device):
     """Each one's points as readings, in one order. A boolean must not pass for the number that Python takes it for."""
-    theirs = []
+    points = {}
     for series in query(influx, f"SELECT * FROM /.*/ WHERE device = '{device}' GROUP BY *"):
         tags = {name: text for name, text in series["tags"].items() if text and name != "device"}
         for time, *cells in series["values"]:
             fields = zip(series["columns"][1:], cells, strict=True)
             values = {f"{series['name']}.{name}": value for name, value in fields if value is not None}
-            theirs.append({"time": time, "values": values | tags})
+            # One series' measurements at one time are one reading.
+            point = points.setdefault((time, *tags.items()), {"time": time, "values": dict(tags), "tags": list(tags)})
+            point["values"] |= values
+    theirs = list(points.values())
     status, _ = api.send("GET", f"/v1/devices/{device}")
     ours = api.all(f"/v1/devices/{device}/readings") if status == 200 else []
 
@@ -105,22 +109,48 @@ def read_from_both(api, influx, device):
         def value(it):
             return float(it) if type(it) is int and abs(it) > 2**63 else it
 
-        return reading["time"], sorted((name, type(it) is bool, value(it)) for name, it in reading["values"].items())
+        values = sorted((name, type(it) is bool, value(it)) for name, it in reading["values"].items())
+        return reading["time"], sorted((name, reading["values"][name]) for name in reading.get("tags", [])), values
 
-    return [sorted(map(comparable, readings), key=lambda it: (it[0], it[1][0][0])) for readings in (ours, theirs)]
+    return [sorted(map(comparable, readings), key=lambda it: it[:2]) for readings in (ours, theirs)]
 
 
 @pytest.mark.parametrize("sensor", ["machine_temperature", "ambient_temperature", "traffic_speed"])
-def test_a_real_sensor_reads_back_as_from_influxdb_but_keeps_both_readings_of_an_instant(api, influx, sensor):
+def test_a_real_sensor_reads_back_as_from_influxdb(api, influx, sensor):
     rows = list(csv.DictReader(data_file(f"{sensor}.csv").read_text().splitlines()))
     seconds = [int(datetime.fromisoformat(row["timestamp"]).replace(tzinfo=UTC).timestamp()) for row in rows]
     lines = [f"nab,device={sensor} value={row['value']} {second}" for row, second in zip(rows, seconds, strict=True)]
     for first in range(0, len(lines), 5_000):
         assert write_to_both(api, influx, lines[first : first + 5_000], "s") == (204, 204)
     ours, theirs = read_from_both(api, influx, sensor)
-    times = {time for time, _ in theirs}
-    assert (len(ours), len(theirs)) == (len(rows), len(set(seconds)))
-    assert set(map(repr, theirs)) <= set(map(repr, ours)) and {time for time, _ in ours} == times
+    assert len(ours) == len(set(seconds)) and ours == theirs
+
+
+def test_repeats_and_split_fields_read_back_and_sum_up_as_from_influxdb(api, influx):
+    chance = random.Random(1)
+
+    def line():
+        tags = chance.choice(["", ",probe=in", ",probe=out", ",probe=in,site=hill", ",site=hill,probe=in"])
+        fields = ",".join(f"{name}={chance.randrange(99)}" for name in chance.sample("abc", chance.randrange(1, 3)))
+        return f"{chance.choice(['air', 'soil'])},device=repeats{tags} {fields} {chance.randrange(40) * 600}"
+
+    requests = [[line() for _ in range(chance.randrange(1, 60))] for _ in range(20)]
+    for lines in requests + [lines[len(lines) // 2 :] for lines in chance.sample(requests, 5)]:
+        assert write_to_both(api, influx, lines, "s") == (204, 204)
+    ours, theirs = read_from_both(api, influx, "repeats")
+    assert 100 < len(ours) <= 160 and ours == theirs
+    for by, group in [("by=probe&by=site", ", probe, site"), ("by=probe", ", probe"), ("by=", "")]:
+        where = f"device = 'repeats' AND time >= 0 AND time < 1d GROUP BY time(1h){group} fill(none)"
+        theirs = {
+            (time, *sorted(tag for tag in series.get("tags", {}).items() if tag[1])): figures
+            for series in query(influx, f"SELECT count(a), sum(a), max(a) FROM air WHERE {where}")
+            for time, *figures in series["values"]
+        }
+        ours = {
+            (it["time"], *it["tags"].items()): [it["fields"]["air.a"][name] for name in ("count", "sum", "max")]
+            for it in api.all(f"/v1/devices/repeats/summary?field=air.a&{by}")
+        }
+        assert len(ours) > 5 and ours == theirs
 
 
 def generated_line(chance, device, number, time):
@@ -177,13 +207,12 @@ def test_both_refuse_the_same_lines_and_store_the_rest(api, influx):
     lines = [f"bad,device=bad {rest}" for rest in BAD_FOR_BOTH]
     lines += [f"bad,device=bad,{tags} v=1" for tags in ("t", "t=", "t=a=b", "t=1,t=2")]
     assert write_to_both(api, influx, [*lines, "bad,device=bad v=1,v=2 1"]) == (400, 400)
-    assert read_from_both(api, influx, "bad") == [[("1970-01-01T00:00:00.000000001Z", [("bad.v", False, 2)])]] * 2
+    assert read_from_both(api, influx, "bad") == [[("1970-01-01T00:00:00.000000001Z", [], [("bad.v", False, 2)])]] * 2
 
 
 @pytest.mark.parametrize(
     ("documented_as", "lines", "statuses", "counts"),
     [
-        ("same time", ["{m} v=1 1", "{m} v=2 1"], (204, 204), [2, 1]),
         ("changes its type", ["{m} v=1 1", '{m} v="a" 2'], (204, 400), [2, 1]),
         ("CRLF", ["{m} v=1 1\r"], (204, 400), [1, 0]),
         ("`1u`", ["{m} v=1u 1"], (204, 400), [1, 0]),
