@@ -115,12 +115,16 @@ def test_each_seals_deletes_from_and_reads_what_the_other_sealed(stack, one, oth
 
 
 def test_the_last_release_refuses_series_and_loses_none(stack):
-    def status(release, view):
-        return stack.invoke(release, "api", http_event("GET", f"/v1/devices/d/{view}", OPERATOR))["statusCode"]
+    def status(release, view, query=""):
+        event = http_event("GET", f"/v1/devices/d/{view}", OPERATOR) | {"rawQueryString": query}
+        return stack.invoke(release, "api", event)["statusCode"]
 
     readings = [{"time": START, "values": {"t.n": n, "probe": probe}} for n, probe in enumerate("ab")]
     stack.call(OLD, "POST", "/v1/devices/d/readings", {"readings": readings})
     stack.seal(OLD)
+    for view in ("readings", "summary"):
+        cursor = stack.call(NEW, "GET", f"/v1/devices/d/{view}", query="limit=1")["next"]
+        assert status(OLD, view, f"cursor={cursor}") == 400
     readings[0]["values"]["t.n"] = 7
     stack.call(NEW, "PUT", "/v1/devices/d/readings", {"readings": readings[:1]})
     stack.store(NEW, [20])

@@ -22,7 +22,7 @@ const CONCURRENT_DEVICES: usize = 32;
 /// How many devices are looked at between two looks at the page's budgets. Those past its end are looked at in vain.
 const FEWEST_IN_A_ROUND: usize = 8;
 const MOST_IN_A_ROUND: usize = 128;
-/// More than the JSON of a device takes, without its tags and its reading's values, or than that of a problem.
+/// More than the JSON of a device takes, without either kind of tag and its reading's values, or than that of a problem.
 const DEVICE_BYTES: usize = 1_000;
 
 /// Which devices to list, and what to say of them.
@@ -86,9 +86,9 @@ impl ListedDevice {
 
     /// What it counts towards a page's size.
     fn json_cost(&self) -> usize {
-        let Self::Found { tags, latest, .. } = self else { return 2 * DEVICE_BYTES };
+        let Self::Found { device, tags, latest } = self else { return 2 * DEVICE_BYTES };
         let latest = latest.as_ref().map_or(DEVICE_BYTES, |it| it.as_ref().map_or(0, reading_cost));
-        DEVICE_BYTES + json_cost(tags) + latest
+        DEVICE_BYTES + json_cost(tags) + json_cost(&device.named_by) + latest
     }
 }
 

@@ -4,50 +4,66 @@ use evenkeel_series::{Position, Reading, Window};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Earlier versions ordered an instant's readings by digest alone. Their cursors have no series, and mean that the
-/// instant's readings up to that digest are done. A page that goes on from one reads the whole instant, and leaves
-/// those out.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Place {
-    time: Timestamp,
-    series: Option<u64>,
-    digest: u64,
-    /// The digest of such a cursor, for as long as paging is within its instant.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    done: Option<u64>,
+#[serde(untagged)]
+pub(crate) enum Place {
+    /// The instant's readings up to this digest are done. Earlier versions ordered an instant by digest alone, and had
+    /// only this form. Today it is written for an instant that is all done, which means the same to them.
+    Digest { time: Timestamp, digest: u64 },
+    /// Earlier versions refuse this form.
+    Within {
+        at: Position,
+        /// The digest of an earlier version's cursor, for as long as paging is within its instant.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        done: Option<u64>,
+    },
+}
+
+/// The position at which a read leaves an instant.
+pub(crate) fn past(time: Timestamp, window: Window) -> Position {
+    window.near_end(Position::last_at(time), Position::first_at(time))
 }
 
 impl Place {
     /// `previous` is where the page began.
-    pub fn new(Position { time, series, digest }: Position, previous: Option<Self>) -> Self {
-        let done = previous.filter(|previous| previous.time == time).and_then(Self::done_digest);
-        Self { time, series: Some(series), digest, done }
-    }
-
-    fn done_digest(self) -> Option<u64> {
-        if self.series.is_some() { self.done } else { Some(self.digest) }
-    }
-
-    /// What a read goes on after.
-    pub fn position(self, window: Window) -> Position {
-        let (first, last) = (Position::first_at(self.time), Position::last_at(self.time));
-        match self.series {
-            Some(series) => Position { time: self.time, series, digest: self.digest },
-            None if self.digest == window.near_end(last, first).digest => window.near_end(last, first),
-            None => window.step_back(window.near_end(first, last)).unwrap_or(first),
+    pub fn new(at: Position, window: Window, previous: Option<Self>) -> Self {
+        match at == past(at.time, window) {
+            true => Self::Digest { time: at.time, digest: at.digest },
+            false => Self::Within { at, done: previous.and_then(|previous| previous.done_at(at.time)) },
         }
     }
 
-    /// For a summary, whose cursor never lies among the readings of an instant that count.
+    fn done_at(self, instant: Timestamp) -> Option<u64> {
+        match self {
+            Self::Digest { time, digest } => (time == instant).then_some(digest),
+            Self::Within { at, done } => done.filter(|_| at.time == instant),
+        }
+    }
+
+    /// What a read goes on after. It must still leave out the readings that this [has passed](Place::has_passed).
+    pub fn position(self, window: Window) -> Position {
+        match self {
+            Self::Within { at, .. } => at,
+            Self::Digest { time, digest } if digest == past(time, window).digest => past(time, window),
+            Self::Digest { time, .. } => {
+                let start = window.near_end(Position::first_at(time), Position::last_at(time));
+                window.step_back(start).unwrap_or(start)
+            }
+        }
+    }
+
+    /// For a summary, in which no earlier version's cursor lies among readings with tags that count.
     pub fn position_between_buckets(self) -> Position {
-        let series = self.series.unwrap_or(if self.digest == u64::MAX { u64::MAX } else { 0 });
-        Position { time: self.time, series, digest: self.digest }
+        match self {
+            Self::Within { at, .. } => at,
+            Self::Digest { time, digest: u64::MAX } => Position::last_at(time),
+            Self::Digest { time, digest } => Position { time, series: 0, digest },
+        }
     }
 
     pub fn has_passed(self, reading: &Reading, window: Window) -> bool {
-        let done = self.done_digest().filter(|_| reading.time() == self.time);
-        done.is_some_and(|done| {
-            if window.is_descending() { reading.digest() >= done } else { reading.digest() <= done }
-        })
+        let is_done =
+            |done| if window.is_descending() { reading.digest() >= done } else { reading.digest() <= done };
+        self.done_at(reading.time()).is_some_and(is_done)
     }
 }

@@ -8,7 +8,7 @@ use evenkeel_table::{Order, Page, PageRequest};
 use tokio::time::Instant;
 
 use crate::Query;
-use crate::place::Place;
+use crate::place::{Place, past};
 use crate::size::{MOST_CHUNKS, MOST_READINGS, fitting};
 
 impl Query<'_> {
@@ -27,19 +27,23 @@ impl Query<'_> {
         if let [.., last, next] = &items[..items.len().min(fitting + 1)]
             && fitting < items.len()
         {
-            end = Some(if last.slot() == next.slot() { last.position() } else { window.past_slot_of(last) });
+            end = Some(match (last.time() == next.time(), last.slot() == next.slot()) {
+                (false, _) => past(last.time(), window),
+                (true, false) => window.past_slot_of(last),
+                (true, true) => last.position(),
+            });
         }
         items = narrowed.unwrap_or(items);
         items.truncate(fitting);
-        Ok(Page { items, next: end.map(|end| scope.seal(&Place::new(end, after))) })
+        Ok(Page { items, next: end.map(|end| scope.seal(&Place::new(end, window, after))) })
     }
 
     /// A search for fields or tags that reaches the deadline fails, and says how far it came.
     pub async fn latest(&self) -> Result<Option<Reading>> {
         self.check()?;
-        let mut after = None;
+        let (window, mut after) = (self.window(Order::Descending), None);
         loop {
-            let Chunk { readings, end } = self.search(self.window(Order::Descending), after, 1).await?;
+            let Chunk { readings, end } = self.search(window, after, 1).await?;
             let Some(reached) = end.filter(|_| readings.is_empty()) else {
                 let latest = readings.first().map(|reading| self.fields.narrow(reading));
                 return fitting(latest.as_slice()).map(|_| latest);
@@ -53,7 +57,7 @@ impl Query<'_> {
                     "{name}: no reading from {to} on has it, and time ran out; give to={to} to look further back"
                 )));
             }
-            after = Some(Place::new(reached, None));
+            after = Some(Place::new(reached, window, None));
         }
     }
 

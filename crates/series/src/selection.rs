@@ -78,7 +78,9 @@ impl Selection {
     pub fn stop_at(&mut self, position: Position) {
         let replaced = self.readings.iter().find(|it| it.replaces() && it.slot() == position.slot_ends().0);
         self.cut_at(replaced.map_or(position, |reading| self.window.past_slot_of(reading)));
-        self.readings.retain(|reading| self.window.holds(reading));
+        // Only at the far end: after `reopen`, what it holds lies before its window.
+        let start_of = |(first, last)| self.window.near_end(first, last);
+        while self.readings.pop_if(|last| self.window.ends_before(start_of(last.range()))).is_some() {}
         self.weight = self.readings.iter().map(Reading::weight).sum();
     }
 
@@ -137,10 +139,6 @@ impl Selection {
     pub(crate) fn held_before(&self, position: Position) -> usize {
         let is_before = |reading: &Reading| self.window.direct(reading.compare_to(position)).is_le();
         self.readings.partition_point(is_before)
-    }
-
-    pub fn offer(&mut self, reading: Reading) {
-        self.offer_all(vec![reading]);
     }
 
     /// They may come in any order. It is quickest when they come as a few sorted runs.
@@ -203,7 +201,21 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::{Tombstone, Value};
+    use crate::{Mode, Tombstone, Value};
+
+    #[test]
+    fn a_selection_that_is_stopped_while_it_completes_a_slot_keeps_what_came_before() {
+        let time = |second| Timestamp::from_second(second).unwrap();
+        let reading =
+            |second, value| Reading::new(time(second), [("v", Value::Integer(value))].into_iter().collect());
+        let mut selection = Selection::new(Window::new(None, None, false), 3, usize::MAX);
+        selection.offer_all((0..9).map(|n| reading(n.min(1), n)).collect());
+        selection.offer_all(Mode::Replace.apply(vec![reading(1, -1)], time(9)));
+        assert!(selection.reopen());
+        selection.stop_at(reading(1, 5).position());
+        assert_eq!(selection.end().map(|end| end.digest), Some(u64::MAX));
+        assert_eq!(selection.finish(), [reading(0, 0), reading(1, -1)]);
+    }
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
@@ -221,7 +233,7 @@ mod tests {
             };
             let mut all: Vec<_> = offered.iter().map(reading).collect();
             let mut selection = Selection::new(Window::new(None, None, descending), max_count, max_weight);
-            all.iter().cloned().for_each(|reading| selection.offer(reading));
+            all.iter().cloned().for_each(|reading| selection.offer_all(vec![reading]));
             crate::sort_and_combine(&mut all);
             if descending {
                 all.reverse();
@@ -280,7 +292,7 @@ mod tests {
             let empty = || Selection::new(window, max_count, usize::MAX);
             let select = |readings: &[Reading]| {
                 let mut selection = empty();
-                readings.iter().cloned().for_each(|reading| selection.offer(reading));
+                readings.iter().cloned().for_each(|reading| selection.offer_all(vec![reading]));
                 (selection.end(), selection.finish())
             };
             let useful = empty().useful(&Vec::from_iter(all.iter().map(Reading::time)), max_count);

@@ -6,7 +6,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use evenkeel_series::{Position, Totals};
+use evenkeel_series::{Position, Totals, Window};
 use evenkeel_store::{Hex64, Result};
 use evenkeel_table::{CursorScope, Error, PageRequest};
 use jiff::{SignedDuration, Timestamp};
@@ -39,16 +39,14 @@ impl Start {
 #[derive(Default, Serialize, Deserialize)]
 struct Cursor {
     after: Option<Place>,
-    /// Always null. Version 0.1 kept a bucket here, and its cursor must be refused, not read without that.
-    open: (),
+    /// The start of a bucket that takes several pages, and which of its series the next one has. Version 0.2 refuses
+    /// any but null here. Version 0.1 kept a bucket here in another form, and its cursor is refused.
+    open: Option<(Timestamp, Share)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carried: Option<(Timestamp, Option<Place>, Carried)>,
     /// The group's generation when the carried figures were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     generation: Option<u32>,
-    /// The start of a bucket that takes several pages, and which of its series the next one has.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    share: Option<(Timestamp, Share)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,17 +59,18 @@ enum Carried {
 
 impl Query<'_> {
     pub(super) async fn cursor_at(&self, start: Start, scope: &CursorScope) -> Result<String> {
-        let place = |position: Option<Position>| position.map(|position| Place::new(position, None));
+        let place = |position: Option<Position>| {
+            position.map(|position| Place::new(position, Window::new(None, None, false), None))
+        };
         let Some(open) = start.open else {
             return Ok(scope.seal(&Cursor { after: place(start.after), ..Cursor::default() }));
         };
         let seal = |carried: Option<Carried>| {
             scope.seal(&Cursor {
                 after: place(Start::at(open.start, None).after),
-                open: (),
                 carried: carried.map(|carried| (open.start, place(start.after), carried)),
                 generation: start.generation,
-                share: (open.share != Share::default()).then(|| (open.start, open.share.clone())),
+                open: (open.share != Share::default()).then(|| (open.start, open.share.clone())),
             })
         };
         if start.generation.is_none() {
@@ -88,7 +87,7 @@ impl Query<'_> {
 
     pub(super) async fn start_of(&self, scope: &CursorScope, page: &PageRequest) -> Result<Start> {
         let (manifest, group) = (&self.reader.manifest, &self.group);
-        let Cursor { after, open: (), carried, generation, share } = scope.open(page)?.unwrap_or_default();
+        let Cursor { after, open: share, carried, generation } = scope.open(page)?.unwrap_or_default();
         let position = |place: Option<Place>| place.map(Place::position_between_buckets);
         let afresh = match &share {
             Some((time, share)) => Start::at(*time, share.first.clone()),

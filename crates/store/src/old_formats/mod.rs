@@ -12,6 +12,7 @@
 //! | 0.2 | A compaction that is half done | Begun again |
 //!
 //! `evenkeel_archive` reads version 0.1's objects, which have no checksums, and `evenkeel_shard` its spans.
+//! `evenkeel_series` reads the old formats of packs and rollups, and `evenkeel_query` old cursors.
 
 mod marks;
 mod rows;

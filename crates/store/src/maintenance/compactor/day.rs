@@ -110,17 +110,23 @@ async fn run_compactions(task: &Task<'_>, list: &mut DayList, planner: Planner<'
 /// Prepares an interrupted compaction to be resumed. The compactor that died may have written an object without
 /// recording it. Such an object is added to the inputs, so that the compaction replaces it too.
 async fn with_leftovers(archive: &Archive, list: &DayList, mut resumed: Compaction) -> Result<Compaction> {
-    let merged_through = resumed.resume_point(list.day()).map(|(_, position)| position);
-    if merged_through.is_none() {
-        // Version 0.2 had another order within an instant, so its parts do not say where to go on.
-        resumed.restart();
+    let is_leftover = |it: &Listed| {
+        let name = it.object().name();
+        resumed.purpose.reads_objects()
+            && !list.knows(&name)
+            && resumed.inputs.iter().all(|input| name_of(input) != name)
+    };
+    let mut leftovers =
+        Vec::from_iter(archive.list_folder(list.day()).await?.into_iter().filter(is_leftover));
+    let first_time = |it: &Listed| it.object().range().0.time;
+    // A name does not say where in an instant its object begins, and version 0.2's parts do not say where to go on.
+    match resumed
+        .resume_point(list.day())
+        .filter(|(_, reached)| leftovers.iter().all(|it| first_time(it) != reached.time))
+    {
+        Some((_, reached)) => leftovers.retain(|it| first_time(it) > reached.time),
+        None => resumed.restart(),
     }
-    for listed in archive.list_folder(list.day()).await? {
-        let name = listed.object().name();
-        let is_known = list.knows(&name) || resumed.inputs.iter().any(|input| name_of(input) == name);
-        if !is_known && resumed.purpose.reads_objects() && Some(listed.object().range().0) > merged_through {
-            resumed.inputs.push(listed.to_string());
-        }
-    }
+    resumed.inputs.extend(leftovers.iter().map(Listed::to_string));
     Ok(resumed)
 }
