@@ -243,7 +243,7 @@ def test_a_file_of_many_devices_is_counted_replaced_by_device_and_exported_equal
     rows = "".join(f"2020-01-0{day},{device},{day}\n" for day in (1, 2, 3, 1) for device in ("007", "m2"))
     done = load(f"time,device,m.v\n{rows}Total,,14", 'm,device=m2 v=1 1577836800\nm,device=m2 v="a1" 1578096000')
     keys = done.pop("keys")
-    assert done == {"imported": 7, "repeats": 3, "devices": 2, "rows_without_values": 0, "skipped_lines": 1}
+    assert done == {"imported": 8, "repeats": 2, "devices": 2, "rows_without_values": 0, "skipped_lines": 1}
     assert api.send("POST", "/v1/ingest/007", {"readings": []}, {"Authorization": f"Bearer {keys['007']}"})[0] == 200
 
     # The day between the two files stays, and so does the other device.

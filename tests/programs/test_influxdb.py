@@ -131,7 +131,7 @@ def test_repeats_and_split_fields_read_back_and_sum_up_as_from_influxdb(api, inf
 
     def line():
         tags = chance.choice(["", ",probe=in", ",probe=out", ",probe=in,site=hill", ",site=hill,probe=in"])
-        fields = ",".join(f"{name}={chance.randrange(99)}" for name in chance.sample("abc", chance.randrange(1, 3)))
+        fields = ",".join(f"{name}={chance.randrange(99)}" for name in chance.sample("xyz", chance.randrange(1, 3)))
         return f"{chance.choice(['air', 'soil'])},device=repeats{tags} {fields} {chance.randrange(40) * 600}"
 
     requests = [[line() for _ in range(chance.randrange(1, 60))] for _ in range(20)]
@@ -143,12 +143,12 @@ def test_repeats_and_split_fields_read_back_and_sum_up_as_from_influxdb(api, inf
         where = f"device = 'repeats' AND time >= 0 AND time < 1d GROUP BY time(1h){group} fill(none)"
         theirs = {
             (time, *sorted(tag for tag in series.get("tags", {}).items() if tag[1])): figures
-            for series in query(influx, f"SELECT count(a), sum(a), max(a) FROM air WHERE {where}")
+            for series in query(influx, f"SELECT count(x), sum(x), max(x) FROM air WHERE {where}")
             for time, *figures in series["values"]
         }
         ours = {
-            (it["time"], *it["tags"].items()): [it["fields"]["air.a"][name] for name in ("count", "sum", "max")]
-            for it in api.all(f"/v1/devices/repeats/summary?field=air.a&{by}")
+            (it["time"], *it["tags"].items()): [it["fields"]["air.x"][name] for name in ("count", "sum", "max")]
+            for it in api.all(f"/v1/devices/repeats/summary?field=air.x&{by}")
         }
         assert len(ours) > 5 and ours == theirs
 

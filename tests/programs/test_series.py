@@ -63,11 +63,25 @@ def test_an_import_stops_if_the_stored_readings_disagree_about_a_tag(api):
     assert means(api, "phases") == [("leg:a", "volts", 231), ("leg:b", "volts", 230)]
 
 
+def test_no_later_file_starts_a_second_series_or_mixes_two_in_silence(api):
+    load(api, "numbered", "time,sensor_id,v\n" + "".join(f"{T + n // 2},{n % 2},{n}\n" for n in range(4)))
+    for text, flags, words in [
+        (f"time,sensor_id,v\n{T},1,5", ["--update"], '--tag-column "sensor_id"'),
+        (f"time,sensor_id,v\n{T + 99},1,5", [], '--tag-column "sensor_id"'),
+        (f"time,v\n{T},5", ["--update"], "would correct none"),
+    ]:
+        assert words in load(api, "numbered", text, *flags, status=2).stderr
+    assert means(api, "numbered") == [("sensor_id:0", "v", 1), ("sensor_id:1", "v", 2)]
+
+    load(api, "rooms", f"time,room,v\n{T},a,1")
+    assert 'of another "room"' in load(api, "rooms", f"time,room,v\n{T},b,20", status=2).stderr
+
+
 def test_imported_lines_replace_and_the_last_in_the_file_wins_across_requests(api):
     lines = [f"radio rssi=-80i {T}", f"energy kwh=99991,volts=230 {T}", f"energy,leg=a kwh=5 {T}"]
     lines += [f"energy kwh={99_990 - n} {T}" for n in range(12_000)] + [f"energy kwh=101 {T}"]
     done = json.loads(load(api, "meter", "\n".join(lines)).stdout)
-    assert (done["imported"], done["repeats"]) == (2, 12_000)
+    assert (done["imported"], done["replaced_rows"]) == (2, 12_000)
     load(api, "meter", f"radio rssi=-70i {T}")
     assert [it["values"] for it in api.all("/v1/devices/meter/readings")] == [
         {"energy.kwh": 101, "energy.volts": 230, "radio.rssi": -70},

@@ -76,7 +76,7 @@ impl Readings {
         let (client, mut keys) = (self.target.client()?, BTreeMap::new());
         let devices = self.device.clone().map_or_else(|| spool.devices(), |device| Ok(vec![device]))?;
         if !self.replace {
-            stored_tags::check(&client, &spool).await?;
+            stored_tags::check(&client, &spool, self.options.update).await?;
         }
         let deletion = Deletion::count(&client, &replaced).await?;
         let deletes = deletion.count != Some(0);
@@ -100,12 +100,17 @@ impl Readings {
         if self.json && sent.is_err() && !keys.is_empty() {
             println!("{result}");
         }
-        let Sent { readings: imported, repeats } = sent?;
-        let counts = [
+        let Sent { readings: imported, repeats, replaced: superseded } = sent?;
+        let mut counts = vec![
             ("repeats", repeats, "Rows that were repeats"),
             ("rows_without_values", spool.rows_without_values, "Rows without values"),
             ("skipped_lines", spool.skipped_lines, "Lines that were skipped"),
         ];
+        counts.extend((superseded > 0).then_some((
+            "replaced_rows",
+            superseded,
+            "Rows that a later one for the same instant replaced",
+        )));
         if self.json {
             result["imported"] = imported.into();
             if self.replace {

@@ -25,6 +25,7 @@ struct Request {
     rows: u64,
     /// Without those that only add fields to another.
     distinct: u64,
+    replaced: u64,
     bytes: usize,
     days: usize,
 }
@@ -38,8 +39,9 @@ impl Request {
 #[derive(Clone, Copy, Default)]
 pub struct Sent {
     pub readings: u64,
-    /// The rows that added nothing, because they were equal to another or a later one replaced them.
+    /// The rows that were equal to another, and those that later ones replaced.
     pub repeats: u64,
+    pub replaced: u64,
 }
 
 pub async fn send(client: &Client, spool: &Spool) -> Result<Sent> {
@@ -47,8 +49,12 @@ pub async fn send(client: &Client, spool: &Spool) -> Result<Sent> {
     let send = async |request: Request| {
         let body = format!(r#"{{"readings":[{}]}}"#, request.readings.join(","));
         client.store_readings(request.device.as_str(), request.mode, body).await?;
-        let repeats = request.rows - request.readings.len() as u64;
-        total.update(|it| Sent { readings: it.readings + request.distinct, repeats: it.repeats + repeats });
+        let repeats = request.rows - request.readings.len() as u64 - request.replaced;
+        total.update(|it| Sent {
+            readings: it.readings + request.distinct,
+            repeats: it.repeats + repeats,
+            replaced: it.replaced + request.replaced,
+        });
         progress.inc(request.rows);
         Ok(())
     };
@@ -69,8 +75,11 @@ fn requests(mut sorted: impl Iterator<Item = Result<Spooled>>) -> impl Iterator<
             let (reading, is_new) = match sieve.sift(reading)? {
                 Sifted::New(reading) => (reading, true),
                 Sifted::More(reading) => (reading, false),
-                Sifted::Repeat => {
-                    open.iter_mut().for_each(|request| request.rows += 1);
+                dropped => {
+                    if let Some(request) = &mut open {
+                        request.rows += 1;
+                        request.replaced += u64::from(matches!(dropped, Sifted::Replaced));
+                    }
                     continue;
                 }
             };
@@ -78,8 +87,16 @@ fn requests(mut sorted: impl Iterator<Item = Result<Spooled>>) -> impl Iterator<
                 (reading.json(""), reading.time.as_second().div_euclid(86_400), reading);
             let done =
                 open.take_if(|request| request.device != device || request.mode != mode || request.is_full());
-            let empty =
-                || Request { device, mode, readings: Vec::new(), rows: 0, distinct: 0, bytes: 0, days: 0 };
+            let empty = || Request {
+                device,
+                mode,
+                readings: Vec::new(),
+                rows: 0,
+                distinct: 0,
+                replaced: 0,
+                bytes: 0,
+                days: 0,
+            };
             let request = open.get_or_insert_with(empty);
             request.rows += 1;
             request.distinct += u64::from(is_new);

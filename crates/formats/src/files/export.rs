@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
-use super::names::{names_a_series, names_a_source};
-use super::tagging::TAGS_COLUMN;
+use super::tagging::{Hint, TAGS_COLUMN, are_many_clashes, numbers_sensors};
 use anyhow::Result;
 use serde_json::Value;
 
@@ -17,16 +16,18 @@ pub struct CsvExport {
     has_text: BTreeMap<String, bool>,
     with_devices: bool,
     has_tags: bool,
-    /// The last reading's device and time, and whether any two have had the same.
+    /// The last reading's device and time.
     last: [Value; 2],
-    repeats_an_instant: bool,
+    /// How many readings it has, and how many of them share their instant with the one before.
+    count: usize,
+    clashes: usize,
 }
 
 impl CsvExport {
     pub fn new(with_devices: bool) -> Result<Self> {
-        let (rows, (has_text, has_tags, last, repeats_an_instant)) =
+        let (rows, (has_text, has_tags, last, count, clashes)) =
             (BufWriter::new(tempfile::tempfile()?), Default::default());
-        Ok(Self { rows, has_text, with_devices, has_tags, last, repeats_an_instant })
+        Ok(Self { rows, has_text, with_devices, has_tags, last, count, clashes })
     }
 
     /// Takes a reading as the API gives it.
@@ -36,7 +37,8 @@ impl CsvExport {
         }
         let instant = [reading["device"].clone(), reading["time"].clone()];
         self.has_tags |= reading["tags"].get(0).is_some();
-        self.repeats_an_instant |= std::mem::replace(&mut self.last, instant) == self.last;
+        self.count += 1;
+        self.clashes += usize::from(std::mem::replace(&mut self.last, instant) == self.last);
         Ok(writeln!(self.rows, "{reading}")?)
     }
 
@@ -47,12 +49,12 @@ impl CsvExport {
     /// Whether an import must be told the tags, because there are some, or because it might take a column for one.
     fn needs_tags_column(&self) -> bool {
         let may_pass_for_one = |(name, has_text): (&String, &bool)| {
-            let is_named = names_a_series(name) || names_a_source(name);
             name.trim().eq_ignore_ascii_case(TAGS_COLUMN)
-                || (*has_text && is_named)
-                || (self.repeats_an_instant && (*has_text || is_named))
+                || numbers_sensors(name)
+                || (*has_text && Hint::of(name, "").names_a_sensor())
         };
-        self.has_tags || self.has_text.iter().any(may_pass_for_one)
+        let may_tell_instants_apart = self.has_text.len() > 1 && are_many_clashes(self.clashes, self.count);
+        self.has_tags || may_tell_instants_apart || self.has_text.iter().any(may_pass_for_one)
     }
 
     pub fn write(self, mut out: impl Write) -> Result<()> {

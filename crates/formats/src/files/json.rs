@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 
-use super::tagging::Tagging;
+use super::tagging::{Hint, Tagging, numbers_sensors};
 use anyhow::Result;
 use evenkeel_series::{Reading, Value, Values};
 use serde::Deserializer;
@@ -17,7 +17,7 @@ use super::names::{self, Naming, is_same};
 use super::source::{LONGEST_ROW, Source};
 use super::times::{StatedZone, TimeProfile, is_clock, with_clock};
 use crate::Batch;
-use crate::files::{ReadingOptions, bad_line};
+use crate::files::{ReadingOptions, Refusal, bad_line};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
@@ -76,20 +76,23 @@ pub fn read(source: &Source, shape: Shape, options: &ReadingOptions, intake: &mu
         Ok(())
     })?;
     let mut times = options.times.settled(&profile, zone, intake.now)?;
-    if times.needs_study(&profile) {
+    let needs_study = times.needs_study(&profile);
+    if needs_study {
         each_object(&mut |_, object| {
-            times.study(&object.device, &object.time);
+            times.study(&object.clock(&options.tagging), &object.time);
             Ok(())
         })?;
     }
 
+    let mut unseen = options.tagging.tag_column.clone();
     intake.report.format = if shape == Shape::Lines { "JSON Lines" } else { "a JSON array" }.into();
     each_object(&mut |line, object| {
         if intake.report.time.is_empty() {
             intake.report.time =
                 format!("the field {:?}: {}", object.time_name, times.describe(&object.time));
         }
-        let time = times.read(&object.device, &object.time).map_err(|problem| bad_line(line, problem))?;
+        let clock = if needs_study { object.clock(&options.tagging) } else { object.device.clone() };
+        let time = times.read(&clock, &object.time).map_err(|problem| bad_line(line, problem))?;
         let reading = match object.members(intake).map_err(|problem| bad_line(line, problem))? {
             None => Reading::new(time, Values::default()),
             Some(members) => {
@@ -98,32 +101,32 @@ pub fn read(source: &Source, shape: Shape, options: &ReadingOptions, intake: &mu
                 batch.map_err(|error| api_refusal(line, &error))?.accepted.remove(0)
             }
         };
-        intake.add(
-            line,
-            &object.device,
-            with_tag_columns(reading, &options.tagging).map_err(|problem| bad_line(line, problem))?,
-        )
-    })
+        let tags = object.tag_names(&options.tagging);
+        unseen.retain(|wanted| !tags.iter().flatten().any(|name| is_same(wanted, name)));
+        let reading = match tags {
+            Some(names) => with_tags(&reading, &names),
+            None => reading,
+        };
+        intake.add(line, &object.device, reading)
+    })?;
+    unseen
+        .first()
+        .map_or(Ok(()), |name| Err(Refusal::BadFile(format!("--tag-column: no reading has {name:?}")).into()))
 }
 
-/// The reading with just the tags that the user named, if they named any.
-fn with_tag_columns(reading: Reading, tagging: &Tagging) -> Result<Reading, String> {
-    if !tagging.is_given() {
-        return Ok(reading);
-    }
-    let is_tag = |name: &str| tagging.tag_column.iter().any(|wanted| is_same(wanted, name));
-    let (tags, fields): (Vec<_>, Vec<_>) = reading.values().iter().partition(|(name, _)| is_tag(name));
-    if tags.is_empty() && !fields.is_empty() && !tagging.no_tags {
-        return Err(format!("--tag-column: there is no field {:?}", tagging.tag_column[0]));
-    }
+/// The reading with just these tags, or with none if it would have no field left.
+fn with_tags(reading: &Reading, names: &[String]) -> Reading {
+    let has_a_field = reading.values().iter().any(|(name, _)| !names.iter().any(|tag| tag == name));
+    let (tags, fields): (Vec<_>, Vec<_>) =
+        reading.values().iter().partition(|(name, _)| has_a_field && names.iter().any(|tag| tag == name));
     let text =
         |value: &Value| value.as_text().map_or_else(|| serde_json::json!(value).to_string(), String::from);
     let series = tags.into_iter().map(|(name, value)| (name, text(value))).collect();
-    Ok(Reading::in_series(
+    Reading::in_series(
         reading.time(),
         series,
         fields.into_iter().map(|(name, value)| (name, value.clone())).collect(),
-    ))
+    )
 }
 
 fn unquoted(json: &RawValue) -> String {
@@ -160,20 +163,49 @@ impl<'a> Object<'a> {
         Ok(Self { time_name, time, device: naming.device_id(parts.iter().map(String::as_str)), others })
     }
 
+    fn nested(&self) -> Option<&RawValue> {
+        self.others
+            .iter()
+            .find(|(name, json)| name.eq_ignore_ascii_case("values") && json.get().starts_with('{'))
+            .map(|(_, json)| *json)
+    }
+
+    /// Each value, unread.
+    fn values(&self) -> BTreeMap<String, &RawValue> {
+        self.nested()
+            .map_or_else(|| self.others.clone(), |json| serde_json::from_str(json.get()).unwrap_or_default())
+    }
+
+    /// Its tags, by the flags or by their names. `None` leaves that to the API's rules.
+    fn tag_names(&self, tagging: &Tagging) -> Option<Vec<String>> {
+        let is_tag = |(name, json): &(String, &RawValue)| match tagging.is_given() {
+            true => tagging.tag_column.iter().any(|wanted| is_same(wanted, name)),
+            false => {
+                Hint::of(name, &unquoted(json)) == Hint::Series
+                    && (json.get().starts_with('"') || numbers_sensors(name))
+            }
+        };
+        (tagging.is_given() || self.nested().is_none())
+            .then(|| self.values().into_iter().filter(is_tag).map(|(name, _)| name).collect())
+    }
+
+    /// Each series has its own clock, which is put back once.
+    fn clock(&self, tagging: &Tagging) -> String {
+        let stated = || serde_json::from_str(self.others.get("tags")?.get()).ok();
+        let (names, values) = (self.tag_names(tagging).or_else(stated).unwrap_or_default(), self.values());
+        names
+            .iter()
+            .filter_map(|name| values.get(name))
+            .fold(self.device.clone(), |key, json| key + "\n" + json.get())
+    }
+
     /// Its members for the API, but for the time. The values are either the object under `values`, or all that stands
     /// beside the time. `None` if there is no value.
     fn members(&self, intake: &Intake) -> Result<Option<String>, String> {
-        let is_nested = |(name, json): &(&String, &&RawValue)| {
-            name.eq_ignore_ascii_case("values") && json.get().starts_with('{')
-        };
-        if !self.others.iter().any(|it| is_nested(&it)) {
-            let is_tag = |(name, json): &(&String, &&RawValue)| {
-                json.get().starts_with('"') && names::names_a_series(name)
-            };
-            let tags = Vec::from_iter(self.others.iter().filter(is_tag).map(|(name, _)| name));
+        if self.nested().is_none() {
+            let has_value = self.others.values().any(|json| json.get() != "null");
             let values = serde_json::to_string(&self.others).map_err(|error| error.to_string())?;
-            let has_value = self.others.values().filter(|json| json.get() != "null").count() > tags.len();
-            return Ok(has_value.then(|| format!(r#""values":{values},"tags":{}"#, serde_json::json!(tags))));
+            return Ok(has_value.then(|| format!(r#""values":{values}"#)));
         }
         let member = |(name, json): (&String, &&RawValue)| match name.to_lowercase().as_str() {
             known @ ("values" | "tags" | "measurement") => Ok(format!(r#""{known}":{json}"#)),

@@ -30,6 +30,7 @@ pub use readings::ReadingOptions;
 pub use sieve::{Sieve, Sifted};
 pub use source::Input;
 pub use spool::{DeviceRange, Spool, Spooled};
+pub use tagging::{Guess, Guesses};
 
 /// Why a file is not read. It is found among an error's causes.
 #[derive(Debug, thiserror::Error)]

@@ -27,11 +27,6 @@ const CLOCK_PARTS: [&str; 3] = ["hour hh hr stunde", "minute min mn mm", "second
 const ZONE_NAMES: &str = "tz tzcd timezone utcoffset zeitzone";
 
 const ID_WORDS: &str = "id serial sn no nr number meter device sensor station ean mpan";
-/// Whole names of a column that says what each row measures.
-const SERIES_NAMES: &str = "entity entityid statisticid sensor sensorid sensorname probe probeid channel channelid channelname \
-                            metric metricname parameter variable topic series seriesid tagname";
-/// Words for where a row was measured, or in what unit.
-const SOURCE_WORDS: &str = "id device sensor station meter logger node host site location room unit units";
 /// Quantities that loggers pad to a fixed width.
 const PADDED_QUANTITY_STEMS: &str = "dir deg heading hum temp level percent kwh volt";
 /// What a row that sums up the others, or signs the file, starts with.
@@ -143,21 +138,6 @@ pub fn divides_a_day(name: &str) -> bool {
 
 pub fn is_id(name: &str) -> bool {
     has_word(ID_WORDS, name) || name.ends_with("Id") || name.ends_with("ID")
-}
-
-pub fn names_a_series(name: &str) -> bool {
-    is_among(SERIES_NAMES, name)
-}
-
-/// Whether such a column tells series apart if its cells differ and recur. `sensor_status` does not.
-pub fn names_a_source(name: &str) -> bool {
-    let words = Vec::from_iter(words(name).filter(|word| word != "name"));
-    let is_a_unit =
-        words.first().is_some_and(|word| word == "unit") && words.get(1).is_some_and(|word| word == "of");
-    is_a_unit
-        || words.last().is_some_and(|word| has_word(SOURCE_WORDS, word))
-        || name.ends_with("Id")
-        || name.ends_with("ID")
 }
 
 pub fn is_zone(name: &str) -> bool {

@@ -32,7 +32,7 @@ pub struct ReadingOptions {
     /// Replace the values that are stored at the files' instants, and delete nothing. Line protocol and
     /// annotated CSV always do
     #[arg(long)]
-    update: bool,
+    pub update: bool,
 }
 
 impl ReadingOptions {

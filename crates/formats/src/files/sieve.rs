@@ -12,8 +12,10 @@ pub enum Sifted {
     New(Spooled),
     /// More fields of the reading before.
     More(Spooled),
-    /// It adds nothing.
+    /// It is equal to another.
     Repeat,
+    /// Later lines give all of its fields.
+    Replaced,
 }
 
 /// Drops repeats, and the values that a later line replaces. What is left can be sent in any order.
@@ -53,7 +55,7 @@ impl Sieve {
             if stated["tags"].is_null() { format!(r#","tags":[]{}"#, reading.rest) } else { reading.rest };
         Ok(match values.len() > tags.len() {
             true => Sifted::More(Spooled { values: serde_json::to_string(&values)?, rest, ..reading }),
-            false => Sifted::Repeat,
+            false => Sifted::Replaced,
         })
     }
 }

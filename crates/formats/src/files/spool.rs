@@ -11,6 +11,8 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, Row, Statement, params};
 use serde_json::json;
 
+use super::Guesses;
+
 pub struct Spool {
     database: Connection,
     /// The number of the file that is being read.
@@ -19,8 +21,7 @@ pub struct Spool {
     pub rows: u64,
     pub rows_without_values: u64,
     pub skipped_lines: u64,
-    /// The columns of text of which nobody said whether they are tags, each with the guess.
-    pub guessed_tags: BTreeMap<String, bool>,
+    pub guesses: Guesses,
 }
 
 /// A reading, with its values as JSON. Equal readings have equal text.
@@ -68,7 +69,7 @@ impl Spool {
             rows: 0,
             rows_without_values: 0,
             skipped_lines: 0,
-            guessed_tags: BTreeMap::new(),
+            guesses: Guesses::default(),
         })
     }
 

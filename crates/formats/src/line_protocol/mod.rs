@@ -1,4 +1,4 @@
-//! InfluxDB's line protocol, read as InfluxDB 1.6 reads it. One line is one reading.
+//! InfluxDB's line protocol, read as InfluxDB 1.6 reads it.
 //!
 //! ```text
 //! measurement,tag=text,tag=text field=value,field=value time

@@ -132,8 +132,8 @@ impl Run {
         let skew = self.skews.choose(random).unwrap();
         skew.store(random.random_range(-SKEW_SECONDS..=SKEW_SECONDS), Ordering::Relaxed);
         let (work, users_race) = (random.random_range(0..10), random.random_bool(0.4));
-        let (series, [mut user, writer, rival, corrector, reader, mut replays, mut deleter]) =
-            (self.series.choose(random).unwrap(), [(); 7].map(|()| random.fork()));
+        let (series, [mut user, writer, rival, mut reader, mut replays, mut deleter]) =
+            (self.series.choose(random).unwrap(), [(); 6].map(|()| random.fork()));
         let users = async {
             if users_race {
                 self.dating.race(world, &mut user, *seed).await;
@@ -163,7 +163,7 @@ impl Run {
             users,
             series.write(world, self.gateway.as_ref(), writer),
             series.write(world, self.gateway.as_ref(), rival),
-            series.correct(world, self.gateway.as_ref(), corrector),
+            series.correct(world, self.gateway.as_ref(), reader.fork()),
             series.check(world, reader, work < 3 && !*seals, *seed),
             deletion,
             background
@@ -339,16 +339,10 @@ impl Layer for Sabotage {
                     with_changed_items(call, next, "generation", |item| item["generation"]["N"] = "0".into())
                         .await
                 }
-                (Self::EqualArrivals, "api", Some("BatchWriteItem")) => {
-                    let puts = request["RequestItems"]
-                        .as_object_mut()
-                        .unwrap()
-                        .values_mut()
-                        .filter_map(Value::as_array_mut);
-                    puts.flatten()
-                        .filter_map(|put| put.pointer_mut("/PutRequest/Item"))
-                        .for_each(forget_arrival);
-                    next.send(call.with("BatchWriteItem", &request)).await
+                // A lone device's single pack is always sent so.
+                (Self::EqualArrivals, "api", Some("PutItem")) => {
+                    forget_arrival(&mut request["Item"]);
+                    next.send(call.with("PutItem", &request)).await
                 }
                 (Self::UncheckedMatches, "matcher", Some("TransactWriteItems")) => {
                     request["TransactItems"].as_array_mut().unwrap().retain(|step| step.get("Put").is_some());

@@ -6,6 +6,7 @@ const API = location.origin;
 const [ANN, BOB] = ["example-ann", "example-bob"];
 const IDS = { user: ANN, other: BOB, device: "example-sensor", id: "example-book" };
 const READINGS = { readings: [{ time: "2026-01-01T09:00:00Z", values: { celsius: 21.5 } }] };
+const FLEET = { readings: [{ device: IDS.device, ...READINGS.readings[0] }] };
 const BOOK = { type: "book", title: "Dune", total_pages: 412 };
 
 /** @type {(method: string, route: string, body?: unknown) => string} */
@@ -52,8 +53,11 @@ const EXAMPLES = {
   amend_device: { body: { tags: { site: "hill" } } },
   delete_device: { ids: { device: "example-old-sensor" } },
   add_readings: { body: READINGS },
+  replace_readings: { body: READINGS },
   ingest: { body: READINGS },
-  ingest_fleet: { body: { readings: [{ device: IDS.device, ...READINGS.readings[0] }] } },
+  ingest_replacing: { body: READINGS },
+  ingest_fleet: { body: FLEET },
+  ingest_fleet_replacing: { body: FLEET },
   write_v1: { body: LINE },
   write_v2: { body: LINE },
   readings: { before: [STORE] },

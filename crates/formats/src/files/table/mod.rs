@@ -17,8 +17,8 @@ mod time_search;
 
 use std::sync::Arc;
 
-use super::tagging::TAGS_COLUMN;
-use anyhow::Result;
+use super::tagging::{Guess, Hint, TAGS_COLUMN, numbers_sensors};
+use anyhow::{Result, ensure};
 use clap::Args;
 use evenkeel_series::{Reading, SeriesCache, Value, Values};
 
@@ -27,7 +27,7 @@ use super::report::Skipped;
 use super::rows::Row;
 use super::source::Source;
 use crate::files::cells::{Cell, Decimal};
-use crate::files::{ReadingOptions, bad_line};
+use crate::files::{ReadingOptions, Refusal, bad_line};
 use field::Kind;
 use layout::Layout;
 use plan::{Plan, Tags};
@@ -72,15 +72,19 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         Tags::Columns(columns) => (columns, None),
         Tags::StatedIn(column) => (Vec::new(), Some(column)),
         Tags::Unknown => {
-            let mut study = Study::new(&fields, &profile.columns);
+            let mut study = Study::new(
+                &fields,
+                &profile.columns,
+                time.columns().all(|column| profile.columns[column].repeats),
+            );
             if study.needs_rows() {
                 each_row(&mut Skipped::default(), &mut |row| {
                     let written = time.text(row);
-                    study.see(row, &device_of(row), &written, times.roughly(&written));
+                    study.see(row, &device_of(row), &written, times.plainly(&written));
                     Ok(())
                 })?;
             }
-            (study.finish(), None)
+            (agreed_tags(&study.finish(), &fields, &profile, intake)?, None)
         }
     };
     let mut tag_names = Vec::new();
@@ -88,12 +92,8 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         field.kind = Kind::Text;
         tag_names.push(field.name.clone());
     }
-    if stating_column.is_none() && !options.tagging.is_given() {
-        let may_be_text = |field: &&field::Field| matches!(field.kind, Kind::Text | Kind::Mixed);
-        let guesses =
-            fields.iter().filter(may_be_text).map(|it| (it.name.to_string(), tag_names.contains(&it.name)));
-        intake.spool.guessed_tags.extend(guesses);
-    }
+    let problem = "--tag-column: every column of values would be a tag, and a reading needs a field";
+    ensure!(tag_names.is_empty() || tag_names.len() < fields.len(), Refusal::BadUsage(problem.into()));
     // Each series has its own clock, which is put back once.
     let clock_of = |row: &Row| {
         let others = tag_columns.iter().map(|column| row.cell(*column));
@@ -123,6 +123,37 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         let (series, fields) = known.split(values, is_tag);
         intake.add(row.line, &device, Reading::in_series(instant, series, fields))
     })
+}
+
+/// The columns that are tags, given those that this file shows to be and what earlier files showed.
+fn agreed_tags(
+    found: &[usize],
+    fields: &[field::Field],
+    profile: &Profile,
+    intake: &mut Intake,
+) -> Result<Vec<usize>> {
+    let mut tags = Vec::new();
+    for field::Field { column, name, .. } in fields {
+        let (first, varies) = (
+            profile.columns[*column].first.as_ref().map_or("", |first| &first.1),
+            profile.columns[*column].varies,
+        );
+        // Each device of a file may have a place of its own.
+        let is_one_source =
+            !varies && !first.is_empty() && intake.device.is_some() && Hint::of(name, first) == Hint::Source;
+        let guess = match found.contains(column) {
+            true => Guess::Tag,
+            false
+                if is_one_source
+                    && (profile.columns[*column].numbers.count == 0 || numbers_sensors(name)) =>
+            {
+                Guess::OneSource(first.into())
+            }
+            false => Guess::Field,
+        };
+        tags.extend(intake.spool.guesses.add(name, guess)?.then_some(*column));
+    }
+    Ok(tags)
 }
 
 fn stated_tags(cell: &str, values: &Values) -> Result<Vec<Arc<str>>, String> {

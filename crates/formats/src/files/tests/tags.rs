@@ -45,6 +45,20 @@ fn a_column_that_tells_sensors_apart_is_a_tag() {
             }),
             "a b",
         ),
+        (table("Zählernummer,v", 12, |n| (n / 2, format!("{},{n}", 4_711 + n % 2))), "Zählernummer"),
+        (table("depth,v", 12, |n| (n % 6, format!("0.{},{n}", 1 + n / 6))), "depth"),
+        (table("SensorId,v", 12, |n| (n, format!("{},{n}", n % 2))), "SensorId"),
+        (table("StationName,v", 12, |n| (n, format!("{},{n}", of(n, 2)))), "StationName"),
+        (table("room,v", 2, |n| (0, format!("{},{n}", of(n, 2)))), "room"),
+        (table("flow,v", 100, |n| (n % 94, format!("{},{n}", of(n / 94, 2)))), "flow"),
+        (
+            table("state,rig,v", 4, |n| {
+                (n / 2, format!("{},{},{n}", ["run", "idle", "idle", "run"][n], of(n, 2)))
+            }),
+            "rig",
+        ),
+        (table("entity_id,what", 4, |n| (n / 2, format!("door,{}", of(n, 2)))), "entity_id"),
+        (r#"{"ts": 1773482400, "sensor_id": 7, "v": 1}"#.into(), "sensor_id"),
         (table("kind,v", 140_000, |n| (n % 70_000, format!("{},{n}", of(n / 70_000, 2)))), "kind"),
         (r#"{"ts": 1773482400, "sensor": "a", "PM2.5": 1, "door": "open"}"#.into(), "sensor"),
     ] {
@@ -66,10 +80,25 @@ fn other_text_splits_no_series() {
         table("door,v", 40, |n| (n % 20, format!("{},{n}", door(n / 3)))),
         table("door,v", 40, |n| (n / 10, format!("{},{n}", door(n)))),
         table("event_id,v", 40, |n| (n / 2, format!("e-{n},{n}"))),
+        table("Door Sensor,v", 40, |n| (n, format!("{},{n}", door(n)))),
+        table("room,v", 40, |n| (n, format!("{},{n}", door(n)))),
+        table("GRID,v", 40, |n| (n, format!("{},{n}", ["up", "down"][n % 2]))),
+        table("sensor,v", 40, |n| (n / 2, format!("{},{n}", n % 5))),
+        table("what,v", 40, |n| {
+            (if n == 20 { 0 } else { n + 1 }, format!("{},{n}", if n == 20 { "reset" } else { "fine" }))
+        }),
+        // No field would be left.
+        table("sensor", 4, |n| (n, "a".into())),
+        table("what", 40, |n| (n / 2, ["in", "out"][n % 2].into())),
+        r#"{"ts": 1773482400, "sensor": "a"}"#.into(),
         table("station,v", 40, |n| (n, format!("hill,{n}"))),
         table("door,v", 40, |n| (n / 2, format!("{},{}", door(n / 2), n / 2))),
     ] {
-        assert_eq!(tags("", &content), "", "{content:.300}");
+        assert_eq!(
+            (tags("", &content), readings("", &content).is_empty()),
+            ("".into(), false),
+            "{content:.300}"
+        );
     }
 }
 
@@ -82,8 +111,9 @@ fn the_flags_settle_it() {
     assert_eq!(["", "--no-tags", "--tag-column m.n"].map(|flags| tags(flags, line)), ["room", "", "m.n"]);
     assert_refused(&[
         ("--tag-column probe", &content, "--tag-column…no column"),
-        ("--tag-column probe", line, "line 1…--tag-column"),
+        ("--tag-column probe", line, "--tag-column…no reading"),
         ("--tag-column probe", "m,probe=a v=1 1773482400", "--tag-column…says what its tags are"),
+        ("--tag-column v", "time,v\n1773482400,1", "needs a field"),
         ("", "time,v,_tags\n1773482400,1,v", "line 2…_tags"),
     ]);
 }
@@ -95,12 +125,42 @@ fn each_sensor_s_rows_show_which_of_a_repeated_hour_they_are_in() {
         ["a", "b"].iter().flat_map(|sensor| times.map(|time| format!("2025-10-26 {time},{sensor},1\n")));
     let printed = readings("--timezone Europe/Berlin", format!("time,sensor,v\n{}", String::from_iter(rows)));
     assert_eq!(BTreeSet::from_iter(printed.lines()).len(), 12, "{printed}");
+    let object = |sensor, time| {
+        json!({"time": format!("2025-10-26 {time}"), "sensor": sensor, "v": 1}).to_string() + "\n"
+    };
+    let objects = times.iter().flat_map(|time| ["a", "b"].map(|sensor| object(sensor, time)));
+    assert_eq!(
+        BTreeSet::from_iter(readings("--timezone Europe/Berlin", String::from_iter(objects)).lines()),
+        BTreeSet::from_iter(printed.lines())
+    );
+
+    let rows = times
+        .iter()
+        .zip(0..)
+        .map(|(time, n)| format!("2025-10-26 {time},{},{n}\n", ["summer", "winter"][n / 3]));
+    assert_eq!(tags("--timezone Europe/Berlin", &format!("time,half,v\n{}", String::from_iter(rows))), "");
+}
+
+#[test]
+fn the_files_of_one_import_agree_about_a_column_or_are_refused() {
+    let room = |name: &'static str| table("room,v", 4, |n| (n, format!("{name},{n}")));
+    let (a, b, both) =
+        (room("a"), room("b"), table("room,v", 4, |n| (n, format!("{},{n}", ["a", "b"][n % 2]))));
+    let printed = |files: [&String; 2]| run("readings --device d", &files.map(|file| file.as_bytes())).1;
+    assert_eq!(
+        [[&both, &a], [&a, &a]].map(|files| printed(files).matches(r#""tags":["room"]"#).count()),
+        [8, 0]
+    );
+    for files in [[&a, &b], [&a, &both]] {
+        assert!(printed(files).contains(r#"--tag-column "room""#), "{}", printed(files));
+    }
 }
 
 #[test]
 fn an_export_imports_back_with_the_same_tags() {
     let time = |second: usize| format!("2026-03-14T10:00:0{second}Z");
-    let door = |n: usize| json!({"time": time(n / 2), "values": {"door": (["open", "shut"][n % 2]), "v": n}});
+    let door =
+        |n: usize| json!({"time": time(n / 2), "values": {"door": (["left", "right"][n % 2]), "v": n}});
     for (all, has_column) in [
         (
             vec![

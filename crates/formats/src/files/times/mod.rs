@@ -112,11 +112,13 @@ impl Times {
         }
     }
 
-    /// The time as if a local one were in UTC, which is enough to tell which way rows go.
-    pub fn roughly(&self, text: &str) -> Option<Timestamp> {
+    /// The time, if the cell alone settles it.
+    pub fn plainly(&self, text: &str) -> Option<Timestamp> {
         match self.parse(text).ok()? {
             Written::Instant(time) => Some(time),
-            Written::Local(local) => TimeZone::UTC.to_timestamp(local).ok(),
+            Written::Local(local) => {
+                self.zone().unwrap_or(TimeZone::UTC).to_ambiguous_timestamp(local).unambiguous().ok()
+            }
         }
     }
 
