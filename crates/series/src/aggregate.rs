@@ -58,6 +58,7 @@ impl Aggregate {
     }
 
     /// A value that is no number changes nothing.
+    #[inline]
     pub fn add(&mut self, time: Timestamp, value: &Value) {
         if value.as_number().is_some() {
             self.sum.add(value);

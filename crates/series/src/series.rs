@@ -54,6 +54,7 @@ impl Series {
 }
 
 impl PartialEq for Series {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.hash() == other.hash()
     }

@@ -34,7 +34,8 @@ impl Value {
     }
 
     /// `21.0` is `21`. A larger float stays one, as its digits would change if written out in full.
-    fn normalise(&mut self) {
+    #[inline]
+    pub(crate) fn normalise(&mut self) {
         if let Self::Float(float) = *self
             && float.abs() <= EXACT_AS_DOUBLE as f64
             && float as i64 as f64 == float
@@ -59,6 +60,8 @@ impl Value {
             _ => value.as_number().unwrap_or_default() as i128,
         };
         match (self, other) {
+            (Self::Float(a), Self::Float(b)) => a.total_cmp(b),
+            (Self::Integer(a), Self::Integer(b)) => a.cmp(b),
             (Self::Boolean(a), Self::Boolean(b)) => a.cmp(b),
             (Self::Text(a), Self::Text(b)) => a.cmp(b),
             (Self::Boolean(_), _) | (_, Self::Text(_)) => Ordering::Less,

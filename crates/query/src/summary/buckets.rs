@@ -46,9 +46,7 @@ impl<'a> Buckets<'a> {
             let run;
             (run, readings) =
                 readings[first..].split_at(readings[first..].iter().take_while(is_alike).count());
-            self.add(reading.time(), reading.series(), |figures| {
-                run.iter().for_each(|it| figures.add(it, fields))
-            })?;
+            self.add(reading.time(), reading.series(), |figures| figures.add(run, fields))?;
         }
         Ok(())
     }

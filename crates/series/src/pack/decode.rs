@@ -1,9 +1,11 @@
 //! Reads the layout that the parent module draws, and trusts none of it.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use zstd::bulk::Decompressor;
 
 use super::{
     BOOLEAN, Damaged, FLOAT, MAX_TRIMMED_BODY_BYTES, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT,
@@ -20,7 +22,13 @@ pub(super) fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
     let size = stated
         .filter(|size| *size <= MAX_TRIMMED_BODY_BYTES as u64)
         .ok_or(Damaged("its size is out of range"))?;
-    zstd::bulk::decompress(frame, size as usize).map_err(|_| Damaged("it does not decompress"))
+    thread_local! {
+        /// Making one asks the processor for its features, which on a virtual machine takes longer than a pack does.
+        static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+    }
+    DECOMPRESSOR
+        .with_borrow_mut(|it| it.decompress(frame, size as usize))
+        .map_err(|_| Damaged("it does not decompress"))
 }
 
 pub(super) fn readings(
@@ -54,10 +62,13 @@ pub(super) fn readings(
 
     let mut widths = vec![0; picked.len()];
     columns.iter().flat_map(|column| &column.picked).for_each(|(row, _)| widths[*row] += 1);
+    // Without text there is no tag, whatever the shape.
+    let has_text = columns.iter().any(|column| column.has_text);
     let mut rows: Vec<Vec<Field>> = widths.into_iter().map(Vec::with_capacity).collect();
     for column in columns {
         let name = Arc::<str>::from(column.name);
-        for (row, value) in column.picked {
+        for (row, mut value) in column.picked {
+            value.normalise();
             if rows[row].last().is_some_and(|last| last.name == name) {
                 return Err(Damaged("a reading has one name twice"));
             }
@@ -66,9 +77,12 @@ pub(super) fn readings(
     }
     let mut by_shape = SeriesCache::default();
     let reading = |(row, fields): (usize, _)| {
+        // The columns are in order of name.
+        let fields = Values(Vec::into_boxed_slice(fields));
         let (series, fields) = match &series[which[row]] {
-            Some(stated) => (stated.clone(), Values::new(fields)),
-            None => by_shape.split_by_shape(Values::new(fields)),
+            Some(stated) => (stated.clone(), fields),
+            None if has_text => by_shape.split_by_shape(fields),
+            None => (Series::default(), fields),
         };
         Reading::in_series(times[row], series, fields)
     };
@@ -78,6 +92,7 @@ pub(super) fn readings(
 struct Column<'a> {
     name: &'a str,
     stamp: Stamp,
+    has_text: bool,
     /// How many of the pack's readings have a value in it.
     total: usize,
     /// The picked readings' values, each with its reading's place among them.
@@ -172,7 +187,13 @@ impl<'a> Input<'a> {
         let (kind, total) = (kind % SPARSE, rows().count());
         let floats = self.take(if kind == FLOAT { 8 * total } else { 0 })?;
 
-        let mut column = Column { name, stamp, total, picked: Vec::with_capacity(total.min(picked.len())) };
+        let mut column = Column {
+            name,
+            stamp,
+            has_text: kind == TEXT,
+            total,
+            picked: Vec::with_capacity(total.min(picked.len())),
+        };
         for (number, row) in rows().enumerate() {
             let (is_picked, digits) = (picked.contains(&row), &mut previous[which[row]]);
             let value = match kind {

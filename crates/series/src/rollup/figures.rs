@@ -1,6 +1,7 @@
 //! The figures of some readings, by field and by series.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::{Aggregate, Fields, Reading, Series};
 
@@ -16,7 +17,34 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn add(&mut self, reading: &Reading, wanted: &Fields) {
+    pub fn add(&mut self, mut readings: &[Reading], wanted: &Fields) {
+        // Most readings have the fields of the one before, so a run of those needs one look-up for each.
+        while let Some(first) = readings.split_off_first() {
+            self.add_one(first, wanted);
+            let names = first.fields().as_slice();
+            let is_alike = |it: &&Reading| {
+                let own = it.fields().as_slice();
+                own.len() == names.len()
+                    && own.iter().zip(names).all(|(a, b)| {
+                        Arc::ptr_eq(&a.name, &b.name)
+                            && a.value.as_number().is_some() == b.value.as_number().is_some()
+                    })
+            };
+            let run;
+            (run, readings) = readings.split_at(readings.iter().take_while(is_alike).count());
+            for (place, field) in
+                names.iter().enumerate().filter(|(_, it)| !run.is_empty() && wanted.has(&it.name))
+            {
+                if let Some(aggregate) = self.fields.get_mut(&*field.name) {
+                    run.iter().for_each(|reading| {
+                        aggregate.add(reading.time(), &reading.fields().as_slice()[place].value)
+                    });
+                }
+            }
+        }
+    }
+
+    fn add_one(&mut self, reading: &Reading, wanted: &Fields) {
         for (name, value) in reading.fields().iter().filter(|(name, _)| wanted.has(name)) {
             if let Some(field) = self.fields.get_mut(name) {
                 field.add(reading.time(), value);
@@ -63,7 +91,7 @@ pub struct Totals {
 impl Totals {
     pub(super) fn add(&mut self, reading: &Reading) {
         if reading.fields().iter().any(|(_, value)| value.as_number().is_some()) {
-            self.change(reading.series(), |figures| figures.add(reading, &Fields::ALL));
+            self.change(reading.series(), |figures| figures.add_one(reading, &Fields::ALL));
         }
     }
 

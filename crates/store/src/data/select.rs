@@ -279,7 +279,9 @@ fn offer(mut fetched: Vec<Content>, selection: &mut Selection) -> Result<()> {
     }
     let mut decoded = Vec::new();
     for content in fetched {
-        decoded.append(&mut selection.decode(content.bounds(), |pick| content.pick(pick))?);
+        let mut more = selection.decode(content.bounds(), |pick| content.pick(pick))?;
+        more.append(&mut decoded);
+        decoded = more;
         if decoded.len() >= READINGS_PER_OFFER {
             selection.offer_all(std::mem::take(&mut decoded));
         }
