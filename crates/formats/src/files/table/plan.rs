@@ -44,8 +44,8 @@ impl Plan {
         let texts = find_all(layout, &options.types.text, "--text")?;
         let numbers = find_all(layout, &options.types.number, "--number")?;
         let tag_columns = find_all(layout, &options.tagging.tag_column, "--tag-column")?;
-        let stating = names.iter().rposition(|name| !name.trim().is_empty());
-        let stating = stating.filter(|last| names[*last].trim().eq_ignore_ascii_case(TAGS_COLUMN));
+        // An export puts it last, after any field of that name.
+        let stating = names.iter().rposition(|name| name.trim().eq_ignore_ascii_case(TAGS_COLUMN));
         let table = Table {
             names,
             profile,

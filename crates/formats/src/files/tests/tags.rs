@@ -109,6 +109,7 @@ fn the_flags_settle_it() {
     assert!(readings("--tag-column phase", &content).contains(r#""Phase":"0""#));
     let line = r#"{"time": 1773482400, "values": {"m.v": 1, "room": "a", "m.n": 2}}"#;
     assert_eq!(["", "--no-tags", "--tag-column m.n"].map(|flags| tags(flags, line)), ["room", "", "m.n"]);
+    assert_eq!(tags("", "time,v,leg,_tags,remark\n1773482400,1,a,\"[\"\"leg\"\"]\",checked"), "leg");
     assert_refused(&[
         ("--tag-column probe", &content, "--tag-column…no column"),
         ("--tag-column probe", line, "--tag-column…no reading"),
