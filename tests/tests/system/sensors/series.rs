@@ -299,6 +299,7 @@ async fn a_bucket_with_more_series_than_a_page_holds_gives_each_once_and_whole()
             .map(|it| (it.series.get("id").unwrap().to_owned(), it.figures.iter().next().unwrap().1.count()));
         found.extend(counts);
         (cursor, pages) = (page.next, pages + 1);
+        assert!(pages < 20, "it does not end");
     }
     assert_eq!(found, Vec::from_iter((0..SERIES).map(|id| (format!("{id:02}"), 420))));
     assert!(pages > 6, "{pages}");
@@ -329,5 +330,8 @@ async fn a_compaction_that_release_two_left_half_done_is_begun_again() {
     assert_eq!(summed(&world, "by=", "m.v", "count").await, json!([[{}, 40]]));
     assert_eq!(values(&world, "").await.as_array().unwrap().len(), 40);
     let list = item_of_type(&world, "list").await;
-    assert_eq!(world.objects("archive").len(), list["objects"]["L"].as_array().unwrap().len());
+    let count_in =
+        |listed: &Value| listed["S"].as_str().unwrap().split(' ').nth(2).unwrap().parse::<u64>().unwrap();
+    let counts = Vec::from_iter(list["objects"]["L"].as_array().unwrap().iter().map(count_in));
+    assert_eq!((counts.len(), counts.iter().sum()), (world.objects("archive").len(), 40));
 }
