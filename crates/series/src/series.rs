@@ -90,7 +90,10 @@ impl Shape {
     }
 }
 
-/// Takes the tags out of many readings' values, and makes each series only once.
+/// A tag may differ in every reading, so the cache starts afresh once it has this many series.
+const MOST_CACHED: usize = 2_000;
+
+/// Takes the tags out of many readings' values, and lets the readings of a series share it.
 #[derive(Debug, Default)]
 pub struct SeriesCache {
     /// By each name and text, with a byte after it that no UTF-8 has.
@@ -118,7 +121,12 @@ impl SeriesCache {
                 tags.for_each(drop);
                 known.clone()
             }
-            None => self.known.entry(self.key.clone()).or_insert(Series::new(Values(tags.collect()))).clone(),
+            None => {
+                if self.known.len() == MOST_CACHED {
+                    self.known.clear();
+                }
+                self.known.entry(self.key.clone()).or_insert(Series::new(Values(tags.collect()))).clone()
+            }
         };
         (series, Values(fields.into()))
     }

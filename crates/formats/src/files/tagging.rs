@@ -1,9 +1,11 @@
 //! What a user, a file and a column's name say about which columns are tags.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use evenkeel_series::{Value, Values};
 
 use super::Refusal;
 use super::names::words;
@@ -26,6 +28,20 @@ const MANY_CLASHES: usize = 4;
 
 /// An export's last column, if it needs one. Each cell is a JSON array of the names of its row's tags, or empty for none.
 pub const TAGS_COLUMN: &str = "_tags";
+
+/// Reads a cell of [`TAGS_COLUMN`].
+pub fn stated_tags(cell: &str, values: &Values) -> Result<Vec<Arc<str>>, String> {
+    let names =
+        if cell.is_empty() { Some(Vec::new()) } else { serde_json::from_str::<Vec<String>>(cell).ok() };
+    let names =
+        names.filter(|names| names.iter().all(|name| values.get(name).and_then(Value::as_text).is_some()));
+    let problem = || {
+        format!(
+            r#"{TAGS_COLUMN} must name the row's tags, which are texts, as in ["room"]; or give --tag-column"#
+        )
+    };
+    Ok(names.ok_or_else(problem)?.into_iter().map(Arc::from).collect())
+}
 
 #[derive(Args)]
 pub struct Tagging {

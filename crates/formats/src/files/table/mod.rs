@@ -15,17 +15,15 @@ mod tags;
 mod time_columns;
 mod time_search;
 
-use std::sync::Arc;
-
-use super::tagging::{Guess, Hint, TAGS_COLUMN, numbers_sensors};
 use anyhow::{Result, ensure};
 use clap::Args;
-use evenkeel_series::{Reading, SeriesCache, Value, Values};
+use evenkeel_series::{Reading, SeriesCache, Values};
 
 use super::intake::Intake;
 use super::report::Skipped;
 use super::rows::Row;
 use super::source::Source;
+use super::tagging::stated_tags;
 use crate::files::cells::{Cell, Decimal};
 use crate::files::{ReadingOptions, Refusal, bad_line};
 use field::Kind;
@@ -84,7 +82,13 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
                     Ok(())
                 })?;
             }
-            (agreed_tags(&study.finish(), &fields, &profile, intake)?, None)
+            let (found, mut agreed) = (study.finish(), Vec::new());
+            for field in &fields {
+                let guess =
+                    tags::guess(field, &profile.columns[field.column], &found, intake.device.is_some());
+                agreed.extend(intake.spool.guesses.add(&field.name, guess)?.then_some(field.column));
+            }
+            (agreed, None)
         }
     };
     let mut tag_names = Vec::new();
@@ -123,48 +127,4 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         let (series, fields) = known.split(values, is_tag);
         intake.add(row.line, &device, Reading::in_series(instant, series, fields))
     })
-}
-
-/// The columns that are tags, given those that this file shows to be and what earlier files showed.
-fn agreed_tags(
-    found: &[usize],
-    fields: &[field::Field],
-    profile: &Profile,
-    intake: &mut Intake,
-) -> Result<Vec<usize>> {
-    let mut tags = Vec::new();
-    for field::Field { column, name, .. } in fields {
-        let (first, varies) = (
-            profile.columns[*column].first.as_ref().map_or("", |first| &first.1),
-            profile.columns[*column].varies,
-        );
-        // Each device of a file may have a place of its own.
-        let is_one_source =
-            !varies && !first.is_empty() && intake.device.is_some() && Hint::of(name, first) == Hint::Source;
-        let guess = match found.contains(column) {
-            true => Guess::Tag,
-            false
-                if is_one_source
-                    && (profile.columns[*column].numbers.count == 0 || numbers_sensors(name)) =>
-            {
-                Guess::OneSource(first.into())
-            }
-            false => Guess::Field,
-        };
-        tags.extend(intake.spool.guesses.add(name, guess)?.then_some(*column));
-    }
-    Ok(tags)
-}
-
-fn stated_tags(cell: &str, values: &Values) -> Result<Vec<Arc<str>>, String> {
-    let names =
-        if cell.is_empty() { Some(Vec::new()) } else { serde_json::from_str::<Vec<String>>(cell).ok() };
-    let names =
-        names.filter(|names| names.iter().all(|name| values.get(name).and_then(Value::as_text).is_some()));
-    let problem = || {
-        format!(
-            r#"{TAGS_COLUMN} must name the row's tags, which are texts, as in ["room"]; or give --tag-column"#
-        )
-    };
-    Ok(names.ok_or_else(problem)?.into_iter().map(Arc::from).collect())
 }

@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use super::field::{Field, Kind};
 use super::profile::Column;
 use crate::files::rows::Row;
-use crate::files::tagging::{Hint, are_many_clashes, numbers_sensors};
+use crate::files::tagging::{Guess, Hint, are_many_clashes, numbers_sensors};
 
 /// With more different cells than this, a column is taken for a row's id or a remark, unless its name says otherwise.
 const MOST_SERIES: usize = 100_000;
@@ -209,6 +209,21 @@ impl Study {
             chosen = Some(best).filter(|best| self.sample.clashes(best) < self.sample.clashes(&chosen))?;
         }
         Some(chosen)
+    }
+}
+
+/// What to take a field for, given the columns that its file's study `found` to be tags. Only a file of one device
+/// can be of one source: each device of another may have a place of its own.
+pub fn guess(field: &Field, profile: &Column, found: &[usize], is_of_one_device: bool) -> Guess {
+    let first = profile.first.as_ref().map_or("", |first| &first.1);
+    let names_a_source = Hint::of(&field.name, first) == Hint::Source
+        && (profile.numbers.count == 0 || numbers_sensors(&field.name));
+    if found.contains(&field.column) {
+        Guess::Tag
+    } else if names_a_source && is_of_one_device && !profile.varies && !first.is_empty() {
+        Guess::OneSource(first.into())
+    } else {
+        Guess::Field
     }
 }
 
