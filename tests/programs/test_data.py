@@ -333,7 +333,7 @@ class Reluctant(StandIn):
     """Turns the first requests away, and counts the readings of the rest."""
 
     def do_GET(self):
-        self.answer(200, b"{}")
+        self.answer(200, b'{"items": [], "next": null}')
 
     def do_POST(self):
         readings = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["readings"]

@@ -108,7 +108,7 @@ impl Client {
             let after = cursor.map(|cursor| ("cursor", cursor));
             page_url.query_pairs_mut().append_pair("limit", "1000").extend_pairs(after);
             let page = self.send(Method::GET, page_url, String::new()).await?;
-            page["items"].as_array().context("the answer is no list")?.iter().try_for_each(&mut each)?;
+            items_of(&page)?.iter().try_for_each(&mut each)?;
             cursor = page["next"].as_str().map(Into::into);
             if cursor.is_none() {
                 return Ok(());
@@ -147,6 +147,10 @@ impl Client {
             tokio::time::sleep(wait.min(PATIENCE)).await;
         }
     }
+}
+
+pub fn items_of(page: &Value) -> Result<&[Value]> {
+    Ok(page["items"].as_array().context("the answer is no list")?)
 }
 
 /// The answer's status, its `Retry-After`, and its body.

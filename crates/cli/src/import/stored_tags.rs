@@ -10,7 +10,7 @@ use reqwest::{Method, Url};
 use serde_json::Value;
 
 use super::CONCURRENT_REQUESTS;
-use crate::client::Client;
+use crate::client::{Client, items_of};
 use crate::deletion::url_of;
 use crate::failure::{is_absent, status_of};
 
@@ -38,7 +38,7 @@ async fn page(client: &Client, url: Url) -> Result<Vec<Value>> {
     match client.send(Method::GET, url, String::new()).await {
         // Sending a day again is one way to mend it.
         Err(error) if is_absent(&error) || status_of(&error) == Some(500) => Ok(Vec::new()),
-        page => Ok(serde_json::from_value(page?["items"].take())?),
+        page => items_of(&page?).map(<[_]>::to_vec),
     }
 }
 
