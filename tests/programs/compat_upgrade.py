@@ -159,7 +159,8 @@ def test_each_compactor_merges_what_both_archivers_wrote(stack, one, other):
 @in_either_order
 def test_each_takes_the_other_s_keys_tags_and_moves(stack, one, other):
     key = stack.call(one, "POST", "/v1/users/ann/keys", {"name": "gateway"})["key"]
-    readings = [{"device": device, "time": START, "values": {"n": 1}} for device in "def"]
+    # Two of each, because the last release refuses today's late single readings.
+    readings = [{"device": device, "time": START + n, "values": {"n": n}} for device in "def" for n in range(2)]
     stack.call(other, "POST", "/v1/ingest", {"readings": readings}, token=key)
     stack.call(one, "PATCH", "/v1/devices/e", {"tags": {"site": "hill"}})
     stack.call(other, "PATCH", "/v1/devices/e", {"owner": "bob"})
