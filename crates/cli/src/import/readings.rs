@@ -64,7 +64,7 @@ impl Readings {
         ensure!(has_owner, Refusal::BadUsage("--device-column needs --owner, whose devices they are".into()));
         let now = Clock::system().now();
         let spool = self.options.check(&self.input, self.device.as_ref(), now, |plan| eprintln!("{plan}"))?;
-        let replaced = if self.replace { spool.ranges()? } else { Vec::new() };
+        let replaced = if self.replace { spool.ranges() } else { Vec::new() };
         for DeviceRange { device, from: first, to } in &replaced {
             let last = *to - SignedDuration::from_nanos(1);
             eprintln!("note: --replace deletes all readings of {device} from {first} through {last}");
@@ -74,7 +74,7 @@ impl Readings {
         }
 
         let (client, mut keys) = (self.target.client()?, BTreeMap::new());
-        let devices = self.device.clone().map_or_else(|| spool.devices(), |device| Ok(vec![device]))?;
+        let devices = self.device.clone().map_or_else(|| spool.devices(), |device| vec![device]);
         if !self.replace {
             stored_tags::check(&client, &spool, self.options.update).await?;
         }

@@ -16,7 +16,7 @@ use crate::failure::{is_absent, status_of};
 
 /// It looks at the first page of each range that the files cover, or if that is empty at the device's newest readings.
 pub async fn check(client: &Client, spool: &Spool, updates: bool) -> Result<()> {
-    let ranges = if spool.guesses.iter().next().is_none() { Vec::new() } else { spool.ranges()? };
+    let ranges = if spool.guesses.iter().next().is_none() { Vec::new() } else { spool.ranges() };
     let check = async |range: DeviceRange| {
         let problem = match &page(client, url_of(&range, client)?).await?[..] {
             [] => {

@@ -15,8 +15,8 @@ use super::Guesses;
 
 pub struct Spool {
     database: Connection,
-    /// The number of the file that is being read.
-    file: u32,
+    /// Each device's first and last time, for each file so far.
+    files: Vec<BTreeMap<Id, (Timestamp, Timestamp)>>,
     /// How many readings it was given, with their repeats.
     pub rows: u64,
     pub rows_without_values: u64,
@@ -61,11 +61,11 @@ pub fn time_in(row: &Row, at: usize) -> Result<Timestamp> {
 impl Spool {
     pub fn new() -> Result<Self> {
         let database = scratch_database(
-            "CREATE TABLE readings (device, second, nanosecond, replaces, series, json, rest, file)",
+            "CREATE TABLE readings (device, second, nanosecond, replaces, series, json, rest)",
         )?;
         Ok(Self {
             database,
-            file: 0,
+            files: Vec::new(),
             rows: 0,
             rows_without_values: 0,
             skipped_lines: 0,
@@ -74,7 +74,7 @@ impl Spool {
     }
 
     pub fn begin_file(&mut self) {
-        self.file += 1;
+        self.files.push(BTreeMap::new());
     }
 
     pub fn add(&mut self, device: &Id, mode: Mode, reading: &Reading) -> Result<()> {
@@ -94,12 +94,15 @@ impl Spool {
             replaces,
             series,
             json,
-            rest,
-            self.file
+            rest
         ];
         self.rows += 1;
-        let mut insert =
-            self.database.prepare_cached("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
+        let times = self.files.last_mut().context("no file was begun")?;
+        match times.get_mut(device) {
+            Some((first, last)) => (*first, *last) = (time.min(*first), time.max(*last)),
+            None => _ = times.insert(device.clone(), (time, time)),
+        }
+        let mut insert = self.database.prepare_cached("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)")?;
         insert.execute(row).map(drop).context("cannot keep the readings in a temporary file; see TMPDIR")
     }
 
@@ -119,33 +122,22 @@ impl Spool {
         Ok(Cursor(self.database.prepare(&format!("SELECT * FROM readings ORDER BY {order}"))?))
     }
 
-    pub fn devices(&self) -> Result<Vec<Id>> {
-        let mut query = self.database.prepare("SELECT DISTINCT device FROM readings")?;
-        query.query_and_then([], |row| Ok(row.get::<_, String>(0)?.parse()?))?.collect()
+    pub fn devices(&self) -> Vec<Id> {
+        BTreeSet::from_iter(self.files.iter().flat_map(BTreeMap::keys)).into_iter().cloned().collect()
     }
 
     /// From each device's first time in each file through its last, joined where files overlap. The range
     /// between two files is in neither.
-    pub fn ranges(&self) -> Result<Vec<DeviceRange>> {
-        let mut ranges = BTreeMap::new();
-        let mut query = self.database.prepare("SELECT device, second, nanosecond, file FROM readings")?;
-        let mut rows = query.query([])?;
-        while let Some(row) = rows.next()? {
-            let time = time_in(row, 1)?;
-            let (first, last) =
-                ranges.entry((row.get::<_, String>(0)?, row.get::<_, u32>(3)?)).or_insert((time, time));
-            (*first, *last) = (time.min(*first), time.max(*last));
-        }
-        let in_order = BTreeSet::from_iter(ranges.into_iter().map(|((device, _), times)| (device, times)));
+    pub fn ranges(&self) -> Vec<DeviceRange> {
         let mut joined = Vec::<DeviceRange>::new();
-        for (device, (from, last)) in in_order {
-            let (device, to) = (device.parse()?, last + SignedDuration::from_nanos(1));
-            match joined.last_mut().filter(|range| range.device == device && from <= range.to) {
+        for (device, &(from, last)) in BTreeSet::from_iter(self.files.iter().flatten()) {
+            let to = last + SignedDuration::from_nanos(1);
+            match joined.last_mut().filter(|range| range.device == *device && from <= range.to) {
                 Some(range) => range.to = range.to.max(to),
-                None => joined.push(DeviceRange { device, from, to }),
+                None => joined.push(DeviceRange { device: device.clone(), from, to }),
             }
         }
-        Ok(joined)
+        joined
     }
 }
 
