@@ -30,7 +30,7 @@ use tokio::time::Instant;
 pub(crate) use self::days::StoredDay;
 pub(crate) use self::lease::Lease;
 pub(crate) use self::list::{Compaction, DayList, Purpose, Seal, name_of, parse_all};
-pub(crate) use self::openings::{Opening, Openings};
+pub(crate) use self::openings::{Opening, Openings, Term};
 pub(crate) use self::tombstones::{DeletedItem, GenerationItem, History, Pending};
 use crate::old_formats::{DayItem, Marks};
 use crate::{GroupId, Hex64, Registry, Result, Settings, later};

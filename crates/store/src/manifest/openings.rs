@@ -63,6 +63,14 @@ impl Term {
         later(self.until.timestamp().min(later(self.since.timestamp(), LONGEST_UNCOPIED)), grace)
     }
 
+    /// The last time by `now` at which a copy fell due, so that one copy makes up for all that a stopped job missed.
+    /// It is not `now` itself, because a copy that takes several runs must still count when it ends.
+    pub fn last_due_by(self, now: Timestamp, grace: Duration) -> Timestamp {
+        let late = Duration::try_from(now.duration_since(self.due_at(grace))).unwrap_or_default();
+        let missed = Duration::from_secs(late.as_secs() - late.as_secs() % LONGEST_UNCOPIED.as_secs());
+        later(self.due_at(grace), missed).min(later(self.until.timestamp(), grace))
+    }
+
     fn joined(self, other: Self) -> Self {
         Self { since: self.since.min(other.since), until: self.until.max(other.until) }
     }

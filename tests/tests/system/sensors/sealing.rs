@@ -187,6 +187,20 @@ async fn the_archiver_covers_a_job_that_is_stopped_for_longer_than_the_margin() 
 }
 
 #[tokio::test]
+async fn one_run_closes_a_day_that_was_written_to_throughout_a_long_stop_of_the_job() {
+    let world = with_device().await;
+    for number in 0..3 {
+        world.advance(5 * DAY);
+        world.store("d", [reading(number, number)]).await;
+    }
+    world.advance(16 * MINUTE);
+    world.run(Job::Compactor).await;
+    assert_sealed(&world, 0..3).await;
+    seal(&world).await;
+    assert_eq!(world.metric("DaysOverdue"), 1);
+}
+
+#[tokio::test]
 async fn a_sealed_day_is_no_proof_for_a_pack_that_ttl_took_just_before() {
     let world = with_device().await;
     world.store("d", [reading(0, 0)]).await;

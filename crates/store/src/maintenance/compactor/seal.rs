@@ -9,7 +9,7 @@ use jiff::civil::Date;
 use super::plan::Goal;
 use super::task::{Outcome, Task};
 use super::{Compactor, day};
-use crate::manifest::Opening;
+use crate::manifest::{Opening, Term};
 use crate::{Error, Result, later};
 
 /// A day that is unsealed this long after it was due counts in the `DaysOverdue` metric. Its packs expire a
@@ -34,10 +34,10 @@ pub(super) async fn seal_open_days(task: &Task<'_>) -> Result<()> {
     let last_ripe = settings.last_ripe_day(task.began);
     // The latest first, so that a long backfill does not hold up yesterday.
     for &Opening(first, last, term) in task.head.openings.ranges.iter().rev() {
-        let (days, due_at) = (first..=last.min(last_ripe), term.due_at(settings.grace));
-        if due_at <= task.began
+        let days = first..=last.min(last_ripe);
+        if term.due_at(settings.grace) <= task.began
             && !days.is_empty()
-            && let Err(error) = seal_range(task, days, due_at, &mut progress).await
+            && let Err(error) = seal_range(task, days, term, &mut progress).await
         {
             progress.failure.get_or_insert(error);
         }
@@ -51,14 +51,16 @@ pub(super) async fn seal_open_days(task: &Task<'_>) -> Result<()> {
 async fn seal_range(
     task: &Task<'_>,
     days: RangeInclusive<Date>,
-    due_at: Timestamp,
+    term: Term,
     progress: &mut Progress,
 ) -> Result<()> {
+    let grace = task.compactor.settings.grace;
+    let (due_at, since) = (term.due_at(grace), term.last_due_by(task.began, grace));
     let (dates, looked_through) = task.find_days(&days, |list| !list.is_whole()).await?;
     let is_overdue =
         |date: &&Date| later(due_at.max(task.compactor.settings.ripe_at(**date)), OVERDUE) <= task.began;
     task.compactor.manifest.count("DaysOverdue", dates.iter().filter(is_overdue).count());
-    let outcomes = task.each_day(&dates, |date| day::compact(task, date, Goal::Copy(due_at))).await;
+    let outcomes = task.each_day(&dates, |date| day::compact(task, date, Goal::Copy(since))).await;
 
     let untried = dates.iter().nth(outcomes.len()).and_then(|date| date.yesterday().ok());
     let (mut first, last) = (*days.start(), untried.unwrap_or(looked_through));
@@ -67,11 +69,11 @@ async fn seal_range(
         progress.is_paused = true;
     }
     for (date, outcome) in outcomes.into_iter().filter(|(_, outcome)| !matches!(outcome, Ok(Outcome::Done))) {
-        progress.copied.extend(date.yesterday().map(|before| (first..=before, due_at)));
+        progress.copied.extend(date.yesterday().map(|before| (first..=before, since)));
         first = date.tomorrow().unwrap_or(Date::MAX);
         progress.is_paused |= matches!(outcome, Ok(Outcome::Paused));
         progress.failure = progress.failure.take().or(outcome.err());
     }
-    progress.copied.push((first..=last, due_at));
+    progress.copied.push((first..=last, since));
     Ok(())
 }
