@@ -122,14 +122,22 @@ def holds(answer, released, field=None):
     return answer == released
 
 
+def unordered(items):
+    """The kitchen has two series, which the last release ordered otherwise within an instant."""
+    for figures in (figures for item in items for figures in item.get("fields", {}).values()):
+        del figures["first"], figures["last"]
+    return sorted(items, key=lambda item: (item["time"], item.get("values", {}).get("probe", "")))
+
+
 def assert_answers_as_the_last_release(stack):
     for released in json.loads((LAST_RELEASE / "data-folder.json").read_text())["answers"]:
         # The rebalancer lowers shard counts whenever it runs.
         if released["status"] == 200 and not released.get("cursor") and not released["path"].endswith("/shards"):
             path = urllib.parse.quote(released["path"], safe="/?&=")
-            is_list = "cursor" in released
+            path, is_list = path.replace("/summary?", "/summary?by=&"), "cursor" in released
             answer = stack.all(re.sub(r"limit=\d+", "", path)) if is_list else stack.call("GET", path)
-            assert holds(answer, released["json"]), (path, answer)
+            both = (answer, released["json"])
+            assert holds(*(map(unordered, both) if "/kitchen/" in path else both)), (path, answer)
 
 
 def assert_a_deleted_object_can_be_restored(stack):
