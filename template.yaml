@@ -470,7 +470,13 @@ Resources:
               - !If
                 - HasSensors
                 - Effect: Allow
-                  Action: [dynamodb:PutItem, dynamodb:BatchWriteItem, dynamodb:Query]
+                  Action:
+                    - dynamodb:GetItem
+                    - dynamodb:BatchGetItem
+                    - dynamodb:PutItem
+                    - dynamodb:UpdateItem
+                    - dynamodb:BatchWriteItem
+                    - dynamodb:Query
                   Resource: !GetAtt DataTable.Arn
                 - !Ref AWS::NoValue
               - !If
@@ -631,6 +637,9 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:Query]
                 Resource: !GetAtt ShardTable.Arn
               - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: !GetAtt DataTable.Arn
+              - Effect: Allow
                 Action: [s3:PutObject]
                 Resource: !Sub "${ArchiveBucket.Arn}/readings/*"
               - Effect: Allow
@@ -683,6 +692,12 @@ Resources:
                   - !Sub "${ShardTable.Arn}/index/due"
                   - !If [HasSensors, !GetAtt DataTable.Arn, !Ref AWS::NoValue]
                   - !If [HasDating, !Sub "${LikeTable.Arn}/index/reverse", !Ref AWS::NoValue]
+              - !If
+                - HasSensors
+                - Effect: Allow
+                  Action: [dynamodb:GetItem]
+                  Resource: !GetAtt DataTable.Arn
+                - !Ref AWS::NoValue
 
   CompactorFunction:
     Type: AWS::Serverless::Function
@@ -725,7 +740,7 @@ Resources:
                 Action: [dynamodb:Query]
                 Resource: !Sub "${ShardTable.Arn}/index/due"
               - Effect: Allow
-                Action: [dynamodb:Query, dynamodb:PutItem, dynamodb:BatchWriteItem]
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt DataTable.Arn
               - Effect: Allow
                 Action: [s3:ListBucket]
@@ -774,7 +789,12 @@ Resources:
                 Action: [dynamodb:Query]
                 Resource: !Sub "${ShardTable.Arn}/index/due"
               - Effect: Allow
-                Action: [dynamodb:BatchWriteItem, dynamodb:Query]
+                Action:
+                  - dynamodb:GetItem
+                  - dynamodb:UpdateItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:BatchWriteItem
+                  - dynamodb:Query
                 Resource: !GetAtt DataTable.Arn
               - Effect: Allow
                 Action: [s3:ListBucket]

@@ -31,8 +31,8 @@ const SCHEMA: &str = "message reading {
 pub(crate) type File = SerializedFileWriter<Vec<u8>>;
 type RowGroup<'a> = SerializedRowGroupWriter<'a, Vec<u8>>;
 
-pub(crate) fn begin() -> Result<File> {
-    File::new(Vec::new(), Arc::new(parse_message_type(SCHEMA)?), properties()?)
+pub(crate) fn begin(is_shared: bool) -> Result<File> {
+    File::new(Vec::new(), Arc::new(parse_message_type(SCHEMA)?), properties(is_shared)?)
 }
 
 /// Appends the readings, which must be in order. Returns the bytes, and how many of the last are stamps.
@@ -83,8 +83,9 @@ fn large_integer(value: &Value) -> Option<i64> {
     }
 }
 
-/// A quiet device's day is a few hundred rows, where statistics and indexes would outweigh the data.
-fn properties() -> Result<Arc<WriterProperties>> {
+/// A quiet device's day is a few hundred rows, where statistics and indexes would outweigh the data. Among
+/// several devices, statistics let SQL engines skip the row groups of the others.
+fn properties(is_shared: bool) -> Result<Arc<WriterProperties>> {
     let time = || ColumnPath::from("time");
     let numbers = ColumnPath::new(["numbers", "key_value", "value"].map(String::from).into());
     let properties = WriterProperties::builder()
@@ -92,6 +93,11 @@ fn properties() -> Result<Arc<WriterProperties>> {
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true)
         .set_column_statistics_enabled(time(), EnabledStatistics::Chunk)
+        .set_column_statistics_enabled(
+            "device".into(),
+            if is_shared { EnabledStatistics::Chunk } else { EnabledStatistics::None },
+        )
+        .set_statistics_truncate_length(None)
         .set_column_dictionary_enabled(time(), false)
         .set_column_encoding(time(), Encoding::DELTA_BINARY_PACKED)
         .set_column_dictionary_enabled(numbers, false);

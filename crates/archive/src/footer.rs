@@ -1,6 +1,8 @@
 //! What evenkeel keeps in an object's Parquet footer, and the footer's own checksum.
 
-use evenkeel_series::{Position, leading_u64};
+use std::collections::BTreeMap;
+
+use evenkeel_series::{Member, Position, leading_u64};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::ParquetMetaData;
 use serde::{Deserialize, Serialize};
@@ -10,6 +12,10 @@ pub(crate) const FORMAT: &str = "evenkeel.format";
 /// Of an object whose readings are all [plain](evenkeel_series::Reading::is_plain), or that an earlier version wrote.
 pub(crate) const WITHOUT_SERIES: &str = "1";
 pub(crate) const WITH_SERIES: &str = "2";
+/// Of a shared group's object.
+pub(crate) const WITH_MEMBERS: &str = "3";
+/// Its [`Devices`] as JSON, in that format.
+pub(crate) const MEMBERS: &str = "evenkeel.members";
 /// A JSON list with the CRC-32 of each row group's bytes and stamps.
 pub(crate) const CHECKSUMS: &str = "evenkeel.checksums";
 /// A JSON object with the [`Notes`] of each row group that has any, by its number.
@@ -17,10 +23,21 @@ pub(crate) const NOTES: &str = "evenkeel.notes";
 /// A [`Lineage`] as JSON.
 pub(crate) const LINEAGE: &str = "evenkeel.lineage";
 
+/// Who a group's members are.
+pub type Devices = BTreeMap<Member, Device>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    pub id: String,
+    pub registration: u64,
+}
+
 /// What Parquet's own footer cannot say of a row group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Notes {
+    #[serde(skip_serializing_if = "is_zero")]
+    pub member: Member,
     /// How many bytes of stamps follow it.
     pub stamps: usize,
     /// Its positions, if it has several readings and all are of one instant. A page then need not read all such groups.
@@ -53,8 +70,8 @@ impl Lineage {
     }
 }
 
-fn is_zero(generation: &u32) -> bool {
-    *generation == 0
+fn is_zero<Number: Default + PartialEq>(number: &Number) -> bool {
+    *number == Number::default()
 }
 
 pub(crate) fn entry<'a>(footer: &'a ParquetMetaData, key: &str) -> Option<&'a str> {

@@ -3,9 +3,9 @@
 use evenkeel_series::{Reading, leading_u64};
 use sha2::{Digest, Sha256};
 
-use crate::name::{Origin, end_of, ends_as_named};
+use crate::name::{Origin, end_of, ends_as_named, widened};
 use crate::object::{Opened, unreadable};
-use crate::{Archive, Lineage, Listed, Object, Result};
+use crate::{Archive, Devices, Lineage, Listed, Object, Result};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -14,6 +14,8 @@ pub struct Inspection {
     pub listed: Listed,
     /// `None` for an object of version 0.1.
     pub lineage: Option<Lineage>,
+    /// `None` for one of a group of one.
+    pub devices: Option<Devices>,
 }
 
 impl Archive {
@@ -22,10 +24,11 @@ impl Archive {
         let opened = Opened::tail(&self.bucket, listed).await?;
         let lineage = opened.lineage()?;
         let (readings, generation) = (lineage.as_ref().map(|_| opened.count()), opened.generation()?);
-        Ok(Inspection { listed: Listed { readings, generation, ..listed }, lineage })
+        let listed = Listed { readings, generation, members: opened.members(), ..listed };
+        Ok(Inspection { listed, lineage, devices: opened.devices()? })
     }
 
-    /// The id of the device whose readings it holds.
+    /// The id of the device whose readings it holds, in a group of one.
     pub async fn device_of(&self, listed: Listed) -> Result<String> {
         let mut opened = Opened::tail(&self.bucket, listed).await?;
         opened.fetch(&self.bucket, 0).await?;
@@ -41,11 +44,10 @@ impl Archive {
         let opened = Opened::whole(&self.bucket, listed).await?;
         let hashes_positions =
             opened.lineage()?.is_none() && matches!(listed.object.origin, Origin::Archived(_));
-        let (mut first, mut last, mut weight, mut hash) = (None, None, 0, Sha256::new());
+        let (mut range, mut weight, mut hash) = (None, 0, Sha256::new());
         for group in opened.row_groups() {
             let readings = opened.readings(group, |times| 0..times.len())?;
-            first = first.or_else(|| readings.first().map(end_of));
-            last = readings.last().map(end_of);
+            range = widened(range, &readings);
             weight += readings.iter().map(Reading::weight).sum::<usize>();
             for (time, digest) in readings.iter().filter(|_| hashes_positions).map(end_of) {
                 hash.update(time.as_nanosecond().to_be_bytes());
@@ -57,7 +59,7 @@ impl Archive {
         } else {
             listed.object.origin
         };
-        let ends = first.zip(last).map(|ends| ends_as_named(ends, opened.has_series()));
+        let ends = range.map(|ends| ends_as_named(ends, opened.has_series()));
         match ends.map(|range| Object::new(listed.object.day, range, weight, origin)) {
             Some(found) if found == listed.object => Ok(()),
             _ => Err(unreadable(&listed, "its readings do not match its name")),

@@ -1,7 +1,7 @@
 //! Readings as immutable Parquet objects in S3: write them, read a range, compact.
 //!
-//! - An object holds one device's readings of one UTC day, in order, and its name gives their range. Its path
-//!   has the device's **registration**, a random number that is new each time the id is registered.
+//! - An object holds a stretch of one group's UTC day, and its name gives that range. Its path has the group's
+//!   **registration**, a random number. Each row group holds one member's readings, in order.
 //! - A reading may be in several objects. Reads and compaction combine them.
 //! - An object's name is a checksum of its footer, and the footer has one for each row group. So damage
 //!   is an error, never a wrong value. Version 0.1's objects have no checksums.
@@ -17,13 +17,14 @@ mod listed;
 mod name;
 mod object;
 mod read;
+mod rollups;
 mod stamps;
 mod store;
 mod writer;
 
 pub use compact::CompactionLimits;
 pub use error::{Damage, Error, Result};
-pub use footer::Lineage;
+pub use footer::{Device, Devices, Lineage};
 pub use inspect::Inspection;
 pub use listed::Listed;
 pub use name::{Day, Object};

@@ -5,14 +5,16 @@
 
 use std::fmt;
 
-use evenkeel_series::Bounds;
+use evenkeel_series::{Bounds, Members};
+use serde::{Deserialize, Serialize};
 
 use crate::{Day, Object};
 
 /// An object, with what a reader needs to fetch and check it.
 ///
 /// Its text is `<name> <bytes> <readings>`, then `<offset> <length> <CRC-32>` if it holds a rollup, and then
-/// `g<generation>` unless that is 0. Of one that was only seen in the bucket, it ends after the bytes.
+/// `g<generation>` unless that is 0. A shared group's ends with `m<members>` and `r<those with a rollup>`, in hex.
+/// Of one that was only seen in the bucket, it ends after the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listed {
     pub(crate) object: Object,
@@ -22,10 +24,13 @@ pub struct Listed {
     pub(crate) rollup: Option<Section>,
     /// For one that was only seen in the bucket it is 0, and its footer has the true one.
     pub(crate) generation: u32,
+    pub(crate) members: Members,
+    /// Those whose rollups it holds. They need have no reading in it.
+    pub(crate) rolled_up: Members,
 }
 
 /// A run of an object's bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Section {
     pub offset: u64,
     pub length: u64,
@@ -35,11 +40,20 @@ pub(crate) struct Section {
 impl Listed {
     /// An object that was only seen in the bucket.
     pub(crate) fn seen(object: Object, size: u64) -> Self {
-        Self { object, size, readings: None, rollup: None, generation: 0 }
+        Self {
+            object,
+            size,
+            readings: None,
+            rollup: None,
+            generation: 0,
+            members: Members::ALL,
+            rolled_up: Members::NONE,
+        }
     }
 
     /// `None` for text that is not of this form.
     pub fn parse(day: Day, text: &str) -> Option<Self> {
+        let (text, shared) = text.split_once(" m").map_or((text, None), |(text, rest)| (text, Some(rest)));
         let (text, generation) = text.split_once(" g").unwrap_or((text, "0"));
         let mut words = text.split(' ');
         let object = Object::parse(day, words.next()?)?;
@@ -52,7 +66,22 @@ impl Listed {
             }
             _ => return None,
         };
-        Some(Self { object, size, readings, rollup, generation: generation.parse().ok()? })
+        let set = |hex| u64::from_str_radix(hex, 16).ok().map(Members);
+        let (members, rolled_up) = match shared {
+            Some(both) => both.split_once(" r").and_then(|(all, some)| set(all).zip(set(some)))?,
+            // Nothing says whose readings a lost object had, or one that was only seen.
+            None if readings.unwrap_or(0) == 0 => (Members::ALL, Members::NONE),
+            None => (Members::ALONE, rollup.map_or(Members::NONE, |_| Members::ALONE)),
+        };
+        Some(Self {
+            object,
+            size,
+            readings,
+            rollup,
+            generation: generation.parse().ok()?,
+            members,
+            rolled_up,
+        })
     }
 
     pub fn object(&self) -> Object {
@@ -66,11 +95,12 @@ impl Listed {
 
     /// Its generation may be too low, if it was only seen in the bucket.
     pub fn bounds(&self) -> Bounds {
-        Bounds { generation: self.generation, range: self.object.range() }
+        Bounds { generation: self.generation, members: self.members, range: self.object.range() }
     }
 
-    pub fn has_rollup(&self) -> bool {
-        self.rollup.is_some()
+    /// Whose rollups it holds.
+    pub fn rolled_up(&self) -> Members {
+        self.rolled_up
     }
 }
 
@@ -79,6 +109,9 @@ impl fmt::Display for Listed {
         write!(f, "{} {}", self.object.name(), self.size)?;
         let rollup = self.rollup.into_iter().flat_map(|it| [it.offset, it.length, it.checksum.into()]);
         self.readings.into_iter().chain(rollup).try_for_each(|number| write!(f, " {number}"))?;
-        if self.generation > 0 { write!(f, " g{}", self.generation) } else { Ok(()) }
+        if self.generation > 0 {
+            write!(f, " g{}", self.generation)?;
+        }
+        if self.members.has(0) { Ok(()) } else { write!(f, " m{:x} r{:x}", self.members.0, self.rolled_up.0) }
     }
 }

@@ -4,7 +4,7 @@
 //! readings/date=2026-01-01/registration=<16 hex>/<first>_<last>_<weight in KiB>_<origin><16 hex>.parquet
 //! ```
 //!
-//! `first` and `last` are `HHMMSS`, nine digits of nanoseconds, and the 16-hex digest of that reading. In format 2 the
+//! `first` and `last` are `HHMMSS`, nine digits of nanoseconds, and the 16-hex digest of that reading. From format 2 on the
 //! digests are all zeros and all `f`.
 //! The origin is `c` for an object that replaces others, and `a` for any other. The id is a hash of the
 //! footer. In version 0.1 it was a hash of the readings' positions for `a`, and of the inputs' names for `c`.
@@ -110,6 +110,15 @@ impl Object {
 
 pub(crate) fn end_of(reading: &Reading) -> End {
     (reading.time(), reading.digest())
+}
+
+/// The range with these readings too, which must be in order, and come after any of their member's in it.
+pub(crate) fn widened(range: Option<(End, End)>, readings: &[Reading]) -> Option<(End, End)> {
+    let Some((first, last)) = readings.first().map(end_of).zip(readings.last().map(end_of)) else {
+        return range;
+    };
+    let (earliest, latest) = range.unwrap_or((first, last));
+    Some((if first.0 < earliest.0 { first } else { earliest }, if last.0 < latest.0 { latest } else { last }))
 }
 
 /// Version 0.2 would take the digests for an order that format 2 does not have, and pass over what it must refuse.

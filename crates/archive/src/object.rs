@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use evenkeel_bucket::{Bucket, Error as BucketError};
-use evenkeel_series::{Position, Reading};
+use evenkeel_series::{Bounds, Members, Reading};
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
@@ -14,12 +14,16 @@ use parquet::file::reader::{ChunkReader, Length};
 use serde::de::DeserializeOwned;
 
 use crate::decode::Slice;
-use crate::footer::{self, CHECKSUMS, FORMAT, LINEAGE, NOTES, Notes, WITH_SERIES, WITHOUT_SERIES};
+use crate::footer::{
+    self, CHECKSUMS, FORMAT, LINEAGE, MEMBERS, NOTES, Notes, WITH_MEMBERS, WITH_SERIES, WITHOUT_SERIES,
+};
 use crate::name::Origin;
-use crate::{Damage, Error, Lineage, Listed, Result, decode};
+use crate::{Damage, Devices, Error, Lineage, Listed, Result, decode};
 
 /// One request for this much of the end brings the footer, and all of a small object.
 const TAIL_BYTES: u64 = 64 * 1024;
+/// And this much more for each member, whose row groups are all described there.
+const TAIL_BYTES_PER_MEMBER: u64 = 1_024;
 
 pub(crate) struct Opened {
     listed: Listed,
@@ -34,7 +38,8 @@ impl Opened {
     /// For a read of some row groups.
     pub async fn tail(bucket: &Bucket, listed: Listed) -> Result<Self> {
         let last = |length: u64| (length < listed.size).then(|| listed.size - length..listed.size);
-        let mut tail = get(bucket, &listed, last(TAIL_BYTES)).await?;
+        let others = if listed.members.has(0) { 0 } else { listed.members.len() as u64 };
+        let mut tail = get(bucket, &listed, last(TAIL_BYTES + others * TAIL_BYTES_PER_MEMBER)).await?;
         if let Some(length) =
             footer::length(&tail.bytes).filter(|it| *it > tail.bytes.len() && tail.offset > 0)
         {
@@ -60,7 +65,7 @@ impl Opened {
             reader.try_parse_sized(&tail.bytes, tail.len()).and_then(|()| reader.finish())
         })?;
         let format = footer::entry(&footer, FORMAT).unwrap_or("not stated");
-        if ![WITHOUT_SERIES, WITH_SERIES].contains(&format) {
+        if ![WITHOUT_SERIES, WITH_SERIES, WITH_MEMBERS].contains(&format) {
             return Err(unreadable(&listed, format!("its format is {format}")));
         }
         let (checksums, notes) =
@@ -71,7 +76,7 @@ impl Opened {
         Ok(Self { listed, in_hand: tail, footer, checksums, notes: notes.unwrap_or_default() })
     }
 
-    /// The numbers of its row groups, which are in order of time.
+    /// The numbers of its row groups. Each member's are in order of time.
     pub fn row_groups(&self) -> Range<usize> {
         0..self.footer.num_row_groups()
     }
@@ -86,7 +91,16 @@ impl Opened {
     }
 
     pub fn has_series(&self) -> bool {
-        footer::entry(&self.footer, FORMAT) == Some(WITH_SERIES)
+        footer::entry(&self.footer, FORMAT) != Some(WITHOUT_SERIES)
+    }
+
+    /// `None` for an object of a group of one.
+    pub fn devices(&self) -> Result<Option<Devices>> {
+        json_entry(&self.listed, &self.footer, MEMBERS)
+    }
+
+    pub fn members(&self) -> Members {
+        self.row_groups().map(|group| self.notes(group).member).collect()
     }
 
     fn notes(&self, group: usize) -> Notes {
@@ -100,10 +114,11 @@ impl Opened {
         }
     }
 
-    pub fn range(&self, group: usize) -> Result<(Position, Position)> {
-        self.notes(group)
-            .range
-            .map_or_else(|| guarded(&self.listed, || decode::range(self.footer.row_group(group))), Ok)
+    pub fn bounds(&self, group: usize, generation: u32) -> Result<Bounds> {
+        let Notes { member, range, .. } = self.notes(group);
+        let range = range
+            .map_or_else(|| guarded(&self.listed, || decode::range(self.footer.row_group(group))), Ok)?;
+        Ok(Bounds { generation, members: Members::only(member), range })
     }
 
     /// Fetches the row group's bytes, unless they are in memory already. They replace the bytes held before.
@@ -122,8 +137,11 @@ impl Opened {
         pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
     ) -> Result<Vec<Reading>> {
         let slice = self.checked(group)?;
-        let stamps = slice.bytes.slice(slice.bytes.len() - self.notes(group).stamps..);
-        guarded(&self.listed, || decode::readings(self.footer.row_group(group), slice, &stamps, pick))
+        let Notes { member, stamps, .. } = self.notes(group);
+        let stamps = slice.bytes.slice(slice.bytes.len() - stamps..);
+        let readings =
+            guarded(&self.listed, || decode::readings(self.footer.row_group(group), slice, &stamps, pick))?;
+        Ok(readings.into_iter().map(|reading| reading.of_member(member)).collect())
     }
 
     /// The device that `group` names. Its bytes must be in hand.
@@ -189,8 +207,8 @@ pub(crate) fn unreadable(listed: &Listed, problem: impl Display) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Day, ObjectWriter};
-    use evenkeel_series::{Mode, Value};
+    use crate::{Day, Device, ObjectWriter};
+    use evenkeel_series::{Mode, Rollups, Value};
 
     #[test]
     fn no_flipped_bit_and_no_cut_gives_other_readings() {
@@ -198,11 +216,13 @@ mod tests {
             let values = [("m.v", Value::Float(n as f64 / 7.0)), ("door", Value::Text(n.to_string()))];
             Reading::new(Timestamp::from_second(n).unwrap(), values.into_iter().collect())
         };
-        let written = Mode::Replace.apply((0..20).map(reading).collect(), Timestamp::MAX);
-        let mut writer =
-            ObjectWriter::new("d", Day { registration: 1, date: jiff::civil::date(1970, 1, 1) }).unwrap();
-        written.chunks(10).for_each(|group| writer.add(group).unwrap());
-        let (listed, bytes) = writer.finish(&Lineage::new(1, 0), None).unwrap().unwrap();
+        let of_member = |n: i64| reading(n).of_member(1 + n as u8 / 10);
+        let written = Mode::Replace.apply((0..20).map(of_member).collect(), Timestamp::MAX);
+        let day = Day { registration: 1, date: jiff::civil::date(1970, 1, 1) };
+        let (mut writer, device) =
+            (ObjectWriter::new(day, Members::SHARING).unwrap(), Device { id: "d".into(), registration: 2 });
+        written.chunks(10).for_each(|group| writer.add(&device, group.into()).unwrap());
+        let (listed, bytes) = writer.finish(&Lineage::new(1, 0), &Rollups::default()).unwrap().unwrap();
         let read = |listed, bytes: Vec<u8>| {
             let opened = Opened::from_tail(listed, Slice { offset: 0, bytes: bytes.into() })?;
             let groups = opened.row_groups().map(|group| opened.readings(group, |times| 0..times.len()));

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use evenkeel_series::{Bounds, Merge, Position, Rollup, Selection, Tombstones, UnusableFigures, Window};
+use evenkeel_series::{Bounds, Members, Merge, Position, Selection, Tombstones, Window};
 use futures::future::try_join_all;
 
-use crate::object::{Opened, get, unreadable};
+use crate::object::Opened;
 use crate::{Archive, Listed, Result};
 
 enum Source {
@@ -23,55 +23,45 @@ struct OpenObject {
 /// Some objects of one day, with the nearest already fetched. Opening days side by side hides S3's delay.
 pub struct DayReader<'a> {
     archive: &'a Archive,
+    members: Members,
     tombstones: Tombstones,
     sources: Vec<Source>,
 }
 
 impl Archive {
-    /// Begins to read `window` from these objects. What the deletions cover is never fetched.
+    /// Begins to read these members in `window`. What is of other members, or deleted, is never fetched.
     pub async fn open_day(
         &self,
         mut objects: Vec<Listed>,
+        members: Members,
         window: Window,
         tombstones: &Tombstones,
     ) -> Result<DayReader<'_>> {
-        let is_deleted = |it: &Listed| it.readings.is_some() && tombstones.cover(it.bounds());
+        let is_deleted = |it: &Listed| it.readings.is_some() && tombstones.cover(it.bounds().of(members));
         objects.retain(|it| window.touches(it.object.range().0, it.object.range().1) && !is_deleted(it));
         objects.sort_by_key(|it| window.near_end(it.object.range().0, it.object.range().1));
         let nearest = if window.is_descending() { objects.len().checked_sub(1) } else { Some(0) };
         let mut sources = Vec::with_capacity(objects.len());
         for (number, listed) in objects.into_iter().enumerate() {
             sources.push(match Some(number) == nearest {
-                true => {
-                    Source::Open(self.fetch_next_group(Source::Closed(listed), window, tombstones).await?)
-                }
+                true => Source::Open(
+                    self.fetch_next_group(Source::Closed(listed), members, window, tombstones).await?,
+                ),
                 false => Source::Closed(listed),
             });
         }
-        Ok(DayReader { archive: self, tombstones: tombstones.clone(), sources })
-    }
-
-    /// The rollup that the object holds, if it has one that keeps series apart.
-    pub async fn rollup(&self, listed: &Listed) -> Result<Option<Rollup>> {
-        let Some(section) = listed.rollup else { return Ok(None) };
-        let slice = get(&self.bucket, listed, Some(section.offset..section.offset + section.length)).await?;
-        if crc32fast::hash(&slice.bytes) != section.checksum {
-            return Err(unreadable(listed, "its rollup does not match its checksum"));
-        }
-        match Rollup::from_bytes(&slice.bytes) {
-            Err(UnusableFigures::Mixed) => Ok(None),
-            rollup => rollup.map(Some).map_err(|damage| unreadable(listed, damage)),
-        }
+        Ok(DayReader { archive: self, members, tombstones: tombstones.clone(), sources })
     }
 
     async fn fetch_next_group(
         &self,
         source: Source,
+        members: Members,
         window: Window,
         tombstones: &Tombstones,
     ) -> Result<Box<OpenObject>> {
         let mut object = match source {
-            Source::Closed(listed) => Box::new(self.open(listed, window, tombstones).await?),
+            Source::Closed(listed) => Box::new(self.open(listed, members, window, tombstones).await?),
             Source::Open(object) => object,
         };
         if let Some(&(group, ..)) = object.groups.front() {
@@ -80,16 +70,26 @@ impl Archive {
         Ok(object)
     }
 
-    async fn open(&self, listed: Listed, window: Window, tombstones: &Tombstones) -> Result<OpenObject> {
-        let opened = Opened::tail(&self.bucket, listed).await?;
+    async fn open(
+        &self,
+        listed: Listed,
+        members: Members,
+        window: Window,
+        tombstones: &Tombstones,
+    ) -> Result<OpenObject> {
+        // Each member has row groups of its own, so several would take many requests.
+        let opened = match (listed.members & members).len() {
+            ..=1 => Opened::tail(&self.bucket, listed).await?,
+            _ => Opened::whole(&self.bucket, listed).await?,
+        };
         let (mut groups, generation) = (Vec::new(), opened.generation()?);
         for group in opened.row_groups() {
-            let (first, last) = opened.range(group)?;
-            let bounds = Bounds { generation, range: (first, last) };
+            let bounds @ Bounds { range: (first, last), .. } = opened.bounds(group, generation)?.of(members);
             if window.touches(first, last) && !tombstones.cover(bounds) {
                 groups.push((group, bounds, window.near_end(first, last)));
             }
         }
+        groups.sort_by_key(|(.., nearest)| *nearest);
         if window.is_descending() {
             groups.reverse();
         }
@@ -113,12 +113,13 @@ impl DayReader<'_> {
             if turns.is_empty() {
                 return Ok(());
             }
-            let fetch = |object| self.archive.fetch_next_group(object, window, &self.tombstones);
+            let fetch =
+                |object| self.archive.fetch_next_group(object, self.members, window, &self.tombstones);
             let fetches = Vec::from_iter(turns.into_iter().map(|turn| fetch(turn.source)));
             for mut object in try_join_all(fetches).await? {
                 if let Some((group, bounds, _)) = object.groups.pop_front() {
                     let selection = merge.selection();
-                    let readings = selection.decode(bounds, |pick| object.opened.readings(group, pick))?;
+                    let readings = selection.decode(bounds, |_, pick| object.opened.readings(group, pick))?;
                     selection.offer_all(readings);
                 }
                 if let Some(&(.., frontier)) = object.groups.front() {

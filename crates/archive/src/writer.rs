@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_series::{Reading, Rollup, runs};
+use evenkeel_series::{Member, Members, Reading, Rollups, runs};
+use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::KeyValue;
 use serde_json::json;
 
-use crate::footer::{CHECKSUMS, FORMAT, LINEAGE, NOTES, Notes, WITH_SERIES, WITHOUT_SERIES};
-use crate::listed::Section;
-use crate::name::{End, Origin, end_of, ends_as_named};
-use crate::{Archive, Day, Lineage, Listed, Object, Result, encode, footer};
+use crate::footer::{
+    CHECKSUMS, FORMAT, LINEAGE, MEMBERS, NOTES, Notes, WITH_MEMBERS, WITH_SERIES, WITHOUT_SERIES,
+};
+use crate::name::{End, Origin, ends_as_named, widened};
+use crate::{Archive, Day, Device, Devices, Lineage, Listed, Object, Result, encode, footer, rollups};
 
 /// A row group is the least that a read fetches and decodes.
 const ROW_GROUP_WEIGHT: usize = 1 << 20;
@@ -17,9 +19,11 @@ const ROW_GROUP_WEIGHT: usize = 1 << 20;
 /// An object in the making. [`Archive::put`] stores it.
 #[derive(Debug)]
 pub struct ObjectWriter {
-    device: String,
     day: Day,
     file: encode::File,
+    devices: Devices,
+    /// Each member's readings that do not fill a row group yet.
+    waiting: BTreeMap<Member, Vec<Reading>>,
     checksums: Vec<u32>,
     notes: BTreeMap<usize, Notes>,
     has_series: bool,
@@ -29,14 +33,17 @@ pub struct ObjectWriter {
 }
 
 impl ObjectWriter {
-    pub fn new(device: &str, day: Day) -> Result<Self> {
-        let file = encode::begin()?;
+    /// `members` are all that the group can have.
+    pub fn new(day: Day, members: Members) -> Result<Self> {
+        let file = encode::begin(members != Members::ALONE)?;
+        let (devices, waiting, checksums, notes) = Default::default();
         Ok(Self {
-            device: device.into(),
             day,
             file,
-            checksums: Vec::new(),
-            notes: BTreeMap::new(),
+            devices,
+            waiting,
+            checksums,
+            notes,
             has_series: false,
             range: None,
             weight: 0,
@@ -44,25 +51,35 @@ impl ObjectWriter {
         })
     }
 
-    /// The readings must be of its day, in order, distinct, and later than those that it has.
-    pub fn add(&mut self, readings: &[Reading]) -> Result<()> {
-        for group in runs(readings, ROW_GROUP_WEIGHT) {
-            let (bytes, stamps) = encode::row_group(&mut self.file, &self.device, group)?;
-            let range = match group {
-                [first, .., last] if first.time() == last.time() => Some((first.range().0, last.range().1)),
-                _ => None,
-            };
-            if stamps > 0 || range.is_some() {
-                self.notes.insert(self.checksums.len(), Notes { stamps, range });
-            }
-            self.checksums.push(crc32fast::hash(bytes));
-        }
-        if let Some((first, last)) = readings.first().zip(readings.last()) {
-            self.range = Some((self.range.map_or_else(|| end_of(first), |range| range.0), end_of(last)));
-        }
+    /// The readings must be of one member, which is this device. They must be of the object's day, in order, distinct,
+    /// and later than those that it has of the member.
+    pub fn add(&mut self, device: &Device, mut readings: Vec<Reading>) -> Result<()> {
+        let Some(member) = readings.first().map(Reading::member) else { return Ok(()) };
+        self.devices.entry(member).or_insert_with(|| device.clone());
+        self.range = widened(self.range, &readings);
         self.weight += readings.iter().map(Reading::weight).sum::<usize>();
         self.has_series = self.has_series || !readings.iter().all(Reading::is_plain);
         self.readings += readings.len() as u64;
+
+        let mut waiting = self.waiting.remove(&member).unwrap_or_default();
+        waiting.append(&mut readings);
+        let left = runs(&waiting, ROW_GROUP_WEIGHT).last().map_or(0, <[_]>::len);
+        let left = waiting.split_off(waiting.len() - left);
+        self.waiting.insert(member, left);
+        Ok(runs(&waiting, ROW_GROUP_WEIGHT).try_for_each(|group| self.write_row_group(member, group))?)
+    }
+
+    fn write_row_group(&mut self, member: Member, group: &[Reading]) -> ParquetResult<()> {
+        let device =
+            self.devices.get(&member).ok_or(ParquetError::General("a member has no device".into()))?;
+        let (bytes, stamps) = encode::row_group(&mut self.file, &device.id, group)?;
+        let range = match group {
+            [first, .., last] if first.time() == last.time() => Some((first.range().0, last.range().1)),
+            _ => None,
+        };
+        let notes = Notes { member, stamps, range };
+        self.notes.extend((notes != Notes::default()).then_some((self.checksums.len(), notes)));
+        self.checksums.push(crc32fast::hash(bytes));
         Ok(())
     }
 
@@ -79,44 +96,50 @@ impl ObjectWriter {
     pub(crate) fn finish(
         mut self,
         lineage: &Lineage,
-        rollup: Option<&Rollup>,
-    ) -> parquet::errors::Result<Option<(Listed, Vec<u8>)>> {
+        rollups: &Rollups,
+    ) -> ParquetResult<Option<(Listed, Vec<u8>)>> {
         let Some(range) = self.range.map(|ends| ends_as_named(ends, self.has_series)) else {
             return Ok(None);
         };
-        let mut section = None;
-        // Parquet readers follow the footer's offsets, so they never look between the rows and the footer.
-        if let Some(bytes) = rollup.map(Rollup::to_bytes) {
-            let (offset, length) = (self.size() as u64, bytes.len() as u64);
-            section = Some(Section { offset, length, checksum: crc32fast::hash(&bytes) });
-            self.file.write_all(&bytes)?;
+        for (member, group) in std::mem::take(&mut self.waiting) {
+            self.write_row_group(member, &group)?;
         }
+        let (rollup, rolled_up) = rollups::write(&mut self.file, rollups)?;
+        let members = Members::from_iter(self.devices.keys().copied());
         let mut append =
             |key: &str, text: String| self.file.append_key_value_metadata(KeyValue::new(key.into(), text));
-        append(FORMAT, if self.has_series { WITH_SERIES } else { WITHOUT_SERIES }.into());
+        let format = match members {
+            Members::ALONE if self.has_series => WITH_SERIES,
+            Members::ALONE => WITHOUT_SERIES,
+            _ => WITH_MEMBERS,
+        };
+        append(FORMAT, format.into());
         append(CHECKSUMS, json!(self.checksums).to_string());
         append(LINEAGE, json!(lineage).to_string());
         if !self.notes.is_empty() {
             append(NOTES, json!(self.notes).to_string());
+        }
+        if format == WITH_MEMBERS {
+            append(MEMBERS, json!(self.devices).to_string());
         }
         let bytes = self.file.into_inner()?;
         let id = footer::checksum(&bytes).expect("a finished file ends in its footer");
         let origin = if lineage.replaces.is_empty() { Origin::Archived(id) } else { Origin::Compacted(id) };
         let object = Object::new(self.day, range, self.weight, origin);
         let (size, readings, generation) = (bytes.len() as u64, Some(self.readings), lineage.generation);
-        Ok(Some((Listed { object, size, readings, rollup: section, generation }, bytes)))
+        Ok(Some((Listed { object, size, readings, rollup, generation, members, rolled_up }, bytes)))
     }
 }
 
 impl Archive {
-    /// Stores the object, with a rollup inside it if one is given. `None` if it has no readings.
+    /// Stores the object, with these rollups inside it. `None` if it has no readings.
     pub async fn put(
         &self,
         writer: ObjectWriter,
         lineage: &Lineage,
-        rollup: Option<&Rollup>,
+        rollups: &Rollups,
     ) -> Result<Option<Listed>> {
-        let Some((listed, bytes)) = writer.finish(lineage, rollup)? else {
+        let Some((listed, bytes)) = writer.finish(lineage, rollups)? else {
             return Ok(None);
         };
         self.bucket.put(&listed.object.key(), "application/vnd.apache.parquet", bytes).await?;

@@ -44,7 +44,11 @@ impl Rebuild {
             let lost = iot
                 .store
                 .rebuilder
-                .rebuild_day(&iot.devices.get(&device).await?.group(), day, self.accept_loss)
+                .rebuild_day(
+                    &iot.devices.get(&device).await?.placement().on(day).group,
+                    day,
+                    self.accept_loss,
+                )
                 .await?;
             match lost {
                 _ if self.json => println!("{}", json!({"lost": lost.unwrap_or_default()})),

@@ -1,15 +1,17 @@
-//! A device's item: who owns the id, and the key that the device signs in with.
+//! A device's item: who owns the id, the key that the device signs in with, and where its readings are.
 
 use std::collections::BTreeMap;
 
 use evenkeel_ambient::Random;
+use evenkeel_series::Member;
 use evenkeel_shard::ShardTable;
-use evenkeel_store::{GroupId, Hex64};
+use evenkeel_store::{Hex64, Placement, Stay};
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Id, Index};
+use evenkeel_table::{Condition, Entity, Id, Index};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::secret;
+use crate::{Error, Result, secret};
 
 /// Several keys can name one device, each by its own tags. Every writer loads them.
 const MOST_NAMING_TAGS: usize = 16;
@@ -23,8 +25,7 @@ pub struct Device {
     pub id: Id,
     pub owner: Id,
     pub created_at: Timestamp,
-    /// Random, and new each time that the id is registered.
-    pub(crate) registration: Hex64,
+    pub(crate) registration: Registration,
     pub(crate) key_hash: String,
     /// The tags that have named it in line protocol, such as `host`. They apply to all of its readings.
     pub(crate) named_by: Option<BTreeMap<String, String>>,
@@ -32,6 +33,15 @@ pub struct Device {
     pub(crate) purge_at: Option<Timestamp>,
     #[entity(version)]
     pub(crate) version: u64,
+}
+
+/// A random number that is new each time the id is registered, and the device's stays. They share an attribute so that
+/// version 0.2, which would miss the readings in shared groups, fails on a device that has any.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Registration {
+    Alone(Hex64),
+    Gathered(Hex64, Vec<Stay>),
 }
 
 impl Device {
@@ -46,7 +56,7 @@ impl Device {
             id: id.clone(),
             owner: owner.clone(),
             created_at: now,
-            registration,
+            registration: Registration::Alone(registration),
             key_hash: key.hash(),
             named_by: None,
             deleted_at: None,
@@ -56,8 +66,65 @@ impl Device {
     }
 
     /// Where the store keeps its readings.
-    pub fn group(&self) -> GroupId {
-        GroupId { name: self.id.clone(), registration: self.registration }
+    pub fn placement(&self) -> Placement {
+        let (device, registration) = (self.id.clone(), self.registration());
+        Placement { device, registration, revision: self.version, stays: self.stays().into() }
+    }
+
+    pub(crate) fn registration(&self) -> Hex64 {
+        let (Registration::Alone(number) | Registration::Gathered(number, _)) = self.registration;
+        number
+    }
+
+    pub(crate) fn stays(&self) -> &[Stay] {
+        if let Registration::Gathered(_, stays) = &self.registration { stays } else { &[] }
+    }
+
+    /// Each shared group that it has a number in, with that number.
+    pub(crate) fn seats(&self) -> impl Iterator<Item = (Hex64, Member)> {
+        self.stays().iter().filter_map(|stay| stay.1)
+    }
+
+    /// `None` if it is alone, or is going to be.
+    pub(crate) fn last_seat(&self) -> Option<(Hex64, Member)> {
+        self.stays().last()?.1
+    }
+
+    pub(crate) fn with_stays(self, stays: Vec<Stay>) -> Self {
+        Self { registration: Registration::Gathered(self.registration(), stays), ..self }
+    }
+
+    /// Clocks differ, so the stay is put off if it would start before the last one.
+    pub(crate) fn begin_stay(&mut self, Stay(first, seat): Stay) {
+        let first = self.stays().last().map_or(first, |last| last.0.max(first));
+        self.registration =
+            Registration::Gathered(self.registration(), [self.stays(), &[Stay(first, seat)]].concat());
+    }
+
+    /// Makes it alone as soon as that can be.
+    pub(crate) fn leaving(mut self, now: Timestamp) -> Self {
+        if self.last_seat().is_some() {
+            self.begin_stay(Stay(Stay::earliest_start(now), None));
+        }
+        self
+    }
+
+    pub(crate) fn deleted(self, now: Timestamp) -> Self {
+        Self { deleted_at: Some(now), purge_at: Some(now), ..self }
+    }
+
+    /// That the stored device is this registration, with these stays.
+    pub(crate) fn is_unchanged(&self) -> Condition {
+        Self::REGISTRATION.equals(&self.registration)
+    }
+
+    /// For someone who tried to register its id.
+    pub(crate) fn claimed_by(self, owner: &Id) -> Result<Self> {
+        match self.is_live() {
+            true if self.owner == *owner => Ok(self),
+            true => Err(Error::Taken(self.id)),
+            false => Err(Error::BeingDeleted(self.id)),
+        }
     }
 
     /// The tags that have named it in line protocol.

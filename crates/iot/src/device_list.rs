@@ -9,7 +9,7 @@ use std::time::Duration;
 use evenkeel_query::{PAGE_BYTES, Query, json_cost, reading_cost};
 use evenkeel_series::{EARLIEST, Reading, Window};
 use evenkeel_shard::ShardTable;
-use evenkeel_store::{Error, Result, later};
+use evenkeel_store::{Error, Presence, Result, later};
 use evenkeel_table::{CursorScope, Entity, Fetched, Id, KeyPart, Page, PageRequest, Reader, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -81,7 +81,7 @@ impl ListedDevice {
     }
 
     fn may_be(&self, stored: &Device) -> bool {
-        !matches!(self, Self::Found { device, .. } if device.registration != stored.registration)
+        !matches!(self, Self::Found { device, .. } if device.registration() != stored.registration())
     }
 
     /// What it counts towards a page's size.
@@ -173,6 +173,10 @@ impl DeviceList {
             query = query.after_key(after.as_str());
             now = notes.first().and_then(|time| time.parse().ok()).unwrap_or(now);
         }
+        let presence = filter.silent_for.map(|length| {
+            let from = now.checked_sub(length).ok().filter(|from| *from > EARLIEST);
+            Presence::new(&self.reader, Window::new(from, Some(later(now, length)), true))
+        });
         let (unfinished, ready) = Default::default();
         let mut owned =
             OwnedDevices { reader: self.table.reader(query.project()), unfinished, ready, devices_read: 0 };
@@ -181,7 +185,9 @@ impl DeviceList {
             let missing = page.limit - items.len();
             owned.fill(missing).await?;
             let size = missing.clamp(FEWEST_IN_A_ROUND, MOST_IN_A_ROUND).min(owned.ready.len());
-            let round = Vec::from_iter(owned.ready.drain(..size).map(|it| self.look_at(it, filter, now)));
+            let round = Vec::from_iter(
+                owned.ready.drain(..size).map(|it| self.look_at(it, filter, presence.as_ref())),
+            );
             let mut round: Vec<_> = stream::iter(round).buffered(CONCURRENT_DEVICES).try_collect().await?;
             self.pass_over_lost(owner, &mut round).await?;
             for (listed, is_wanted) in round {
@@ -209,23 +215,21 @@ impl DeviceList {
         &self,
         mut listed: ListedDevice,
         filter: &DeviceFilter,
-        now: Timestamp,
+        presence: Option<&Presence<'_>>,
     ) -> Result<(ListedDevice, bool)> {
         let ListedDevice::Found { device, tags, latest } = &mut listed else { return Ok((listed, true)) };
         if !filter.tags.iter().all(|(name, text)| tags.get(name) == Some(text)) {
             return Ok((listed, false));
         }
         // Boxed, because these futures are large, and most lists need neither.
-        if let Some(length) = filter.silent_for {
-            let from = now.checked_sub(length).ok().filter(|from| *from > EARLIEST);
-            let window = Window::new(from, Some(later(now, length)), true);
-            match Box::pin(self.reader.has_any(&device.group(), window)).await {
+        if let Some(presence) = presence {
+            match Box::pin(presence.has(&device.placement())).await {
                 Ok(true) => return Ok((listed, false)),
                 silent => *latest = silent.map(|_| None),
             }
         }
         if filter.with_latest && latest.is_ok() {
-            *latest = Box::pin(Query::new(&self.reader, device.group(), Instant::now()).latest()).await;
+            *latest = Box::pin(Query::new(&self.reader, device.placement(), Instant::now()).latest()).await;
         }
         match listed {
             ListedDevice::Found { latest: Err(error), .. }

@@ -71,14 +71,14 @@ impl From<DeviceTags> for BTreeMap<String, String> {
 impl TagsItem {
     /// None, if they were an earlier registration's.
     pub fn tags_for(self, device: &Device) -> DeviceTags {
-        if self.registration == device.registration { DeviceTags(self.tags) } else { DeviceTags::default() }
+        if self.registration == device.registration() { DeviceTags(self.tags) } else { DeviceTags::default() }
     }
 
     pub fn write(table: &Table<ShardTable>, device: &Device, tags: &DeviceTags) -> Write<Self> {
         if tags.is_empty() {
             return table.delete(Self::key(&device.id));
         }
-        let Device { id, owner, registration, .. } = device.clone();
+        let (Device { id, owner, .. }, registration) = (device.clone(), device.registration());
         table.put(&Self { device: id, registration, owner, tags: tags.0.clone() })
     }
 }

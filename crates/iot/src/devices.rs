@@ -3,12 +3,12 @@
 use evenkeel_ambient::Cache;
 use evenkeel_query::LentTags;
 use evenkeel_shard::{Policy, ShardTable};
-use evenkeel_store::{Hex64, Registered, Registry};
+use evenkeel_store::Hex64;
 use evenkeel_table::Error::Contended;
-use evenkeel_table::{Id, Result as TableResult, Table, Transaction};
-use futures::future::BoxFuture;
+use evenkeel_table::{Id, Table, Transaction};
 
 use crate::device_tags::TagsItem;
+use crate::groups::Rosters;
 use crate::{Device, DeviceKey, DeviceTags, Error, Result};
 
 const CACHED_DEVICES: u64 = 20_000;
@@ -17,14 +17,15 @@ const CACHED_DEVICES: u64 = 20_000;
 #[derive(Clone)]
 pub struct Devices {
     pub(crate) table: Table<ShardTable>,
+    pub(crate) rosters: Rosters,
     cache: Cache<Id, Device>,
     only_operators_register: bool,
 }
 
 impl Devices {
-    pub(crate) fn new(table: Table<ShardTable>, only_operators_register: bool) -> Self {
+    pub(crate) fn new(table: Table<ShardTable>, rosters: Rosters, only_operators_register: bool) -> Self {
         let cache = Cache::new(CACHED_DEVICES, |_| 1, Policy::CACHE_LIFETIME, table.ambient().clock.clone());
-        Self { table, cache, only_operators_register }
+        Self { table, rosters, cache, only_operators_register }
     }
 
     /// Gives the id to `owner`, and sets the tags if there are any, also of a device that was theirs already. The key
@@ -74,10 +75,8 @@ impl Devices {
         let Err(error) = saved else { return Ok((device, Some(key))) };
         match error.found::<Device>()? {
             // A retry after a timeout met its own first attempt.
-            Some(found) if found.registration == device.registration => Ok((found, Some(key))),
-            Some(found) if !found.is_live() => Err(Error::BeingDeleted(found.id)),
-            Some(found) if found.owner == *owner => Ok((found, None)),
-            Some(found) => Err(Error::Taken(found.id)),
+            Some(found) if found.registration() == device.registration() => Ok((found, Some(key))),
+            Some(found) => Ok((found.claimed_by(owner)?, None)),
             None => Err(error.into()),
         }
     }
@@ -147,17 +146,20 @@ impl Devices {
 
     /// Hides the device at once. The purger deletes its readings, and then frees the id.
     pub async fn delete(&self, device: &Device) -> Result<()> {
-        let now = Some(self.table.now());
-        let stored =
-            self.change(device, |device| Device { deleted_at: now, purge_at: now, ..device }).await?;
-        match stored.filter(|stored| stored.is_live() && stored.registration == device.registration) {
+        let stored = self.change_with_seats(device, |device| device.deleted(self.table.now())).await?;
+        match stored.filter(|stored| stored.is_live() && stored.registration() == device.registration()) {
             Some(moved) => Err(Error::Taken(moved.id)),
             None => Ok(()),
         }
     }
 
-    /// Moves the device to another owner, replaces its tags, or both. It keeps its readings when it moves, and
-    /// its key stops working.
+    /// Takes the device out of its shared group, if it is in one, from the first day that can be.
+    pub async fn leave_group(&self, device: &Device) -> Result<()> {
+        self.change_with_seats(device, |device| device.leaving(self.table.now())).await.map(drop)
+    }
+
+    /// Moves the device to another owner, replaces its tags, or both. It keeps its readings when it moves, its
+    /// key stops working, and it leaves its group.
     pub async fn amend(
         &self,
         device: &Device,
@@ -167,22 +169,24 @@ impl Devices {
         let (owner, mut backoff) = (owner.unwrap_or(&device.owner), self.table.backoff());
         loop {
             let mut stored = self.get(&device.id).await?;
-            if stored.registration != device.registration || ![owner, &device.owner].contains(&&stored.owner)
+            if stored.registration() != device.registration()
+                || ![owner, &device.owner].contains(&&stored.owner)
             {
                 return Err(Error::Taken(stored.id));
             }
             if stored.owner != *owner {
                 let unknown_key = DeviceKey::new(&self.table.ambient().random);
                 (stored.owner, stored.key_hash) = (owner.clone(), unknown_key.hash());
+                stored = stored.leaving(self.table.now());
             }
             let tags = match tags {
                 Some(tags) => tags.clone(),
                 None => self.tags_of(&stored).await?,
             };
             // The device's version locks its tags too, which must name the same owner.
-            let both = Transaction::new().with("device", self.table.save(&mut stored));
-            let saved = both.with::<TagsItem>("tags", TagsItem::write(&self.table, &stored, &tags)).await;
-            self.cache.forget(&device.id);
+            let writes =
+                Transaction::new().with::<TagsItem>("tags", TagsItem::write(&self.table, &stored, &tags));
+            let saved = self.save_with_seats(&mut stored, writes).await;
             match saved {
                 Err(error) if error.is_condition_failed() => backoff.pause_or(Contended).await?,
                 outcome => return Ok(outcome.map(|()| (stored, tags))?),
@@ -192,29 +196,44 @@ impl Devices {
 
     /// Changes the device if it is still this live registration, and still its owner's.
     async fn change(&self, device: &Device, change: impl Fn(Device) -> Device) -> Result<Option<Device>> {
-        let is_same = |stored: &Device| {
-            stored.is_live() && (stored.registration, &stored.owner) == (device.registration, &device.owner)
-        };
-        let stored =
-            self.table.modify(Device::key(&device.id), |stored| stored.filter(is_same).map(&change)).await;
-        self.cache.forget(&device.id);
+        let change = |stored: Option<Device>| stored.filter(|stored| is_still(stored, device)).map(&change);
+        let stored = self.table.modify(Device::key(&device.id), change).await;
+        self.forget(&device.id);
         Ok(stored?)
+    }
+
+    /// As [`Devices::change`], for what its rosters say too.
+    async fn change_with_seats(
+        &self,
+        device: &Device,
+        change: impl Fn(Device) -> Device,
+    ) -> Result<Option<Device>> {
+        let mut backoff = self.table.backoff();
+        loop {
+            let mut changed = match self.table.get(Device::key(&device.id)).await? {
+                Some(stored) if is_still(&stored, device) => change(stored),
+                other => return Ok(other),
+            };
+            match self.save_with_seats(&mut changed, Transaction::new()).await {
+                Err(error) if error.is_condition_failed() => backoff.pause_or(Contended).await?,
+                outcome => return Ok(outcome.map(|()| Some(changed))?),
+            }
+        }
+    }
+
+    async fn save_with_seats(&self, device: &mut Device, writes: Transaction) -> evenkeel_table::Result<()> {
+        let writes = writes.with("device", self.table.save(device));
+        let saved = self.rosters.following(device, writes).await?.await;
+        self.forget(&device.id);
+        device.seats().for_each(|(group, _)| self.rosters.forget(group));
+        saved
+    }
+
+    pub(crate) fn forget(&self, id: &Id) {
+        self.cache.forget(id);
     }
 }
 
-impl Registry for Devices {
-    fn find<'a>(&'a self, name: &'a Id) -> BoxFuture<'a, TableResult<Option<Registered>>> {
-        let registered = |device: Device| Registered { group: device.group(), is_live: device.is_live() };
-        Box::pin(async move { Ok(self.table.get(Device::key(name)).await?.map(registered)) })
-    }
-
-    /// A device's version is its revision, and saving raises that.
-    fn revise<'a>(&'a self, name: &'a Id, writes: Transaction) -> BoxFuture<'a, TableResult<Transaction>> {
-        Box::pin(async move {
-            let Some(mut live) = self.table.get(Device::key(name)).await?.filter(Device::is_live) else {
-                return Ok(writes);
-            };
-            Ok(writes.with("device", self.table.save(&mut live)))
-        })
-    }
+fn is_still(stored: &Device, device: &Device) -> bool {
+    stored.is_live() && (stored.registration(), &stored.owner) == (device.registration(), &device.owner)
 }

@@ -1,20 +1,25 @@
 //! Stores a request's readings, of one device or of a gateway's many.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use evenkeel_formats::{Batch, DeviceReadings, Fault, FleetBatch, Rejection};
-use evenkeel_series::{Mode, Reading};
+use evenkeel_series::{Member, Mode, Reading, utc_day};
 use evenkeel_store::Error::Busy;
-use evenkeel_store::{Append, Writer};
-use evenkeel_table::Id;
+use evenkeel_store::{Append, GroupId, Hex64, Store, Writer};
+use evenkeel_table::Error::Corrupt;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
-use crate::{Device, DeviceTags, Devices, Error, Result, WriteKey};
+use crate::groups::{Arrival, Directory, Gatherer};
+use crate::{Device, Devices, Error, Result, WriteKey};
 
 const CONCURRENT_DEVICES: usize = 64;
 
 pub struct Ingest {
-    pub(crate) devices: Devices,
-    pub(crate) writer: Writer,
+    devices: Devices,
+    directory: Directory,
+    gatherer: Gatherer,
+    writer: Writer,
 }
 
 /// What became of a [`FleetBatch`].
@@ -27,16 +32,45 @@ pub struct Ingested {
     pub rejected: Vec<Rejection>,
 }
 
-/// The outcome of the registrations of a request.
+/// Readings by the group that they go to.
 #[derive(Default)]
-struct Registrations {
-    admitted: Vec<(Device, DeviceReadings)>,
-    /// Someone else got there first.
-    lost: Vec<(Error, DeviceReadings)>,
-    failure: Option<Error>,
+struct Sorted {
+    /// Each with its revision.
+    alone: Vec<(GroupId, u64, Vec<Reading>)>,
+    shared: BTreeMap<Hex64, Vec<Reading>>,
+    /// The devices whose own items were read, and the tags that named them.
+    named: Vec<(Device, Vec<(String, String)>)>,
+}
+
+impl Sorted {
+    fn add_seated(&mut self, (group, member): (Hex64, Member), readings: impl IntoIterator<Item = Reading>) {
+        self.shared.entry(group).or_default().extend(readings.into_iter().map(|it| it.of_member(member)));
+    }
+
+    fn add(&mut self, device: &Device, mut readings: Vec<Reading>) {
+        let placement = device.placement();
+        for (days, of) in placement.runs().filter(|(_, of)| of.member > 0) {
+            let mut own =
+                readings.extract_if(.., |reading| days.contains(&utc_day(reading.time()))).peekable();
+            if own.peek().is_some() {
+                self.add_seated((of.group.registration, of.member), own);
+            }
+        }
+        self.alone.extend((!readings.is_empty()).then(|| (placement.alone(), placement.revision, readings)));
+    }
+
+    fn add_named(&mut self, device: Device, sent: DeviceReadings) {
+        self.add(&device, sent.readings);
+        self.named.push((device, sent.naming_tags));
+    }
 }
 
 impl Ingest {
+    pub(crate) fn new(devices: Devices, store: &Store) -> Self {
+        let gatherer = Gatherer::new(devices.clone(), store.manifest.shards.clone());
+        Self { directory: Directory::new(devices.clone()), gatherer, devices, writer: store.writer.clone() }
+    }
+
     /// Stores the batch's accepted readings, and returns how many distinct ones they are. After a
     /// failure some may be stored, and sending the batch again completes it.
     pub async fn device(
@@ -46,35 +80,58 @@ impl Ingest {
         mode: Mode,
         deadline: Instant,
     ) -> Result<usize> {
-        Ok(self.writer.append(vec![self.append_to(device, batch.accepted, mode)], deadline).await?)
+        let mut sorted = Sorted::default();
+        sorted.add(device, batch.accepted);
+        self.store(&mut sorted, mode, deadline).await
     }
 
     /// Stores the readings of the key's owner's devices, and registers unused ids if the key may. A reading of
     /// any other device is a bad one. After a failure some may be stored, and sending the batch again completes it.
     pub async fn fleet(&self, key: &WriteKey, mut batch: FleetBatch, deadline: Instant) -> Result<Ingested> {
         let (all_sent, mode) = (batch.take_devices(), batch.mode());
+        let (mut known, mut others, mut arrivals) = (Sorted::default(), Vec::new(), Vec::new());
+        for (seat, sent) in self.directory.seats(&key.owner, &all_sent).await?.into_iter().zip(all_sent) {
+            match seat {
+                Some(seat) => known.add_seated(seat, sent.readings),
+                None => others.push(sent),
+            }
+        }
         let found =
-            self.devices.recent_all(&Vec::from_iter(all_sent.iter().map(|it| &it.id)), &key.owner).await?;
-        let (mut known, mut unused) = (Vec::new(), Vec::new());
-        for (sent, device) in all_sent.into_iter().zip(found) {
+            self.devices.recent_all(&Vec::from_iter(others.iter().map(|it| &it.id)), &key.owner).await?;
+        for (sent, device) in others.into_iter().zip(found) {
             match device {
                 Some(device) if !device.is_live() => refuse(&mut batch, &sent, Fault::BeingDeleted),
                 Some(device) if device.owner != key.owner => refuse(&mut batch, &sent, Fault::NotYours),
-                Some(device) => known.push((device, sent)),
-                None if key.register && self.devices.may_register(key.by_operator) => unused.push(sent),
+                Some(device) => {
+                    arrivals.extend(Arrival::of(&device, &sent));
+                    known.add_named(device, sent);
+                }
+                None if key.register && self.devices.may_register(key.by_operator) => {
+                    arrivals.push(Arrival::New(sent))
+                }
                 None => refuse(&mut batch, &sent, Fault::Unregistered),
             }
         }
         batch.refuse_whole()?;
 
-        let new = async {
-            let Registrations { admitted, lost, failure } =
-                self.register_all(&key.owner, unused, deadline).await;
-            let stored = self.append(admitted, mode, deadline).await?;
-            failure.map_or(Ok((stored, lost)), Err)
+        let coming = known.named.iter().filter_map(|(device, _)| Some(device.last_seat()?.0));
+        let groups = Vec::from_iter(BTreeSet::from_iter(known.shared.keys().copied().chain(coming)));
+        let (mut new, mut lost) = (Sorted::default(), Vec::new());
+        let store_new = async {
+            let mut failure = None;
+            for (outcome, sent) in self.gatherer.gather(&key.owner, arrivals, &groups, deadline).await {
+                match outcome {
+                    Ok(device) => new.add_named(device, sent),
+                    Err(error @ (Error::Taken(_) | Error::BeingDeleted(_))) => lost.push((error, sent)),
+                    Err(error) => _ = failure.get_or_insert(error),
+                }
+            }
+            let stored = self.store(&mut new, mode, deadline).await?;
+            failure.map_or(Ok(stored), Err)
         };
-        let (known, new) = futures::join!(self.append(known, mode, deadline), new);
-        let (known, (new, lost)) = (known?, new?);
+        let stored = futures::join!(self.store(&mut known, mode, deadline), Box::pin(store_new));
+        let stored = stored.0? + stored.1?;
+        self.remember(known.named.into_iter().chain(new.named).collect(), deadline).await?;
         for (error, sent) in lost {
             let fault = if matches!(error, Error::Taken(_)) { Fault::NotYours } else { Fault::BeingDeleted };
             refuse(&mut batch, &sent, fault);
@@ -82,69 +139,38 @@ impl Ingest {
         // Other devices' readings are stored by now, so a refusal, which means that nothing was stored, would
         // be untrue. Ask for a retry instead. The retry is refused before it stores anything.
         batch.refuse_whole().map_err(|error| Busy(error.to_string()))?;
-        Ok(Ingested { stored: known + new, rejected: batch.into_rejected() })
+        Ok(Ingested { stored, rejected: batch.into_rejected() })
     }
 
-    async fn register_all(
-        &self,
-        owner: &Id,
-        all_sent: Vec<DeviceReadings>,
-        deadline: Instant,
-    ) -> Registrations {
-        let register = |sent: DeviceReadings| async move {
-            let outcome = match Instant::now() < deadline {
-                true => {
-                    self.devices
-                        .register_new(owner, &sent.id, &DeviceTags::default(), &sent.naming_tags)
-                        .await
-                }
-                false => Err(evenkeel_store::Error::out_of_time().into()),
-            };
-            (outcome, sent)
-        };
-        let mut outcomes = stream::iter(all_sent).map(register).buffer_unordered(CONCURRENT_DEVICES);
-        let mut registered = Registrations::default();
-        while let Some((outcome, sent)) = outcomes.next().await {
-            match outcome {
-                Ok((device, _)) => registered.admitted.push((device, sent)),
-                Err(error @ (Error::Taken(_) | Error::BeingDeleted(_))) => {
-                    registered.lost.push((error, sent))
-                }
-                Err(error) => _ = registered.failure.get_or_insert(error),
-            }
+    /// Takes the readings out of `sorted`.
+    async fn store(&self, sorted: &mut Sorted, mode: Mode, deadline: Instant) -> Result<usize> {
+        let (rosters, now) =
+            (self.devices.rosters.recent(sorted.shared.keys().copied()).await?, self.devices.table.now());
+        let mut all = std::mem::take(&mut sorted.alone);
+        for (registration, readings) in std::mem::take(&mut sorted.shared) {
+            let group = GroupId::shared(registration);
+            let missing = || Corrupt(format!("{} has no roster; run `evenkeel rebuild`", group.name));
+            let revision = rosters.get(&registration).ok_or_else(missing)?.version;
+            all.push((group, revision, readings));
         }
-        registered
+        let appends = all
+            .into_iter()
+            .map(|(group, revision, readings)| Append::new(group, revision, readings, mode, now));
+        Ok(self.writer.append(appends.collect(), deadline).await?)
     }
 
-    /// Also has each device remember the tags that named it. That takes a write only the first time.
-    async fn append(
-        &self,
-        all: Vec<(Device, DeviceReadings)>,
-        mode: Mode,
-        deadline: Instant,
-    ) -> Result<usize> {
-        let (mut appends, mut newly_named) = (Vec::with_capacity(all.len()), Vec::new());
-        for (device, DeviceReadings { readings, naming_tags, .. }) in all {
-            appends.push(self.append_to(&device, readings, mode));
-            newly_named
-                .extend((!device.unknown_names(&naming_tags).is_empty()).then_some((device, naming_tags)));
-        }
-        let stored = self.writer.append(appends, deadline).await?;
+    /// Has each device remember the tags that named it. That takes a write only the first time.
+    async fn remember(&self, named: Vec<(Device, Vec<(String, String)>)>, deadline: Instant) -> Result<()> {
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            named.into_iter().partition(|(device, tags)| device.unknown_names(tags).is_empty());
+        known.iter().for_each(|(device, tags)| self.directory.note(device, tags));
         let remember = |(device, tags): (Device, Vec<_>)| async move {
             match Instant::now() < deadline {
                 true => self.devices.remember_naming_tags(&device, &tags).await,
                 false => Err(evenkeel_store::Error::out_of_time().into()),
             }
         };
-        stream::iter(newly_named)
-            .map(Ok)
-            .try_for_each_concurrent(CONCURRENT_DEVICES, remember)
-            .await
-            .map(|()| stored)
-    }
-
-    fn append_to(&self, device: &Device, readings: Vec<Reading>, mode: Mode) -> Append {
-        Append::new(device.group(), device.version, readings, mode, self.devices.table.now())
+        stream::iter(unknown).map(Ok).try_for_each_concurrent(CONCURRENT_DEVICES, remember).await
     }
 }
 

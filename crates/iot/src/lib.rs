@@ -1,15 +1,17 @@
-//! The sensor application: devices, their owners and their keys. Each device's readings are one group of the store.
+//! The sensor application: devices, their owners and their keys. It decides which devices the store keeps together.
 //!
-//! A device's **registration** is a random number that is new each time its id is registered. It is part of the
-//! group's id, so a deleted device's data never reaches the id's next owner.
+//! A device's **registration** is a random number that is new each time its id is registered. Its readings are
+//! stored under that, so a deleted device's data never reaches the id's next owner.
 
 mod device;
 mod device_list;
 mod device_tags;
 mod devices;
 mod error;
+mod groups;
 mod ingest;
 mod purge;
+mod registry;
 mod repair;
 mod secret;
 mod write_key;
@@ -58,13 +60,19 @@ impl Iot {
         archive: Archive,
         settings: Settings,
     ) -> Self {
-        let devices = Devices::new(table.clone(), settings.only_operators_register);
+        let devices =
+            Devices::new(table.clone(), groups::Rosters::new(data.clone()), settings.only_operators_register);
         let store = Store::new(data, table.clone(), archive, Arc::new(devices.clone()), settings.store);
         Self {
             device_list: DeviceList { table: table.clone(), reader: store.reader.clone() },
             write_keys: WriteKeys::new(table.clone(), settings.only_operators_register),
-            ingest: Ingest { devices: devices.clone(), writer: store.writer.clone() },
-            purge: Purge { table, purger: store.purger.clone(), grace: settings.store.grace },
+            ingest: Ingest::new(devices.clone(), &store),
+            purge: Purge {
+                table,
+                rosters: devices.rosters.clone(),
+                purger: store.purger.clone(),
+                grace: settings.store.grace,
+            },
             devices,
             store,
         }

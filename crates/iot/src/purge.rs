@@ -3,19 +3,22 @@
 
 use std::time::Duration;
 
+use evenkeel_series::Member;
 use evenkeel_shard::ShardTable;
-use evenkeel_store::{Purger, Result, later};
+use evenkeel_store::{GroupId, Hex64, Membership, Purger, Result, later};
 use evenkeel_table::jobs::work_through;
 use evenkeel_table::{Stored, Table};
 use tokio::time::Instant;
 
 use crate::Device;
 use crate::device_tags::TagsItem;
+use crate::groups::{Roster, Rosters};
 
 const CONCURRENT_DEVICES: usize = 4;
 
 pub struct Purge {
     pub(crate) table: Table<ShardTable>,
+    pub(crate) rosters: Rosters,
     pub(crate) purger: Purger,
     pub(crate) grace: Duration,
 }
@@ -38,19 +41,59 @@ impl Purge {
         // Moving `purge_at` acts as a lease that keeps other purgers away. Otherwise one could finish and
         // free the id, and a slower one could then erase the shard record of the id's next owner.
         device.purge_at = Some(later(began, self.grace));
-        let same_registration = Device::REGISTRATION.equals(device.registration);
+        let same_registration = device.is_unchanged();
         match self.table.save(&mut device).when(same_registration.clone()).await {
             Err(error) if error.is_condition_failed() => return Ok(()),
             leased => leased?,
         }
 
         let is_last_pass = began >= last_pass_at;
-        let finished = self.purger.purge(&device.group(), is_last_pass, deadline).await?;
+        let finished = self.purger.purge(&device.placement().alone(), is_last_pass, deadline).await?;
         if finished && is_last_pass {
+            let mut has_left = true;
+            for (group, member) in Vec::from_iter(device.seats()) {
+                has_left &= self.purge_seat(group, member, deadline).await?;
+            }
+            if !has_left {
+                // It is due again when its lease ends.
+                return Ok(());
+            }
             self.table.delete(TagsItem::key(&device.id)).await?;
             return Ok(self.table.delete(device.primary_key()).when(same_registration).await?);
         }
         device.purge_at = Some(if finished { last_pass_at } else { self.table.now() });
         Ok(self.table.save(&mut device).await?)
+    }
+
+    /// Returns whether the shared group has nothing of the member any more. The last to go takes the group along.
+    async fn purge_seat(&self, registration: Hex64, member: Member, deadline: Instant) -> Result<bool> {
+        let (group, data) = (GroupId::shared(registration), &self.rosters.table);
+        let is_purged = match self.rosters.get(registration).await? {
+            Some(roster) if roster.seat(member).is_none() => true,
+            Some(roster) if roster.is_live() => {
+                self.purger.purge_member(&Membership { group: group.clone(), member }).await?
+            }
+            Some(_) => self.purger.purge(&group, false, deadline).await?,
+            None => return Ok(true),
+        };
+        if !is_purged {
+            return Ok(false);
+        }
+        let give_up = |stored: Option<Roster>| {
+            let mut roster = stored.filter(|roster| roster.seat(member).is_some())?;
+            roster.set(member, None);
+            Some(roster)
+        };
+        if data
+            .modify(Roster::key(registration), give_up)
+            .await?
+            .is_some_and(|it| it.seats().next().is_none())
+        {
+            if !self.purger.purge(&group, true, deadline).await? {
+                return Ok(false);
+            }
+            data.delete(Roster::key(registration)).await?;
+        }
+        Ok(true)
     }
 }

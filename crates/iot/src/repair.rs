@@ -1,9 +1,11 @@
 //! The devices' part in a rebuild and in an upgrade. Both are safe to repeat.
 
-use evenkeel_store::{GroupId, Rebuilt, Result, Upgraded};
+use evenkeel_store::{GroupId, Hex64, Named, Rebuilt, Result, Upgraded};
 use evenkeel_table::{Entity, Id};
+use jiff::civil::Date;
 
 use crate::device_tags::TagsItem;
+use crate::groups::restore;
 use crate::{Device, DeviceKey, Iot, WriteKey};
 
 #[derive(Entity)]
@@ -16,20 +18,28 @@ enum OwnItem {
 /// Devices that have no item are given to `owner`. It also returns their ids, as each needs a new key.
 pub async fn rebuild(iot: &Iot, owner: Option<&Id>) -> Result<(Rebuilt, Vec<Id>)> {
     let (table, mut registered, mut problems) = (&iot.devices.table, Vec::new(), Vec::new());
-    let admit = async |GroupId { name, registration }: &GroupId| {
-        let problem = match (table.get(Device::key(name)).await?, owner) {
-            (Some(device), _) if device.registration == *registration => return Ok(device.is_live()),
+    let mut find = async |id: &Id, registration: Hex64| {
+        let problem = match (table.get(Device::key(id)).await?, owner) {
+            (Some(device), _) if device.registration() == registration => return Ok(Some(device)),
             (Some(_), _) => "belong to an earlier registration of that id; delete the new one first",
             (None, None) => "have no device; name an owner to register it again",
             (None, Some(owner)) => {
                 let key = DeviceKey::new(&table.ambient().random);
-                table.save(&mut Device::new(name, owner, *registration, &key, table.now())).await?;
-                registered.push(name.clone());
-                return Ok(true);
+                let mut device = Device::new(id, owner, registration, &key, table.now());
+                table.save(&mut device).await?;
+                registered.push(id.clone());
+                return Ok(Some(device));
             }
         };
-        problems.push(format!("the readings of {name} {problem}"));
-        Ok(false)
+        problems.push(format!("the readings of {id} {problem}"));
+        Result::Ok(None)
+    };
+    restore(iot, &mut find).await?;
+    let admit = async |group: &GroupId| {
+        Ok(match group.name.named() {
+            Some(Named::Device(id)) => find(&id, group.registration).await?.is_some_and(|it| it.is_live()),
+            _ => iot.devices.rosters.get(group.registration).await?.is_some_and(|it| it.is_live()),
+        })
     };
     let mut rebuilt = iot.store.rebuilder.rebuild(admit).await?;
     rebuilt.problems.extend(problems);
@@ -40,9 +50,11 @@ pub async fn upgrade(iot: &Iot) -> Result<Upgraded> {
     let upgrader = &iot.store.upgrader;
     let upgrade_own = |item| async move {
         match item {
-            OwnItem::Device(device) if !device.is_live() => Ok(None),
+            OwnItem::Device(device) if !device.is_live() || device.placement().on(Date::MIN).member > 0 => {
+                Ok(None)
+            }
             OwnItem::Device(device) => {
-                upgrader.add_checksum(device.clone()).await.map(|()| Some(device.group()))
+                upgrader.add_checksum(device.clone()).await.map(|()| Some(device.placement().alone()))
             }
             OwnItem::Tags(item) => upgrader.add_checksum(item).await.map(|()| None),
             OwnItem::Key(item) => upgrader.add_checksum(item).await.map(|()| None),

@@ -9,7 +9,7 @@ mod summary;
 mod tags;
 
 use evenkeel_series::Fields;
-use evenkeel_store::{Error, GroupId, Reader, Result};
+use evenkeel_store::{Error, Placement, Reader, Result};
 use evenkeel_table::{CursorScope, KeyPart, Order};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -21,7 +21,7 @@ pub use tags::{LentTags, TagChoice};
 /// Which readings a question is about.
 pub struct Query<'a> {
     reader: &'a Reader,
-    group: GroupId,
+    placement: Placement,
     /// Inclusive.
     pub from: Option<Timestamp>,
     /// Exclusive.
@@ -34,11 +34,11 @@ pub struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    /// All of the group's readings.
-    pub fn new(reader: &'a Reader, group: GroupId, deadline: Instant) -> Self {
+    /// All of the device's readings.
+    pub fn new(reader: &'a Reader, placement: Placement, deadline: Instant) -> Self {
         Self {
             reader,
-            group,
+            placement,
             from: None,
             to: None,
             fields: Fields::ALL,
@@ -61,10 +61,11 @@ impl<'a> Query<'a> {
 
     fn scope(&self, view: &str, order: Order) -> CursorScope {
         let [from, to] = [self.from, self.to].map(|time| time.map(|it| it.to_string()).unwrap_or_default());
-        let (GroupId { name, registration }, fields) = (&self.group, Vec::from_iter(self.fields.names()));
+        let (Placement { device, registration, .. }, fields) =
+            (&self.placement, Vec::from_iter(self.fields.names()));
         let order = if order == Order::Ascending { "asc" } else { "desc" };
         let view = self.tags.identity().map_or(view.into(), |tags| format!("{view} {tags}"));
-        let mut identity: Vec<&dyn KeyPart> = vec![&view, name, registration, &from, &to, &order];
+        let mut identity: Vec<&dyn KeyPart> = vec![&view, device, registration, &from, &to, &order];
         identity.extend(fields.iter().map(|name| name as &dyn KeyPart));
         CursorScope::new(&identity)
     }

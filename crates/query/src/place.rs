@@ -57,7 +57,7 @@ impl Place {
         match self {
             Self::Within { at, .. } => at,
             Self::Digest { time, digest: u64::MAX } => Position::last_at(time),
-            Self::Digest { time, digest } => Position { time, series: 0, digest },
+            Self::Digest { time, digest } => Position { digest, ..Position::first_at(time) },
         }
     }
 

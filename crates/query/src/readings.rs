@@ -72,12 +72,13 @@ impl Query<'_> {
             let is_new = after.is_none_or(|place| !place.has_passed(reading, window));
             is_new
                 && self.fields.are_in(reading)
-                && self.tags.admits(self.group.name.as_str(), reading.series())
+                && self.tags.admits(self.placement.device.as_str(), reading.series())
         };
         let (mut found, mut weight) = (Vec::new(), 0);
         for _ in 0..MOST_CHUNKS {
-            let Chunk { mut readings, end } = self.reader.read(&self.group, scan).await?;
-            // A chunk can be short because readings replaced each other. Any other has spent the work budget.
+            let Chunk { mut readings, end } = self.reader.read(&self.placement, scan).await?;
+            // A chunk can be short because readings replaced each other. Any other has spent the work budget, or
+            // reached another group. In a shared group, other members spend the budget too, so the search goes on.
             let is_spent = readings.last().zip(end).is_none_or(|(last, end)| last.time() != end.time);
             readings.retain(is_wanted);
             weight += readings.iter().map(Reading::weight).sum::<usize>();
@@ -90,7 +91,7 @@ impl Query<'_> {
             let is_full = found.len() >= count || weight >= Scan::MAX_WEIGHT;
             if end.is_none()
                 || is_full
-                || (is_spent && !self.is_a_search())
+                || (is_spent && !self.is_a_search() && self.placement.stays.is_empty())
                 || Instant::now() >= self.deadline
             {
                 break;

@@ -71,7 +71,8 @@ fn is_stamped_alike(a: &Reading, b: &Reading) -> bool {
 
 fn newest_of(slot: impl IntoIterator<Item = Reading>) -> Option<Reading> {
     let mut slot = slot.into_iter().peekable();
-    let (time, series) = slot.peek().map(|first| (first.time(), first.series().clone()))?;
+    let (time, member, series) =
+        slot.peek().map(|first| (first.time(), first.member(), first.series().clone()))?;
     let mut fields = Vec::from_iter(slot.flat_map(|reading| reading.into_fields().0));
     let age = |a: &Field, b: &Field| {
         b.stamp
@@ -82,5 +83,5 @@ fn newest_of(slot: impl IntoIterator<Item = Reading>) -> Option<Reading> {
     };
     fields.sort_by(|a, b| a.name.cmp(&b.name).then_with(|| age(a, b)));
     fields.dedup_by(|older, newest| older.name == newest.name);
-    Some(Reading::in_series(time, series, Values(fields.into())))
+    Some(Reading::in_series(time, series, Values(fields.into())).of_member(member))
 }

@@ -32,6 +32,7 @@ impl Fields {
     /// The reading with its tags, and without its other fields. That changes its position.
     pub fn narrow(&self, reading: &Reading) -> Reading {
         Reading::in_series(reading.time(), reading.series().clone(), reading.fields().only(self))
+            .of_member(reading.member())
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! - A reading belongs to a [`Series`], which is a set of tags. It is added beside the others of its instant, or
 //!   replaces their values: see [`Mode`]. Readings sort by their [`Position`].
+//! - Where devices are stored together, each reading has its device's [`Member`] number.
 //! - A [`Merge`] of any sources gives a range's readings in order, each once.
 //! - A [`Pack`] holds some readings of one day in a few bytes each, and damage to it is an error.
 //! - A [`Rollup`] holds each series' [`Figures`] for each quarter hour, which add up to those of any longer time.
@@ -11,6 +12,7 @@ mod aggregate;
 mod calendar;
 mod combine;
 mod fields;
+mod member;
 mod merge;
 mod pack;
 mod position;
@@ -27,11 +29,12 @@ pub use aggregate::Aggregate;
 pub use calendar::{Calendar, Every, first_instant_of};
 pub use combine::{Mode, sort_and_combine};
 pub use fields::Fields;
+pub use member::{Member, Members};
 pub use merge::{Merge, Pace, Turn};
 pub use pack::{Class, Damaged, Pack};
 pub use position::{EARLIEST, Position, day_ends, utc_day};
-pub use reading::{Reading, runs};
-pub use rollup::{Figures, Rollup, Totals, UnusableFigures, bucket_of};
+pub use reading::{Reading, by_member, runs};
+pub use rollup::{Figures, Rollup, Rollups, Totals, UnusableFigures, bucket_of};
 pub use selection::{Pick, Selection};
 pub use series::{Series, SeriesCache, Shape};
 pub use tombstone::{Bounds, Tombstone, Tombstones};

@@ -9,9 +9,11 @@
 //! The merge does no I/O. It hands out sources as [`Turn`]s. The caller fetches from each, offers the
 //! readings to the selection, and gives the source back with its new frontier.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
-use crate::{Position, Selection};
+use crate::{Position, Selection, bucket_of};
 
 /// The most sources to open early, together with the nearest one, because their ranges overlap it.
 const MOST_OVERLAPPING: usize = 16;
@@ -86,9 +88,17 @@ impl<'a, S> Merge<'a, S> {
 
     /// Ends the selection just before the nearest frontier, so that it needs no more fetches. It does nothing
     /// if that would leave no part of the window. Every turn must have been given back first.
+    ///
+    /// Among several members, a frontier may be another's reading. The end is then a whole minute, which says little.
     pub fn stop_early(&mut self) {
         let window = self.selection.window();
-        let nearest = self.waiting.iter().map(|it| it.frontier).min_by(|a, b| window.direct(a.cmp(b)));
+        let mut nearest = self.waiting.iter().map(|it| it.frontier).min_by(|a, b| window.direct(a.cmp(b)));
+        if !self.selection.members().has(0) {
+            nearest = nearest.and_then(|frontier| {
+                let (start, end) = bucket_of(frontier.time, Duration::from_secs(60));
+                Some(window.near_end(Position::first_at(start), Position::first_at(end?).step(-1)?))
+            });
+        }
         if let Some(end) = nearest.and_then(|it| window.step_back(it)).filter(|end| window.contains(*end)) {
             self.selection.stop_at(end);
         }

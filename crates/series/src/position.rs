@@ -1,20 +1,24 @@
-//! A reading's place in a device's order.
+//! A reading's place in its group's order.
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::Member;
+
 /// The year 1. Earlier times would not sort as text.
 pub const EARLIEST: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
-/// A reading's identity within its device. Readings sort by it.
+/// A reading's identity within its group. Readings sort by it.
 ///
-/// The positions of one time and one series are a **slot**. It holds any number of added readings, or else one that
+/// The positions of one time, member and series are a **slot**. It holds any number of added readings, or else one that
 /// has replaced them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Position {
     pub time: Timestamp,
+    #[serde(default, skip_serializing_if = "crate::member::is_alone")]
+    pub member: Member,
     /// See [`Series::hash`](crate::Series::hash).
     pub series: u64,
     /// The [digest](crate::AllValues::digest) of an added reading. A replaced one's is 0, so no correction moves it.
@@ -23,11 +27,11 @@ pub struct Position {
 
 impl Position {
     pub fn first_at(time: Timestamp) -> Self {
-        Self { time, series: 0, digest: 0 }
+        Self { time, member: 0, series: 0, digest: 0 }
     }
 
     pub fn last_at(time: Timestamp) -> Self {
-        Self { time, series: u64::MAX, digest: u64::MAX }
+        Self { time, member: Member::MAX, series: u64::MAX, digest: u64::MAX }
     }
 
     /// The first and the last position of its slot.
@@ -37,13 +41,12 @@ impl Position {
 
     /// The next position, for a `step` of 1, or the one before, for -1.
     pub(crate) fn step(self, step: i8) -> Option<Self> {
-        match (u128::from(self.series) << 64 | u128::from(self.digest)).checked_add_signed(step.into()) {
-            Some(both) => Some(Self { time: self.time, series: (both >> 64) as u64, digest: both as u64 }),
-            None => {
-                let time = self.time.checked_add(SignedDuration::from_nanos(step.into())).ok()?;
-                Some(if step > 0 { Self::first_at(time) } else { Self::last_at(time) })
-            }
-        }
+        let (both, wraps) =
+            (u128::from(self.series) << 64 | u128::from(self.digest)).overflowing_add_signed(step.into());
+        let (member, wraps) = self.member.overflowing_add_signed(step * i8::from(wraps));
+        let time =
+            self.time.checked_add(SignedDuration::from_nanos(i64::from(step) * i64::from(wraps))).ok()?;
+        Some(Self { time, member, series: (both >> 64) as u64, digest: both as u64 })
     }
 }
 

@@ -1,15 +1,17 @@
 //! A reading: a time, a series and some fields.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
-use crate::{AllValues, Position, Series, SeriesCache, Shape, Stamp, Values};
+use crate::{AllValues, Member, Position, Series, SeriesCache, Shape, Stamp, Values};
 
 #[derive(Clone, Debug)]
 pub struct Reading {
     time: Timestamp,
+    member: Member,
     series: Series,
     fields: Values,
     /// Whether some field has an arrival.
@@ -33,11 +35,20 @@ impl Reading {
 
     pub fn in_series(time: Timestamp, series: Series, fields: Values) -> Self {
         let replaces = fields.0.iter().any(|field| field.stamp.arrival > 0);
-        Self { time, series, fields, replaces, digest: OnceLock::new() }
+        Self { time, member: 0, series, fields, replaces, digest: OnceLock::new() }
     }
 
     pub fn time(&self) -> Timestamp {
         self.time
+    }
+
+    pub fn member(&self) -> Member {
+        self.member
+    }
+
+    #[must_use]
+    pub fn of_member(self, member: Member) -> Self {
+        Self { member, ..self }
     }
 
     pub fn series(&self) -> &Series {
@@ -84,7 +95,7 @@ impl Reading {
     /// Whether its time and its values say all about it. Every format can hold such a reading.
     pub fn is_plain(&self) -> bool {
         let has_stamps = || self.fields.0.iter().any(|field| field.stamp != Stamp::default());
-        !(self.series.has_tags() || has_stamps() || self.shape_finds_tags())
+        !(self.member > 0 || self.series.has_tags() || has_stamps() || self.shape_finds_tags())
     }
 
     /// The [digest](AllValues::digest) of its values.
@@ -98,7 +109,7 @@ impl Reading {
 
     /// The first position of its slot.
     pub fn slot(&self) -> Position {
-        Position { time: self.time, series: self.series.hash(), digest: 0 }
+        Position { time: self.time, member: self.member, series: self.series.hash(), digest: 0 }
     }
 
     /// The positions that it stands for. A source that holds it must cover them.
@@ -113,9 +124,8 @@ impl Reading {
             false if self.fields == other.fields => Ordering::Equal,
             false => self.digest().cmp(&other.digest()),
         };
-        self.time
-            .cmp(&other.time)
-            .then_with(|| self.series.hash().cmp(&other.series.hash()).then_with(within_slot))
+        let source = |it: &Self| (it.member, it.series.hash());
+        self.time.cmp(&other.time).then_with(|| source(self).cmp(&source(other)).then_with(within_slot))
     }
 
     pub(crate) fn compare_to(&self, position: Position) -> Ordering {
@@ -137,4 +147,16 @@ pub fn runs(readings: &[Reading], limit: usize) -> impl Iterator<Item = &[Readin
         weight = if full { 0 } else { weight };
         full
     })
+}
+
+/// Each member's readings, in the order that they had.
+pub fn by_member(readings: Vec<Reading>) -> BTreeMap<Member, Vec<Reading>> {
+    if let Some(member) = readings.first().map(Reading::member)
+        && readings.iter().all(|reading| reading.member == member)
+    {
+        return [(member, readings)].into();
+    }
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    readings.into_iter().for_each(|reading| all.entry(reading.member).or_default().push(reading));
+    all
 }

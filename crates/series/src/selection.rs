@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use crate::combine::combine;
-use crate::{Bounds, Position, Reading, Tombstones, Window};
+use crate::{Bounds, Members, Position, Reading, Tombstones, Window};
 
 /// A slot with more added readings than this may be too large to hold whole.
 const CROWD: usize = 4;
@@ -28,14 +28,34 @@ pub struct Selection {
     readings: Vec<Reading>,
     end: Option<Position>,
     tombstones: Tombstones,
+    members: Members,
 }
 
 impl Selection {
     /// It is full at `max_count` readings, or once they [weigh](Reading::weight) `max_weight`.
     pub fn new(window: Window, max_count: usize, max_weight: usize) -> Self {
         let max_count = max_count.max(1);
-        let tombstones = Tombstones::default();
-        Self { window, max_count, max_weight, weight: 0, readings: Vec::new(), end: None, tombstones }
+        let (tombstones, members) = (Tombstones::default(), Members::ALL);
+        Self {
+            window,
+            max_count,
+            max_weight,
+            weight: 0,
+            readings: Vec::new(),
+            end: None,
+            tombstones,
+            members,
+        }
+    }
+
+    /// Makes it take only these members' readings.
+    #[must_use]
+    pub fn of(self, members: Members) -> Self {
+        Self { members, ..self }
+    }
+
+    pub fn members(&self) -> Members {
+        self.members
     }
 
     /// Makes [`Selection::decode`] leave out what is deleted.
@@ -45,21 +65,22 @@ impl Selection {
     }
 
     /// Decodes those of a source's readings that could still be kept, without the deleted ones. `decode` is
-    /// passed a function that picks them by their times.
+    /// passed the members that are wanted, and a function that picks among their readings by the times.
     ///
     /// Tombstones must be applied here, while the source's generation is known. Once copies are dropped, a
     /// deleted reading can no longer be told from an equal one that was sent after the deletion.
     pub fn decode<Error>(
         &self,
         bounds: Bounds,
-        decode: impl FnOnce(Pick) -> Result<Vec<Reading>, Error>,
+        decode: impl FnOnce(Members, Pick) -> Result<Vec<Reading>, Error>,
     ) -> Result<Vec<Reading>, Error> {
+        let bounds = bounds.of(self.members);
         if !self.window.touches(bounds.range.0, bounds.range.1) || self.tombstones.cover(bounds) {
             return Ok(Vec::new());
         }
         // Some of those picked may turn out to be deleted, so the count cannot limit how many are decoded.
         let most = if self.tombstones.touch(bounds) { usize::MAX } else { self.max_count };
-        let mut readings = decode(&|times| self.useful(times, most))?;
+        let mut readings = decode(bounds.members, &|times| self.useful(times, most))?;
         self.tombstones.apply(bounds, &mut readings);
         Ok(readings)
     }
@@ -145,7 +166,7 @@ impl Selection {
     pub fn offer_all(&mut self, mut offered: Vec<Reading>) {
         let window = self.window;
         let order = |a: &Reading, b: &Reading| window.direct(a.compare(b));
-        offered.retain(|reading| window.holds(reading));
+        offered.retain(|reading| self.members.has(reading.member()) && window.holds(reading));
         let Some(nearest) = offered.iter().min_by(|a, b| order(a, b)) else { return };
 
         // What is held from before the nearest new reading stays as it is, unless their slot is replaced.
@@ -253,7 +274,7 @@ mod tests {
             descending: bool,
         ) {
             let time = |second| Timestamp::from_second(second).unwrap();
-            let tombstone = |(&(from, length), generation)| Tombstone { generation, from: time(from), to: time(from + length) };
+            let tombstone = |(&(from, length), generation)| Tombstone { generation, member: 0, from: time(from), to: time(from + length) };
             let tombstones = ranges.iter().zip(1..).map(tombstone).collect();
             let mut selection = Selection::new(Window::new(None, None, descending), max_count, usize::MAX).without(tombstones);
             let mut kept = std::collections::BTreeSet::new();
@@ -262,8 +283,8 @@ mod tests {
                 let times = Vec::from_iter(seconds.iter().copied().map(time));
                 kept.extend(seconds.into_iter().filter(|it| !later.iter().any(|(from, length)| (*from..from + length).contains(it))));
                 let range = (Position::first_at(times[0]), Position::last_at(times[times.len() - 1]));
-                let decode = |pick: Pick| Ok::<_, ()>(times[pick(&times)].iter().map(|it| Reading::new(*it, Default::default())).collect());
-                selection.offer_all(selection.decode(Bounds { generation, range }, decode).unwrap());
+                let decode = |_, pick: Pick| Ok::<_, ()>(times[pick(&times)].iter().map(|it| Reading::new(*it, Default::default())).collect());
+                selection.offer_all(selection.decode(Bounds { generation, members: Members::ALONE, range }, decode).unwrap());
             }
             let mut expected = Vec::from_iter(kept.into_iter().map(time));
             if descending {

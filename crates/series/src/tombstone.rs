@@ -1,7 +1,7 @@
 //! A **tombstone** records a deleted range of time, and which stored readings that applies to.
 //!
 //! A deletion must remove the readings that were stored before it, and spare those that are sent afterwards.
-//! Clocks are not exact enough to tell the two apart, so each device has a counter, its **generation**. Each
+//! Clocks are not exact enough to tell the two apart, so each group has a counter, its **generation**. Each
 //! deletion raises the counter, stored readings carry the value that their writer saw, and a deletion applies
 //! only to readings of a lower generation than its own.
 //!
@@ -13,35 +13,54 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Position, Reading};
+use crate::{Member, Members, Position, Reading};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tombstone {
-    /// The device's generation after this deletion. It applies only to readings of lower generations.
+    /// The group's generation after this deletion. It applies only to readings of lower generations.
     pub generation: u32,
+    /// Whose readings it deletes.
+    #[serde(default, skip_serializing_if = "crate::member::is_alone")]
+    pub member: Member,
     /// Inclusive.
     pub from: Timestamp,
     /// Exclusive.
     pub to: Timestamp,
 }
 
-/// What is known about a group of stored readings, such as a pack or an S3 object, without decoding it.
+/// What is known about some stored readings, such as a pack or an S3 object, without decoding it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
     pub generation: u32,
+    /// Whose they can be.
+    pub members: Members,
     /// The earliest and the latest position that they can have.
     pub range: (Position, Position),
 }
 
+impl Bounds {
+    /// Of just these members' readings.
+    #[must_use]
+    pub fn of(self, members: Members) -> Self {
+        Self { members: self.members & members, ..self }
+    }
+}
+
 impl Tombstone {
     /// Whether some of the readings may be deleted.
-    pub fn touches(&self, Bounds { generation, range: (first, last) }: Bounds) -> bool {
-        generation < self.generation && self.from <= last.time && first.time < self.to
+    pub fn touches(&self, Bounds { generation, members, range: (first, last) }: Bounds) -> bool {
+        generation < self.generation
+            && members.has(self.member)
+            && self.from <= last.time
+            && first.time < self.to
     }
 
-    /// Whether all of them are.
-    pub fn covers(&self, Bounds { generation, range: (first, last) }: Bounds) -> bool {
-        generation < self.generation && self.from <= first.time && last.time < self.to
+    /// Whether all of its member's are.
+    fn covers(&self, Bounds { generation, members, range: (first, last) }: Bounds) -> bool {
+        generation < self.generation
+            && members.has(self.member)
+            && self.from <= first.time
+            && last.time < self.to
     }
 }
 
@@ -54,9 +73,10 @@ impl Tombstones {
         self.0.iter().any(|tombstone| tombstone.touches(bounds))
     }
 
-    /// Whether one of them covers it.
+    /// Whether each member's readings are all deleted, by one of them.
     pub fn cover(&self, bounds: Bounds) -> bool {
-        self.0.iter().any(|tombstone| tombstone.covers(bounds))
+        let covered = self.0.iter().filter(|tombstone| tombstone.covers(bounds)).map(|it| it.member);
+        bounds.members == covered.collect()
     }
 
     /// Drops what is deleted from some readings within the bounds, which must be in order.
@@ -64,7 +84,7 @@ impl Tombstones {
         for tombstone in self.0.iter().filter(|tombstone| tombstone.touches(bounds)) {
             let [start, end] =
                 [tombstone.from, tombstone.to].map(|time| readings.partition_point(|it| it.time() < time));
-            readings.drain(start..end.max(start));
+            readings.extract_if(start..end.max(start), |it| it.member() == tombstone.member).for_each(drop);
         }
     }
 }

@@ -34,7 +34,9 @@ impl Window {
         }
     }
 
-    pub(crate) fn through(self, position: Position) -> Self {
+    /// Up to `position`, which must be within it.
+    #[must_use]
+    pub fn through(self, position: Position) -> Self {
         match self.descending {
             false => Self { high: Bound::Included(position), ..self },
             true => Self { low: Bound::Included(position), ..self },
@@ -57,7 +59,7 @@ impl Window {
             Bound::Unbounded => None,
         };
         let (low, mut high) = (time(self.low), time(self.high));
-        if let Bound::Excluded(Position { time, series: 0, digest: 0 }) = self.high {
+        if let Bound::Excluded(Position { time, member: 0, series: 0, digest: 0 }) = self.high {
             high = time.checked_sub(jiff::SignedDuration::from_nanos(1)).ok().or(high);
         }
         (low, high)

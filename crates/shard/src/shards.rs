@@ -93,6 +93,18 @@ impl Shards {
         Ok(ShardState { count: layout.record.count, mode: layout.record.mode, changes })
     }
 
+    /// Whether each key has one shard, in automatic mode. They are read in batches.
+    pub async fn are_unsharded(&self, keys: &[&str]) -> Result<Vec<bool>> {
+        let records = self
+            .table
+            .get_all(Vec::from_iter(keys.iter().map(|key| ShardRecord::key(self.family.name, key))))
+            .await?;
+        Ok(records
+            .iter()
+            .map(|record| record.as_ref().is_none_or(|it| (it.count, it.mode) == (1, Mode::Auto)))
+            .collect())
+    }
+
     /// The key's heat counters from `since` on, oldest first.
     pub async fn heat(&self, key: &str, since: Timestamp) -> Result<Vec<HeatCounter>> {
         self.table.all(HeatCounter::query(self.family.name, key).since(since)).await

@@ -1,8 +1,9 @@
 //! Errors, organised by what the caller does next.
 
 use evenkeel_archive::Error as ArchiveError;
-use evenkeel_table::Id;
 use jiff::civil::Date;
+
+use crate::GroupName;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,9 +16,9 @@ pub enum Error {
     #[error(transparent)]
     Table(#[from] evenkeel_table::Error),
     #[error("{0} has a damaged object on {1}, and DynamoDB no longer holds that day")]
-    Unrepairable(Id, Date),
+    Unrepairable(GroupName, Date),
     #[error("an earlier version stored the readings of {0} on {1}; run `evenkeel upgrade`")]
-    NeedsUpgrade(Id, Date),
+    NeedsUpgrade(GroupName, Date),
     #[error(transparent)]
     Archive(#[from] ArchiveError),
     /// A limit that lasts until the server has caught up.

@@ -1,4 +1,5 @@
-//! A **group**'s readings, in DynamoDB and S3. A group is what is stored together, and its id means nothing here.
+//! A **group**'s readings, in DynamoDB and S3. A group is what is stored together: a device, or up to 63 quiet ones,
+//! its **members**. A device's [`Placement`] says which group has each of its days.
 //!
 //! ```text
 //! Writer ── packs ──▶ DATA ── Compactor, Archiver ── objects ──▶ S3        Reader merges DATA and S3
@@ -21,6 +22,7 @@ mod hex64;
 mod maintenance;
 mod manifest;
 mod old_formats;
+mod placement;
 mod reader;
 mod settings;
 mod writer;
@@ -33,12 +35,13 @@ use evenkeel_table::Table;
 
 pub use data::{DataItem, DataTable, PackItem};
 pub use error::{Error, Result};
-pub use group::{GroupId, Registered, Registry};
+pub use group::{GroupId, GroupName, Named, Registered, Registry};
 pub use hex64::Hex64;
-pub use maintenance::{Archiver, Compactor, Purger, Rebalancer, Rebuilder, Rebuilt};
+pub use maintenance::{Archiver, Compactor, Purger, Rebalancer, Rebuilder, Rebuilt, SeenMember};
 pub use manifest::Manifest;
 pub use old_formats::{ReadingItem, Upgraded, Upgrader};
-pub use reader::{Chunk, DaySnapshot, Reader, Scan, Snapshot};
+pub use placement::{Membership, Placement, Stay};
+pub use reader::{Chunk, DaySnapshot, Presence, Reader, Scan, Snapshot};
 pub use settings::{Settings, later};
 pub use writer::{Append, Writer};
 

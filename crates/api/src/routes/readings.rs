@@ -96,7 +96,7 @@ impl From<Summary> for Bucket {
 
 async fn query<'a>(app: &'a App, device: &Device, params: &Params) -> Result<(Query<'a>, Period), Problem> {
     let period = Period::of(params, app.ambient.clock.now())?;
-    let mut query = Query::new(&app.iot.store.reader, device.group(), deadline());
+    let mut query = Query::new(&app.iot.store.reader, device.placement(), deadline());
     (query.from, query.to, query.fields) = (period.from, period.to, params.fields());
     for (name, text) in params.tags()? {
         query.tags.wanted.entry(name).or_default().insert(text);
@@ -146,7 +146,7 @@ async fn delete_readings(
     let Period { from, to, .. } = Period::of(&params, app.ambient.clock.now())?;
     let missing = |name| Problem::invalid(name, "is required; nothing was deleted");
     let (from, to) = (from.ok_or_else(|| missing("from"))?, to.ok_or_else(|| missing("to"))?);
-    app.iot.store.writer.delete(&device.group(), from, to).await?;
+    app.iot.store.writer.delete(&device.placement(), from, to).await?;
     Ok(StatusCode::ACCEPTED)
 }
 

@@ -2,6 +2,7 @@ use axum::Json;
 use evenkeel_shard::{Change, Mode, Reason, Shards};
 use evenkeel_table::Id;
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -54,13 +55,14 @@ struct ShardChange {
     rate: Option<u64>,
 }
 
-/// A device's shard count, and its recent changes
+/// A device's shard count, and its recent changes. In a shared group they are the group's
 #[utoipa::path(get, path = "/v1/devices/{device}/shards", responses((status = 200, description = "The state", body = ShardState)))]
 async fn device_shards(app: App, OwnDevice(device): OwnDevice) -> Answer<ShardState> {
-    Ok(state(app.iot.store.manifest.shards.state(device.id.as_str()).await?))
+    let group = device.placement().on(Date::MAX).group;
+    Ok(state(app.iot.store.manifest.shards.state(group.name.as_str()).await?))
 }
 
-/// Set a device's shard count or mode
+/// Set a device's shard count or mode. It then leaves a shared group
 #[utoipa::path(put, path = "/v1/devices/{device}/shards", request_body = ShardSettings,
     responses((status = 200, description = "The new state", body = ShardState)))]
 async fn set_device_shards(
@@ -70,7 +72,8 @@ async fn set_device_shards(
     body: JsonBody<ShardSettings>,
 ) -> Answer<ShardState> {
     set(&app.iot.store.manifest.shards, &device.id, body.0).await?;
-    device_shards(app, OwnDevice(device)).await
+    app.iot.devices.leave_group(&device).await?;
+    Ok(state(app.iot.store.manifest.shards.state(device.id.as_str()).await?))
 }
 
 /// The shard count of a user's likes received, and its recent changes

@@ -75,7 +75,7 @@ impl<'a> Buckets<'a> {
         if self.shown.len() > MOST_REMEMBERED_SERIES {
             self.shown.clear();
         }
-        let (tags, device) = (&self.query.tags, self.query.group.name.as_str());
+        let (tags, device) = (&self.query.tags, self.query.placement.device.as_str());
         let show =
             || tags.admits(device, series).then(|| tags.shown(device, series)).map(|it| (Rank::of(&it), it));
         let (Some((rank, shown)), None) = (self.shown.entry(series.hash()).or_insert_with(show), &self.next)

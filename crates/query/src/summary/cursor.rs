@@ -21,8 +21,8 @@ use crate::{PAGE_BYTES, Query};
 pub(super) struct Start {
     pub after: Option<Position>,
     pub open: Option<Bucket>,
-    /// The group's generation when the open bucket's first readings were read.
-    pub generation: Option<u32>,
+    /// The device's revision when the open bucket's first readings were read.
+    pub revision: Option<u64>,
 }
 
 impl Start {
@@ -30,7 +30,7 @@ impl Start {
     pub fn at(time: Timestamp, first: Option<Rank>) -> Self {
         let after = time.checked_sub(SignedDuration::from_nanos(1)).ok().map(Position::last_at);
         let open = first.map(|first| Bucket::new(time, Share { first: Some(first), end: None }));
-        Self { after, open, generation: None }
+        Self { after, open, revision: None }
     }
 }
 
@@ -44,9 +44,9 @@ struct Cursor {
     open: Option<(Timestamp, Share)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carried: Option<(Timestamp, Option<Place>, Carried)>,
-    /// The group's generation when the carried figures were read.
+    /// The device's revision when the carried figures were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    generation: Option<u32>,
+    revision: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,11 +69,11 @@ impl Query<'_> {
             scope.seal(&Cursor {
                 after: place(Start::at(open.start, None).after),
                 carried: carried.map(|carried| (open.start, place(start.after), carried)),
-                generation: start.generation,
+                revision: start.revision,
                 open: (open.share != Share::default()).then(|| (open.start, open.share.clone())),
             })
         };
-        if start.generation.is_none() {
+        if start.revision.is_none() {
             return Ok(seal(None));
         }
         let bytes = open.totals().to_bytes(open.start);
@@ -81,13 +81,13 @@ impl Query<'_> {
         if inline.len() <= CursorScope::MAX_LENGTH {
             return Ok(inline);
         }
-        let (id, pieces) = self.reader.manifest.park(&self.group, &bytes).await?;
+        let (id, pieces) = self.reader.manifest.park(&self.placement.alone(), &bytes).await?;
         Ok(seal(Some(Carried::Parked(id, pieces))))
     }
 
     pub(super) async fn start_of(&self, scope: &CursorScope, page: &PageRequest) -> Result<Start> {
-        let (manifest, group) = (&self.reader.manifest, &self.group);
-        let Cursor { after, open: share, carried, generation } = scope.open(page)?.unwrap_or_default();
+        let (manifest, group) = (&self.reader.manifest, &self.placement.alone());
+        let Cursor { after, open: share, carried, revision } = scope.open(page)?.unwrap_or_default();
         let position = |place: Option<Place>| place.map(Place::position_between_buckets);
         let afresh = match &share {
             Some((time, share)) => Start::at(*time, share.first.clone()),
@@ -95,7 +95,7 @@ impl Query<'_> {
         };
         let Some((time, after, carried)) = carried else { return Ok(afresh) };
         // The figures may count readings that were deleted since.
-        if generation != Some(manifest.generation(group).await?) {
+        if revision != Some(self.placement.revision) {
             return Ok(afresh);
         }
         let bytes = match carried {
@@ -108,6 +108,6 @@ impl Query<'_> {
         for (series, carried) in totals.iter() {
             open.change(&Rank::of(series), series, room, |figures| figures.merge(carried, &self.fields));
         }
-        Ok(Start { after: position(after), open: Some(open), generation })
+        Ok(Start { after: position(after), open: Some(open), revision })
     }
 }

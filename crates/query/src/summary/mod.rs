@@ -125,7 +125,7 @@ impl Query<'_> {
         start: Start,
         limit: usize,
     ) -> Result<(Vec<Summary>, Option<Start>)> {
-        let (mut generation, mut uses_rollups) = (start.generation, true);
+        let mut uses_rollups = true;
         let mut buckets = Buckets::new(self, calendar, limit, start.open);
         let mut scan = Scan::new(self.whole_buckets(calendar), start.after, FIRST_READINGS);
         // Enough if no bucket is empty. Otherwise the next snapshot takes more.
@@ -137,10 +137,9 @@ impl Query<'_> {
                 None => {
                     let more_days = move |days: &[_]| wanted.saturating_sub(days.len());
                     wanted = wanted.saturating_mul(4);
-                    self.reader.snapshot(&self.group, scan.rest(), more_days).await?
+                    self.reader.snapshot(&self.placement, scan.rest(), more_days).await?
                 }
             };
-            generation.get_or_insert(snapshot.generation);
             let end = loop {
                 match self.add_chunk(&snapshot, scan, uses_rollups, &mut buckets).await? {
                     Reached::End(end) => break end,
@@ -161,7 +160,7 @@ impl Query<'_> {
                 break;
             }
         }
-        let next = Start { after: scan.after, open: buckets.open, generation };
+        let next = Start { after: scan.after, open: buckets.open, revision: Some(self.placement.revision) };
         Ok((buckets.items, Some(next)))
     }
 
@@ -183,7 +182,7 @@ impl Query<'_> {
         let Chunk { readings, end } = self.reader.scan(snapshot, &read, scan).await?;
         let reached =
             rolled.into_iter().take_while(|(day, _)| end.is_none_or(|end| day_ends(day.date).0 <= end));
-        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.rollups_of(day, grain)));
+        let fetches = Vec::from_iter(reached.map(|(day, grain)| self.rollups_of(snapshot, day, grain)));
         let (mut days, mut readings) = (stream::iter(fetches).buffered(CONCURRENT_DAYS), &readings[..]);
         while buckets.next.is_none()
             && let Some((midnight, rollups)) = days.try_next().await?
@@ -206,13 +205,14 @@ impl Query<'_> {
     /// A sealed day's start, and its totals, each with the start of what it covers.
     async fn rollups_of(
         &self,
+        snapshot: &Snapshot,
         day: &DaySnapshot,
         grain: Grain,
     ) -> Result<(Timestamp, Option<Vec<(Timestamp, Totals)>>)> {
         let midnight = day_ends(day.date).0.time;
         let rollups = match grain {
             Grain::Totals => day.totals()?.map(|totals| vec![(midnight, totals)]),
-            _ => self.reader.quarters(&self.group, day).await?.map(Rollup::into_quarters),
+            _ => self.reader.quarters(&snapshot.group, day).await?.map(Rollup::into_quarters),
         };
         Ok((midnight, rollups))
     }

@@ -43,8 +43,11 @@ fn merge(selection: &mut Selection, sources: &[Vec<Reading>], size: impl Fn(usiz
             sort_and_combine(&mut ascending);
             let range = (ascending[0].range().0, ascending[ascending.len() - 1].range().1);
             let times = Vec::from_iter(ascending.iter().map(Reading::time));
-            let pick = |pick: Pick| Ok::<_, ()>(ascending[pick(&times)].to_vec());
-            let useful = merge.selection().decode(Bounds { generation: 0, range }, pick).unwrap();
+            let pick = |_, pick: Pick| Ok::<_, ()>(ascending[pick(&times)].to_vec());
+            let useful = merge
+                .selection()
+                .decode(Bounds { generation: 0, members: crate::Members::ALONE, range }, pick)
+                .unwrap();
             merge.selection().offer_all(useful);
             if !queue.is_empty() {
                 merge.resume((number, queue), frontier, Pace { readings: handed[number], rate: 1.0 });

@@ -57,7 +57,7 @@ fn pieces(reading: &Reading) -> impl Iterator<Item = Pack> {
     };
     reading.fields().0.split_inclusive(is_full).map(|fields| {
         let piece = Reading::in_series(reading.time(), reading.series().clone(), Values(fields.into()));
-        encode::pack(&[piece], false).0
+        encode::pack(&[piece.of_member(reading.member())], false).0
     })
 }
 

@@ -11,11 +11,12 @@ use super::{
     BOOLEAN, Damaged, FLOAT, MAX_TRIMMED_BODY_BYTES, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT,
     power_of_ten, unscale,
 };
-use crate::{Field, Reading, Series, SeriesCache, Stamp, Value, Values};
+use crate::{Field, Member, Members, Reading, Series, SeriesCache, Stamp, Value, Values};
 
 type Result<T> = std::result::Result<T, Damaged>;
 
 const SHORT: Damaged = Damaged("it ends too soon");
+const BAD_SERIES: Damaged = Damaged("its series are out of order or range");
 
 pub(super) fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
     let stated = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten();
@@ -34,24 +35,30 @@ pub(super) fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
 pub(super) fn readings(
     pack: &Pack,
     body: &[u8],
+    members: Members,
     choose: impl FnOnce(&[Timestamp]) -> Range<usize>,
 ) -> Result<Vec<Reading>> {
     let mut input = Input(body);
     let times = input.times(pack)?;
-    let picked = choose(&times);
+    let (mut columns, mut values, arrival) = (Vec::<Column>::new(), 0, pack.arrival());
+    let (mut series, which) = match arrival {
+        Some(_) => input.series(pack, &mut values)?,
+        None => (vec![Stated { member: 0, tags: None, series: None }], vec![0; pack.count]),
+    };
+    let wanted = Vec::from_iter((0..pack.count).filter(|row| members.has(series[which[*row]].member)));
+    let picked = match wanted.len() == pack.count {
+        true => &wanted[choose(&times)],
+        false => &wanted[choose(&Vec::from_iter(wanted.iter().map(|row| times[*row])))],
+    };
     if picked.is_empty() {
         return Ok(Vec::new());
     }
+    picked.iter().try_for_each(|row| series[which[*row]].decode())?;
 
-    let (mut columns, mut values, arrival) = (Vec::<Column>::new(), 0, pack.arrival());
-    let (series, which) = match arrival {
-        Some(_) => input.series(pack.count, &picked, &mut values)?,
-        None => (vec![None], vec![0; pack.count]),
-    };
     let mut previous = vec![0; series.len()];
     while !input.0.is_empty() {
         previous.fill(0);
-        let column = input.column(arrival, &which, &mut previous, &picked)?;
+        let column = input.column(arrival, &which, &mut previous, picked)?;
         values += column.total;
         let is_out_of_order = columns.last().is_some_and(|last| last.name > column.name);
         if column.total == 0 || values > MAX_VALUES || is_out_of_order {
@@ -76,17 +83,34 @@ pub(super) fn readings(
         }
     }
     let mut by_shape = SeriesCache::default();
-    let reading = |(row, fields): (usize, _)| {
+    let reading = |(&row, fields): (&usize, _)| {
         // The columns are in order of name.
-        let fields = Values(Vec::into_boxed_slice(fields));
-        let (series, fields) = match &series[which[row]] {
-            Some(stated) => (stated.clone(), fields),
+        let (stated, fields) = (&series[which[row]], Values(Vec::into_boxed_slice(fields)));
+        let (series, fields) = match &stated.series {
+            Some(series) => (series.clone(), fields),
             None if has_text => by_shape.split_by_shape(fields),
             None => (Series::default(), fields),
         };
-        Reading::in_series(times[row], series, fields)
+        Reading::in_series(times[row], series, fields).of_member(stated.member)
     };
-    Ok(picked.zip(rows).map(reading).collect())
+    Ok(picked.iter().zip(rows).map(reading).collect())
+}
+
+/// A series of the pack. Its tags are decoded only if one of its readings is picked.
+struct Stated<'a> {
+    member: Member,
+    /// Their number and their bytes, until they are decoded. `None` from the start where tags go by shape.
+    tags: Option<(usize, Input<'a>)>,
+    series: Option<Series>,
+}
+
+impl Stated<'_> {
+    fn decode(&mut self) -> Result<()> {
+        let Some((count, mut input)) = self.tags.take() else { return Ok(()) };
+        let tags = (0..count).map(|_| Ok((input.text()?, input.text()?))).collect::<Result<Vec<_>>>()?;
+        self.series = tags.is_sorted_by(|a, b| a.0 < b.0).then(|| tags.into_iter().collect());
+        self.series.as_ref().map(drop).ok_or(BAD_SERIES)
+    }
 }
 
 struct Column<'a> {
@@ -119,6 +143,11 @@ impl<'a> Input<'a> {
         self.unsigned()?.try_into().map_err(|_| SHORT)
     }
 
+    pub fn members(&mut self) -> Result<Members> {
+        let members = Members(u64::from_be_bytes(self.take(8)?.try_into().map_err(|_| SHORT)?));
+        if members.is_empty() || members.has(0) { Err(BAD_SERIES) } else { Ok(members) }
+    }
+
     /// Applies the next change to `number`.
     fn change(&mut self, number: &mut i64) -> Result<i64> {
         *number = number.wrapping_add(leb128::read::signed(&mut self.0).map_err(|_| SHORT)?);
@@ -146,29 +175,25 @@ impl<'a> Input<'a> {
         if time == pack.last { Ok(times) } else { Err(BAD) }
     }
 
-    /// The series of the picked readings, each in its place, and every reading's place among them.
-    fn series(
-        &mut self,
-        count: usize,
-        picked: &Range<usize>,
-        values: &mut usize,
-    ) -> Result<(Vec<Option<Series>>, Vec<usize>)> {
-        const BAD: Damaged = Damaged("its series are out of order or range");
-        let (mut all, total) =
-            (Vec::new(), Some(self.length()?).filter(|it| (1..=count).contains(it)).ok_or(BAD)?);
+    /// The series, and every reading's place among them.
+    fn series(&mut self, pack: &Pack, values: &mut usize) -> Result<(Vec<Stated<'a>>, Vec<usize>)> {
+        let total = Some(self.length()?).filter(|it| (1..=pack.count).contains(it)).ok_or(BAD_SERIES)?;
+        let mut all = Vec::with_capacity(total);
         for _ in 0..total {
-            let length = self.length()?;
-            *values = values.checked_add(length).filter(|values| *values <= MAX_VALUES).ok_or(BAD)?;
-            let tags = (0..length).map(|_| Ok((self.text()?, self.text()?))).collect::<Result<Vec<_>>>()?;
-            all.push(Some(tags).filter(|tags| tags.is_sorted_by(|a, b| a.0 < b.0)).ok_or(BAD)?);
+            let member = if pack.members == Members::ALONE { 0 } else { self.byte()? };
+            let count = self.length()?;
+            *values = values.checked_add(count).filter(|values| *values <= MAX_VALUES).ok_or(BAD_SERIES)?;
+            all.push(Stated { member, tags: Some((count, Input(self.0))), series: None });
+            (0..2 * count).try_for_each(|_| self.length().and_then(|length| self.take(length)).map(drop))?;
         }
-        let place =
-            |_| if total > 1 { Some(self.length()?).filter(|it| *it < total).ok_or(BAD) } else { Ok(0) };
-        let (which, mut series) = ((0..count).map(place).collect::<Result<Vec<_>>>()?, vec![None; total]);
-        for &place in &which[picked.clone()] {
-            series[place].get_or_insert_with(|| all[place].iter().copied().collect());
+        if !all.iter().all(|stated| pack.members.has(stated.member)) {
+            return Err(BAD_SERIES);
         }
-        Ok((series, which))
+        let place = |_| match total {
+            1 => Ok(0),
+            _ => Some(self.length()?).filter(|it| *it < total).ok_or(BAD_SERIES),
+        };
+        Ok((all, (0..pack.count).map(place).collect::<Result<_>>()?))
     }
 
     /// `previous` has a zero for each series.
@@ -177,7 +202,7 @@ impl<'a> Input<'a> {
         arrival: Option<u64>,
         which: &[usize],
         previous: &mut [i64],
-        picked: &Range<usize>,
+        picked: &[usize],
     ) -> Result<Column<'a>> {
         let (name, count) = (self.text()?, which.len());
         let measurement = if arrival.is_some() { self.length()?.try_into().map_err(|_| SHORT)? } else { 0 };
@@ -194,8 +219,12 @@ impl<'a> Input<'a> {
             total,
             picked: Vec::with_capacity(total.min(picked.len())),
         };
+        let mut place = 0;
         for (number, row) in rows().enumerate() {
-            let (is_picked, digits) = (picked.contains(&row), &mut previous[which[row]]);
+            while picked.get(place).is_some_and(|next| *next < row) {
+                place += 1;
+            }
+            let (is_picked, digits) = (picked.get(place) == Some(&row), &mut previous[which[row]]);
             let value = match kind {
                 0 => Value::Integer(self.change(digits)?),
                 1..=MOST_DECIMALS => Value::Float(unscale(self.change(digits)?, kind)),
@@ -211,7 +240,7 @@ impl<'a> Input<'a> {
                 _ => return Err(Damaged("a column's kind is unknown")),
             };
             if is_picked {
-                column.picked.push((row - picked.start, value));
+                column.picked.push((place, value));
             }
         }
         Ok(column)

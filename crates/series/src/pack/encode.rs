@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
-    BOOLEAN, COMPRESSED, FLOAT, MOST_DECIMALS, PLAIN, Pack, SPARSE, TEXT, WITH_SERIES, checksum, hash_of,
-    power_of_ten, unscale,
+    BOOLEAN, COMPRESSED, FLOAT, MOST_DECIMALS, PLAIN, Pack, SPARSE, TEXT, WITH_MEMBERS, WITH_SERIES,
+    checksum, hash_of, power_of_ten, unscale,
 };
-use crate::{EXACT_AS_DOUBLE, Reading, Series, Value};
+use crate::{EXACT_AS_DOUBLE, Members, Position, Reading, Value};
 
 /// A shorter body gains less than zstd's own frame takes.
 const WORTH_COMPRESSING: usize = 48;
@@ -23,10 +23,19 @@ pub(super) fn pack(readings: &[Reading], is_ordered: bool) -> (Pack, usize) {
     let compressed = (body.len() >= WORTH_COMPRESSING).then(|| zstd::bulk::compress(&body, ZSTD_LEVEL).ok());
     let compressed = compressed.flatten().filter(|compressed| compressed.len() < body.len());
     let format = if compressed.is_some() { COMPRESSED } else { PLAIN };
-    let mut out = Output(vec![if has_series { format + WITH_SERIES } else { format }]);
+    let members = Members::from_iter(readings.iter().map(Reading::member));
+    assert!(members == Members::ALONE || !members.has(0), "a pack is of one group");
+    let mut out = Output(vec![match members {
+        Members::ALONE if has_series => format + WITH_SERIES,
+        Members::ALONE => format,
+        _ => format + WITH_MEMBERS,
+    }]);
     out.unsigned(count as u64);
     if count > 1 {
         out.unsigned(last.duration_since(first).as_nanos() as u64);
+    }
+    if members != Members::ALONE {
+        out.0.extend(members.0.to_be_bytes());
     }
     let (body_start, mut bytes) = (out.0.len(), out.0);
     bytes.extend_from_slice(compressed.as_ref().unwrap_or(&body));
@@ -40,8 +49,8 @@ pub(super) fn pack(readings: &[Reading], is_ordered: bool) -> (Pack, usize) {
         bytes.extend(arrival.to_be_bytes());
         bytes.extend(checksum(first, hash, &bytes));
     }
-    let ordered_by = is_ordered.then(|| readings[0].series().hash());
-    (Pack { first, last, count, hash, ordered_by, bytes, body: body_range }, body.len())
+    let ordered_by = is_ordered.then(|| Position { digest: hash, ..readings[0].slot() });
+    (Pack { first, last, count, members, hash, ordered_by, bytes, body: body_range }, body.len())
 }
 
 fn body(readings: &[Reading], has_series: bool) -> Vec<u8> {
@@ -134,17 +143,19 @@ impl Output {
 
     /// Returns each reading's series, by its place among them.
     fn series(&mut self, readings: &[Reading]) -> Vec<usize> {
-        let (mut all, mut places, mut which) = (Vec::<&Series>::new(), HashMap::new(), Vec::<usize>::new());
-        for series in readings.iter().map(Reading::series) {
-            let same = which.last().copied().filter(|last| all[*last] == series);
-            let place = same.unwrap_or_else(|| *places.entry(series.hash()).or_insert(all.len()));
-            all.extend((place == all.len()).then_some(series));
+        let (mut all, mut places, mut which) = (Vec::<&Reading>::new(), HashMap::new(), Vec::<usize>::new());
+        let source = |reading: &Reading| (reading.member(), reading.series().hash());
+        for reading in readings {
+            let same = which.last().copied().filter(|last| source(all[*last]) == source(reading));
+            let place = same.unwrap_or_else(|| *places.entry(source(reading)).or_insert(all.len()));
+            all.extend((place == all.len()).then_some(reading));
             which.push(place);
         }
         self.unsigned(all.len() as u64);
-        for series in &all {
-            self.unsigned(series.tags().len() as u64);
-            series.tags().flat_map(<[_; 2]>::from).for_each(|text| self.text(text));
+        for first in &all {
+            self.0.extend(Some(first.member()).filter(|member| *member > 0));
+            self.unsigned(first.series().tags().len() as u64);
+            first.series().tags().flat_map(<[_; 2]>::from).for_each(|text| self.text(text));
         }
         which.iter().filter(|_| all.len() > 1).for_each(|place| self.unsigned(*place as u64));
         which

@@ -4,16 +4,17 @@
 //! the hash in the item's key.
 //!
 //! ```text
-//! pack    = format: 1 byte | count | [reach] | body | <arrival: 8 bytes | CRC-32: 4 bytes>
+//! pack    = format: 1 byte | count | [reach] | {members: 8 bytes} | body | <arrival: 8 bytes | CRC-32: 4 bytes>
 //! body    = [times] | <series count | series ... | which> | column ...
 //! times   = unit: 1 byte | signed ...                      one for each reading but the first
-//! series  = tag count | (name length | name | text length | text) ...
+//! series  = {member: 1 byte} | tag count | (name length | name | text length | text) ...
 //! which   = each reading's series, by its place among them; left out when there is one
 //! column  = name length | name | <measurement length> | kind: 1 byte | [bitmap] | value ...
 //!
-//! format  body            <> is                            [] is left out when the count is 1
-//! 1, 2    plain, zstd     left out, and tags go by shape
-//! 3, 4    plain, zstd     there
+//! format  body            <> is                            {} is        [] is left out when the count is 1
+//! 1, 2    plain, zstd     left out, and tags go by shape   left out
+//! 3, 4    plain, zstd     there                            left out
+//! 5, 6    plain, zstd     there                            there: the pack is of a shared group
 //!
 //! kind    value
 //! 0 to 9  signed      the change in (number × 10^kind) since its series' value before, from 0
@@ -23,7 +24,7 @@
 //! ```
 //!
 //! Numbers without a size are LEB128. The reach is the nanoseconds from the first time to the last.
-//! Each of the times is the change in the gap between readings, in units of 10^unit nanoseconds.
+//! `members` is big-endian, and has a bit for each member that has a reading. Each of the times is the change in the gap between readings, in units of 10^unit nanoseconds.
 //!
 //! Columns are in order of name, and a name has one for each kind that it needs. Where some readings
 //! have no value in a column, its kind has 128 added, and a bitmap has a bit for each reading, lowest first.
@@ -46,12 +47,13 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 pub use self::class::Class;
-use crate::{Bounds, Position, Reading, Tombstones, leading_u64, utc_day};
+use crate::{Bounds, Members, Position, Reading, Tombstones, leading_u64, utc_day};
 
 const PLAIN: u8 = 1;
 const COMPRESSED: u8 = 2;
-/// Added to either format.
+/// One of these may be added to either format.
 const WITH_SERIES: u8 = 2;
+const WITH_MEMBERS: u8 = 4;
 const TRAILER_BYTES: usize = 12;
 
 const MOST_DECIMALS: u8 = 9;
@@ -76,9 +78,10 @@ pub struct Pack {
     first: Timestamp,
     last: Timestamp,
     count: usize,
+    members: Members,
     hash: u64,
-    /// Set if its key is its one reading's position: the hash of that reading's series.
-    ordered_by: Option<u64>,
+    /// Its one reading's position, if that is its key.
+    ordered_by: Option<Position>,
     bytes: Vec<u8>,
     body: Range<usize>,
 }
@@ -92,7 +95,7 @@ impl Pack {
     pub fn open(first: Timestamp, hash: u64, bytes: Vec<u8>) -> Result<Self, Damaged> {
         let mut input = decode::Input(&bytes);
         let format = input.byte()?;
-        if !(PLAIN..=COMPRESSED + WITH_SERIES).contains(&format) {
+        if !(PLAIN..=COMPRESSED + WITH_MEMBERS).contains(&format) {
             return Err(Damaged("its format is unknown"));
         }
         let mut body_end = bytes.len();
@@ -115,10 +118,12 @@ impl Pack {
         let last = reach.and_then(|reach| first.checked_add(SignedDuration::from_nanos(reach)).ok());
         let last =
             last.filter(|last| utc_day(*last) == utc_day(first)).ok_or(Damaged("it crosses midnight"))?;
+        let members = if format > WITH_MEMBERS { input.members()? } else { Members::ALONE };
         Ok(Self {
             first,
             last,
             count,
+            members,
             hash,
             ordered_by: None,
             body: body_end - input.0.len()..body_end,
@@ -149,9 +154,14 @@ impl Pack {
         self.hash
     }
 
-    /// What comes before its hash in its key, or 0 for nothing.
-    pub fn series_in_key(&self) -> u64 {
-        self.ordered_by.unwrap_or(0)
+    /// Whose readings it holds.
+    pub fn members(&self) -> Members {
+        self.members
+    }
+
+    /// What its key holds. Only in the class [`Class::ORDERED`] does that have a member and a series.
+    pub fn key(&self) -> Position {
+        self.ordered_by.unwrap_or(Position { digest: self.hash, ..Position::first_at(self.first) })
     }
 
     pub fn class(&self) -> Class {
@@ -173,13 +183,13 @@ impl Pack {
 
     /// All of its readings, in order of time.
     pub fn readings(&self) -> Result<Vec<Reading>, Damaged> {
-        self.pick(|times| 0..times.len())
+        self.pick(Members::ALL, |times| 0..times.len())
     }
 
     /// What is left of a pack of this generation after the deletions, if anything is.
     pub fn trimmed(&self, generation: u32, tombstones: &Tombstones) -> Result<Option<Self>, Damaged> {
         let mut readings = self.readings()?;
-        tombstones.apply(Bounds { generation, range: self.range() }, &mut readings);
+        tombstones.apply(Bounds { generation, members: self.members, range: self.range() }, &mut readings);
         Ok(match readings.len() {
             0 => None,
             all if all == self.count => Some(self.clone()),
@@ -187,12 +197,15 @@ impl Pack {
         })
     }
 
-    /// The readings that `choose` picks by their times. The others cost far less than decoding them.
-    pub fn pick(&self, choose: impl FnOnce(&[Timestamp]) -> Range<usize>) -> Result<Vec<Reading>, Damaged> {
-        let (stored, inflated) =
-            (&self.bytes[self.body.clone()], [COMPRESSED, COMPRESSED + WITH_SERIES].contains(&self.bytes[0]));
+    /// Those of these members' readings that `choose` picks by their times. The others cost far less than decoding them.
+    pub fn pick(
+        &self,
+        members: Members,
+        choose: impl FnOnce(&[Timestamp]) -> Range<usize>,
+    ) -> Result<Vec<Reading>, Damaged> {
+        let (stored, inflated) = (&self.bytes[self.body.clone()], self.bytes[0].is_multiple_of(COMPRESSED));
         let inflated = inflated.then(|| decode::inflate(stored)).transpose()?;
-        let readings = decode::readings(self, inflated.as_deref().unwrap_or(stored), choose)?;
+        let readings = decode::readings(self, inflated.as_deref().unwrap_or(stored), members, choose)?;
         match &readings[..] {
             [lone] if self.count == 1 && self.arrival().is_none() && lone.digest() != self.hash => {
                 Err(Damaged("its reading does not match its hash"))

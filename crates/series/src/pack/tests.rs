@@ -17,8 +17,9 @@ fn reopened(pack: &Pack) -> Pack {
     Pack::open(pack.first, pack.hash, pack.bytes.clone()).unwrap()
 }
 
-/// A lone reading, a plain pack with every kind of column, a compressed one, and one that replaces in two series.
-fn samples() -> [Vec<Reading>; 4] {
+/// A lone reading, a plain pack with every kind of column, a compressed one, one that replaces in two series, and
+/// one of three members.
+fn samples() -> [Vec<Reading>; 5] {
     let every_kind = vec![
         reading(0, [("a", Value::Float(-21.25)), ("b", Value::Boolean(true))]),
         reading(1_000, [("a", Value::Float(0.1 + 0.2))]),
@@ -33,7 +34,17 @@ fn samples() -> [Vec<Reading>; 4] {
         Reading::in_series(START + SignedDuration::from_secs(n / 2), series, Values::new(vec![field]))
     };
     let probes = Mode::Replace.apply((0..4).map(probe).collect(), START);
-    [vec![reading(7, [("v", Value::Integer(300))])], every_kind, (0..100).map(steady).collect(), probes]
+    let shared = Mode::Replace.apply(
+        [1, 2, 2, 63].into_iter().zip(0..).map(|(member, n)| probe(n).of_member(member)).collect(),
+        START,
+    );
+    [
+        vec![reading(7, [("v", Value::Integer(300))])],
+        every_kind,
+        (0..100).map(steady).collect(),
+        probes,
+        shared,
+    ]
 }
 
 fn stamps(readings: &[Reading]) -> Vec<Stamp> {
@@ -155,17 +166,23 @@ fn readings() -> impl Strategy<Value = Vec<Reading>> {
         prop::collection::btree_map(r"[a-d]?|a\.[ab]\.c", value(), 1..4),
         prop::collection::btree_map("[x-y]", "[é]?", 0..2),
     );
-    let all = prop::collection::vec((nanos, fields, prop::option::of(tags), 1..3_usize), 1..120);
-    (all, 0..3).prop_map(|(all, kind)| {
+    let all = prop::collection::vec((nanos, fields, prop::option::of(tags), 1..3_usize, 1..4_u8), 1..120);
+    (all, 0..3, 0..2_u8).prop_map(|(all, kind, is_shared)| {
         let mut readings = Vec::new();
-        for (nanos, fields, tags, copies) in all {
+        for (nanos, fields, tags, copies, member) in all {
             let by_shape = reading(nanos, fields.clone());
             let mut fields =
                 Vec::from_iter(fields.into_iter().map(|(name, value)| Field::new(name.into(), value)));
             fields.iter_mut().for_each(|field| field.set_measurement("a.b"));
             let stated =
                 |tags| Reading::in_series(by_shape.time(), Series::from_iter(tags), Values::new(fields));
-            readings.extend(vec![tags.filter(|_| kind > 0).map(stated).unwrap_or(by_shape); copies]);
+            readings.extend(vec![
+                tags.filter(|_| kind > 0)
+                    .map(stated)
+                    .unwrap_or(by_shape)
+                    .of_member(member * is_shared);
+                copies
+            ]);
         }
         if kind == 2 { Mode::Replace.apply(readings, START) } else { readings }
     })
@@ -188,7 +205,10 @@ proptest! {
             prop_assert!(pack.class().frontier_after(pack.range().0, descending) >= pack.range().1);
 
             let (all, [a, b]) = (pack.readings().unwrap(), ends.map(|end| end.index(pack.count + 1)));
-            prop_assert_eq!(pack.pick(|_| a.min(b)..a.max(b)).unwrap(), &all[a.min(b)..a.max(b)]);
+            prop_assert_eq!(pack.pick(Members::ALL, |_| a.min(b)..a.max(b)).unwrap(), &all[a.min(b)..a.max(b)]);
+            prop_assert_eq!(pack.members(), all.iter().map(Reading::member).collect());
+            let own = Vec::from_iter(all.iter().filter(|it| it.member() == 2).cloned());
+            prop_assert_eq!(pack.pick(Members::only(2), |times| times.len() / 2..times.len()).unwrap(), &own[own.len() / 2..]);
             read.extend(all);
         }
         sort_and_combine(&mut readings);

@@ -5,13 +5,14 @@ mod figures;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 pub use self::codec::UnusableFigures;
 pub use self::figures::{Figures, Totals};
-use crate::Reading;
+use crate::{Member, Reading};
 
 /// The figures of each series in each quarter hour. Every time zone in use differs from UTC by whole quarter hours, so
 /// these add up to the hours and days of any zone.
@@ -32,7 +33,7 @@ impl Rollup {
             let (start, end) = bucket_of(first.time(), Self::QUARTER);
             let count = readings.partition_point(|reading| end.is_none_or(|end| reading.time() < end));
             let (_, mut totals) = self.quarters.pop_if(|(time, _)| *time == start).unwrap_or_default();
-            let others: usize = self.quarters.iter().map(|(_, totals)| totals.weight()).sum();
+            let others = self.weight();
             for reading in readings.split_off(..count)? {
                 totals.add(reading);
                 if others + totals.weight() > Self::MAX_WEIGHT {
@@ -56,6 +57,29 @@ impl Rollup {
 
     pub fn totals(&self) -> Totals {
         self.quarters.iter().flat_map(|(_, totals)| totals.iter()).collect()
+    }
+
+    fn weight(&self) -> usize {
+        self.quarters.iter().map(|(_, totals)| totals.weight()).sum()
+    }
+}
+
+/// The rollup of each member that has readings. `None` is one that grew too large.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rollups(pub BTreeMap<Member, Option<Rollup>>);
+
+impl Rollups {
+    /// Enough for some 25 fields of each member of a full group, in every quarter hour.
+    const MAX_WEIGHT: usize = 40 << 20;
+
+    /// As [`Rollup::with`], for readings of one member. Once all together are too large, the largest goes.
+    pub fn add(&mut self, member: Member, readings: &[Reading]) {
+        let rollup = self.0.entry(member).or_insert_with(|| Some(Rollup::default()));
+        *rollup = rollup.take().and_then(|rollup| rollup.with(readings));
+        let weight = |rollup: &Option<Rollup>| rollup.as_ref().map_or(0, Rollup::weight);
+        while self.0.values().map(weight).sum::<usize>() > Self::MAX_WEIGHT {
+            self.0.values_mut().max_by_key(|rollup| weight(rollup)).and_then(Option::take);
+        }
     }
 }
 

@@ -4,13 +4,15 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use bytes::Bytes;
-use evenkeel_series::{Bounds, Class, Pack, Position, Reading, Tombstones, day_ends, utc_day};
+use evenkeel_series::{
+    Bounds, Class, Member, Members, Pack, Position, Reading, Tombstones, day_ends, utc_day,
+};
 use evenkeel_shard::{Shard, Sharded, Source};
-use evenkeel_table::{Condition, Entity, Error, Expiry, FromKeyPart, Id, KeyPart, Query, Stored};
+use evenkeel_table::{Condition, Entity, Error, Expiry, FromKeyPart, KeyPart, Query, Stored};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::{DataTable, GroupId, Hex64, ReadingItem};
+use crate::{DataTable, GroupId, GroupName, Hex64, ReadingItem};
 
 /// An item that holds readings.
 #[derive(Clone, Debug, Entity)]
@@ -25,7 +27,7 @@ pub enum DataItem {
 #[derive(Clone, Debug, Entity)]
 #[entity(table = DataTable, name = "pack", partition(group, registration, place), sort(first, hash, generation))]
 pub struct PackItem {
-    group: Id,
+    group: GroupName,
     registration: Hex64,
     place: Place,
     first: Timestamp,
@@ -50,9 +52,10 @@ pub struct Place {
 }
 
 /// A pack's hash as a key part. In the class [`Class::ORDERED`], that of a reading with tags follows `s` and its
-/// series, so the keys of an instant sort as their positions do.
+/// series, and in a shared group all that follows `t` and its member. So the keys of an instant sort as their positions do.
 #[derive(Clone, Copy, Debug)]
 pub struct PackHash {
+    member: Member,
     series: u64,
     hash: u64,
 }
@@ -80,7 +83,8 @@ pub(crate) enum Trim {
 
 impl Content {
     pub fn bounds(&self) -> Bounds {
-        Bounds { generation: self.item.generation(), range: self.range }
+        let members = self.pack.as_ref().map_or(Members::ALONE, Pack::members);
+        Bounds { generation: self.item.generation(), members, range: self.range }
     }
 
     pub fn trim(self, tombstones: &Tombstones) -> Result<Trim, Error> {
@@ -108,10 +112,14 @@ impl Content {
         self.item.stay().0
     }
 
-    /// Its readings. Of a pack's, only those that `choose` picks by their times.
-    pub fn pick(&self, choose: impl FnOnce(&[Timestamp]) -> Range<usize>) -> Result<Vec<Reading>, Error> {
+    /// Its readings. Of a pack's, only those of these members that `choose` picks by their times.
+    pub fn pick(
+        &self,
+        members: Members,
+        choose: impl FnOnce(&[Timestamp]) -> Range<usize>,
+    ) -> Result<Vec<Reading>, Error> {
         match &self.pack {
-            Some(pack) => pack.pick(choose).map_err(|damage| self.item.damaged(damage)),
+            Some(pack) => pack.pick(members, choose).map_err(|damage| self.item.damaged(damage)),
             None => self.item.readings(),
         }
     }
@@ -156,7 +164,13 @@ impl DataItem {
     }
 
     fn damaged(&self, problem: impl Display) -> Error {
-        Error::Corrupt(format!("{:?}: {problem}", self.primary_key()))
+        let (key, GroupId { name, .. }) = (self.primary_key(), self.group());
+        if name.members() == Members::ALONE {
+            return Error::Corrupt(format!("{key:?}: {problem}"));
+        }
+        // The rest of the key may be the time of another member's reading.
+        tracing::error!(?key, %problem, "a pack is damaged");
+        Error::Corrupt(format!("{name} on {}: {problem}", self.place().2))
     }
 
     /// A time by which it had arrived, and its expiry. Version 0.1's rows arrived before any day was sealed.
@@ -173,15 +187,22 @@ impl DataItem {
         let range = match self {
             Self::Reading(row) => (Position::first_at(row.time), Position::last_at(row.time)),
             Self::Pack(pack) => match Class::from_number(pack.place.class) {
-                Some(Class::ORDERED) => {
-                    [Position { time: pack.first, series: pack.hash.series, digest: pack.hash.hash }; 2]
-                        .into()
-                }
+                Some(Class::ORDERED) => [Position {
+                    time: pack.first,
+                    member: pack.hash.member,
+                    series: pack.hash.series,
+                    digest: pack.hash.hash,
+                }; 2]
+                    .into(),
                 Some(class) => (Position::first_at(pack.first), class.furthest(pack.first)),
                 None => day_ends(utc_day(pack.first)),
             },
         };
-        Bounds { generation: self.generation(), range }
+        let members = match self {
+            Self::Pack(pack) if pack.hash.member > 0 => Members::only(pack.hash.member),
+            Self::Pack(PackItem { group, .. }) | Self::Reading(ReadingItem { group, .. }) => group.members(),
+        };
+        Bounds { generation: self.generation(), members, range }
     }
 
     fn generation(&self) -> u32 {
@@ -216,7 +237,7 @@ impl PackItem {
             registration: group.registration,
             place: Place { shard: 0, class: pack.class().number() },
             first: pack.first(),
-            hash: PackHash { series: pack.series_in_key(), hash: pack.hash() },
+            hash: pack.key().into(),
             generation: Generation(generation),
             data: pack.into_bytes().into(),
             trimmed: None,
@@ -258,12 +279,15 @@ impl FromKeyPart for Place {
 
 impl From<Position> for PackHash {
     fn from(position: Position) -> Self {
-        Self { series: position.series, hash: position.digest }
+        Self { member: position.member, series: position.series, hash: position.digest }
     }
 }
 
 impl KeyPart for PackHash {
     fn write_part(&self, out: &mut String) {
+        if self.member != 0 {
+            let _ = write!(out, "t{:02x}", self.member);
+        }
         if self.series != 0 {
             out.push('s');
             Hex64(self.series).write_part(out);
@@ -274,9 +298,12 @@ impl KeyPart for PackHash {
 
 impl FromKeyPart for PackHash {
     fn from_part(text: &str) -> Option<Self> {
+        let (member, text) =
+            text.strip_prefix('t').map_or(Some(("0", text)), |all| all.split_at_checked(2))?;
+        let member = Member::from_str_radix(member, 16).ok()?;
         let (series, hash) =
             text.strip_prefix('s').map_or(Some(("0", text)), |both| both.split_at_checked(16))?;
-        Some(Self { series: Hex64::from_part(series)?.0, hash: Hex64::from_part(hash)?.0 })
+        Some(Self { member, series: Hex64::from_part(series)?.0, hash: Hex64::from_part(hash)?.0 })
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::item::{Content, Trim};
 pub use self::item::{DataItem, PackItem};
-pub(crate) use self::select::{has_any, select};
+pub(crate) use self::select::{members_in, select};
 use crate::{GroupId, Result};
 
 const ITEMS_PER_DELETE: usize = 1_000;

@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use evenkeel_series::{
-    Bounds, Class, Merge, Pace, Pack, Position, Selection, Tombstones, Turn, Window, day_ends, utc_day,
+    Bounds, Class, Member, Members, Merge, Pace, Pack, Position, Reading, Selection, Tombstones, Turn,
+    Window, day_ends, utc_day,
 };
-use evenkeel_shard::{Layout, Source};
+use evenkeel_shard::Source;
 use evenkeel_table::{Error, KeyPart, Order, Query, Reader, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -15,6 +16,7 @@ use jiff::civil::Date;
 
 use super::item::PackHash;
 use super::{Content, DataItem, DataTable, items_of};
+use crate::manifest::Head;
 use crate::reader::order_of;
 use crate::{GroupId, Result, Snapshot};
 
@@ -24,8 +26,8 @@ const CONCURRENT_QUERIES: usize = 64;
 const READINGS_PER_OFFER: usize = 64;
 /// If a round fetches at most this many sources, an extra pack from each is cheaper than one more round.
 const FEW_SOURCES: usize = 8;
-/// A read ends early, with a cursor, after skipping this many items that are deleted but not yet removed.
-const MOST_DELETED_ITEMS: usize = 5_000;
+/// A read ends early, with a cursor, after skipping this many items that are deleted, or of other members.
+const MOST_SKIPPED_ITEMS: usize = 5_000;
 
 /// One source, as far as it has been read.
 struct Partition {
@@ -73,14 +75,14 @@ pub(crate) async fn select(
         has_cursor: after.is_some(),
         room: selection.room(),
     };
-    let (mut merge, mut deleted_items) = (Merge::new(selection), 0);
+    let (mut merge, mut skipped_items) = (Merge::new(selection), 0);
     for partition in partitions {
         let frontier = partition.frontier;
         merge.add(partition, frontier);
     }
 
     loop {
-        if deleted_items > MOST_DELETED_ITEMS {
+        if skipped_items > MOST_SKIPPED_ITEMS {
             merge.stop_early();
         }
         let turns = merge.next_turns();
@@ -90,13 +92,16 @@ pub(crate) async fn select(
         }
         let fetch = |Turn { source: mut partition, wanted, .. }: Turn<Box<Partition>>| async move {
             let limit = partition.limit(wanted, round_size, estimate);
-            partition.fetch(limit, window, &snapshot.tombstones).await.map(|fetched| (partition, fetched))
+            partition
+                .fetch(limit, snapshot.members, window, &snapshot.tombstones)
+                .await
+                .map(|fetched| (partition, fetched))
         };
         let fetches: Vec<_> = turns.into_iter().map(fetch).collect();
         let replies: Vec<_> =
             stream::iter(fetches).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
         let (partitions, fetched): (Vec<_>, Vec<_>) = replies.into_iter().unzip();
-        deleted_items += fetched.iter().flatten().filter(|it| it.is_none()).count();
+        skipped_items += fetched.iter().flatten().filter(|it| it.is_none()).count();
         let is_wanted = |it: &Content| {
             it.arrived_by() <= snapshot.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
         };
@@ -119,32 +124,43 @@ pub(crate) async fn select(
     }
 }
 
-/// Whether DynamoDB holds a reading that an empty `selection` would take. It stops at the first.
-pub(crate) async fn has_any(
+/// Members that have a reading of the window in DynamoDB. It stops once `wanted` is among them, and else gives all.
+pub(crate) async fn members_in(
     table: &Table<DataTable>,
     group: &GroupId,
-    layout: &Layout,
-    tombstones: &Tombstones,
-    selection: impl Fn() -> Selection,
-) -> Result<bool> {
-    let window = selection().window();
-    let mut sources = layout.sources_on(&window.days());
+    head: &Head,
+    window: Window,
+    wanted: Member,
+) -> Result<Members> {
+    let (mut sources, tombstones) = (head.layout.sources_on(&window.days()), &head.tombstones(group));
     // Class 0 goes last. Its shard 0 is always a source, while other classes are only after a write.
     sources.sort_by_key(|source| Reverse(source.class));
     let at_once = if sources.len() <= FEW_SOURCES { 1 } else { FEW_SOURCES };
-    let search = |source: Source| {
-        let mut selection = selection();
-        async move {
-            let mut partition = Partition::open(table, group, source, window, None, &BTreeSet::new())?;
-            while selection.room() > 0 && !partition.reader.is_done() {
-                let fetched = partition.fetch(1 + 2 * partition.items, window, tombstones).await?;
-                offer(fetched.into_iter().flatten().collect(), &mut selection)?;
+    let search = |source: Source| async move {
+        let mut partition = Partition::open(table, group, source, window, None, &BTreeSet::new())?;
+        let mut found = Members::NONE;
+        while !found.has(wanted) && !partition.reader.is_done() {
+            let fetched =
+                partition.fetch(1 + 2 * partition.items, group.members(), window, tombstones).await?;
+            for content in fetched.into_iter().flatten() {
+                let rest = Selection::new(window, usize::MAX, usize::MAX).without(tombstones.clone());
+                let readings = rest
+                    .of(Members::ALL - found)
+                    .decode(content.bounds(), |of, pick| content.pick(of, pick))?;
+                found |= readings.iter().map(Reading::member).collect();
             }
-            Ok(selection.room() == 0)
         }
+        Ok::<_, crate::Error>(found)
     };
-    let searches = stream::iter(Vec::from_iter(sources.into_iter().map(search)));
-    searches.buffer_unordered(at_once).try_any(std::future::ready).await
+    let mut searches =
+        stream::iter(Vec::from_iter(sources.into_iter().map(search))).buffer_unordered(at_once);
+    let mut found = Members::NONE;
+    while !found.has(wanted)
+        && let Some(more) = searches.try_next().await?
+    {
+        found |= more;
+    }
+    Ok(found)
 }
 
 /// `None` if all of its days are sealed.
@@ -232,11 +248,12 @@ impl Partition {
         if self.fetches > patience { expected.max(self.items / 2).max(self.fetches) } else { expected }
     }
 
-    /// Fetches up to `limit` items, and moves the frontier past them. An item that is wholly deleted gives
-    /// `None`.
+    /// Fetches up to `limit` items, and moves the frontier past them. An item that has nothing left of these
+    /// members gives `None`.
     async fn fetch(
         &mut self,
         limit: usize,
+        members: Members,
         window: Window,
         tombstones: &Tombstones,
     ) -> Result<Vec<Option<Content>>> {
@@ -248,13 +265,14 @@ impl Partition {
                 continue;
             };
             let bounds @ Bounds { range: (first, _), .. } = item.key_bounds();
-            let content = (!tombstones.cover(bounds)).then(|| item.into_content()).transpose()?;
-            let content = content.filter(|content| !tombstones.cover(content.bounds()));
+            let content = (!tombstones.cover(bounds.of(members))).then(|| item.into_content()).transpose()?;
+            let content = content.filter(|content| !tombstones.cover(content.bounds().of(members)));
             let seconds =
                 first.time.duration_since(*self.began.get_or_insert(first.time)).as_secs_f64().abs();
             self.pace.rate = if seconds > 0.0 { self.pace.readings as f64 / seconds } else { 0.0 };
-            (self.items, self.pace.readings) =
-                (self.items + 1, self.pace.readings + content.as_ref().map_or(0, Content::count));
+            let count =
+                content.as_ref().map_or(0, |it| it.bounds().members.share(it.count() as u64, members));
+            (self.items, self.pace.readings) = (self.items + 1, self.pace.readings + count as usize);
             self.frontier = self.class.frontier_after(first, window);
             fetched.push(content);
         }
@@ -279,7 +297,7 @@ fn offer(mut fetched: Vec<Content>, selection: &mut Selection) -> Result<()> {
     }
     let mut decoded = Vec::new();
     for content in fetched {
-        let mut more = selection.decode(content.bounds(), |pick| content.pick(pick))?;
+        let mut more = selection.decode(content.bounds(), |members, pick| content.pick(members, pick))?;
         more.append(&mut decoded);
         decoded = more;
         if decoded.len() >= READINGS_PER_OFFER {

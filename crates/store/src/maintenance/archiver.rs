@@ -4,11 +4,12 @@
 use std::collections::BTreeMap;
 
 use evenkeel_archive::{Archive, Lineage, Listed, ObjectWriter};
-use evenkeel_series::{Reading, sort_and_combine};
+use evenkeel_series::{Members, Reading, Rollups, sort_and_combine};
 use evenkeel_table::Error::Contended;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
 
+use super::members::KnownMembers;
 use crate::data::Content;
 use crate::manifest::{DayList, History};
 use crate::{DataItem, Error, GroupId, Manifest, Result};
@@ -70,7 +71,7 @@ impl Archiver {
             let problem = format!("has too many objects on {date}, until the compactor has merged them");
             return Err(Error::Busy(format!("{} {problem}", group.name)));
         }
-        let written = self.write_objects(&list, items, &history, turn).await?;
+        let written = self.write_objects(&group, date, items, &history, turn).await?;
         self.add_to_list(&group, &list, &written).await?;
         self.manifest.count("ReadingsArchived", count);
         Ok(())
@@ -78,17 +79,21 @@ impl Archiver {
 
     async fn write_objects(
         &self,
-        list: &DayList,
+        group: &GroupId,
+        date: Date,
         mut items: Vec<Content>,
         history: &History,
         turn: &HeavyTurn,
     ) -> Result<Vec<Listed>> {
-        let write = async |mut readings: Vec<Reading>| {
+        let mut members = KnownMembers::new(&self.manifest, group);
+        let mut write = async |mut readings: Vec<Reading>| {
             sort_and_combine(&mut readings);
-            let mut writer = ObjectWriter::new(list.group.as_str(), list.day())?;
-            writer.add(&readings)?;
+            let mut writer = ObjectWriter::new(group.day(date), group.members())?;
+            for (_, device, readings) in members.sort_out(readings).await? {
+                writer.add(device, readings)?;
+            }
             let lineage = Lineage::new(self.manifest.ambient().random.number(), history.generation);
-            self.archive.put(writer, &lineage, None).await
+            Ok::<_, Error>(self.archive.put(writer, &lineage, &Rollups::default()).await?)
         };
         items.sort_by_key(|item| item.range);
         let (mut written, mut readings, mut weight, mut held_turn) = (Vec::new(), Vec::new(), 0, None);
@@ -96,7 +101,7 @@ impl Archiver {
             if weight > LIGHT_WEIGHT && held_turn.is_none() {
                 held_turn = Some(turn.lock().await);
             }
-            let mut more = item.pick(|times| 0..times.len())?;
+            let mut more = item.pick(Members::ALL, |times| 0..times.len())?;
             history.tombstones.apply(item.bounds(), &mut more);
             let more_weight: usize = more.iter().map(Reading::weight).sum();
             if weight + more_weight > Archive::SMALL_OBJECT_WEIGHT {

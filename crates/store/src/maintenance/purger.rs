@@ -1,4 +1,4 @@
-//! Deletes all of a group from both tiers.
+//! Deletes all of a group, or of one member, from both tiers.
 //!
 //! A writer or archiver that found the group live just before its deletion may still add data. So the caller purges
 //! it again after the grace period. Purging saves no progress: it deletes whatever it finds, and can stop anywhere.
@@ -10,7 +10,7 @@ use jiff::civil::Date;
 use tokio::time::Instant;
 
 use crate::data::delete_all;
-use crate::{DataItem, DataTable, GroupId, Manifest, Result};
+use crate::{DataItem, DataTable, GroupId, Manifest, Membership, Result};
 
 const CONCURRENT_PARTITIONS: usize = 4;
 
@@ -48,6 +48,14 @@ impl Purger {
             self.manifest.erase(group).await?;
         }
         Ok(finished)
+    }
+
+    /// Has the compactor remove all readings of a member that has had no writer for a grace period. Returns whether it
+    /// has done so.
+    pub async fn purge_member(&self, membership: &Membership) -> Result<bool> {
+        self.manifest.bury(membership).await?;
+        let head = self.manifest.head(&membership.group.name).await?;
+        Ok(head.generation(&membership.group).1.iter().all(|pending| pending.0.member != membership.member))
     }
 }
 

@@ -13,12 +13,12 @@ use evenkeel_archive::{Day, Listed};
 use evenkeel_series::{Position, Reading, Totals};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Error, Expiry, Id};
+use evenkeel_table::{Entity, Error, Expiry};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::{GroupId, Hex64, later};
+use crate::{GroupId, GroupName, Hex64, later};
 
 /// How many copies the list remembers. It keeps the first, which proves that nearly every pack is in S3,
 /// and the latest ones, which prove it for packs that came late.
@@ -32,7 +32,7 @@ const REACHED: &str = " @";
 #[entity(table = ShardTable, name = "list", partition("device", group), sort("day", registration, date, "list"))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
 pub(crate) struct DayList {
-    pub group: Id,
+    pub group: GroupName,
     pub registration: Hex64,
     pub date: Date,
     /// Each entry is the text of a [`Listed`]. The seal's objects come first, then any added since.
@@ -72,6 +72,7 @@ impl Checksum {
     pub fn add(&mut self, readings: &[Reading]) {
         for reading in readings {
             let mixed = (reading.time().as_nanosecond() as u64).wrapping_mul(reading.digest() | 1);
+            let mixed = mixed.rotate_left(reading.member().into());
             *self = Self(self.0 + 1, self.1.wrapping_add(mixed ^ reading.digest()));
         }
     }
@@ -121,16 +122,20 @@ impl Compaction {
         Self { purpose, began, inputs, verified: 0, parts, checksum, holder: Hex64(0), leased_until: began }
     }
 
-    pub fn add_part(&mut self, part: Listed, Position { time, series, digest }: Position) {
-        self.parts.push(format!("{part}{REACHED}{time} {series} {digest}"));
+    pub fn add_part(&mut self, part: Listed, Position { time, member, series, digest }: Position) {
+        self.parts.push(format!("{part}{REACHED}{time} {member} {series} {digest}"));
     }
 
     /// Its last part, and the position to go on after. `None` if it has no part, or version 0.2 wrote that.
     pub fn resume_point(&self, day: Day) -> Option<(Listed, Position)> {
         let (part, reached) = self.parts.last()?.split_once(REACHED)?;
-        let [time, series, digest] = Vec::from_iter(reached.split(' '))[..] else { return None };
-        let position =
-            Position { time: time.parse().ok()?, series: series.parse().ok()?, digest: digest.parse().ok()? };
+        let [time, member, series, digest] = Vec::from_iter(reached.split(' '))[..] else { return None };
+        let position = Position {
+            time: time.parse().ok()?,
+            member: member.parse().ok()?,
+            series: series.parse().ok()?,
+            digest: digest.parse().ok()?,
+        };
         Some((Listed::parse(day, part)?, position))
     }
 

@@ -23,7 +23,7 @@ use evenkeel_ambient::Ambient;
 use evenkeel_series::Tombstones;
 use evenkeel_shard::{Family, Layout, ShardTable, Shards};
 use evenkeel_table::jobs::work_through;
-use evenkeel_table::{Backoff, Entity, Id, Table};
+use evenkeel_table::{Backoff, Entity, Table};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -33,7 +33,7 @@ pub(crate) use self::list::{Compaction, DayList, Purpose, Seal, name_of, parse_a
 pub(crate) use self::openings::{Opening, Openings, Term};
 pub(crate) use self::tombstones::{DeletedItem, GenerationItem, History, Pending};
 use crate::old_formats::{DayItem, Marks};
-use crate::{GroupId, Hex64, Registry, Result, Settings, later};
+use crate::{GroupId, GroupName, Hex64, Registry, Result, Settings, later};
 
 /// Its name starts the partition key of every item here.
 const GROUPS: Family = Family::of_table_keys("device").with_classes();
@@ -67,7 +67,7 @@ pub(crate) enum Work {
 }
 
 impl Head {
-    fn of(name: &Id, layout: Arc<Layout>) -> Result<Self> {
+    fn of(name: &GroupName, layout: Arc<Layout>) -> Result<Self> {
         let openings = layout.neighbours()?.pop().unwrap_or_else(|| Openings::none(name));
         Ok(Self { openings, generations: layout.neighbours()?, layout })
     }
@@ -86,7 +86,7 @@ impl Head {
 
 impl Work {
     /// The group's name, and the registration, if the work is of only one.
-    pub fn group(&self) -> (&Id, Option<Hex64>) {
+    pub fn group(&self) -> (&GroupName, Option<Hex64>) {
         match self {
             Self::OpenDays(it) => (&it.group, None),
             Self::List(it) => (&it.group, Some(it.registration)),
@@ -102,12 +102,12 @@ impl Manifest {
         Self { marks: Marks(table.clone()), table, settings, shards, registry }
     }
 
-    pub(crate) async fn head(&self, name: &Id) -> Result<Head> {
+    pub(crate) async fn head(&self, name: &GroupName) -> Result<Head> {
         Head::of(name, self.shards.layout(name.as_str()).await?)
     }
 
     /// A copy up to two seconds old. Only writers may use it.
-    pub(crate) async fn recent_head(&self, name: &Id) -> Result<Head> {
+    pub(crate) async fn recent_head(&self, name: &GroupName) -> Result<Head> {
         Head::of(name, self.shards.recent_layout(name.as_str()).await?)
     }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 use evenkeel_series::{Pack, utc_day};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Expiry, Id};
+use evenkeel_table::{Entity, Expiry};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::Manifest;
 use crate::error::unless_changed;
 use crate::settings::DAY;
-use crate::{Result, Settings, later};
+use crate::{GroupName, Result, Settings, later};
 
 /// This keeps the item near 1 KB. Past it, neighbours are joined, which only opens more days.
 const MOST_OPENINGS: usize = 16;
@@ -36,7 +36,7 @@ const LONGEST_UNCOPIED: Duration = Duration::from_secs(12 * 3_600);
 #[entity(table = ShardTable, name = "openings", partition("device", group), sort("sources", "openings"))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
 pub(crate) struct Openings {
-    pub group: Id,
+    pub group: GroupName,
     /// Sorted by date. They never overlap.
     pub ranges: Vec<Opening>,
     pub due_at: Option<Timestamp>,
@@ -77,7 +77,7 @@ impl Term {
 }
 
 impl Openings {
-    pub fn none(group: &Id) -> Self {
+    pub fn none(group: &GroupName) -> Self {
         Self { group: group.clone(), ranges: Vec::new(), due_at: None, version: 0 }
     }
 
@@ -169,7 +169,7 @@ impl Manifest {
     /// Opens the days for a writer that stops at `deadline`.
     pub(crate) async fn open_days(
         &self,
-        name: &Id,
+        name: &GroupName,
         days: &[RangeInclusive<Date>],
         deadline: Timestamp,
     ) -> Result<()> {
@@ -202,7 +202,7 @@ impl Manifest {
         Openings { due_at: openings.next_due(&self.settings, self.now()), ..openings }
     }
 
-    pub(crate) async fn openings_of(&self, names: &[&Id]) -> Result<Vec<Openings>> {
+    pub(crate) async fn openings_of(&self, names: &[&GroupName]) -> Result<Vec<Openings>> {
         let found = self.table.get_all(Vec::from_iter(names.iter().map(|name| Openings::key(*name)))).await?;
         Ok(zip(found, names).map(|(it, name)| it.unwrap_or_else(|| Openings::none(name))).collect())
     }
@@ -210,7 +210,7 @@ impl Manifest {
     /// Closes the days that a run from `began` copied. What was due by then and is still open waits until `retry_at`.
     pub(crate) async fn close_days(
         &self,
-        name: &Id,
+        name: &GroupName,
         copied: &[(RangeInclusive<Date>, Timestamp)],
         began: Timestamp,
         retry_at: Timestamp,
@@ -251,7 +251,7 @@ mod tests {
         ) {
             let settings = Settings::default();
             let (day, time) = (|n: i32| jiff::civil::date(1960, 1, 1) + n.days(), |n: i64| Timestamp::UNIX_EPOCH + (n * 5).minutes());
-            let (mut openings, mut deadlines) = (Openings::none(&"d".repeat(128).parse().unwrap()), BTreeMap::new());
+            let (mut openings, mut deadlines) = (Openings::none(&crate::GroupId::alone(&"d".repeat(128).parse().unwrap(), crate::Hex64(0)).name), BTreeMap::new());
             for (first, more, minutes, is_writer) in steps {
                 let (days, at) = (day(first)..=day(first + more), time(minutes));
                 if is_writer {

@@ -2,20 +2,20 @@
 
 use bytes::Bytes;
 use evenkeel_shard::ShardTable;
-use evenkeel_table::{Entity, Expiry, Id};
+use evenkeel_table::{Entity, Expiry};
 use tokio::time::Instant;
 
 use super::Manifest;
 use crate::data::delete_all;
 use crate::settings::DAY;
-use crate::{GroupId, Hex64, Result};
+use crate::{GroupId, GroupName, Hex64, Result};
 
 const PIECE_BYTES: usize = 300_000;
 
 #[derive(Debug, Entity)]
 #[entity(table = ShardTable, name = "parked", partition("device", group), sort("parked", id, number))]
 struct ParkedItem {
-    group: Id,
+    group: GroupName,
     id: Hex64,
     number: u16,
     data: Bytes,

@@ -10,17 +10,17 @@
 
 use std::time::Duration;
 
-use evenkeel_series::{Bounds, EARLIEST, Tombstone, Tombstones, day_ends};
+use evenkeel_series::{Bounds, EARLIEST, Member, Tombstone, Tombstones, day_ends};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::Error::Contended;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Expiry, Id, Key, Stored, Transaction};
-use jiff::Timestamp;
+use evenkeel_table::{Entity, Expiry, Key, Stored, Transaction};
 use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Manifest;
-use crate::{Error, GroupId, Hex64, Result, later};
+use crate::{Error, GroupId, GroupName, Hex64, Membership, Result, later};
 
 /// The most pending tombstones of a group. Each adds about 130 bytes to an item that every reader and writer
 /// loads.
@@ -35,7 +35,7 @@ const WRITERS_END: Duration = Duration::from_secs(13);
 #[entity(table = ShardTable, name = "generation", partition("device", group), sort("sources", "generation", registration))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(due_at)))]
 pub(crate) struct GenerationItem {
-    pub group: Id,
+    pub group: GroupName,
     pub registration: Hex64,
     /// What writers put in their packs' keys.
     pub generation: u32,
@@ -52,9 +52,11 @@ pub(crate) struct Pending(pub Tombstone, pub Expiry);
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "deleted", partition("device", group), sort("deleted", registration, generation))]
 pub(crate) struct DeletedItem {
-    group: Id,
+    group: GroupName,
     registration: Hex64,
     generation: u32,
+    /// `None` in a group of one.
+    member: Option<Member>,
     from: Timestamp,
     to: Timestamp,
     /// For operators who inspect the table. No code reads it.
@@ -90,14 +92,24 @@ fn key(group: &GroupId) -> Key<GenerationItem> {
 
 impl Manifest {
     /// Raises the generation with a tombstone for this range.
-    pub(crate) async fn add_tombstone(&self, group: &GroupId, from: Timestamp, to: Timestamp) -> Result<()> {
-        let next = |current| Some(Tombstone { generation: current + 1, from: from.max(EARLIEST), to });
-        self.begin_generation(group, next).await
+    pub(crate) async fn add_tombstone(&self, of: &Membership, from: Timestamp, to: Timestamp) -> Result<()> {
+        let (member, from) = (of.member, from.max(EARLIEST));
+        self.begin_generation(&of.group, |current| {
+            Some(Tombstone { generation: current + 1, member, from, to })
+        })
+        .await
     }
 
-    /// It rises with each deletion.
-    pub async fn generation(&self, group: &GroupId) -> Result<u32> {
-        Ok(self.head(&group.name).await?.generation(group).0)
+    /// Gives the member a tombstone for all time, unless it has one. No range that a user deletes starts as early.
+    pub(crate) async fn bury(&self, of: &Membership) -> Result<()> {
+        let (member, from, to) = (of.member, EARLIEST - SignedDuration::from_nanos(1), Timestamp::MAX);
+        if self.all_tombstones(&of.group).await?.iter().any(|it| (it.member, it.from) == (member, from)) {
+            return Ok(());
+        }
+        self.begin_generation(&of.group, |current| {
+            Some(Tombstone { generation: current + 1, member, from, to })
+        })
+        .await
     }
 
     pub(crate) async fn generations_of(&self, groups: &[&GroupId]) -> Result<Vec<u32>> {
@@ -130,7 +142,7 @@ impl Manifest {
         loop {
             let stored = self.table.get(key(group)).await?;
             let mut item = stored.unwrap_or_else(|| GenerationItem::first(group));
-            let Some(tombstone @ Tombstone { generation, from, to }) = next(item.generation) else {
+            let Some(tombstone @ Tombstone { generation, member, from, to }) = next(item.generation) else {
                 return Ok(());
             };
             let now = self.now();
@@ -141,12 +153,19 @@ impl Manifest {
                 let problem = "deletions are still being carried out; send this one again later";
                 return Err(Error::Busy(format!("device: {MOST_PENDING} {problem}")));
             }
-            let deleted =
-                DeletedItem { group: id.clone(), registration, generation, from, to, deleted_at: now };
+            let deleted = DeletedItem {
+                group: id.clone(),
+                registration,
+                generation,
+                member: (member > 0).then_some(member),
+                from,
+                to,
+                deleted_at: now,
+            };
             let (save, put) = (self.table.save(&mut item), self.table.put(&deleted));
             let writes = Transaction::new().with("generation", save).with("history", put);
             // Writers cache the generation by the group's revision.
-            let saved = self.registry.revise(id, writes).await?.await;
+            let saved = self.registry.revise(id, member, writes).await?.await;
             self.shards.forget(id.as_str());
             match saved {
                 Err(error) if error.is_condition_failed() => backoff.pause_or(Contended).await?,
@@ -156,7 +175,10 @@ impl Manifest {
     }
 
     pub(crate) async fn history(&self, group: &GroupId, date: Date) -> Result<History> {
-        let (all, day) = (self.all_tombstones(group).await?, Bounds { generation: 0, range: day_ends(date) });
+        let (all, day) = (
+            self.all_tombstones(group).await?,
+            Bounds { generation: 0, members: group.members(), range: day_ends(date) },
+        );
         let generation = all.last().map_or(0, |tombstone| tombstone.generation);
         let tombstones = all.into_iter().filter(|tombstone| tombstone.touches(day)).collect();
         Ok(History { tombstones, generation })
@@ -164,7 +186,12 @@ impl Manifest {
 
     async fn all_tombstones(&self, group: &GroupId) -> Result<Vec<Tombstone>> {
         let items = self.table.all(DeletedItem::query(&group.name).within(group.registration)).await?;
-        let tombstone = |DeletedItem { generation, from, to, .. }| Tombstone { generation, from, to };
+        let tombstone = |DeletedItem { generation, member, from, to, .. }| Tombstone {
+            generation,
+            member: member.unwrap_or(0),
+            from,
+            to,
+        };
         Ok(items.into_iter().map(tombstone).collect())
     }
 
@@ -177,7 +204,7 @@ impl Manifest {
         let known = all.last().map_or(0, |tombstone| tombstone.generation);
         let generation = bounds.iter().map(|it| it.generation).fold(known, u32::max);
         if generation > known {
-            let nothing = Tombstone { generation, from: EARLIEST, to: EARLIEST };
+            let nothing = Tombstone { generation, member: 0, from: EARLIEST, to: EARLIEST };
             self.begin_generation(group, |current| (current < generation).then_some(nothing)).await?;
         }
         all.retain(|tombstone| bounds.iter().any(|it| tombstone.touches(*it)));

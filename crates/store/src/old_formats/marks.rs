@@ -7,19 +7,19 @@ use std::time::Duration;
 
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Id, Stored, Table};
+use evenkeel_table::{Entity, Stored, Table};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::error::unless_changed;
-use crate::{GroupId, Hex64, Result, later};
+use crate::{GroupId, GroupName, Hex64, Result, later};
 
 /// The mark on such a day, written before the first unlisted object.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "day", partition("device", group), sort("day", registration, date))]
 #[entity(index(due = DUE, partition("compact", lane()), sort(compact_at)))]
 pub(crate) struct DayItem {
-    pub group: Id,
+    pub group: GroupName,
     pub registration: Hex64,
     pub date: Date,
     /// About when an object was last added.
@@ -46,7 +46,7 @@ impl DayItem {
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "step", partition("device", group), sort("step", registration, date, id))]
 pub(super) struct StepItem {
-    group: Id,
+    group: GroupName,
     registration: Hex64,
     date: Date,
     id: Hex64,

@@ -2,15 +2,15 @@
 
 use evenkeel_series::Reading;
 use evenkeel_shard::Shard;
-use evenkeel_table::{Entity, Error, Expiry, Id};
+use evenkeel_table::{Entity, Error, Expiry};
 use jiff::Timestamp;
 
-use crate::{DataTable, Hex64};
+use crate::{DataTable, GroupName, Hex64};
 
 #[derive(Clone, Debug, Entity)]
 #[entity(table = DataTable, name = "reading", partition(group, registration, shard), sort(time, digest))]
 pub struct ReadingItem {
-    pub(crate) group: Id,
+    pub(crate) group: GroupName,
     pub(crate) registration: Hex64,
     pub(crate) shard: Shard,
     pub(crate) time: Timestamp,

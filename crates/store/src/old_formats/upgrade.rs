@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_archive::Listed;
 use evenkeel_series::{Rollup, Tombstones, Totals, Window, day_ends, utc_day};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::{Entity, Stored, Table};
@@ -113,7 +112,9 @@ impl Upgrader {
 
     async fn upgrade_item(&self, run: &Run, item: OldItem) -> Result<Upgrade> {
         match item {
-            OldItem::List(list) if list.intact_totals().is_none() && list.seal.is_some() => {
+            OldItem::List(list)
+                if list.intact_totals().is_none() && list.seal.is_some() && list.group.members().has(0) =>
+            {
                 return self.renew_rollups(list).await;
             }
             OldItem::Mark(mark) => return self.seal(run, mark).await,
@@ -172,7 +173,8 @@ impl Upgrader {
             return Ok(Rollups::Mixed);
         }
         let day = DaySnapshot::of_objects(list.date, parse_all(list.day(), list.sealed_objects())?);
-        let rollup = match (day.objects.last().is_some_and(Listed::has_rollup), &list.totals) {
+        let rollup = match (day.objects.last().is_some_and(|last| !last.rolled_up().is_empty()), &list.totals)
+        {
             (true, _) => self.compactor.reader.quarters(group, &day).await?,
             (false, Some(_)) => self.roll_up(group, &day).await?,
             (false, None) => return Ok(Rollups::Sound),

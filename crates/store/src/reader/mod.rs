@@ -1,18 +1,20 @@
-//! Reads a group's readings. A read takes a [`Snapshot`] of the manifest, and then [scans](Scan) what that names.
+//! Reads a device's readings. A read takes a [`Snapshot`] of the manifest, and then [scans](Scan) what that names.
 
+mod presence;
 mod scan;
 mod snapshot;
 
 use std::ops::RangeInclusive;
 
 use evenkeel_archive::Archive;
-use evenkeel_series::{Rollup, Selection, Window};
+use evenkeel_series::{Rollup, Window};
 use evenkeel_table::{Order, Table};
 use jiff::civil::Date;
 
+pub use self::presence::Presence;
 pub use self::scan::{Chunk, Scan};
 pub use self::snapshot::{DaySnapshot, Snapshot};
-use crate::{DataTable, GroupId, Manifest, Result, data};
+use crate::{DataTable, GroupId, Manifest, Membership, Placement, Result};
 
 /// How many days' lists to read first. They cost one read unit, and show how many readings a day has.
 const FIRST_DAYS: usize = 4;
@@ -26,7 +28,7 @@ pub struct Reader {
 
 impl Reader {
     /// The scan's next readings, by a snapshot of just as many days as they need.
-    pub async fn read(&self, group: &GroupId, scan: Scan) -> Result<Chunk> {
+    pub async fn read(&self, placement: &Placement, scan: Scan) -> Result<Chunk> {
         let more_days = |days: &[DaySnapshot]| {
             let found = days.iter().map(|day| day.fewest_in(scan.rest())).sum::<u64>() as usize;
             match days.len() {
@@ -38,60 +40,53 @@ impl Reader {
             }
         };
         let read = || async move {
-            let snapshot = self.snapshot(group, scan.rest(), more_days).await?;
+            let snapshot = self.snapshot(placement, scan.rest(), more_days).await?;
             self.scan(&snapshot, &Vec::from_iter(&snapshot.days), scan).await
         };
         self.retry_if_stale(read).await
     }
 
-    /// Covers the window from its start. `more_days` says how many more are wanted, given those so far.
+    /// Covers the window from its start, for as long as the device is in one group. `more_days` says how many more are
+    /// wanted, given those so far.
     pub async fn snapshot(
         &self,
-        group: &GroupId,
+        placement: &Placement,
         window: Window,
         more_days: impl Fn(&[DaySnapshot]) -> usize,
     ) -> Result<Snapshot> {
-        Snapshot::take(&self.manifest, group, &self.manifest.head(&group.name).await?, window, more_days)
-            .await
-    }
-
-    /// Whether the window has a reading. Any one will do, so it costs less than finding the latest.
-    pub async fn has_any(&self, group: &GroupId, window: Window) -> Result<bool> {
-        let head = self.manifest.head(&group.name).await?;
-        let (mut scan, tombstones) = (Scan::new(window, None, 1), head.tombstones(group));
-        let selection = || Selection::new(window, 1, Scan::MAX_WEIGHT).without(tombstones.clone());
-        // DynamoDB goes first. In the other order, a reading that moved to S3 between the two reads would be
-        // missed.
-        if data::has_any(&self.data, group, &head.layout, &tombstones, selection).await? {
-            return Ok(true);
-        }
-        loop {
-            let read = || async {
-                let more_days = |days: &[DaySnapshot]| if days.is_empty() { 2 } else { 0 };
-                let mut snapshot =
-                    Snapshot::take(&self.manifest, group, &head, scan.rest(), more_days).await?;
-                snapshot.layout = None;
-                self.scan(&snapshot, &Vec::from_iter(&snapshot.days), scan).await
-            };
-            let chunk = self.retry_if_stale(read).await?;
-            if !chunk.readings.is_empty() || chunk.end.is_none() {
-                return Ok(!chunk.readings.is_empty());
-            }
-            scan.after = chunk.end;
-        }
+        let runs = placement.runs_in(window);
+        let (end, of) = match &runs[..] {
+            [] => (None, &placement.on(*window.days().start())),
+            [(_, only)] => (None, only),
+            [(end, first), ..] => (Some(*end), first),
+        };
+        let (head, within) =
+            (self.manifest.head(&of.group.name).await?, end.map_or(window, |end| window.through(end)));
+        let snapshot =
+            Snapshot::take(&self.manifest, &of.group, of.members(), &head, within, more_days).await?;
+        Ok(Snapshot { horizon: snapshot.horizon.or(end), ..snapshot })
     }
 
     /// The figures of each quarter hour, if the day [has them](DaySnapshot::has_quarters), and they keep series apart.
     pub async fn quarters(&self, group: &GroupId, day: &DaySnapshot) -> Result<Option<Rollup>> {
         let Some(last) = day.objects.last() else { return Ok(None) };
-        self.checked(group, day, self.archive.rollup(last).await).await
+        let rollups = self.checked(group, day, self.archive.rollups(last, day.members).await).await?;
+        Ok(rollups.and_then(|rollups| rollups.0.into_values().next()?))
     }
 
     /// Those of these UTC days that are sealed, so that their readings are read from S3 alone. Oldest first.
-    pub async fn sealed_days(&self, group: &GroupId, days: RangeInclusive<Date>) -> Result<Vec<Date>> {
-        let head = self.manifest.head(&group.name).await?;
-        let (days, _) = self.manifest.first_days(group, &days, usize::MAX).await?;
-        Ok(days.iter().filter(|day| day.is_sealed(&head.openings)).map(|day| day.list.date).collect())
+    pub async fn sealed_days(&self, placement: &Placement, days: RangeInclusive<Date>) -> Result<Vec<Date>> {
+        let mut sealed = Vec::new();
+        for (run, Membership { group, .. }) in placement.runs() {
+            let days = *days.start().max(run.start())..=*days.end().min(run.end());
+            if !days.is_empty() {
+                let head = self.manifest.head(&group.name).await?;
+                let (days, _) = self.manifest.first_days(&group, &days, usize::MAX).await?;
+                sealed
+                    .extend(days.iter().filter(|day| day.is_sealed(&head.openings)).map(|day| day.list.date));
+            }
+        }
+        Ok(sealed)
     }
 
     /// Runs a read again whenever the compactor has deleted an object under it. Its replacement is listed by then.

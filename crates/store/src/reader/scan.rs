@@ -53,8 +53,9 @@ impl Reader {
     ) -> BoxFuture<'a, Result<Chunk>> {
         // Boxed, so that all this code is compiled once, and not in each crate that awaits it.
         Box::pin(async move {
-            let mut selection =
-                Selection::new(scan.rest(), scan.count, scan.weight).without(snapshot.tombstones.clone());
+            let mut selection = Selection::new(scan.rest(), scan.count, scan.weight)
+                .of(snapshot.members)
+                .without(snapshot.tombstones.clone());
             if let Some(horizon) = snapshot.horizon {
                 selection.stop_at(horizon);
             }
@@ -87,7 +88,7 @@ impl Reader {
 
     async fn select_archived(
         &self,
-        Snapshot { group, tombstones, .. }: &Snapshot,
+        Snapshot { group, members, tombstones, .. }: &Snapshot,
         days: &[&DaySnapshot],
         selection: &mut Selection,
     ) -> Result<()> {
@@ -104,7 +105,8 @@ impl Reader {
                     if day.needs_upgrade {
                         return Err(Error::NeedsUpgrade(group.name.clone(), day.date));
                     }
-                    let opened = self.archive.open_day(day.objects.clone(), window, tombstones).await;
+                    let opened =
+                        self.archive.open_day(day.objects.clone(), *members, window, tombstones).await;
                     Ok((day, self.checked(group, day, opened).await?))
                 });
             }

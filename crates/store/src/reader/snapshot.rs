@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use evenkeel_archive::Listed;
-use evenkeel_series::{Position, Tombstones, Totals, UnusableFigures, Window, day_ends};
+use evenkeel_series::{Members, Position, Tombstones, Totals, UnusableFigures, Window, day_ends};
 use evenkeel_shard::Layout;
 use evenkeel_table::Error::Corrupt;
 use jiff::Timestamp;
@@ -26,12 +26,14 @@ const MOST_DAYS: usize = 1_100;
 
 pub struct Snapshot {
     pub group: GroupId,
+    /// Whose readings are read.
+    pub(crate) members: Members,
     /// `None` leaves DynamoDB out.
     pub(crate) layout: Option<Arc<Layout>>,
     /// Items of DynamoDB that may have arrived later than this are left out.
     pub(crate) arrived_by: Timestamp,
     /// The group's generation, and the tombstones up to it that still have something to hide.
-    pub generation: u32,
+    pub(crate) generation: u32,
     pub(crate) tombstones: Tombstones,
     /// The days that have objects, in the window's direction.
     pub days: Vec<DaySnapshot>,
@@ -44,6 +46,7 @@ pub struct Snapshot {
 
 pub struct DaySnapshot {
     pub date: Date,
+    pub(crate) members: Members,
     pub(crate) objects: Vec<Listed>,
     /// Whether an earlier release left objects that `objects` lacks. It then cannot be read.
     pub(crate) needs_upgrade: bool,
@@ -57,13 +60,24 @@ pub struct DaySnapshot {
 impl Snapshot {
     /// For a read of objects that the caller names, and of nothing in DynamoDB.
     pub(crate) fn of_objects(group: &GroupId, generation: u32, tombstones: Tombstones) -> Self {
-        let (group, (layout, days, sealed, horizon)) = (group.clone(), Default::default());
-        Self { group, layout, arrived_by: Timestamp::MAX, generation, tombstones, days, sealed, horizon }
+        let (members, (layout, days, sealed, horizon)) = (group.members(), Default::default());
+        Self {
+            group: group.clone(),
+            members,
+            layout,
+            arrived_by: Timestamp::MAX,
+            generation,
+            tombstones,
+            days,
+            sealed,
+            horizon,
+        }
     }
 
     pub(super) async fn take(
         manifest: &Manifest,
         group: &GroupId,
+        members: Members,
         head: &Head,
         window: Window,
         more_days: impl Fn(&[DaySnapshot]) -> usize,
@@ -74,7 +88,7 @@ impl Snapshot {
             && let wanted @ 1.. = more_days(&days).min(MOST_DAYS - days.len())
         {
             for day in lists.fetch(wanted).await?.into_iter().take(MOST_DAYS - days.len()) {
-                days.push(DaySnapshot::of(day, &head.openings, &tombstones)?);
+                days.push(DaySnapshot::of(day, members, &head.openings, &tombstones)?);
             }
         }
         let horizon = days.last().filter(|_| days.len() == MOST_DAYS || !lists.is_done()).map(|furthest| {
@@ -82,6 +96,7 @@ impl Snapshot {
             window.near_end(last, first)
         });
         Ok(Self {
+            members,
             layout: Some(head.layout.clone()),
             sealed: days.iter().filter(|day| day.is_sealed).map(|day| day.date).collect(),
             days,
@@ -89,12 +104,23 @@ impl Snapshot {
             ..Self::of_objects(group, head.generation(group).0, tombstones)
         })
     }
+
+    /// Those that S3 may have readings of, in the window that it was taken for.
+    pub(super) fn archived_members(&self, window: Window) -> Members {
+        if self.horizon.is_some() || self.days.iter().any(|day| day.needs_upgrade) {
+            return Members::ALL;
+        }
+        let all = self.days.iter().flat_map(|day| &day.objects).map(Listed::bounds);
+        all.filter(|it| window.touches(it.range.0, it.range.1))
+            .fold(Members::NONE, |all, it| all | it.members)
+    }
 }
 
 impl DaySnapshot {
     pub(crate) fn of_objects(date: Date, objects: Vec<Listed>) -> Self {
         Self {
             date,
+            members: Members::ALL,
             objects,
             needs_upgrade: false,
             is_sealed: false,
@@ -104,11 +130,12 @@ impl DaySnapshot {
         }
     }
 
-    fn of(day: StoredDay, openings: &Openings, tombstones: &Tombstones) -> Result<Self> {
+    fn of(day: StoredDay, members: Members, openings: &Openings, tombstones: &Tombstones) -> Result<Self> {
         let objects = parse_all(day.list.day(), &day.list.objects)?;
         Ok(Self {
             date: day.list.date,
-            has_deleted: objects.iter().any(|listed| tombstones.touch(listed.bounds())),
+            members,
+            has_deleted: objects.iter().any(|listed| tombstones.touch(listed.bounds().of(members))),
             objects,
             needs_upgrade: day.needs_upgrade,
             is_sealed: day.is_sealed(openings),
@@ -124,7 +151,7 @@ impl DaySnapshot {
 
     /// Whether [`Reader::quarters`](super::Reader::quarters) can.
     pub fn has_quarters(&self) -> bool {
-        self.has_rollups() && self.objects.last().is_some_and(Listed::has_rollup)
+        self.has_rollups() && self.objects.last().is_some_and(|last| last.rolled_up().meets(self.members))
     }
 
     fn has_rollups(&self) -> bool {
@@ -139,11 +166,11 @@ impl DaySnapshot {
         }
     }
 
-    /// The fewest readings that it can have in the window.
+    /// The fewest readings that it can have in the window, if all members have as many.
     pub(super) fn fewest_in(&self, window: Window) -> u64 {
         let is_inside =
             |it: &&Listed| <[_; 2]>::from(it.object().range()).iter().all(|end| window.contains(*end));
-        let counts = self.objects.iter().filter(is_inside).filter_map(Listed::readings);
+        let counts = self.objects.iter().filter(is_inside).filter_map(|it| self.share_of(it));
         match (self.has_deleted, self.is_sealed) {
             (true, _) => 0,
             (false, true) => counts.sum(),
@@ -151,9 +178,13 @@ impl DaySnapshot {
         }
     }
 
-    /// The most readings that its objects can hold.
+    /// The most readings that its objects can hold, if all members have as many.
     pub(super) fn most(&self) -> u64 {
-        let counts = self.objects.iter().map(|listed| listed.readings().unwrap_or(u64::MAX));
+        let counts = self.objects.iter().map(|listed| self.share_of(listed).unwrap_or(u64::MAX));
         counts.fold(if self.needs_upgrade { u64::MAX } else { 0 }, u64::saturating_add)
+    }
+
+    fn share_of(&self, listed: &Listed) -> Option<u64> {
+        Some(listed.bounds().members.share(listed.readings()?, self.members))
     }
 }

@@ -7,7 +7,7 @@ mod quiet;
 
 use std::time::Duration;
 
-use evenkeel_series::{Mode, Pack, Reading};
+use evenkeel_series::{Members, Mode, Pack, Reading, by_member, day_ends};
 use evenkeel_shard::Policy;
 use evenkeel_table::{Expiry, Table};
 use futures::{StreamExt, stream};
@@ -15,7 +15,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use self::quiet::QuietWriter;
-use crate::{DataTable, Error, GroupId, Manifest, PackItem, Result, Settings, later};
+use crate::{DataTable, Error, GroupId, Manifest, PackItem, Placement, Result, Settings, later};
 
 const CONCURRENT_GROUPS: usize = 64;
 /// A group with more packs than this in one request is not quiet.
@@ -52,7 +52,7 @@ struct Arrival {
 
 impl Append {
     /// `revision` is a number that [`Registry::revise`](crate::Registry::revise) changes, as it was at most two
-    /// seconds ago.
+    /// seconds ago. In a shared group, each reading must have its member's number.
     pub fn new(group: GroupId, revision: u64, readings: Vec<Reading>, mode: Mode, now: Timestamp) -> Self {
         let readings = mode.apply(readings, now);
         Self { group, revision, count: readings.len(), packs: pack(readings, now) }
@@ -111,11 +111,17 @@ impl Writer {
 
     /// Deletes the readings from `from`, inclusive, to `to`, exclusive. Once it returns, no read shows one that
     /// was stored before the call, and whatever is sent stays. That takes two seconds.
-    pub async fn delete(&self, group: &GroupId, from: Timestamp, to: Timestamp) -> Result<()> {
+    pub async fn delete(&self, placement: &Placement, from: Timestamp, to: Timestamp) -> Result<()> {
         if from >= to {
             return Err(Error::Invalid("from: must be earlier than to, which is exclusive".into()));
         }
-        self.manifest.add_tombstone(group, from, to).await?;
+        for (days, membership) in placement.runs() {
+            let after = later(day_ends(*days.end()).1.time, Duration::from_nanos(1));
+            let (from, to) = (from.max(day_ends(*days.start()).0.time), to.min(after));
+            if from < to {
+                self.manifest.add_tombstone(&membership, from, to).await?;
+            }
+        }
         // Until their caches expire, other processes still write packs of the old generation, which the
         // tombstone hides. Wait for that, so that whatever the caller sends next is kept.
         tokio::time::sleep(Policy::CACHE_LIFETIME + CACHE_MARGIN).await;
@@ -128,14 +134,22 @@ impl Writer {
 /// A stuck clock gives all readings the same time. Its packs would all overlap, so every page would have to fetch
 /// all of them, and their number keeps growing. Packs of one reading cost more to write, but their keys are in
 /// reading order, so a page fetches only what it returns.
+///
+/// A gateway that catches up sends one late reading of each device, all of about one time. Those are not stuck.
 fn pack(readings: Vec<Reading>, now: Timestamp) -> Vec<Pack> {
-    let is_stuck = |first: &Reading| {
-        let is_late = !first.replaces() && now.duration_since(first.time()) > STUCK_FOR;
-        is_late && readings.iter().all(|reading| reading.slot() == first.slot())
-    };
-    if readings.first().is_some_and(is_stuck) {
-        readings.iter().map(Pack::ordered).collect()
-    } else {
-        Pack::all(readings)
+    let is_late = |reading: &Reading, now: Timestamp| now.duration_since(reading.time()) > STUCK_FOR;
+    let Some(newest) = readings.last().map(Reading::time) else { return Vec::new() };
+    if readings[0].replaces() || !is_late(&readings[0], now) {
+        return Pack::all(readings);
     }
+    let has_several = Members::from_iter(readings.iter().map(Reading::member)).len() > 1;
+    let is_stuck = |own: &Vec<Reading>| {
+        let now = if has_several && own.len() == 1 { newest.min(now) } else { now };
+        is_late(&own[0], now) && own.iter().all(|reading| reading.slot() == own[0].slot())
+    };
+    let (stuck, others): (Vec<_>, Vec<_>) = by_member(readings).into_values().partition(is_stuck);
+    let mut packs = Pack::all(others.into_iter().flatten().collect());
+    packs.extend(stuck.iter().flatten().map(Pack::ordered));
+    packs.sort_by_key(Pack::first);
+    packs
 }

@@ -1,6 +1,6 @@
-use evenkeel_archive::{Archive, Day, Lineage, ObjectWriter};
+use evenkeel_archive::{Archive, Day, Device, Lineage, ObjectWriter};
 use evenkeel_functions::{Consumer, Job};
-use evenkeel_series::{Reading, Value as Measured, runs, utc_day};
+use evenkeel_series::{Members, Reading, Value as Measured, runs, utc_day};
 use evenkeel_tests::{DAY, Fault, World, reading};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -22,9 +22,9 @@ pub async fn fill_archive(world: &World, readings: Vec<Reading>) {
     let archive = world.archive();
     let day = Day { registration: u64::from_str_radix(tag, 16).unwrap(), date: utc_day(readings[0].time()) };
     for run in runs(&readings, Archive::SMALL_OBJECT_WEIGHT) {
-        let mut writer = ObjectWriter::new("d", day).unwrap();
-        writer.add(run).unwrap();
-        archive.put(writer, &Lineage::default(), None).await.unwrap();
+        let mut writer = ObjectWriter::new(day, Members::ALONE).unwrap();
+        writer.add(&Device { id: "d".into(), registration: day.registration }, run.into()).unwrap();
+        archive.put(writer, &Lineage::default(), &Default::default()).await.unwrap();
     }
     world.finish(Job::Compactor).await;
 }

@@ -236,8 +236,12 @@ async fn rebuilding_one_day_mends_its_record_and_reads_its_objects() {
     seal(&world).await;
     let iot = world.stack.instance("rebuild").iot().clone();
     let device = iot.devices.get(&"d".parse().unwrap()).await.unwrap();
-    let rebuild =
-        async || iot.store.rebuilder.rebuild_day(&device.group(), jiff::civil::date(1970, 1, 1), false).await;
+    let rebuild = async || {
+        iot.store
+            .rebuilder
+            .rebuild_day(&device.placement().alone(), jiff::civil::date(1970, 1, 1), false)
+            .await
+    };
     damage(&world, "list", "totals").await;
     assert_eq!((rebuild().await.unwrap(), rebuild().await.unwrap()), (Some(vec![]), None));
     assert_eq!(world.numbers("d", "").await, [0]);

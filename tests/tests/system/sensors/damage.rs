@@ -82,7 +82,7 @@ async fn the_error_stays_unless_dynamodb_holds_the_very_same_readings() {
     let (device, day) =
         (iot.devices.get(&"d".parse().unwrap()).await.unwrap(), jiff::civil::date(1970, 1, 1));
     assert_eq!(
-        iot.store.rebuilder.rebuild_day(&device.group(), day, true).await.unwrap().unwrap(),
+        iot.store.rebuilder.rebuild_day(&device.placement().alone(), day, true).await.unwrap().unwrap(),
         [name(&objects[1])]
     );
     seal(&world).await;

@@ -138,7 +138,7 @@ async fn a_device_is_silent_exactly_when_neither_tier_has_a_reading_near_now() {
     seal(&world).await;
     world.advance(3 * DAY);
     world.expire().await;
-    assert_eq!(world.items("DataTable").await.len(), 0);
+    assert!(world.items("DataTable").await.iter().all(|item| item["type"]["S"] == "roster"));
     assert_eq!(ids(&world, "silent_for=5d").await, ["never", "old"]);
     assert_eq!(ids(&world, "silent_for=999999d").await, ["never"]);
 }
@@ -185,7 +185,8 @@ async fn a_damaged_device_is_marked_and_the_rest_are_answered_for() {
     std::fs::remove_file(object).unwrap();
     world.delete_item("DataTable", &world.items("DataTable").await[0]).await;
     let (old, now) = (reading(world.now() - 2 * DAY, 2), reading(world.now(), 3));
-    gateway.ingest("", [("a-silent", old), ("c-pack", now.clone()), ("d-alive", now)]).await.is(200);
+    gateway.ingest("", [("a-silent", old), ("d-alive", now.clone())]).await.is(200);
+    gateway.ingest("", [("c-pack", now)]).await.is(200);
     let is_pack = |item: &Value| item["pk"]["S"].as_str().unwrap().starts_with("c-pack");
     let mut pack = world.items("DataTable").await.into_iter().find(is_pack).unwrap();
     pack["data"]["B"] = "AQID".into();

@@ -192,7 +192,7 @@ async fn where_a_measurement_ends_is_kept_and_is_no_part_of_a_field_s_identity()
     gateway.write_lines(format!("a,device=d b.c=1,x.y=1 {T}\na.b,device=d c=2 {T}")).await.is(204);
     send(&world, "PUT", json!([{"time": T, "values": {"p.q.r": 3}, "measurement": "p.q"}])).await.is(200);
     let iot = world.stack.instance("api").iot().clone();
-    let group = iot.devices.get(&"d".parse().unwrap()).await.unwrap().group();
+    let group = iot.devices.get(&"d".parse().unwrap()).await.unwrap().placement();
     for _ in ["open", "sealed"] {
         assert_eq!(values(&world, "").await, json!([{"a.b.c": 2, "a.x.y": 1, "p.q.r": 3}]));
         let latest =
@@ -286,7 +286,7 @@ async fn a_bucket_with_more_series_than_a_page_holds_gives_each_once_and_whole()
         gateway.write_lines(String::from_iter(lines)).await.is(204);
     }
     let iot = world.stack.instance("api").iot().clone();
-    let group = iot.devices.get(&"d".parse().unwrap()).await.unwrap().group();
+    let group = iot.devices.get(&"d".parse().unwrap()).await.unwrap().placement();
     // Each page's time is up at once, so it ends inside the bucket, and the limit differs from page to page.
     let (query, calendar) =
         (Query::new(&iot.store.reader, group, Instant::now()), parse_calendar("1d", None).unwrap());

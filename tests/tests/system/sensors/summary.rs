@@ -235,7 +235,7 @@ async fn one_large_bucket(fields: usize, readings: i64) -> World {
 pub async fn cursor_inside_the_first_day(world: &World) -> Value {
     let iot = world.stack.instance("api").iot().clone();
     let (device, page) = (iot.devices.get(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
-    let query = Query::new(&iot.store.reader, device.group(), Instant::now());
+    let query = Query::new(&iot.store.reader, device.placement(), Instant::now());
     let first = query.summary(&parse_calendar("1d", None).unwrap(), &page).await.unwrap();
     assert_eq!(first.items, []);
     json!(first.next)

@@ -419,7 +419,7 @@ fn as_lines(device: &str, reading: &Value) -> String {
 async fn release_two_s_cursor_in_the_middle_of_an_instant_skips_and_repeats_nothing() {
     let (world, _) = open_data_folder(FORMAT_2).await;
     let device =
-        world.stack.instance("api").iot().devices.get(&"kitchen".parse().unwrap()).await.unwrap().group();
+        world.stack.instance("api").iot().devices.get(&"kitchen".parse().unwrap()).await.unwrap().placement();
     for order in ["asc", "desc"] {
         let path = format!(
             "/v1/devices/kitchen/readings?order={order}&limit=1&from=2020-09-14T00:01:00Z&to=2020-09-14T00:05:00Z"
@@ -435,7 +435,7 @@ async fn release_two_s_cursor_in_the_middle_of_an_instant_skips_and_repeats_noth
         assert_ne!(as_then, readings);
         let scope = CursorScope::new(&[
             &"readings",
-            &device.name,
+            &device.device,
             &device.registration,
             &"2020-09-14T00:01:00Z",
             &"2020-09-14T00:05:00Z",

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use evenkeel_iot::{Error, Iot};
 use evenkeel_query as query;
-use evenkeel_series::Reading;
+use evenkeel_series::{Reading, utc_day};
 use evenkeel_table::Id;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
@@ -66,7 +66,7 @@ async fn describe(iot: &Iot, id: &Id) -> Result<Option<Value>, Error> {
     };
     let mut row = json!({"id": id, "owner": device.owner, "tags": iot.devices.tags_of(&device).await?});
     // One damaged device must not hide the others.
-    match query::Query::new(&iot.store.reader, device.group(), Instant::now()).latest().await {
+    match query::Query::new(&iot.store.reader, device.placement(), Instant::now()).latest().await {
         Ok(latest) => row["last_time"] = json!(latest.as_ref().map(Reading::time)),
         Err(error) => row["failure"] = error.to_string().into(),
     }
@@ -86,16 +86,17 @@ pub(super) async fn sealed(
     Query(Days { first, last }): Query<Days>,
 ) -> View {
     let iot = local.functions.iot();
-    let days = iot.store.reader.sealed_days(&iot.devices.get(&id).await?.group(), first..=last).await?;
+    let days = iot.store.reader.sealed_days(&iot.devices.get(&id).await?.placement(), first..=last).await?;
     let runs = days.chunk_by(|day, next| day.tomorrow().is_ok_and(|tomorrow| tomorrow == *next));
     Ok(Json(runs.map(|run| json!([run.first(), run.last()])).collect()))
 }
 
 /// The last hour's windows, each as its start, write units and throttled units.
-pub(super) async fn heat(local: Local, Path(device): Path<String>) -> View {
+pub(super) async fn heat(local: Local, Path(id): Path<Id>) -> View {
     let (shards, now) = (&local.functions.iot().store.manifest.shards, local.stack.ambient().clock.now());
     let mut windows = BTreeMap::<i64, [u64; 2]>::new();
-    for counter in shards.heat(&device, now - HEAT_SHOWN).await? {
+    let group = local.functions.iot().devices.get(&id).await?.placement().on(utc_day(now)).group;
+    for counter in shards.heat(group.name.as_str(), now - HEAT_SHOWN).await? {
         let [units, throttled] = windows.entry(counter.window.as_second()).or_default();
         (*units, *throttled) = (*units + counter.units, *throttled + counter.throttled);
     }

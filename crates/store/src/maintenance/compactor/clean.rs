@@ -17,9 +17,10 @@ use super::plan::Goal;
 use super::task::{Outcome, Task};
 use crate::data::{Trim, items_of};
 use crate::manifest::Pending;
-use crate::{DataItem, DataTable, PackItem, Result};
+use crate::{DataItem, DataTable, Error, PackItem, Result};
 
 const CONCURRENT_SOURCES: usize = 2;
+const CONCURRENT_ITEMS: usize = 16;
 const ITEMS_PER_READ: usize = 200;
 
 pub(super) async fn clean_up(task: &Task<'_>) -> Result<()> {
@@ -75,7 +76,7 @@ async fn clean_day(task: &Task<'_>, date: Date, tombstone: Tombstone) -> Result<
 }
 
 /// Removes the deleted readings from one partition, and returns whether it reached the end. The next
-/// task starts from the beginning again. So this one runs over its time until it has deleted an item, or
+/// task starts from the beginning again. So this one runs over its time until it has changed an item, or
 /// it might never make progress.
 async fn trim_source(
     task: &Task<'_>,
@@ -86,23 +87,32 @@ async fn trim_source(
     let data = &task.compactor.data;
     let earliest = Class::from_number(source.class).map_or(Timestamp::MIN, |it| it.look_back(tombstone.from));
     let mut reader = data.reader(items_of(&task.group, &source).since(earliest).before(tombstone.to));
-    let tombstones = Tombstones::from_iter([tombstone]);
+    // With the others that are pending, so that a pack is rewritten once for many members.
+    let tombstones = &task.head.tombstones(&task.group);
     while !reader.is_done() {
         if task.run.is_over() || (task.is_over() && has_changed.load(Ordering::Relaxed)) {
             return Ok(false);
         }
-        let mut emptied = Vec::new();
-        for item in reader.fetch(ITEMS_PER_READ).await?.into_iter().filter_map(|row| row.entity) {
+        let trim_one = |item: DataItem| async move {
             let key = item.primary_key();
-            emptied.extend(trim(data, item, &tombstones).await?.then_some(key));
-        }
+            let is_emptied = trim(data, item, tombstones, has_changed).await?;
+            Ok::<_, Error>(is_emptied.then_some(key))
+        };
+        let items = reader.fetch(ITEMS_PER_READ).await?.into_iter().filter_map(|row| row.entity);
+        let trims = stream::iter(Vec::from_iter(items.map(trim_one))).buffer_unordered(CONCURRENT_ITEMS);
+        let emptied = Vec::from_iter(trims.try_collect::<Vec<_>>().await?.into_iter().flatten());
         has_changed.fetch_or(data.delete_all(emptied).await? > 0, Ordering::Relaxed);
     }
     Ok(true)
 }
 
 /// Writes a pack again without its deleted readings. Returns true if the item is to be deleted instead.
-async fn trim(data: &Table<DataTable>, mut item: DataItem, tombstones: &Tombstones) -> Result<bool> {
+async fn trim(
+    data: &Table<DataTable>,
+    mut item: DataItem,
+    tombstones: &Tombstones,
+    has_changed: &AtomicBool,
+) -> Result<bool> {
     if tombstones.cover(item.key_bounds()) {
         return Ok(true);
     }
@@ -112,6 +122,7 @@ async fn trim(data: &Table<DataTable>, mut item: DataItem, tombstones: &Tombston
             Trim::All => return Ok(true),
             Trim::Part(trimmed, unchanged) => (trimmed, unchanged),
         };
+        has_changed.store(true, Ordering::Relaxed);
         match data.put(&*trimmed).when(unchanged).await {
             // If another job changed the pack, try again with its result. If TTL removed the pack, the
             // archiver leaves out the deleted readings itself.

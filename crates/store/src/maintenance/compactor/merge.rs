@@ -4,14 +4,17 @@
 //! in the day's list, so another run can resume there. The parts join the day's list only at the end, all
 //! in one write.
 
+use std::collections::BTreeMap;
+
 use evenkeel_archive::{Lineage, Listed, ObjectWriter};
-use evenkeel_series::{Rollup, Window, day_ends};
+use evenkeel_series::{Member, Members, Rollups, Window, day_ends};
 use jiff::Timestamp;
 use tokio::sync::MutexGuard;
 
 use super::Compactor;
 use super::plan::Planner;
 use super::task::{Outcome, Task};
+use crate::maintenance::members::KnownMembers;
 use crate::manifest::{History, Lease, Purpose, Seal, name_of, parse_all};
 use crate::{Chunk, DaySnapshot, Error, Result, Scan, Snapshot};
 
@@ -61,32 +64,36 @@ impl Merge<'_> {
         if !self.verify(&inputs).await? {
             return self.pause().await;
         }
-        let mut rollup = match (purpose, &last_part) {
+        let mut rollups = match (purpose, &last_part) {
             (Purpose::Merge, _) => None,
-            (_, Some(part)) => archive.rollup(part).await?,
-            (_, None) => Some(Rollup::default()),
+            (_, Some(part)) => archive.rollups(part, Members::ALL).await?,
+            (_, None) => Some(Rollups::default()),
         };
         let (snapshot, inputs) = (self.snapshot().await?, DaySnapshot::of_objects(day.date, inputs));
         let lineage = || Lineage::new(manifest.ambient().random.number(), snapshot.generation);
         let midnight = day.date.tomorrow().ok().map(|next| day_ends(next).0.time);
         let window = Window::new(Some(day_ends(day.date).0.time), midnight, false);
 
-        let mut writer = ObjectWriter::new(task.group.name.as_str(), day)?;
+        let new_writer = || ObjectWriter::new(day, task.group.members());
+        let (mut writer, mut members) = (new_writer()?, KnownMembers::new(manifest, &task.group));
+        // A resumed compaction has written a full object, so its members count as having many.
+        let mut counts =
+            BTreeMap::from_iter(rollups.iter().flat_map(|it| it.0.keys()).map(|it| (*it, u64::MAX)));
         loop {
             let weight = if self.heavy_turn.is_some() { HEAVY_WEIGHT } else { LIGHT_WEIGHT }.min(limit);
             let scan = Scan { window, after, count: weight / Scan::LEAST_WEIGHT, weight };
             let Chunk { readings, end } = reader.scan(&snapshot, &[&inputs], scan).await?;
-            let own = &mut self.lease.compaction;
+            let (own, readings) = (&mut self.lease.compaction, members.sort_out(readings).await?);
             let growth = if task.is_over() { 1 } else { 1 + own.parts.len() / OBJECTS_PER_GROWTH };
             let is_full =
                 writer.weight() >= limit.saturating_mul(growth) || writer.size() >= MOST_OBJECT_BYTES;
             // Write a full object only if more readings follow. Otherwise it is the last, and `finish` must
             // write it, with the names of the compaction's other objects in its footer.
             if let Some(reached) = after.filter(|_| is_full && !readings.is_empty()) {
-                let full = std::mem::replace(&mut writer, ObjectWriter::new(task.group.name.as_str(), day)?);
-                // Each part stores the rollup so far, so that a run that resumes after it can continue that.
+                let full = std::mem::replace(&mut writer, new_writer()?);
+                // Each part stores the rollups so far, so that a run that resumes after it can continue them.
                 archive
-                    .put(full, &lineage(), rollup.as_ref())
+                    .put(full, &lineage(), rollups.as_ref().unwrap_or(&Rollups::default()))
                     .await?
                     .into_iter()
                     .for_each(|part| own.add_part(part, reached));
@@ -97,12 +104,15 @@ impl Merge<'_> {
                     return Ok(Outcome::Blocked);
                 }
             }
-            writer.add(&readings)?;
-            if purpose != Purpose::Merge {
-                checksum.add(&readings);
+            for (member, device, readings) in readings {
+                if purpose != Purpose::Merge {
+                    checksum.add(&readings);
+                }
+                rollups.iter_mut().for_each(|rollups| rollups.add(member, &readings));
+                let count = counts.entry(member).or_default();
+                *count = count.saturating_add(readings.len() as u64);
+                writer.add(device, readings)?;
             }
-            rollup = rollup.and_then(|rollup| rollup.with(&readings));
-            drop(readings);
 
             let Some(end) = end else { break };
             after = Some(end);
@@ -111,7 +121,7 @@ impl Merge<'_> {
             }
         }
         self.lease.compaction.checksum = checksum;
-        self.finish(writer, lineage(), rollup).await
+        self.finish(writer, lineage(), rollups.unwrap_or_default(), &counts).await
     }
 
     /// Inputs that no list counted may be version 0.1's, which have no checksums. Their damage would be copied into
@@ -171,7 +181,8 @@ impl Merge<'_> {
         &mut self,
         writer: ObjectWriter,
         mut lineage: Lineage,
-        rollup: Option<Rollup>,
+        mut rollups: Rollups,
+        counts: &BTreeMap<Member, u64>,
     ) -> Result<Outcome> {
         let (Compactor { manifest, archive, settings, .. }, planner) = (self.task.compactor, self.planner);
         let (list, own) = (&self.lease.list, &mut self.lease.compaction);
@@ -180,13 +191,17 @@ impl Merge<'_> {
         }
         let names = |objects: &[String]| Vec::from_iter(objects.iter().map(|it| name_of(it).to_owned()));
         (lineage.replaces, lineage.parts) = (names(&own.inputs), names(&own.parts));
-        let fewest = |it: &Rollup| FEWEST_FOR_QUARTERS.max(READINGS_PER_QUARTER * it.quarter_count() as u64);
-        let quarters = rollup.as_ref().filter(|rollup| own.checksum.0 >= fewest(rollup));
-        own.parts.extend(archive.put(writer, &lineage, quarters).await?.map(|part| part.to_string()));
-
-        let totals = rollup
+        // The totals of all of a shared group's members would make every read of its lists dear.
+        let totals = (rollups.0.get(&0).and_then(Option::as_ref))
             .map(|it| it.totals().to_bytes(day_ends(list.date).0.time))
             .filter(|bytes| bytes.len() <= MOST_TOTALS_BYTES);
+        for (member, rollup) in &mut rollups.0 {
+            rollup.take_if(|it| {
+                counts[member] < FEWEST_FOR_QUARTERS.max(READINGS_PER_QUARTER * it.quarter_count() as u64)
+            });
+        }
+        own.parts.extend(archive.put(writer, &lineage, &rollups).await?.map(|part| part.to_string()));
+
         let is_committed = self.lease.end(|list, own| {
             list.commit(own, totals.clone().map(Into::into), manifest.now(), settings.grace);
             // If another compaction may be needed, the day stays due at the lease's end, in case this job dies first.

@@ -65,7 +65,11 @@ impl Compactor {
             Work::List(DayList { date, .. }) => {
                 // If the day is also due to be sealed, do that here. The task for the group's open days
                 // would find the day leased to this one, and skip it.
-                let due_at = task.head.openings.term_of(date).map(|term| term.due_at(self.settings.grace));
+                let due_at = task
+                    .head
+                    .openings
+                    .term_of(date)
+                    .map(|term| term.last_due_by(task.began, self.settings.grace));
                 let is_ripe = self.settings.seal_after.is_some() && self.settings.ripe_at(date) <= task.began;
                 let goal =
                     due_at.filter(|due| is_ripe && *due <= task.began).map_or(Goal::Upkeep, Goal::Copy);
@@ -84,7 +88,7 @@ impl Compactor {
         // other order, they could belong to a new group that was registered between the two reads.
         let (head, found) = (self.manifest.head(name).await?, self.manifest.registry.find(name).await?);
         let found = found.filter(|it| registration.is_none_or(|own| own == it.group.registration));
-        if let Some(Registered { group, is_live }) = found {
+        if let Some(Registered { group, is_live, .. }) = found {
             return Ok(is_live.then_some(Task { compactor: self, run, group, head, began, ends }));
         }
         match (registration.map(|registration| GroupId { name: name.clone(), registration }), work) {

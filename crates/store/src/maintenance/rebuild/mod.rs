@@ -1,18 +1,20 @@
 //! Makes the manifest agree with the bucket and the DATA table again, after a table was restored or lost.
 
 mod day;
+mod members;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_archive::Error::Damaged;
-use evenkeel_archive::{Archive, Damage, Day};
+use evenkeel_archive::{Archive, Damage, Day, Listed};
 use evenkeel_table::{PageRequest, Table};
 use futures::{StreamExt, stream};
 use jiff::civil::Date;
 
 use self::day::Depth;
+pub use self::members::SeenMember;
 use crate::manifest::DayList;
-use crate::{DataItem, DataTable, Error, GroupId, Hex64, Manifest, Result};
+use crate::{DataItem, DataTable, GroupId, Hex64, Manifest, Result};
 
 const CONCURRENT_DAYS: usize = 16;
 const ITEMS_PER_SCAN: usize = 1_000;
@@ -55,17 +57,23 @@ impl<Admit: AsyncFnMut(&GroupId) -> Result<bool>> Groups<Admit> {
         }
         let mut damage = None;
         for listed in archive.list_folder(day).await? {
-            match archive.device_of(listed).await.map_err(Error::from) {
-                Ok(name) => {
-                    let name = name.parse().map_err(|error| Damaged(Damage::new(listed.object(), error)))?;
-                    return self.admitted(GroupId { name, registration: Hex64(day.registration) }).await;
-                }
+            match group_of(archive, day, listed).await {
+                Ok(group) => return self.admitted(group).await,
                 Err(error) if error.is_damage() || error.is_gone() => damage = Some(error),
                 Err(error) => return Err(error),
             }
         }
         damage.map_or(Ok(None), Err)
     }
+}
+
+async fn group_of(archive: &Archive, day: Day, listed: Listed) -> Result<GroupId> {
+    let registration = Hex64(day.registration);
+    if archive.inspect(listed).await?.devices.is_some() {
+        return Ok(GroupId::shared(registration));
+    }
+    let id = archive.device_of(listed).await?.parse();
+    Ok(GroupId::alone(&id.map_err(|error| Damaged(Damage::new(listed.object(), error)))?, registration))
 }
 
 impl Rebuilder {

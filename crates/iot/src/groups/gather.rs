@@ -1,0 +1,260 @@
+//! Gathers the quiet devices of a request into shared groups, and registers those that are new.
+//!
+//! A roster and the devices that join it are written in one transaction. A new device is a member for all time, and
+//! one that has been alone from the first day that no writer can have a reading for.
+
+use std::time::Duration;
+
+use evenkeel_ambient::Cache;
+use evenkeel_formats::DeviceReadings;
+use evenkeel_series::{Members, Reading};
+use evenkeel_shard::Shards;
+use evenkeel_store::{Hex64, Stay};
+use evenkeel_table::{Id, Transaction};
+use futures::{StreamExt, stream};
+use jiff::civil::Date;
+use tokio::time::Instant;
+
+use super::Roster;
+use crate::{Device, DeviceKey, DeviceTags, Devices, Error, Result};
+
+const CONCURRENT_WRITES: usize = 16;
+/// A device that takes this many readings a second is busy, and stays alone.
+const BUSY_RATE: f64 = 3.0;
+/// Each stay is in the device's item, and may be a step of a transaction.
+const MOST_STAYS: usize = 16;
+/// After this many lost races, new devices get groups of their own, which nobody else can be changing.
+const ROUNDS_THAT_JOIN: usize = 3;
+const REMEMBERED_DEVICES: u64 = 10_000;
+const REMEMBERED_FOR: Duration = Duration::from_secs(3_600);
+
+pub(crate) struct Gatherer {
+    devices: Devices,
+    shards: Shards,
+    /// The registrations of devices that were found to be sharded.
+    sharded: Cache<Hex64, ()>,
+}
+
+/// A device of the request that is alone, or yet to be registered.
+pub(crate) enum Arrival {
+    Alone(Device),
+    New(DeviceReadings),
+}
+
+/// What became of a new device. It can be someone else's by now.
+type Registration = (Result<Device>, DeviceReadings);
+
+impl Arrival {
+    /// `None` unless the device is one to gather.
+    pub fn of(device: &Device, sent: &DeviceReadings) -> Option<Self> {
+        let may_join =
+            device.last_seat().is_none() && device.stays().len() < MOST_STAYS && is_quiet(&sent.readings);
+        may_join.then(|| Self::Alone(device.clone().named_by(&sent.naming_tags)))
+    }
+
+    fn id(&self) -> &Id {
+        let (Self::Alone(Device { id, .. }) | Self::New(DeviceReadings { id, .. })) = self;
+        id
+    }
+
+    fn into_new(self) -> Option<DeviceReadings> {
+        if let Self::New(sent) = self { Some(sent) } else { None }
+    }
+}
+
+impl Gatherer {
+    pub fn new(devices: Devices, shards: Shards) -> Self {
+        let sharded =
+            Cache::new(REMEMBERED_DEVICES, |_| 1, REMEMBERED_FOR, devices.table.ambient().clock.clone());
+        Self { devices, shards, sharded }
+    }
+
+    /// `groups` are those of the request's other devices, which are filled first. Returns the outcome for each new
+    /// device. One that is alone and could not be gathered gets its turn with a later request.
+    pub async fn gather(
+        &self,
+        owner: &Id,
+        arrivals: Vec<Arrival>,
+        groups: &[Hex64],
+        deadline: Instant,
+    ) -> Vec<Registration> {
+        let is_busy = |it: &Arrival| matches!(it, Arrival::New(sent) if !is_quiet(&sent.readings));
+        let (mut alone, quiet): (Vec<_>, Vec<_>) = arrivals.into_iter().partition(is_busy);
+        let (mut quiet, mut done) = (self.without_sharded(quiet, groups).await, Vec::new());
+        for round in 0.. {
+            if quiet.is_empty() || Instant::now() >= deadline {
+                break;
+            }
+            // So requests that race make the same groups, and a list of devices meets a group's members together.
+            quiet.sort_by(|a, b| a.id().cmp(b.id()));
+            let mut rosters =
+                self.with_room(owner, if round < ROUNDS_THAT_JOIN { groups } else { &[] }).await;
+            let sizes = group_sizes(quiet.len(), rosters.iter().map(Roster::room));
+            rosters.resize_with(sizes.len(), || {
+                Roster::new(Hex64(self.devices.table.ambient().random.number()), owner)
+            });
+            let join = |(roster, size)| self.join(roster, Vec::from_iter(quiet.drain(..size)), deadline);
+            let joins = stream::iter(Vec::from_iter(rosters.into_iter().zip(sizes).map(join)));
+            alone.append(&mut quiet);
+            for (joined, again) in joins.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
+                done.extend(joined);
+                quiet.extend(again.into_iter().map(Arrival::New));
+            }
+        }
+        let register = |sent: DeviceReadings| async move {
+            if Instant::now() >= deadline {
+                return (Err(evenkeel_store::Error::out_of_time().into()), sent);
+            }
+            let outcome =
+                self.devices.register_new(owner, &sent.id, &DeviceTags::default(), &sent.naming_tags).await;
+            (outcome.map(|(device, _)| device), sent)
+        };
+        let alone =
+            Vec::from_iter(alone.into_iter().chain(quiet).filter_map(Arrival::into_new).map(register));
+        done.extend(stream::iter(alone).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await);
+        done
+    }
+
+    /// Leaves out the devices that have several shards or a fixed count, and any for which it cannot tell.
+    async fn without_sharded(&self, arrivals: Vec<Arrival>, groups: &[Hex64]) -> Vec<Arrival> {
+        let (mut alone, mut kept) = (Vec::new(), Vec::new());
+        for arrival in arrivals {
+            match arrival {
+                Arrival::Alone(device) if self.sharded.get(&device.registration()).is_some() => {}
+                Arrival::Alone(device) => alone.push(device),
+                new => kept.push(new),
+            }
+        }
+        if alone.len() + kept.len() + groups.len() < 2 {
+            return kept;
+        }
+        let names = Vec::from_iter(alone.iter().map(|device| device.id.as_str()));
+        let found = self.shards.are_unsharded(&names).await.unwrap_or_default();
+        for (device, is_unsharded) in alone.into_iter().zip(found) {
+            match is_unsharded {
+                true => kept.push(Arrival::Alone(device)),
+                false => self.sharded.insert(device.registration(), (), self.devices.table.now()),
+            }
+        }
+        kept
+    }
+
+    /// If they cannot be read, new groups will do.
+    async fn with_room(&self, owner: &Id, groups: &[Hex64]) -> Vec<Roster> {
+        let rosters =
+            self.devices.rosters.recent(groups.iter().copied()).await.unwrap_or_default().into_values();
+        rosters
+            .filter(|it| it.room() > 0 && it.seats.owner == *owner && it.is_live())
+            .map(|it| (*it).clone())
+            .collect()
+    }
+
+    /// One attempt. Also returns the new devices that lost a race, and still do not exist.
+    async fn join(
+        &self,
+        mut roster: Roster,
+        arrivals: Vec<Arrival>,
+        deadline: Instant,
+    ) -> (Vec<Registration>, Vec<DeviceReadings>) {
+        let (Devices { table, rosters, .. }, owner) = (&self.devices, &roster.seats.owner.clone());
+        let (random, now) = (&table.ambient().random, table.now());
+        let (mut writes, mut new, mut ids) = (Transaction::new(), Vec::new(), Vec::new());
+        for arrival in arrivals {
+            let (mut device, first, sent) = match arrival {
+                Arrival::Alone(device) => (device, Stay::earliest_start(now), None),
+                Arrival::New(sent) => {
+                    let device =
+                        Device::new(&sent.id, owner, Hex64(random.number()), &DeviceKey::new(random), now);
+                    (device.named_by(&sent.naming_tags), Date::MIN, Some(sent))
+                }
+            };
+            // A device of that id that was deleted and registered again can have the same version.
+            let is_same = sent.is_none().then(|| device.is_unchanged());
+            roster.admit(&mut device, first);
+            let save = table.until(deadline).save(&mut device);
+            writes = writes.with("device", is_same.into_iter().fold(save, |save, it| save.when(it)));
+            ids.push(device.id.clone());
+            new.extend(sent.map(|sent| (device, sent)));
+        }
+        let saved = match Instant::now() < deadline {
+            true => writes.with("roster", rosters.table.save(&mut roster)).await.map_err(Error::from),
+            false => Err(evenkeel_store::Error::out_of_time().into()),
+        };
+        rosters.forget(roster.registration);
+        ids.iter().for_each(|id| self.devices.forget(id));
+        match saved {
+            Ok(()) => (new.into_iter().map(|(device, sent)| (Ok(device), sent)).collect(), Vec::new()),
+            Err(error) => {
+                self.after_failure(owner, error, new.into_iter().map(|(_, sent)| sent).collect()).await
+            }
+        }
+    }
+
+    async fn after_failure(
+        &self,
+        owner: &Id,
+        error: Error,
+        new: Vec<DeviceReadings>,
+    ) -> (Vec<Registration>, Vec<DeviceReadings>) {
+        let found = match error {
+            Error::Store(evenkeel_store::Error::Table(error)) if error.is_condition_failed() => {
+                self.devices.recent_all(&Vec::from_iter(new.iter().map(|sent| &sent.id)), owner).await
+            }
+            error => Err(error),
+        };
+        let (mut done, mut again) = (Vec::new(), Vec::new());
+        match found {
+            Ok(found) => {
+                for (device, sent) in found.into_iter().zip(new) {
+                    match device {
+                        Some(device) => done.push((device.claimed_by(owner), sent)),
+                        None => again.push(sent),
+                    }
+                }
+            }
+            // One failure fails the request, and stands for the others.
+            Err(error) => done.extend(new.into_iter().next().map(|sent| (Err(error), sent))),
+        }
+        (done, again)
+    }
+}
+
+fn is_quiet(readings: &[Reading]) -> bool {
+    let mut times = Vec::from_iter(readings.iter().map(Reading::time));
+    times.sort();
+    times.dedup();
+    let [first, _, .., _, last] = times[..] else { return true };
+    ((times.len() - 1) as f64) < BUSY_RATE * last.duration_since(first).as_secs_f64()
+}
+
+/// How many of some devices go to each group that has room, and then to each new one. New ones are of one size, so that
+/// all have room to grow. A single device that is left over goes to none.
+fn group_sizes(mut devices: usize, rooms: impl Iterator<Item = usize>) -> Vec<usize> {
+    let mut sizes = Vec::new();
+    for room in rooms {
+        sizes.extend((devices > 0).then_some(room.min(devices)));
+        devices = devices.saturating_sub(room);
+    }
+    let groups = if devices > 1 { devices.div_ceil(Members::MOST.into()) } else { 0 };
+    sizes.extend((0..groups).map(|number| (devices + number) / groups));
+    sizes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_with_room_are_filled_first_and_new_ones_are_even() {
+        let sizes = |devices, rooms: &[usize]| group_sizes(devices, rooms.iter().copied());
+        assert_eq!(
+            [sizes(1, &[]), sizes(2, &[]), sizes(63, &[]), sizes(65, &[])],
+            [vec![], vec![2], vec![63], vec![32, 33]]
+        );
+        assert_eq!(
+            [sizes(1, &[13, 13]), sizes(14, &[13]), sizes(200, &[])],
+            [vec![1], vec![13], vec![50; 4]]
+        );
+        assert_eq!(sizes(30, &[13, 2]), [13, 2, 15]);
+    }
+}
