@@ -54,8 +54,8 @@
 
 mod control;
 mod erase;
-mod many_keys;
 mod old_formats;
+mod place;
 mod read;
 mod records;
 mod review;
@@ -64,8 +64,7 @@ mod sources;
 mod write;
 
 pub use evenkeel_skew::{Policy, Reason};
-pub use many_keys::{FirstShard, Offered};
 pub use records::{Change, HeatCounter, Mode, Shard, ShardTable};
 pub use shards::{Family, ShardState, Shards};
 pub use sources::{Layout, Source};
-pub use write::Sharded;
+pub use write::{KeyRows, Sharded};

@@ -111,7 +111,7 @@ impl Shards {
     }
 
     /// Sets the mode, and the count if one is given. Other processes follow within two seconds, unless
-    /// they keep the key's [`FirstShard`](crate::FirstShard).
+    /// they [keep its layout](crate::KeyRows::layout).
     pub async fn set(&self, key: &str, mode: Mode, count: Option<u16>) -> Result<()> {
         let cap = self.policy.cap();
         if count.is_some_and(|count| !(1..=cap).contains(&count)) {

@@ -126,6 +126,11 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Whether writers use more than one shard.
+    pub fn is_sharded(&self) -> bool {
+        self.record.count > 1
+    }
+
     /// The application's own items of this type, whose sort keys start with `sources#`. They come with the
     /// key's records at no extra cost, as long as all of them together stay under 4 KB.
     pub fn neighbours<E: Stored<Table = ShardTable>>(&self) -> Result<Vec<E>> {

@@ -1,22 +1,19 @@
-//! Places rows on shards, registers where they are, and moves those that are throttled.
+//! Stores rows in rounds, and moves those that are throttled. The keys of one call share their batches.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_skew::Pacer;
-use evenkeel_table::{BATCH_SIZE, Backoff, Entity, Error, Result, Table, Throttle, Write, write_units};
+use evenkeel_table::{BATCH_SIZE, Backoff, Entity, Error, Result, Table, Throttle, Write};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use jiff::civil::Date;
-use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use crate::control::Round;
-use crate::records::day_of;
-use crate::sources::{Extent, Layout, SourceRecord};
-use crate::{Shard, Shards};
+use crate::place::Pending;
+use crate::{Layout, Shard, Shards};
 
-pub(crate) const CONCURRENT_BATCHES: usize = 8;
+const CONCURRENT_BATCHES: usize = 8;
+const CONCURRENT_KEYS: usize = 64;
 
 /// An entity with a shard number in its partition key, or in an index's.
 ///
@@ -35,24 +32,40 @@ pub trait Sharded: Entity {
     }
 }
 
-struct Pending<E> {
-    row: E,
-    units: u64,
-    /// The row goes to shard `seat % count`. The seat starts as a hash of the row's key, so a resent row
-    /// overwrites its first copy while the count is unchanged. A throttle adds 1, which tries the next shard.
-    seat: u64,
-    shard: Shard,
-    day: Date,
+/// One key's part in [`Shards::put_many`].
+pub struct KeyRows<'a, E> {
+    /// The sharded key.
+    pub key: &'a str,
+    /// Its rows.
+    pub rows: Vec<E>,
+    /// Its layout from any time since it was last [erased](Shards::erase), which saves a read if that has one shard.
+    /// Shard 0 is never retired, so readers go on looking there.
+    pub layout: Option<Arc<Layout>>,
 }
 
-impl<E: Sharded> Pending<E> {
-    fn new(mut row: E) -> Result<Self> {
-        row.set_shard(0);
-        let key = row.primary_key();
-        let hash = Sha256::digest([key.partition(), key.sort().unwrap_or_default()].concat());
-        let seat = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]).into();
-        let units = write_units(&row.to_item()?).into();
-        Ok(Self { units, seat, shard: 0, day: day_of(row.time()), row })
+/// How far one key's rows are.
+struct Progress<'a, E> {
+    key: &'a str,
+    /// The layout to place the next round by. It is dropped once there is reason to think that it has changed.
+    layout: Option<Arc<Layout>>,
+    /// The layout that this round's rows were placed by, if they were.
+    placed_by: Option<Arc<Layout>>,
+    pending: Vec<Pending<E>>,
+    /// See [`Shards::observe`].
+    uncounted: u64,
+    pacer: Pacer,
+    round: Round,
+    taken: usize,
+}
+
+/// Rows, each with its key's place among the others.
+type Batch<E> = Vec<(usize, Pending<E>)>;
+
+impl<'a, E: Sharded> Progress<'a, E> {
+    fn new(KeyRows { key, rows, layout }: KeyRows<'a, E>) -> Result<Self> {
+        let (pending, (pacer, round)) = (Pending::distinct(rows)?, Default::default());
+        let uncounted = pending.iter().map(|row| row.units).sum();
+        Ok(Self { key, layout, placed_by: None, pending, uncounted, pacer, round, taken: 0 })
     }
 }
 
@@ -70,59 +83,69 @@ impl Shards {
         rows: impl IntoIterator<Item = E>,
         deadline: Instant,
     ) -> Result<usize> {
-        let mut pending = distinct(rows)?;
-        let stored = pending.len();
-        let mut uncounted = pending.iter().map(|row| row.units).sum();
+        let mut only = [Progress::new(KeyRows { key, rows: rows.into_iter().collect(), layout: None })?];
+        let count = only[0].pending.len();
+        self.put_in_rounds(table, &mut only, deadline).await.map(|()| count)
+    }
+
+    /// As [`Shards::put_all`] for several distinct keys. One that is throttled holds back no other. Returns for each
+    /// key a layout that is worth keeping, unless its count may have risen.
+    pub async fn put_many<E: Sharded>(
+        &self,
+        table: &Table<E::Table>,
+        keys: Vec<KeyRows<'_, E>>,
+        deadline: Instant,
+    ) -> Result<Vec<Option<Arc<Layout>>>> {
+        let mut keys = keys.into_iter().map(Progress::new).collect::<Result<Vec<_>>>()?;
+        self.put_in_rounds(table, &mut keys, deadline).await?;
+        Ok(keys.into_iter().map(|key| key.layout).collect())
+    }
+
+    async fn put_in_rounds<E: Sharded>(
+        &self,
+        table: &Table<E::Table>,
+        keys: &mut [Progress<'_, E>],
+        deadline: Instant,
+    ) -> Result<()> {
         let mut backoff = Backoff::until(deadline, table.ambient().random.clone());
-        let mut needs_reason = false;
-        let mut pacer = Pacer::default();
-        while !pending.is_empty() {
-            let record = &self.place(key, &mut pending, &mut backoff).await?.record;
-            let offered = pacer.rows_to_offer(record.count, pending.len());
-            let held_back = pending.split_off(offered);
-            let (mut round, mut left, mut fault) = (Round::default(), Vec::new(), None);
-            // A batch write does not say why it left items unprocessed. So after such a round one row is sent
-            // alone, because a throttled single write does give the reason.
-            let alone = needs_reason.then(|| pending.split_off(pending.len() - 1));
-            let batches = alone.into_iter().chain(batches(pending));
-            let sends: Vec<_> = batches.map(|batch| offer(table.once(), batch, deadline)).collect();
-            let mut replies = stream::iter(sends).buffer_unordered(CONCURRENT_BATCHES);
-            while let Some((batch, reply)) = replies.next().await {
-                let (unstored, cause) = match reply {
-                    Ok(unprocessed) => (unprocessed, Some(Throttle::Unexplained)),
-                    Err(Error::Throttled(cause)) => ((0..batch.len()).collect(), Some(cause)),
-                    Err(error) if error.is_transient() => {
-                        fault = Some(error);
-                        ((0..batch.len()).collect(), None)
-                    }
-                    Err(error) => return Err(error),
-                };
-                for (position, mut row) in batch.into_iter().enumerate() {
-                    if !unstored.contains(&position) {
-                        round.accepted += row.units;
-                        continue;
-                    }
-                    if let Some(cause) = cause {
-                        round.was_throttled(row.units, cause);
-                        row.seat += 1;
-                    }
-                    left.push(row);
-                }
-            }
-            self.observe(record, &round, &mut uncounted).await;
-            needs_reason = round.cause == Some(Throttle::Unexplained);
-            let (taken, all_taken) = (offered - left.len(), left.is_empty());
-            match round.cause {
-                Some(_) => pacer.was_throttled(record.count, taken),
-                None => pacer.was_taken(taken),
-            }
-            pending = held_back.into_iter().chain(left).collect();
-            if !all_taken {
-                let throttled = Error::Throttled(round.cause.unwrap_or(Throttle::Unexplained));
-                backoff.pause_or(fault.unwrap_or(throttled)).await?;
+        while keys.iter().any(|key| !key.pending.is_empty()) {
+            let unplaced = self.place_all(keys).await?;
+            let unstored = send(table, keys, deadline).await?;
+            let reports = Vec::from_iter(keys.iter_mut().map(|key| self.report(key)));
+            stream::iter(reports).buffer_unordered(CONCURRENT_KEYS).collect::<()>().await;
+            let throttled = keys.iter().find_map(|key| key.round.cause).map(Error::Throttled);
+            if let Some(cause) = unplaced.or(unstored).or(throttled) {
+                backoff.pause_or(cause).await?;
             }
         }
-        Ok(stored)
+        Ok(())
+    }
+
+    /// Returns a failure that may pass. Such a key waits for the next round.
+    async fn place_all<E: Sharded>(&self, keys: &mut [Progress<'_, E>]) -> Result<Option<Error>> {
+        let waiting = keys.iter_mut().filter(|key| !key.pending.is_empty());
+        let places = Vec::from_iter(waiting.map(|key| async {
+            key.placed_by = Some(self.place(key.key, key.layout.take(), &mut key.pending).await?);
+            Ok::<_, Error>(())
+        }));
+        let (mut outcomes, mut fault) = (stream::iter(places).buffer_unordered(CONCURRENT_KEYS), None);
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                Err(error) if error.is_transient() => fault = Some(error),
+                outcome => outcome?,
+            }
+        }
+        Ok(fault)
+    }
+
+    async fn report<E>(&self, key: &mut Progress<'_, E>) {
+        let Some(layout) = key.placed_by.take() else { return };
+        let is_sampled = self.observe(&layout.record, &key.round, &mut key.uncounted).await;
+        match key.round.cause {
+            Some(_) => key.pacer.was_throttled(layout.record.count, key.taken),
+            None => key.pacer.was_taken(key.taken),
+        }
+        key.layout = (!is_sampled && key.pending.is_empty()).then_some(layout);
     }
 
     /// Stores one row with a write of your own, such as a conditional one, and returns it as stored.
@@ -139,7 +162,14 @@ impl Shards {
         let (units, mut uncounted) = (pending[0].units, pending[0].units);
         let mut backoff = Backoff::until(deadline, table.ambient().random.clone());
         loop {
-            let record = &self.place(key, &mut pending, &mut backoff).await?.record;
+            let record = &match self.place(key, None, &mut pending).await {
+                Err(error) if error.is_transient() => {
+                    backoff.pause_or(error).await?;
+                    continue;
+                }
+                placed => placed?,
+            }
+            .record;
             match write(&table.once(), &pending[0].row).await {
                 Ok(()) => {
                     self.observe(record, &Round { accepted: units, ..Round::default() }, &mut uncounted)
@@ -158,89 +188,75 @@ impl Shards {
             }
         }
     }
+}
 
-    /// Makes readers look at these shards, classes and days, for rows whose records were lost.
-    pub async fn register(&self, key: &str, places: &[(Shard, u8, Date)]) -> Result<()> {
-        let add = |stored: Option<SourceRecord>| {
-            let mut sources = stored.unwrap_or_else(|| SourceRecord::empty(self.family.name, key));
-            let before = sources.clone();
-            for &(shard, class, day) in places.iter().filter(|it| !before.covers(it.0, it.1, it.2)) {
-                sources.add(Extent { class, first: day, last: day, shards: shard.saturating_add(1) });
+/// Offers one round of the rows that were placed, and gives their keys back those that were not stored. Returns a
+/// failure that may pass, other than a throttle.
+async fn send<E: Sharded>(
+    table: &Table<E::Table>,
+    keys: &mut [Progress<'_, E>],
+    deadline: Instant,
+) -> Result<Option<Error>> {
+    let (mut batches, mut shared, mut fault) = (Vec::<Batch<E>>::new(), Vec::new(), None);
+    for (place, key) in keys.iter_mut().enumerate() {
+        let last_round = std::mem::take(&mut key.round);
+        let Some(layout) = &key.placed_by else { continue };
+        let offered = key.pacer.rows_to_offer(layout.record.count, key.pending.len());
+        let mut rows = key.pending.drain(..offered).map(|row| (place, row));
+        // A batch write does not say why it left items unprocessed. So after such a round one row is sent
+        // alone, because a throttled single write does give the reason.
+        if last_round.cause == Some(Throttle::Unexplained) {
+            batches.push(Vec::from_iter(rows.next_back()));
+        }
+        shared.extend(rows.enumerate());
+        key.taken = 0;
+    }
+    // Every key's first rows go first, so that a key with many does not keep the others waiting.
+    shared.sort_by_key(|(number, _)| *number);
+    let mut shared = shared.into_iter().map(|(_, row)| row).peekable();
+    while shared.peek().is_some() {
+        batches.push(shared.by_ref().take(BATCH_SIZE).collect());
+    }
+    let sends = Vec::from_iter(batches.into_iter().map(|batch| offer(table.once(), batch, deadline)));
+    let mut replies = stream::iter(sends).buffer_unordered(CONCURRENT_BATCHES);
+    while let Some((batch, reply)) = replies.next().await {
+        let (unstored, cause) = match reply {
+            Ok(unprocessed) => (unprocessed, Some(Throttle::Unexplained)),
+            Err(Error::Throttled(cause)) => ((0..batch.len()).collect(), Some(cause)),
+            Err(error) if error.is_transient() => {
+                fault = Some(error);
+                ((0..batch.len()).collect(), None)
             }
-            (sources != before).then_some(sources)
+            Err(error) => return Err(error),
         };
-        self.table.modify(SourceRecord::key(self.family.name, key), add).await.map(drop)
-    }
-
-    /// Chooses each row's shard, and records its extent before anything is written there, so
-    /// that readers will find the row. Returns the records whose count it used.
-    async fn place<E: Sharded>(
-        &self,
-        key: &str,
-        rows: &mut [Pending<E>],
-        backoff: &mut Backoff,
-    ) -> Result<Arc<Layout>> {
-        loop {
-            let layout = self.recent_layout(key).await?;
-            for row in rows.iter_mut() {
-                row.shard = (row.seat % u64::from(layout.record.count.max(1))) as Shard;
-                row.row.set_shard(row.shard);
+        for (position, (place, mut row)) in batch.into_iter().enumerate() {
+            let key = &mut keys[place];
+            if !unstored.contains(&position) {
+                (key.round.accepted, key.taken) = (key.round.accepted + row.units, key.taken + 1);
+                continue;
             }
-            match self.add_extents(&layout, rows).await.map(|()| layout) {
-                Err(error) if error.is_condition_failed() => backoff.pause_or(Error::Contended).await?,
-                Err(error) if error.is_transient() => backoff.pause_or(error).await?,
-                outcome => return outcome,
+            if let Some(cause) = cause {
+                key.round.was_throttled(row.units, cause);
+                row.seat += 1;
             }
+            key.pending.push(row);
         }
     }
-
-    async fn add_extents<E: Sharded>(&self, layout: &Layout, rows: &[Pending<E>]) -> Result<()> {
-        let is_new = |row: &&Pending<E>| !layout.sources.covers(row.shard, row.row.class(), row.day);
-        let new: BTreeSet<_> = rows.iter().filter(is_new).map(|row| (row.row.class(), row.day)).collect();
-        if new.is_empty() {
-            return Ok(());
-        }
-        let (mut layout, table) = (layout.clone(), self.table.once());
-        // Any shard may get the next row, so one write registers them all.
-        for (class, day) in new {
-            layout.sources.add(Extent { class, first: day, last: day, shards: layout.record.count.max(1) });
-        }
-        match layout.record.spans == self.family.no_spans() {
-            true => self.write(&layout.record.key, table.save(&mut layout.sources)).await,
-            false => self.save(&table, layout).await,
-        }
-    }
-}
-
-fn distinct<E: Sharded>(rows: impl IntoIterator<Item = E>) -> Result<Vec<Pending<E>>> {
-    let mut by_key = BTreeMap::new();
-    for row in rows {
-        let pending = Pending::new(row)?;
-        let key = pending.row.primary_key();
-        by_key.insert((key.partition().to_owned(), key.sort().map(str::to_owned)), pending);
-    }
-    Ok(by_key.into_values().collect())
-}
-
-fn batches<T>(rows: Vec<T>) -> impl Iterator<Item = Vec<T>> {
-    let mut rows = rows.into_iter();
-    std::iter::from_fn(move || {
-        Some(rows.by_ref().take(BATCH_SIZE).collect::<Vec<_>>()).filter(|b| !b.is_empty())
-    })
+    Ok(fault)
 }
 
 /// One attempt at a batch. The reply holds the positions that were not processed.
 async fn offer<E: Sharded>(
     table: Table<E::Table>,
-    batch: Vec<Pending<E>>,
+    batch: Batch<E>,
     deadline: Instant,
-) -> (Vec<Pending<E>>, Result<Vec<usize>>) {
+) -> (Batch<E>, Result<Vec<usize>>) {
     let reply = match batch.as_slice() {
         // Start no write after the deadline. Empty shards are forgotten on the assumption that no writer
         // acts on an old count for longer than a request lasts.
         _ if Instant::now() > deadline => Err(Error::Unavailable("the request's time is used up".into())),
-        [alone] => table.put(&alone.row).await.map(|()| Vec::new()),
-        rows => table.offer(&rows.iter().map(|pending| &pending.row).collect::<Vec<_>>()).await,
+        [(_, alone)] => table.put(&alone.row).await.map(|()| Vec::new()),
+        rows => table.offer(&rows.iter().map(|(_, pending)| &pending.row).collect::<Vec<_>>()).await,
     };
     (batch, reply)
 }

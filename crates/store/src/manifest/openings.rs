@@ -8,12 +8,12 @@
 //!
 //! An **opening** is a range of open days, so a backfill of years needs only one small write.
 
-use std::iter::zip;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use evenkeel_series::{Pack, utc_day};
 use evenkeel_shard::ShardTable;
+use evenkeel_table::Error::Contended;
 use evenkeel_table::jobs::{DUE, due_lane};
 use evenkeel_table::{Entity, Expiry};
 use jiff::Timestamp;
@@ -166,45 +166,33 @@ impl Openings {
 }
 
 impl Manifest {
-    /// Opens the days for a writer that stops at `deadline`.
+    /// Opens the days for a writer that stops at `deadline`. It starts from the openings that are `known`, however old,
+    /// and returns them as they then are.
     pub(crate) async fn open_days(
         &self,
-        name: &GroupName,
-        days: &[RangeInclusive<Date>],
-        deadline: Timestamp,
-    ) -> Result<()> {
-        let open = |stored: Option<Openings>| {
-            let stored = stored.unwrap_or_else(|| Openings::none(name));
-            Some(self.opened(stored.clone(), days, deadline)).filter(|opened| opened.ranges != stored.ranges)
-        };
-        let opened = self.table.modify(Openings::key(name), open).await;
-        self.shards.forget(name.as_str());
-        Ok(opened.map(drop)?)
-    }
-
-    /// As [`Manifest::open_days`], in one attempt that fails if the openings have changed since they were read.
-    pub(crate) async fn open_once(
-        &self,
-        stored: Openings,
+        mut known: Openings,
         days: &[RangeInclusive<Date>],
         deadline: Timestamp,
     ) -> Result<Openings> {
-        let mut openings = self.opened(stored, days, deadline);
-        let saved = self.table.once().save(&mut openings).await;
-        self.shards.forget(openings.group.as_str());
-        Ok(saved.map(|()| openings)?)
-    }
-
-    fn opened(&self, mut openings: Openings, days: &[RangeInclusive<Date>], deadline: Timestamp) -> Openings {
         // Somewhat longer than this writer needs, so that the next ones find the days open.
-        let until = later(deadline, self.settings.grace / 2);
-        days.iter().for_each(|days| openings.open(days.clone(), until, &self.settings));
-        Openings { due_at: openings.next_due(&self.settings, self.now()), ..openings }
-    }
-
-    pub(crate) async fn openings_of(&self, names: &[&GroupName]) -> Result<Vec<Openings>> {
-        let found = self.table.get_all(Vec::from_iter(names.iter().map(|name| Openings::key(*name)))).await?;
-        Ok(zip(found, names).map(|(it, name)| it.unwrap_or_else(|| Openings::none(name))).collect())
+        let (until, backoff) = (later(deadline, self.settings.grace / 2), self.backoff());
+        loop {
+            let mut opened = known.clone();
+            days.iter().for_each(|days| opened.open(days.clone(), until, &self.settings));
+            if opened.ranges == known.ranges {
+                return Ok(known);
+            }
+            opened.due_at = opened.next_due(&self.settings, self.now());
+            let saved = self.table.save(&mut opened).await;
+            self.shards.forget(known.group.as_str());
+            match saved {
+                Err(error) if error.is_condition_failed() && backoff.has_time() => {
+                    known = error.found()?.unwrap_or_else(|| Openings::none(&known.group));
+                }
+                Err(error) if error.is_condition_failed() => return Err(Contended.into()),
+                saved => return Ok(saved.map(|()| opened)?),
+            }
+        }
     }
 
     /// Closes the days that a run from `began` copied. What was due by then and is still open waits until `retry_at`.

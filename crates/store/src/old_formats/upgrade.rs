@@ -103,8 +103,9 @@ impl Upgrader {
         let (Some(GroupId { name, .. }), manifest) = (group, &self.compactor.manifest) else {
             return Ok(Upgrade::Other);
         };
-        if manifest.head(&name).await?.openings.version == 0 {
-            manifest.open_days(&name, &[Date::MIN..=utc_day(manifest.now())], manifest.now()).await?;
+        let openings = manifest.head(&name).await?.openings;
+        if openings.version == 0 {
+            manifest.open_days(openings, &[Date::MIN..=utc_day(manifest.now())], manifest.now()).await?;
         }
         manifest.shards.add_checksums(name.as_str()).await?;
         Ok(Upgrade::Group)

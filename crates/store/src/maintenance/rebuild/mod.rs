@@ -134,7 +134,7 @@ impl Rebuilder {
         for day in &days {
             manifest.change_list(group, *day.start(), distrust).await?;
         }
-        manifest.open_days(&group.name, &days, manifest.now()).await
+        manifest.open_days(manifest.head(&group.name).await?.openings, &days, manifest.now()).await.map(drop)
     }
 }
 

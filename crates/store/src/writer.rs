@@ -1,0 +1,190 @@
+//! Stores readings as packs, on their groups' shards.
+//!
+//! Before it stores a pack, a writer must know the group's generation, that the day is open, and that readers will look
+//! in the pack's partition. For a group with one shard it may remember all that for long. An opening states when it ends,
+//! readers never stop looking at shard 0, and every deletion changes the group's revision. So a request usually reads
+//! nothing from the manifest.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_ambient::Cache;
+use evenkeel_series::{Members, Mode, Pack, Reading, by_member, day_ends};
+use evenkeel_shard::{KeyRows, Layout, Policy};
+use evenkeel_table::{Expiry, Table};
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::Instant;
+
+use crate::manifest::{Head, Openings};
+use crate::{DataTable, Error, GroupId, Hex64, Manifest, PackItem, Placement, Result, Settings, later};
+
+const CONCURRENT_GROUPS: usize = 64;
+const REMEMBERED_GROUPS: u64 = 40_000;
+const REMEMBERED_FOR: Duration = Duration::from_secs(3_600);
+/// A request that adds readings of one series and one time, this much before now, is taken to be a stuck clock's.
+const STUCK_FOR: SignedDuration = SignedDuration::from_hours(1);
+/// Added to the wait for other processes' caches to expire, because clocks run at slightly different speeds.
+const CACHE_MARGIN: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Writer {
+    manifest: Manifest,
+    data: Table<DataTable>,
+    settings: Settings,
+    /// By registration.
+    known: Cache<Hex64, Known>,
+}
+
+/// What one group has in a request.
+pub struct Append {
+    group: GroupId,
+    revision: u64,
+    packs: Vec<Pack>,
+    /// How many distinct readings they hold.
+    count: usize,
+}
+
+/// What a writer knows of a group's head.
+#[derive(Clone)]
+struct Known {
+    /// The revision that the generation is of. `None` if the head may have been older than the revision.
+    revision: Option<u64>,
+    generation: u32,
+    layout: Arc<Layout>,
+    openings: Arc<Openings>,
+    read_at: Timestamp,
+}
+
+impl Append {
+    /// `revision` is a number that [`Registry::revise`](crate::Registry::revise) changes, as it was at most two
+    /// seconds ago. In a shared group, each reading must have its member's number.
+    pub fn new(group: GroupId, revision: u64, readings: Vec<Reading>, mode: Mode, now: Timestamp) -> Self {
+        let readings = mode.apply(readings, now);
+        Self { group, revision, count: readings.len(), packs: pack(readings, now) }
+    }
+}
+
+impl Writer {
+    pub(crate) fn new(manifest: Manifest, data: Table<DataTable>, settings: Settings) -> Self {
+        let known = Cache::new(REMEMBERED_GROUPS, |_| 1, REMEMBERED_FOR, data.ambient().clock.clone());
+        Self { manifest, data, settings, known }
+    }
+
+    /// The groups must be distinct. Returns the number of distinct readings. It fails only once every group has had its
+    /// turn. Some may then be stored, and sending them again completes it.
+    pub async fn append(&self, mut appends: Vec<Append>, deadline: Instant) -> Result<usize> {
+        appends.retain(|append| !append.packs.is_empty());
+        let (now, has_several) = (self.manifest.now(), appends.len() > 1);
+        let by = later(now, deadline.saturating_duration_since(Instant::now()));
+        let admit = |append| async move {
+            match Instant::now() < deadline {
+                true => self.admit(append, has_several, by).await.map(|known| (append, known)),
+                false => Err(Error::out_of_time()),
+            }
+        };
+        let admissions =
+            stream::iter(Vec::from_iter(appends.iter().map(admit))).buffer_unordered(CONCURRENT_GROUPS);
+        let (mut admitted, mut outcome) = (Vec::new(), Ok(appends.iter().map(|it| it.count).sum()));
+        for admission in admissions.collect::<Vec<_>>().await {
+            match admission {
+                Ok(admission) => admitted.push(admission),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+
+        let keys = admitted.iter().map(|(Append { group, packs, .. }, known)| {
+            let expiry = |pack: &Pack| self.settings.expiry(pack.last(), now);
+            let item = |pack| {
+                PackItem::new(group, known.generation, Pack::clone(pack), Expiry::at(by), expiry(pack))
+            };
+            KeyRows {
+                key: group.name.as_str(),
+                rows: packs.iter().map(item).collect(),
+                layout: Some(known.layout.clone()),
+            }
+        });
+        let layouts = self.manifest.shards.put_many(&self.data, keys.collect(), deadline).await;
+        for (place, (append, known)) in admitted.into_iter().enumerate() {
+            let (registration, read_at) = (append.group.registration, known.read_at);
+            match layouts.as_ref().ok().and_then(|layouts| layouts[place].clone()) {
+                Some(layout) => self.known.insert(registration, Known { layout, ..known }, read_at),
+                None => self.known.forget(&registration),
+            }
+        }
+        layouts?;
+        outcome
+    }
+
+    /// Learns the group's head, and opens the packs' days until `by`. A group that has the request to itself, or several
+    /// shards, may be hot. Its head is then at most two seconds old, so that it follows its count.
+    async fn admit(&self, append: &Append, has_several: bool, by: Timestamp) -> Result<Known> {
+        let (group, read_at) = (&append.group, self.manifest.now());
+        let known_from = |head: Head, revision| Known {
+            revision,
+            generation: head.generation(group).0,
+            layout: head.layout,
+            openings: head.openings.into(),
+            read_at,
+        };
+        // Boxed, because these are large and rare.
+        let mut known = match self.known.get(&group.registration).filter(|_| has_several) {
+            Some(known) if known.revision == Some(append.revision) && !known.layout.is_sharded() => known,
+            known if has_several && known.as_ref().is_none_or(|known| !known.layout.is_sharded()) => {
+                known_from(Box::pin(self.manifest.head(&group.name)).await?, Some(append.revision))
+            }
+            _ => known_from(Box::pin(self.manifest.recent_head(&group.name)).await?, None),
+        };
+        let closed = known.openings.closed_to(&append.packs, by);
+        if !closed.is_empty() {
+            known.openings = Box::pin(self.manifest.open_days(Openings::clone(&known.openings), &closed, by))
+                .await?
+                .into();
+        }
+        Ok(known)
+    }
+
+    /// Deletes the readings from `from`, inclusive, to `to`, exclusive. Once it returns, no read shows one that
+    /// was stored before the call, and whatever is sent stays. That takes two seconds.
+    pub async fn delete(&self, placement: &Placement, from: Timestamp, to: Timestamp) -> Result<()> {
+        if from >= to {
+            return Err(Error::Invalid("from: must be earlier than to, which is exclusive".into()));
+        }
+        for (days, membership) in placement.runs() {
+            let after = later(day_ends(*days.end()).1.time, Duration::from_nanos(1));
+            let (from, to) = (from.max(day_ends(*days.start()).0.time), to.min(after));
+            if from < to {
+                self.manifest.add_tombstone(&membership, from, to).await?;
+            }
+        }
+        // Until their caches expire, other processes still write packs of the old generation, which the
+        // tombstone hides. Wait for that, so that whatever the caller sends next is kept.
+        tokio::time::sleep(Policy::CACHE_LIFETIME + CACHE_MARGIN).await;
+        Ok(())
+    }
+}
+
+/// Packs the readings, except that those of a stuck clock get one pack each.
+///
+/// A stuck clock gives all readings the same time. Its packs would all overlap, so every page would have to fetch
+/// all of them, and their number keeps growing. Packs of one reading cost more to write, but their keys are in
+/// reading order, so a page fetches only what it returns.
+///
+/// A gateway that catches up sends one late reading of each device, all of about one time. Those are not stuck.
+fn pack(readings: Vec<Reading>, now: Timestamp) -> Vec<Pack> {
+    let is_late = |reading: &Reading, now: Timestamp| now.duration_since(reading.time()) > STUCK_FOR;
+    let Some(newest) = readings.last().map(Reading::time) else { return Vec::new() };
+    if readings[0].replaces() || !is_late(&readings[0], now) {
+        return Pack::all(readings);
+    }
+    let has_several = Members::from_iter(readings.iter().map(Reading::member)).len() > 1;
+    let is_stuck = |own: &Vec<Reading>| {
+        let now = if has_several && own.len() == 1 { newest.min(now) } else { now };
+        is_late(&own[0], now) && own.iter().all(|reading| reading.slot() == own[0].slot())
+    };
+    let (stuck, others): (Vec<_>, Vec<_>) = by_member(readings).into_values().partition(is_stuck);
+    let mut packs = Pack::all(others.into_iter().flatten().collect());
+    packs.extend(stuck.iter().flatten().map(Pack::ordered));
+    packs.sort_by_key(Pack::first);
+    packs
+}
