@@ -39,6 +39,7 @@ pub struct DeviceFilter {
 
 /// Damage keeps the filter from judging a device, so a damaged one is always listed.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every device is found")]
 pub enum ListedDevice {
     Found {
         device: Device,

@@ -48,16 +48,11 @@ impl Purge {
         }
 
         let is_last_pass = began >= last_pass_at;
-        let finished = self.purger.purge(&device.placement().alone(), is_last_pass, deadline).await?;
+        let mut finished = self.purger.purge(&device.placement().alone(), is_last_pass, deadline).await?;
+        for (group, member) in Vec::from_iter(device.seats().filter(|_| is_last_pass)) {
+            finished = finished && self.purge_seat(group, member, deadline).await?;
+        }
         if finished && is_last_pass {
-            let mut has_left = true;
-            for (group, member) in Vec::from_iter(device.seats()) {
-                has_left &= self.purge_seat(group, member, deadline).await?;
-            }
-            if !has_left {
-                // It is due again when its lease ends.
-                return Ok(());
-            }
             self.table.delete(TagsItem::key(&device.id)).await?;
             return Ok(self.table.delete(device.primary_key()).when(same_registration).await?);
         }
@@ -65,19 +60,12 @@ impl Purge {
         Ok(self.table.save(&mut device).await?)
     }
 
-    /// Returns whether the shared group has nothing of the member any more. The last to go takes the group along.
+    /// Gives up the member's number, which nobody gets again. The last to go takes the group along. Returns whether it
+    /// reached the end in time.
     async fn purge_seat(&self, registration: Hex64, member: Member, deadline: Instant) -> Result<bool> {
         let (group, data) = (GroupId::shared(registration), &self.rosters.table);
-        let is_purged = match self.rosters.get(registration).await? {
-            Some(roster) if roster.seat(member).is_none() => true,
-            Some(roster) if roster.is_live() => {
-                self.purger.purge_member(&Membership { group: group.clone(), member }).await?
-            }
-            Some(_) => self.purger.purge(&group, false, deadline).await?,
-            None => return Ok(true),
-        };
-        if !is_purged {
-            return Ok(false);
+        if self.rosters.get(registration).await?.is_some_and(|it| it.is_live() && it.seat(member).is_some()) {
+            self.purger.purge_member(&Membership { group: group.clone(), member }).await?;
         }
         let give_up = |stored: Option<Roster>| {
             let mut roster = stored.filter(|roster| roster.seat(member).is_some())?;

@@ -6,6 +6,7 @@
 use evenkeel_archive::Archive;
 use evenkeel_table::Table;
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use jiff::civil::Date;
 use tokio::time::Instant;
 
@@ -50,12 +51,9 @@ impl Purger {
         Ok(finished)
     }
 
-    /// Has the compactor remove all readings of a member that has had no writer for a grace period. Returns whether it
-    /// has done so.
-    pub async fn purge_member(&self, membership: &Membership) -> Result<bool> {
-        self.manifest.bury(membership).await?;
-        let head = self.manifest.head(&membership.group.name).await?;
-        Ok(head.generation(&membership.group).1.iter().all(|pending| pending.0.member != membership.member))
+    /// Has the compactor remove all readings of a member that has had no writer for a grace period.
+    pub async fn purge_member(&self, membership: &Membership) -> Result<()> {
+        self.manifest.add_tombstone(membership, Timestamp::MIN, Timestamp::MAX).await
     }
 }
 

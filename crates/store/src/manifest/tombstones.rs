@@ -15,8 +15,8 @@ use evenkeel_shard::ShardTable;
 use evenkeel_table::Error::Contended;
 use evenkeel_table::jobs::{DUE, due_lane};
 use evenkeel_table::{Entity, Expiry, Key, Stored, Transaction};
+use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Manifest;
@@ -98,23 +98,6 @@ impl Manifest {
             Some(Tombstone { generation: current + 1, member, from, to })
         })
         .await
-    }
-
-    /// Gives the member a tombstone for all time, unless it has one. No range that a user deletes starts as early.
-    pub(crate) async fn bury(&self, of: &Membership) -> Result<()> {
-        let (member, from, to) = (of.member, EARLIEST - SignedDuration::from_nanos(1), Timestamp::MAX);
-        if self.all_tombstones(&of.group).await?.iter().any(|it| (it.member, it.from) == (member, from)) {
-            return Ok(());
-        }
-        self.begin_generation(&of.group, |current| {
-            Some(Tombstone { generation: current + 1, member, from, to })
-        })
-        .await
-    }
-
-    pub(crate) async fn generations_of(&self, groups: &[&GroupId]) -> Result<Vec<u32>> {
-        let items = self.table.get_all(Vec::from_iter(groups.iter().map(|group| key(group)))).await?;
-        Ok(items.into_iter().map(|item| item.map_or(0, |it| it.generation)).collect())
     }
 
     /// Notes what is `left` of some pending tombstones, and drops those that are finished.
