@@ -33,7 +33,8 @@ def demo(tmp_path_factory):
 
 def test_the_demo_tells_its_story(demo):
     verbs = list(dict.fromkeys(re.findall(r"^\w+", demo.story, re.MULTILINE)))
-    assert set(verbs) == {"match", "load", "throttle", "widen", "quiet", "narrow", "archive", "seal"}, demo.story
+    told = {"match", "gather", "load", "throttle", "widen", "quiet", "narrow", "archive", "seal"}
+    assert set(verbs) == told, demo.story
     assert "6000 of its 6000 readings read back" in demo.story
     assert "returns 48 of the boiler's 48" in demo.story
 

@@ -1,16 +1,17 @@
 //! `evenkeel demo`: a short story, told by the real system through its API.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use evenkeel_local::{Capacity, Options, Stack};
-use evenkeel_series::Mode;
+use evenkeel_series::{Mode, utc_day};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -20,10 +21,11 @@ use crate::{console, devices};
 const PARTITION_UNITS: u32 = 50;
 const HOT_RATE: u32 = 500;
 const HOT_SECONDS: u32 = 12;
+const METERS: u32 = 100;
 const SECOND: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Start everything, and watch a match, a hot key and the archive. Nothing is kept
+/// Start everything, and watch a match, a hot key, a fleet and the archive. Nothing is kept
 #[derive(Args)]
 pub struct Demo {
     /// The port of the API and the console; 0 picks a free one
@@ -73,6 +75,7 @@ impl Story {
     async fn tell(&self) -> Result<()> {
         self.make_a_match().await?;
         let history = self.add_sensors().await?;
+        self.gather_a_fleet().await?;
         self.drive_a_device_hot().await?;
 
         let has_moved = async || {
@@ -124,6 +127,31 @@ impl Story {
             self.store(device, hours.clone().map(reading)).await?;
         }
         Ok(hours.len() as u64)
+    }
+
+    async fn gather_a_fleet(&self) -> Result<()> {
+        let made = self
+            .api
+            .call(Method::POST, &["users", "bob", "keys"], json!({"name": "gateway"}).to_string())
+            .await?;
+        let gateway = Client::new(self.stack.url().parse()?, made["key"].as_str().map(Into::into))?;
+        let (now, meters) = (self.now(), Vec::from_iter((1..=METERS).map(|n| format!("meter-{n:03}"))));
+        let reading = |(meter, watts)| json!({"device": meter, "time": now, "values": {"watts": watts}});
+        let readings = Value::from_iter(meters.iter().zip(200..).map(reading));
+        gateway.call(Method::POST, &["ingest"], json!({"readings": readings}).to_string()).await?;
+        let (functions, mut groups) = (self.stack.instance("api"), BTreeSet::new());
+        for meter in &meters {
+            groups.insert(
+                functions.iot().devices.get(&meter.parse()?).await?.placement().on(utc_day(now)).group,
+            );
+        }
+        println!(
+            "gather    A gateway sends a reading from each of {METERS} quiet meters, and they share {} keys. {} reads back {}.",
+            groups.len(),
+            meters[0],
+            self.count(&meters[0]).await?
+        );
+        Ok(())
     }
 
     async fn drive_a_device_hot(&self) -> Result<()> {

@@ -41,8 +41,7 @@ impl Devices {
             self.register_new(owner, id, tags.unwrap_or(&DeviceTags::default()), &[]).await?
         } else {
             let own = self.table.get(Device::key(id)).await?.filter(|it| it.is_live() && it.owner == *owner);
-            let refusal = || Error::Forbidden("device: only an operator may register one here".into());
-            (own.ok_or_else(refusal)?, None)
+            (own.ok_or_else(Error::only_operators_register)?, None)
         };
         if key.is_none() && tags.is_some() {
             self.amend(&device, None, tags).await?;

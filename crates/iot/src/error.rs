@@ -24,6 +24,12 @@ pub enum Error {
     Store(#[from] evenkeel_store::Error),
 }
 
+impl Error {
+    pub(crate) fn only_operators_register() -> Self {
+        Self::Forbidden("device: only an operator may register one here".into())
+    }
+}
+
 impl From<evenkeel_table::Error> for Error {
     fn from(error: evenkeel_table::Error) -> Self {
         Self::Store(error.into())

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_formats::{Batch, DeviceReadings, Fault, FleetBatch, Rejection};
 use evenkeel_series::{Member, Mode, Reading, utc_day};
 use evenkeel_store::Error::Busy;
-use evenkeel_store::{Append, GroupId, Hex64, Store, Writer};
+use evenkeel_store::{Append, GroupId, Hex64, Writer};
 use evenkeel_table::Error::Corrupt;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
-use crate::groups::{Arrival, Directory, Gatherer};
+use crate::groups::{Arrival, Directory, Gatherer, Newcomer};
 use crate::{Device, Devices, Error, Result, WriteKey};
 
 const CONCURRENT_DEVICES: usize = 64;
@@ -66,9 +66,8 @@ impl Sorted {
 }
 
 impl Ingest {
-    pub(crate) fn new(devices: Devices, store: &Store) -> Self {
-        let gatherer = Gatherer::new(devices.clone(), store.manifest.shards.clone());
-        Self { directory: Directory::new(devices.clone()), gatherer, devices, writer: store.writer.clone() }
+    pub(crate) fn new(devices: Devices, gatherer: Gatherer, writer: Writer) -> Self {
+        Self { directory: Directory::new(devices.clone()), gatherer, devices, writer }
     }
 
     /// Stores the batch's accepted readings, and returns how many distinct ones they are. After a
@@ -89,7 +88,8 @@ impl Ingest {
     /// any other device is a bad one. After a failure some may be stored, and sending the batch again completes it.
     pub async fn fleet(&self, key: &WriteKey, mut batch: FleetBatch, deadline: Instant) -> Result<Ingested> {
         let (all_sent, mode) = (batch.take_devices(), batch.mode());
-        let (mut known, mut others, mut arrivals) = (Sorted::default(), Vec::new(), Vec::new());
+        let (mut known, mut others, mut arrivals, mut unused) =
+            (Sorted::default(), Vec::new(), Vec::new(), BTreeMap::new());
         for (seat, sent) in self.directory.seats(&key.owner, &all_sent).await?.into_iter().zip(all_sent) {
             match seat {
                 Some(seat) => known.add_seated(seat, sent.readings),
@@ -107,7 +107,8 @@ impl Ingest {
                     known.add_named(device, sent);
                 }
                 None if key.register && self.devices.may_register(key.by_operator) => {
-                    arrivals.push(Arrival::New(sent))
+                    arrivals.push(Arrival::New(Newcomer::of(&sent)));
+                    unused.insert(sent.id.clone(), sent);
                 }
                 None => refuse(&mut batch, &sent, Fault::Unregistered),
             }
@@ -119,9 +120,10 @@ impl Ingest {
         let (mut new, mut lost) = (Sorted::default(), Vec::new());
         let store_new = async {
             let mut failure = None;
-            for (outcome, sent) in self.gatherer.gather(&key.owner, arrivals, &groups, deadline).await {
+            for (id, outcome) in self.gatherer.gather(&key.owner, arrivals, &groups, deadline).await {
+                let Some(sent) = unused.remove(&id) else { continue };
                 match outcome {
-                    Ok(device) => new.add_named(device, sent),
+                    Ok((device, _)) => new.add_named(device, sent),
                     Err(error @ (Error::Taken(_) | Error::BeingDeleted(_))) => lost.push((error, sent)),
                     Err(error) => _ = failure.get_or_insert(error),
                 }

@@ -30,6 +30,7 @@ pub use devices::Devices;
 pub use error::{Error, Result};
 /// What a stream of the DATA table holds.
 pub use evenkeel_store::DataItem;
+pub use groups::{Gatherer, is_quiet_rate};
 pub use ingest::{Ingest, Ingested};
 pub use purge::Purge;
 pub use repair::{rebuild, upgrade};
@@ -48,6 +49,7 @@ pub struct Iot {
     pub devices: Devices,
     pub device_list: DeviceList,
     pub write_keys: WriteKeys,
+    pub gatherer: Gatherer,
     pub ingest: Ingest,
     pub purge: Purge,
     pub store: Store,
@@ -63,10 +65,12 @@ impl Iot {
         let devices =
             Devices::new(table.clone(), groups::Rosters::new(data.clone()), settings.only_operators_register);
         let store = Store::new(data, table.clone(), archive, Arc::new(devices.clone()), settings.store);
+        let gatherer = Gatherer::new(devices.clone(), store.manifest.shards.clone());
         Self {
             device_list: DeviceList { table: table.clone(), reader: store.reader.clone() },
             write_keys: WriteKeys::new(table.clone(), settings.only_operators_register),
-            ingest: Ingest::new(devices.clone(), &store),
+            ingest: Ingest::new(devices.clone(), gatherer.clone(), store.writer.clone()),
+            gatherer,
             purge: Purge {
                 table,
                 rosters: devices.rosters.clone(),

@@ -1,9 +1,10 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use axum::http::StatusCode;
 use evenkeel_ambient::parse_duration;
 use evenkeel_iot::{self as iot, DeviceFilter, DeviceKey, DeviceTags};
+use evenkeel_series::Members;
 use evenkeel_table::Id;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,16 +13,19 @@ use utoipa_axum::routes;
 
 use super::readings::Reading;
 use super::{Answer, App, List, Routes, Secret, list, secret};
-use crate::Problem;
 use crate::access::{IsOperator, OwnDevice, User, forbidden};
 use crate::body::JsonBody;
 use crate::params::{DeviceId, Params};
 use crate::state::deadline;
+use crate::{Code, Problem};
+
+/// Those of one transaction, so that either all keys are shown or none was made.
+const MOST_REGISTERED_AT_ONCE: usize = Members::MOST as usize;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(register))
-        .routes(routes!(devices))
+        .routes(routes!(devices, register_several))
         .routes(routes!(get_device, amend_device, delete_device))
         .routes(routes!(replace_key))
 }
@@ -111,6 +115,21 @@ struct NewDevice {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+struct NewDevices {
+    /// Up to 63.
+    #[schema(value_type = Vec<String>)]
+    ids: BTreeSet<Id>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct NewKeys {
+    /// The key of each device that was new, by its id. It is shown once.
+    #[schema(value_type = BTreeMap<String, String>)]
+    keys: BTreeMap<Id, String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct Amendment {
     /// Up to 20. They replace all of the device's tags.
     tags: Option<BTreeMap<String, String>>,
@@ -139,6 +158,28 @@ async fn register(
     };
     let status = if key.is_some() { StatusCode::CREATED } else { StatusCode::OK };
     Ok(secret(status, Device::of(device, tags, key)))
+}
+
+/// Register quiet devices that are to be stored together
+#[utoipa::path(post, path = "/v1/users/{user}/devices", request_body = NewDevices,
+    responses((status = 200, description = "All are the user's", body = NewKeys)))]
+async fn register_several(
+    app: App,
+    User(user): User,
+    IsOperator(by_operator): IsOperator,
+    JsonBody(NewDevices { ids }): JsonBody<NewDevices>,
+) -> Result<Secret<NewKeys>, Problem> {
+    if ids.len() > MOST_REGISTERED_AT_ONCE {
+        return Err(Problem::new(
+            Code::TooLarge,
+            format!("ids: at most {MOST_REGISTERED_AT_ONCE} in one request"),
+        ));
+    }
+    let keys = app.iot.gatherer.register(&user, &ids, by_operator, deadline()).await?;
+    Ok(secret(
+        StatusCode::OK,
+        NewKeys { keys: keys.into_iter().map(|(id, key)| (id, key.reveal())).collect() },
+    ))
 }
 
 /// A user's devices, by id

@@ -7,9 +7,12 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use evenkeel_ambient::Clock;
 use evenkeel_formats::files::{DeviceRange, Input, ReadingOptions, Refusal};
+use evenkeel_iot::is_quiet_rate;
+use evenkeel_series::Members;
 use evenkeel_table::Id;
 use futures::future::join_all;
 use jiff::SignedDuration;
+use reqwest::Method;
 use serde_json::json;
 
 use super::CONCURRENT_REQUESTS;
@@ -84,7 +87,13 @@ impl Readings {
             confirm(&format!("Delete {}, and import {} in their place?", deletion.amount(), spool.rows))?;
         }
         let sent = async {
-            self.find_devices(&client, &devices, &mut keys).await?;
+            let is_quiet = |device: &&Id| {
+                let (instants, seconds) = spool.pace_of(device);
+                self.device.is_none() && is_quiet_rate(instants, seconds)
+            };
+            let (quiet, busy): (Vec<_>, Vec<_>) = devices.iter().partition(is_quiet);
+            self.register_together(&client, &quiet, &mut keys).await?;
+            self.find_devices(&client, &busy, &mut keys).await?;
             if deletes {
                 let deleted = deletion.run().await;
                 deleted.context("stopped while deleting what is to be replaced; run it again")?;
@@ -131,14 +140,31 @@ impl Readings {
         Ok(())
     }
 
+    /// Quiet devices that are new get shared groups, of about one size.
+    async fn register_together(
+        &self,
+        client: &Client,
+        devices: &[&Id],
+        keys: &mut BTreeMap<Id, String>,
+    ) -> Result<()> {
+        let Some(owner) = self.owner.as_ref().filter(|_| !devices.is_empty()) else { return Ok(()) };
+        for ids in devices.chunks(devices.len().div_ceil(devices.len().div_ceil(Members::MOST.into()))) {
+            let (path, body) = (["users", owner.as_str(), "devices"], json!({"ids": ids}).to_string());
+            keys.append(&mut serde_json::from_value(
+                client.call(Method::POST, &path, body).await?["keys"].take(),
+            )?);
+        }
+        Ok(())
+    }
+
     /// Makes sure of every device before any reading is sent, and notes the keys of those that it registers.
     async fn find_devices(
         &self,
         client: &Client,
-        devices: &[Id],
+        devices: &[&Id],
         keys: &mut BTreeMap<Id, String>,
     ) -> Result<()> {
-        let find = async |device: &Id| match &self.owner {
+        let find = async |device: &&Id| match &self.owner {
             Some(owner) => client.put(&["users", owner.as_str(), "devices", device.as_str()]).await,
             None => {
                 client.get(&["devices", device.as_str()]).await.map_err(|error| match is_absent(&error) {
@@ -150,7 +176,7 @@ impl Readings {
         // Each round is finished even if one fails, so that no new key is lost.
         for round in devices.chunks(CONCURRENT_REQUESTS) {
             let answers = join_all(round.iter().map(&find)).await;
-            let key_of = |(device, answer): (&Id, &Result<serde_json::Value>)| {
+            let key_of = |(&device, answer): (&&Id, &Result<serde_json::Value>)| {
                 Some((device.clone(), answer.as_ref().ok()?["key"].as_str()?.to_owned()))
             };
             keys.extend(round.iter().zip(&answers).filter_map(key_of));

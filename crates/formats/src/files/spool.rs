@@ -15,8 +15,8 @@ use super::Guesses;
 
 pub struct Spool {
     database: Connection,
-    /// Each device's first and last time, for each file so far.
-    files: Vec<BTreeMap<Id, (Timestamp, Timestamp)>>,
+    /// For each file so far.
+    files: Vec<BTreeMap<Id, Extent>>,
     /// How many readings it was given, with their repeats.
     pub rows: u64,
     pub rows_without_values: u64,
@@ -41,6 +41,16 @@ pub struct DeviceRange {
     pub device: Id,
     pub from: Timestamp,
     pub to: Timestamp,
+}
+
+/// What one file has of a device.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Extent {
+    first: Timestamp,
+    last: Timestamp,
+    /// How often its time changes from one row to the next, plus one.
+    instants: u64,
+    latest_row: Timestamp,
 }
 
 /// A prepared query, which its rows borrow.
@@ -99,8 +109,15 @@ impl Spool {
         self.rows += 1;
         let times = self.files.last_mut().context("no file was begun")?;
         match times.get_mut(device) {
-            Some((first, last)) => (*first, *last) = (time.min(*first), time.max(*last)),
-            None => _ = times.insert(device.clone(), (time, time)),
+            Some(it) => {
+                let instants = it.instants + u64::from(time != it.latest_row);
+                *it =
+                    Extent { first: time.min(it.first), last: time.max(it.last), instants, latest_row: time }
+            }
+            None => {
+                _ = times
+                    .insert(device.clone(), Extent { first: time, last: time, instants: 1, latest_row: time })
+            }
         }
         let mut insert = self.database.prepare_cached("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)")?;
         insert.execute(row).map(drop).context("cannot keep the readings in a temporary file; see TMPDIR")
@@ -126,11 +143,19 @@ impl Spool {
         BTreeSet::from_iter(self.files.iter().flat_map(BTreeMap::keys)).into_iter().cloned().collect()
     }
 
+    /// About how many instants the device has in its files, and how many seconds those span.
+    pub fn pace_of(&self, device: &Id) -> (u64, f64) {
+        let extents = self.files.iter().filter_map(|file| file.get(device));
+        extents.fold((0, 0.0), |sum, it| {
+            (sum.0 + it.instants, sum.1 + it.last.duration_since(it.first).as_secs_f64())
+        })
+    }
+
     /// From each device's first time in each file through its last, joined where files overlap. The range
     /// between two files is in neither.
     pub fn ranges(&self) -> Vec<DeviceRange> {
         let mut joined = Vec::<DeviceRange>::new();
-        for (device, &(from, last)) in BTreeSet::from_iter(self.files.iter().flatten()) {
+        for (device, &Extent { first: from, last, .. }) in BTreeSet::from_iter(self.files.iter().flatten()) {
             let to = last + SignedDuration::from_nanos(1);
             match joined.last_mut().filter(|range| range.device == *device && from <= range.to) {
                 Some(range) => range.to = range.to.max(to),

@@ -3,6 +3,7 @@
 //! A roster and the devices that join it are written in one transaction. A new device is a member for all time, and
 //! one that has been alone from the first day that no writer can have a reading for.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_ambient::Cache;
@@ -28,7 +29,9 @@ const ROUNDS_THAT_JOIN: usize = 3;
 const REMEMBERED_DEVICES: u64 = 10_000;
 const REMEMBERED_FOR: Duration = Duration::from_secs(3_600);
 
-pub(crate) struct Gatherer {
+/// Clones share their cache.
+#[derive(Clone)]
+pub struct Gatherer {
     devices: Devices,
     shards: Shards,
     /// The registrations of devices that were found to be sharded.
@@ -38,11 +41,27 @@ pub(crate) struct Gatherer {
 /// A device of the request that is alone, or yet to be registered.
 pub(crate) enum Arrival {
     Alone(Device),
-    New(DeviceReadings),
+    New(Newcomer),
 }
 
-/// What became of a new device. It can be someone else's by now.
-type Registration = (Result<Device>, DeviceReadings);
+pub(crate) struct Newcomer {
+    pub id: Id,
+    pub naming_tags: Vec<(String, String)>,
+    pub is_quiet: bool,
+}
+
+/// What became of a new device. Its key comes only from the call that registered it.
+type Registration = (Id, Result<(Device, Option<DeviceKey>)>);
+
+impl Newcomer {
+    pub fn of(sent: &DeviceReadings) -> Self {
+        Self {
+            id: sent.id.clone(),
+            naming_tags: sent.naming_tags.clone(),
+            is_quiet: is_quiet(&sent.readings),
+        }
+    }
+}
 
 impl Arrival {
     /// `None` unless the device is one to gather.
@@ -53,17 +72,17 @@ impl Arrival {
     }
 
     fn id(&self) -> &Id {
-        let (Self::Alone(Device { id, .. }) | Self::New(DeviceReadings { id, .. })) = self;
+        let (Self::Alone(Device { id, .. }) | Self::New(Newcomer { id, .. })) = self;
         id
     }
 
-    fn into_new(self) -> Option<DeviceReadings> {
+    fn into_new(self) -> Option<Newcomer> {
         if let Self::New(sent) = self { Some(sent) } else { None }
     }
 }
 
 impl Gatherer {
-    pub fn new(devices: Devices, shards: Shards) -> Self {
+    pub(crate) fn new(devices: Devices, shards: Shards) -> Self {
         let sharded =
             Cache::new(REMEMBERED_DEVICES, |_| 1, REMEMBERED_FOR, devices.table.ambient().clock.clone());
         Self { devices, shards, sharded }
@@ -71,14 +90,14 @@ impl Gatherer {
 
     /// `groups` are those of the request's other devices, which are filled first. Returns the outcome for each new
     /// device. One that is alone and could not be gathered gets its turn with a later request.
-    pub async fn gather(
+    pub(crate) async fn gather(
         &self,
         owner: &Id,
         arrivals: Vec<Arrival>,
         groups: &[Hex64],
         deadline: Instant,
     ) -> Vec<Registration> {
-        let is_busy = |it: &Arrival| matches!(it, Arrival::New(sent) if !is_quiet(&sent.readings));
+        let is_busy = |it: &Arrival| matches!(it, Arrival::New(sent) if !sent.is_quiet);
         let (mut alone, quiet): (Vec<_>, Vec<_>) = arrivals.into_iter().partition(is_busy);
         let (mut quiet, mut done) = (self.without_sharded(quiet, groups).await, Vec::new());
         for round in 0.. {
@@ -101,18 +120,45 @@ impl Gatherer {
                 quiet.extend(again.into_iter().map(Arrival::New));
             }
         }
-        let register = |sent: DeviceReadings| async move {
+        let register = |sent: Newcomer| async move {
             if Instant::now() >= deadline {
-                return (Err(evenkeel_store::Error::out_of_time().into()), sent);
+                return (sent.id, Err(evenkeel_store::Error::out_of_time().into()));
             }
             let outcome =
                 self.devices.register_new(owner, &sent.id, &DeviceTags::default(), &sent.naming_tags).await;
-            (outcome.map(|(device, _)| device), sent)
+            (sent.id, outcome)
         };
         let alone =
             Vec::from_iter(alone.into_iter().chain(quiet).filter_map(Arrival::into_new).map(register));
         done.extend(stream::iter(alone).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await);
         done
+    }
+
+    /// Registers devices that will be written together, such as those of an import. It registers none if one is another
+    /// user's. Returns the keys of the new ones. Devices that were the owner's already stay where they are.
+    pub async fn register(
+        &self,
+        owner: &Id,
+        ids: &BTreeSet<Id>,
+        by_operator: bool,
+        deadline: Instant,
+    ) -> Result<Vec<(Id, DeviceKey)>> {
+        let (mut keys, mut new) = (Vec::new(), Vec::new());
+        for (found, id) in self.devices.recent_all(&Vec::from_iter(ids), owner).await?.into_iter().zip(ids) {
+            match found {
+                Some(device) => drop(device.claimed_by(owner)?),
+                None if self.devices.may_register(by_operator) => new.push(Arrival::New(Newcomer {
+                    id: id.clone(),
+                    naming_tags: Vec::new(),
+                    is_quiet: true,
+                })),
+                None => return Err(Error::only_operators_register()),
+            }
+        }
+        for (id, outcome) in self.gather(owner, new, &[], deadline).await {
+            keys.extend(outcome?.1.map(|key| (id, key)));
+        }
+        Ok(keys)
     }
 
     /// Leaves out the devices that have several shards or a fixed count, and any for which it cannot tell.
@@ -155,7 +201,7 @@ impl Gatherer {
         mut roster: Roster,
         arrivals: Vec<Arrival>,
         deadline: Instant,
-    ) -> (Vec<Registration>, Vec<DeviceReadings>) {
+    ) -> (Vec<Registration>, Vec<Newcomer>) {
         let (Devices { table, rosters, .. }, owner) = (&self.devices, &roster.seats.owner.clone());
         let (random, now) = (&table.ambient().random, table.now());
         let (mut writes, mut new, mut ids) = (Transaction::new(), Vec::new(), Vec::new());
@@ -163,9 +209,9 @@ impl Gatherer {
             let (mut device, first, sent) = match arrival {
                 Arrival::Alone(device) => (device, Stay::earliest_start(now), None),
                 Arrival::New(sent) => {
-                    let device =
-                        Device::new(&sent.id, owner, Hex64(random.number()), &DeviceKey::new(random), now);
-                    (device.named_by(&sent.naming_tags), Date::MIN, Some(sent))
+                    let key = DeviceKey::new(random);
+                    let device = Device::new(&sent.id, owner, Hex64(random.number()), &key, now);
+                    (device.named_by(&sent.naming_tags), Date::MIN, Some((sent, key)))
                 }
             };
             // A device of that id that was deleted and registered again can have the same version.
@@ -183,9 +229,12 @@ impl Gatherer {
         rosters.forget(roster.registration);
         ids.iter().for_each(|id| self.devices.forget(id));
         match saved {
-            Ok(()) => (new.into_iter().map(|(device, sent)| (Ok(device), sent)).collect(), Vec::new()),
+            Ok(()) => (
+                new.into_iter().map(|(device, (sent, key))| (sent.id, Ok((device, Some(key))))).collect(),
+                Vec::new(),
+            ),
             Err(error) => {
-                self.after_failure(owner, error, new.into_iter().map(|(_, sent)| sent).collect()).await
+                self.after_failure(owner, error, new.into_iter().map(|(_, (sent, _))| sent).collect()).await
             }
         }
     }
@@ -194,8 +243,8 @@ impl Gatherer {
         &self,
         owner: &Id,
         error: Error,
-        new: Vec<DeviceReadings>,
-    ) -> (Vec<Registration>, Vec<DeviceReadings>) {
+        new: Vec<Newcomer>,
+    ) -> (Vec<Registration>, Vec<Newcomer>) {
         let found = match error {
             Error::Store(evenkeel_store::Error::Table(error)) if error.is_condition_failed() => {
                 self.devices.recent_all(&Vec::from_iter(new.iter().map(|sent| &sent.id)), owner).await
@@ -207,24 +256,34 @@ impl Gatherer {
             Ok(found) => {
                 for (device, sent) in found.into_iter().zip(new) {
                     match device {
-                        Some(device) => done.push((device.claimed_by(owner), sent)),
+                        Some(device) => {
+                            done.push((sent.id, device.claimed_by(owner).map(|device| (device, None))))
+                        }
                         None => again.push(sent),
                     }
                 }
             }
             // One failure fails the request, and stands for the others.
-            Err(error) => done.extend(new.into_iter().next().map(|sent| (Err(error), sent))),
+            Err(error) => done.extend(new.into_iter().next().map(|sent| (sent.id, Err(error)))),
         }
         (done, again)
     }
+}
+
+/// Whether a device that took so many readings in so long may share a group.
+pub fn is_quiet_rate(instants: u64, seconds: f64) -> bool {
+    instants <= 3 || ((instants - 1) as f64) < BUSY_RATE * seconds
 }
 
 fn is_quiet(readings: &[Reading]) -> bool {
     let mut times = Vec::from_iter(readings.iter().map(Reading::time));
     times.sort();
     times.dedup();
-    let [first, _, .., _, last] = times[..] else { return true };
-    ((times.len() - 1) as f64) < BUSY_RATE * last.duration_since(first).as_secs_f64()
+    let seconds = times
+        .first()
+        .zip(times.last())
+        .map_or(0.0, |(first, last)| last.duration_since(*first).as_secs_f64());
+    is_quiet_rate(times.len() as u64, seconds)
 }
 
 /// How many of some devices go to each group that has room, and then to each new one. New ones are of one size, so that

@@ -14,7 +14,8 @@ use evenkeel_store::{DataTable, Hex64};
 use evenkeel_table::{Result, Table, Transaction};
 
 pub(crate) use self::directory::Directory;
-pub(crate) use self::gather::{Arrival, Gatherer};
+pub(crate) use self::gather::{Arrival, Newcomer};
+pub use self::gather::{Gatherer, is_quiet_rate};
 pub(crate) use self::restore::restore;
 pub(crate) use self::roster::Roster;
 use crate::Device;
