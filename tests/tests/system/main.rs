@@ -33,8 +33,10 @@ mod sensors {
     pub mod devices;
     pub mod fields;
     pub mod fleet;
+    pub mod gathering;
     pub mod ingest;
     pub mod line_protocol;
+    pub mod members;
     pub mod model;
     pub mod open_requests;
     pub mod packs;

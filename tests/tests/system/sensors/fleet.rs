@@ -1,7 +1,5 @@
 //! One request for many devices.
 
-use std::time::Duration;
-
 use evenkeel_functions::Job;
 use evenkeel_local::Capacity;
 use evenkeel_tests::{Client, DAY, Fault, MINUTE, World, heavy_reading, reading};
@@ -23,30 +21,41 @@ fn round(devices: usize, now: i64, numbers: &[i64]) -> Vec<(String, Value)> {
     (0..devices).flat_map(of).collect()
 }
 
+/// Devices that were registered by themselves stay alone for two days.
+async fn register(world: &World, devices: usize) {
+    for device in 0..devices {
+        world.register(&format!("d{device}")).await;
+    }
+}
+
 async fn send_round(world: &World, gateway: &Client, devices: usize, numbers: &[i64]) {
     let stored = gateway.ingest("", round(devices, world.now().as_second(), numbers)).await.is(200);
     assert_eq!(stored, json!({"stored": devices * numbers.len()}));
 }
 
 #[tokio::test]
-async fn quiet_devices_share_their_reads_and_writes() {
+async fn quiet_devices_share_their_reads_and_writes_while_they_are_alone() {
     let (world, gateway) = with_gateway(World::new().await).await;
+    register(&world, 100).await;
+    send_round(&world, &gateway, 100, &[0]).await;
     send_round(&world, &gateway, 100, &[0]).await;
     world.advance(MINUTE);
     world.tap.take();
     send_round(&world, &gateway, 100, &[1]).await;
     let calls = world.tap.take();
-    let counts = ["GetItem", "BatchWriteItem", "Query"].map(|operation| count(&calls, operation, ""));
-    // The key, and the devices. A device that was sampled has three more items read.
-    assert_eq!(counts, [1, 4, 0]);
+    let counts =
+        ["GetItem", "BatchGetItem", "BatchWriteItem"].map(|operation| count(&calls, operation, "ShardTable"));
+    // The key, and the devices. A device that was sampled has its head read again.
+    assert!(counts == [1, 1, 0] && count(&calls, "Query", "") < 20, "{calls:?}");
+    assert_eq!(count(&calls, "BatchWriteItem", ""), 4);
     assert!(!calls.iter().any(|call| call.stores_an_item()), "{calls:?}");
-    assert!([1, 4].contains(&count(&calls, "BatchGetItem", "")), "{calls:?}");
     assert_eq!(world.numbers("d99", "").await, [0, 1]);
 }
 
 #[tokio::test]
 async fn what_an_instance_remembers_of_a_device_never_hides_a_reading() {
     let (world, gateway) = with_gateway(World::new().await).await;
+    register(&world, 2).await;
     // A source that is new to the day.
     send_round(&world, &gateway, 2, &[0]).await;
     world.advance(MINUTE);
@@ -156,7 +165,7 @@ async fn a_device_that_is_hot_in_small_requests_gets_shards_and_uses_them() {
 #[tokio::test]
 async fn a_busy_device_follows_a_count_that_was_set_by_hand_without_being_throttled() {
     let (world, gateway) = with_gateway(World::new().await).await;
-    send_round(&world, &gateway, 2, &[0]).await;
+    register(&world, 2).await;
     let send = async |first: i64| {
         let busy = (first..first + 14).map(|n| ("d0", heavy_reading(n, n)));
         gateway.ingest("", busy.chain([("d1", reading(1, 1))])).await.is(200);
@@ -164,9 +173,7 @@ async fn a_busy_device_follows_a_count_that_was_set_by_hand_without_being_thrott
     send(0).await;
     send(14).await;
     world.set_shards("d0", 8).await;
-    for request in 2..30 {
-        // A sample makes the writer read the count again, and samples are at least 100 ms apart.
-        world.advance(Duration::from_secs(1));
+    for request in 2..8 {
         send(14 * request).await;
     }
     let items = world.items("DataTable").await;
@@ -195,7 +202,7 @@ async fn a_fault_at_any_step_loses_nothing() {
                 assert_eq!(world.numbers(device, "").await, [1, 2], "{fault:?} at {step}");
             }
             if !was_injected {
-                assert!(step > 10);
+                assert!(step > 6);
                 break;
             }
         }

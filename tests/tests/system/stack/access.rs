@@ -28,6 +28,7 @@ async fn status(
         ("PATCH", _) => json!({"tags": {}}),
         _ if path.contains("/catalog") => json!({"type": "book", "title": "T", "total_pages": 1}),
         _ if path.ends_with("/shards") => json!({"count": 2}),
+        _ if path.ends_with("/devices") => json!({"ids": ["a", "b"]}),
         _ if path.ends_with("/keys") => json!({"name": "n"}),
         _ if path.ends_with("/unseen") => json!({"candidates": ["bob"]}),
         (_, "/v1/ingest") => json!({"readings": [{"device": "d", "time": 1, "values": {"v": 1}}]}),

@@ -16,7 +16,7 @@ use evenkeel_archive::CompactionLimits;
 use evenkeel_functions::{Consumer, Job};
 use evenkeel_local::wire::{Call, Layer, Next, Reply, reply};
 use evenkeel_tests::{Client, DAY, Fault, MINUTE, World};
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use rand::rngs::StdRng;
@@ -59,7 +59,7 @@ struct Run {
     random: StdRng,
     dating: Model,
     series: Vec<Series>,
-    /// In every other seed, the readings come through this.
+    /// In every other seed, most readings come through this, and the devices share groups.
     gateway: Option<Client>,
     /// Every item that was ever stored, to be replayed as stream records at any later time.
     likes: Vec<Value>,
@@ -82,8 +82,7 @@ impl Run {
             options.layers.splice(..0, sabotage.map(|sabotage| Arc::new(sabotage) as _));
         })
         .await;
-        let series = vec![Series::register(&world, "d1").await, Series::register(&world, "d10").await];
-        let has_gateway = seed % 2 == 1 && sabotage.is_none();
+        let has_gateway = sabotage.map_or(seed % 2 == 1, |it| matches!(it, Sabotage::UnlockedRosters));
         let gateway = if has_gateway { Some(world.gateway("ann", json!({})).await) } else { None };
         let random = StdRng::seed_from_u64(seed);
         let mut run = Self {
@@ -98,20 +97,61 @@ impl Run {
             skews,
             random,
             dating: Model::default(),
-            series,
+            series: Vec::new(),
             gateway,
             likes: Vec::new(),
             rows: Vec::new(),
         };
         run.inject();
+        run.add_devices(if has_gateway { &["d1"] } else { &["d1", "d10"] }).await;
+        run.add_devices(if has_gateway { &["d10", "d2", "d3"] } else { &[] }).await;
         run
+    }
+
+    /// Gateways race to gather them, each with its own choice, and a user to register the first.
+    async fn add_devices(&mut self, devices: &[&'static str]) {
+        let (new, world) = (Vec::from_iter(devices.iter().map(|device| Series::new(device))), &self.world);
+        if let Some(gateway) = &self.gateway {
+            let choices = new.iter().map(|it| vec![it]).chain([new.iter().collect()]);
+            let writes = choices.map(|all| Series::write_together(world, gateway, all, self.random.fork()));
+            let writes = join_all(Vec::from_iter(writes));
+            let alone = new.iter().take(self.random.random_range(0..2)).map(|it| it.register(world));
+            tokio::join!(writes, join_all(alone));
+        }
+        join_all(new.iter().map(|it| it.register(world))).await;
+        self.series.extend(new);
+    }
+
+    /// The device goes to another owner and comes back, while it writes alone and its days are sealed.
+    async fn move_a_device(&mut self) {
+        let (world, series) = (&self.world, self.series.choose(&mut self.random).unwrap());
+        for owner in ["bob", "ann"] {
+            let (path, body) =
+                (format!("/v1/devices/{}", series.device), json!({"owner": owner}).to_string());
+            let write = series.write(world, None, &[], self.random.fork());
+            let (moved, ..) =
+                tokio::join!(world.insist("PATCH", &path, &body), write, world.stack.run(Job::Compactor));
+            moved.is(200);
+        }
+    }
+
+    /// As if a member were hot.
+    async fn shard_a_group(&mut self) {
+        let (functions, series) =
+            (self.world.stack.instance("test"), self.series.choose(&mut self.random).unwrap());
+        let (iot, count) = (functions.iot(), self.random.random_range(1..5));
+        if let Ok(device) = iot.devices.get(&series.device.parse().unwrap()).await {
+            let group = device.placement().on(jiff::civil::Date::MAX).group;
+            drop(iot.store.manifest.shards.set(group.name.as_str(), Default::default(), Some(count)).await);
+        }
     }
 
     fn inject(&mut self) {
         let mut random = self.random.fork();
         self.world.tap.inject(move |call| {
-            let writes_packs =
-                call.function == "api" && call.resource == "DataTable" && call.operation != "Query";
+            let writes_packs = call.function == "api"
+                && call.resource == "DataTable"
+                && ["PutItem", "BatchWriteItem"].contains(&&*call.operation);
             let death_rate = match call.function {
                 "compactor" => JOB_DEATH_RATE,
                 _ => DEATH_RATE * f64::from(writes_packs),
@@ -161,8 +201,8 @@ impl Run {
         };
         let (erased, ..) = tokio::join!(
             users,
-            series.write(world, self.gateway.as_ref(), writer),
-            series.write(world, self.gateway.as_ref(), rival),
+            series.write(world, self.gateway.as_ref(), &self.series, writer),
+            series.write(world, self.gateway.as_ref(), &self.series, rival),
             series.correct(world, self.gateway.as_ref(), reader.fork()),
             series.check(world, reader, work < 3 && !*seals, *seed),
             deletion,
@@ -224,11 +264,11 @@ impl Run {
     }
 
     async fn replace_a_device(&mut self) {
-        let device = self.series.swap_remove(self.random.random_range(0..2)).device;
+        let device = self.series.swap_remove(self.random.random_range(0..self.series.len())).device;
         let status = self.world.insist("DELETE", &format!("/v1/devices/{device}"), "").await.status;
         assert!(matches!(status, 202 | 404), "seed {}: deleting gave {status}", self.seed);
         self.finish(Job::Purger).await;
-        self.series.push(Series::register(&self.world, device).await);
+        self.add_devices(&[device]).await;
     }
 
     async fn play(mut self) {
@@ -241,6 +281,8 @@ impl Run {
                     self.wait_40_days().await;
                 }
                 11 => self.replace_a_device().await,
+                12..14 => self.move_a_device().await,
+                14..17 if self.gateway.is_some() => self.shard_a_group().await,
                 _ => {}
             }
         }
@@ -304,6 +346,8 @@ enum Sabotage {
     UnchangedGeneration,
     /// All replacing writes have one arrival, so that the greatest value wins.
     EqualArrivals,
+    /// A roster is saved over whatever another gateway has just put there, so that two devices get one number.
+    UnlockedRosters,
 }
 
 impl Layer for Sabotage {
@@ -343,6 +387,15 @@ impl Layer for Sabotage {
                 (Self::EqualArrivals, "api", Some("PutItem")) => {
                     forget_arrival(&mut request["Item"]);
                     next.send(call.with("PutItem", &request)).await
+                }
+                (Self::UnlockedRosters, "api", Some("TransactWriteItems")) => {
+                    let steps = request["TransactItems"].as_array_mut().unwrap().iter_mut();
+                    let updates = steps.filter_map(|step| step.get_mut("Update"));
+                    for update in updates.filter(|update| update["Key"]["sk"]["S"] == "roster") {
+                        let lock = update["ConditionExpression"].as_str().unwrap();
+                        update["ConditionExpression"] = format!("attribute_exists(pk) OR {lock}").into();
+                    }
+                    next.send(call.with("TransactWriteItems", &request)).await
                 }
                 (Self::UncheckedMatches, "matcher", Some("TransactWriteItems")) => {
                     request["TransactItems"].as_array_mut().unwrap().retain(|step| step.get("Put").is_some());
@@ -398,6 +451,7 @@ async fn the_checker_catches_a_broken_invariant() {
         (Sabotage::ForgottenDeletions, "came back"),
         (Sabotage::UnchangedGeneration, "lost"),
         (Sabotage::EqualArrivals, "replaced"),
+        (Sabotage::UnlockedRosters, "a foreign reading"),
     ];
-    futures::future::join_all(cases.map(|case| Box::pin(catch(case)))).await;
+    join_all(cases.map(|case| Box::pin(catch(case)))).await;
 }

@@ -64,6 +64,24 @@ async fn a_deletion_matches_the_snapshot() {
 }
 
 #[tokio::test]
+async fn a_shared_group_matches_the_snapshot() {
+    let (world, second) = with_a_stopped_clock().await;
+    let gateway = world.gateway("ann", json!({})).await;
+    let readings =
+        (0..200).map(|n| ("a", reading(n * 10, n))).chain([("b", reading(5, 5)), ("b", reading(6, 6))]);
+    gateway.ingest("", readings).await.is(200);
+    second.fetch_add(7_200, Ordering::Relaxed);
+    world.run(Job::Compactor).await;
+    gateway.ingest("", [("b", reading(7, 7)), ("b", reading(7, 8))]).await.is(200);
+    world.delete("/v1/devices/b/readings?from=0&to=1970-01-01T00:00:06Z").await.is(202);
+    world.patch_device("b", json!({"owner": "bob"})).await.is(200);
+    let items = [world.items("ShardTable").await, world.items("DataTable").await].concat().into_iter();
+    let items = items.filter(|item| !["key", "heat"].iter().any(|name| item["type"]["S"] == *name));
+    expect_file![format!("{GOLDEN}/group.txt")]
+        .assert_eq(&items.map(|item| format!("{item}\n")).collect::<String>());
+}
+
+#[tokio::test]
 async fn a_write_key_and_tags_match_the_snapshot() {
     let world = at_a_fixed_time().await;
     world.gateway("ann", json!({"prefix": "ann:"})).await;

@@ -16,6 +16,7 @@ use tempfile::TempDir;
 
 use crate::sensors::checksums::damage;
 use crate::sensors::damage::name;
+use crate::sensors::gathering::membership;
 use crate::sensors::rebuild::{rebuild, restore};
 use crate::sensors::sealing::{self, seal};
 use crate::stack::formats::{answers, archived, at_a_fixed_time};
@@ -295,6 +296,31 @@ async fn release_two_s_data_folder_gives_the_same_answers_before_and_after_the_j
     run_every_job(&world).await;
     assert_eq!(world.items("DataTable").await.len() + world.objects("setaside").len(), 0);
     recorded.check(&world, |path| path.contains("/devices") && !path.ends_with("/shards")).await;
+}
+
+#[tokio::test]
+async fn release_two_s_fleet_gathers_by_itself_and_keeps_its_history() {
+    let (world, _) = open_data_folder(FORMAT_2).await;
+    let (devices, mut expected) = (world.column("/v1/users/ann/devices", "id").await, Vec::new());
+    let path = |device: &str| format!("/v1/devices/{device}/readings?limit=1000");
+    world.advance(2 * DAY);
+    for device in &devices {
+        expected.push(world.all(&path(device)).await);
+    }
+    let gateway = world.gateway("ann", json!({})).await;
+    for _ in 0..4 {
+        let new = reading(world.now(), 1);
+        gateway.ingest("", devices.iter().map(|device| (device, new.clone()))).await.is(200);
+        expected.iter_mut().for_each(|all| all.push(new.clone()));
+        world.advance(DAY);
+        run_every_job(&world).await;
+    }
+    let mut members = 0;
+    for (device, expected) in devices.iter().zip(expected) {
+        assert!(world.all(&path(device)).await == expected, "{device}");
+        members += usize::from(membership(&world, device, 0).await.member > 0);
+    }
+    assert!(members >= 2, "{members} of {devices:?}");
 }
 
 #[tokio::test]

@@ -42,11 +42,14 @@ pub struct Series {
 }
 
 impl Series {
-    pub async fn register(world: &World, device: &'static str) -> Self {
-        let answer = world.insist("PUT", &format!("/v1/users/ann/devices/{device}"), "").await;
-        assert!(matches!(answer.status, 200 | 201), "{answer:?}");
+    pub fn new(device: &'static str) -> Self {
         let (ticks, requests, sent, deleted, corrections) = Default::default();
         Self { device, ticks, requests, sent, deleted, corrections }
+    }
+
+    pub async fn register(&self, world: &World) {
+        let answer = world.insist("PUT", &format!("/v1/users/ann/devices/{}", self.device), "").await;
+        assert!(matches!(answer.status, 200 | 201), "{answer:?}");
     }
 
     fn tick(&self) -> u64 {
@@ -99,46 +102,58 @@ impl Series {
         self.end(number, true);
     }
 
-    /// Sends new readings and a run of earlier ones, cut anywhere, after sometimes changing the shard count.
-    /// Through a `gateway`, they share their request with another device.
-    pub async fn write(&self, world: &World, gateway: Option<&Client>, mut random: StdRng) {
-        if random.random_bool(0.2) {
-            // Only a device with one shard shares a gateway's batches.
+    /// Sometimes changes the shard count, and then sends readings. Through a `gateway`, they mostly share their request
+    /// with some of `others`.
+    pub async fn write(&self, world: &World, gateway: Option<&Client>, others: &[Self], mut random: StdRng) {
+        // A member whose count is set leaves its group, and can be gathered again while that is 1.
+        if random.random_bool(if gateway.is_some() { 0.03 } else { 0.2 }) {
             let count = random.random_range(if gateway.is_some() { -4..4 } else { 1..6 }).max(1);
             let settings = json!({"count": count, "mode": "auto"}).to_string();
             world.insist("PUT", &format!("/v1/devices/{}/shards", self.device), &settings).await.is(200);
         }
+        if let Some(gateway) = gateway.filter(|_| random.random_bool(0.8)) {
+            let others = others.iter().filter(|it| it.device != self.device && random.random());
+            return Self::write_together(world, gateway, Vec::from_iter(others.chain([self])), random).await;
+        }
+        let (number, points) = self.begin_write(world, &mut random);
+        let body =
+            json!({"readings": Value::from_iter(points.iter().map(|(time, value)| reading(time, value)))});
+        let answer =
+            world.insist("POST", &format!("/v1/devices/{}/readings", self.device), &body.to_string()).await;
+        // A writer that died promised nothing, and may have stored some.
+        assert!(matches!(answer.status, 200 | 500), "{answer:?}");
+        self.end(number, answer.status == 200);
+    }
+
+    /// One request, which also has a device that nobody looks at.
+    pub async fn write_together(world: &World, gateway: &Client, all: Vec<&Self>, mut random: StdRng) {
+        let writes = Vec::from_iter(all.into_iter().map(|it| (it, it.begin_write(world, &mut random))));
+        let points =
+            writes.iter().flat_map(|(it, (_, points))| points.iter().map(|point| (it.device, *point)));
+        let reading =
+            |(device, (time, value))| json!({"device": device, "time": time, "values": {"v": value}});
+        let body =
+            json!({"readings": Value::from_iter(points.chain([("other", (LONG_AGO, -1))]).map(reading))});
+        let answer = gateway.insist("POST", "/v1/ingest", &body.to_string()).await;
+        assert!(matches!(answer.status, 200 | 500), "{answer:?}");
+        writes.iter().for_each(|(it, (number, _))| it.end(*number, answer.status == 200));
+    }
+
+    /// A request's number and its points: new ones, and a run of earlier ones, cut anywhere.
+    fn begin_write(&self, world: &World, random: &mut StdRng) -> (usize, Vec<Point>) {
         let start = if random.random() { LONG_AGO } else { world.now().as_millisecond() - 3 * DAY_MILLIS };
         let (skipped, resent) =
             (random.random_range(0..=self.sent.borrow().len()), random.random_range(0..6));
         let mut points: Vec<_> = self.sent.borrow().keys().skip(skipped).take(resent).copied().collect();
         // Writers start from the same few instants, so their packs overlap, in several classes.
         let start = start / DAY_MILLIS * DAY_MILLIS - 10;
-        let step = *[0, 1, 1_000, DAY_MILLIS / 8].choose(&mut random).unwrap();
+        let step = *[0, 1, 1_000, DAY_MILLIS / 8].choose(random).unwrap();
         for _ in 0..random.random_range(1..12) {
             points.push((start + random.random_range(0..24) * step, random.random_range(0..1_000)));
         }
         let number = self.begin();
         points.iter().for_each(|point| self.sent.borrow_mut().entry(*point).or_default().push(number));
-        let answer = if let Some(gateway) = gateway {
-            let all =
-                points.iter().map(|(time, value)| (self.device, *time, *value)).chain([("other", start, 0)]);
-            let reading =
-                |(device, time, value)| json!({"device": device, "time": time, "values": {"v": value}});
-            gateway
-                .insist(
-                    "POST",
-                    "/v1/ingest",
-                    &json!({"readings": Value::from_iter(all.map(reading))}).to_string(),
-                )
-                .await
-        } else {
-            let body = json!({"readings": Value::from_iter(points.iter().map(|(time, value)| reading(time, value)))});
-            world.insist("POST", &format!("/v1/devices/{}/readings", self.device), &body.to_string()).await
-        };
-        // A writer that died promised nothing, and may have stored some.
-        assert!(matches!(answer.status, 200 | 500), "{answer:?}");
-        self.end(number, answer.status == 200);
+        (number, points)
     }
 
     /// Reads a random range. While readings are `moving` through the stream, expired ones may be missed.
