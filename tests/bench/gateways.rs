@@ -8,24 +8,26 @@ use aws_sdk_dynamodb::types::{AttributeValue, PutRequest, WriteRequest};
 use evenkeel_table::{BATCH_SIZE, Item};
 use evenkeel_tests::Client;
 use futures::{StreamExt, stream};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use crate::meter::Meter;
-use crate::rig::{DAY_MILLIS, Past, Rig, median, now_millis, real_values};
+use crate::rig::{Past, Rig, median, now_millis, real_values};
 use crate::server::{Kind, Server, line};
 
-const MINUTE_MILLIS: i64 = 60_000;
+pub const MINUTE_MILLIS: i64 = 60_000;
 const PATH: &str = "/write?db=bench&precision=ms";
 const DEVICES: usize = 1_000;
 
 /// A line for each of these sensors and times.
-fn lines(sensors: Range<usize>, times: &[i64], values: &mut impl Iterator<Item = f64>) -> String {
+pub fn lines(sensors: Range<usize>, times: &[i64], values: &mut impl Iterator<Item = f64>) -> String {
     let pairs = sensors.flat_map(|n| times.iter().map(move |time| (format!("sensor-{n:05}"), *time)));
     pairs.zip(values).map(|((device, time), value)| line(&device, (time, value))).collect()
 }
 
 /// Lines a second, one request after another.
-async fn rate(client: &Client, bodies: Vec<String>) -> f64 {
+pub async fn rate(client: &Client, bodies: Vec<String>) -> f64 {
     let (count, began) = (bodies.iter().map(|body| body.lines().count()).sum::<usize>(), Instant::now());
     for body in bodies {
         client.send("POST", PATH, body).await.is(204);
@@ -33,19 +35,57 @@ async fn rate(client: &Client, bodies: Vec<String>) -> f64 {
     count as f64 / began.elapsed().as_secs_f64()
 }
 
+/// 5,000 lines in the shape of TSBS's `cpu-only`: hosts that take turns, each with ten tags and ten fields that walk.
+fn tsbs(name: &str, walks: &mut [[i64; 10]], start: i64, random: &mut StdRng) -> String {
+    const TAGS: [(&str, usize); 9] = [
+        ("region", 9),
+        ("datacenter", 27),
+        ("rack", 100),
+        ("os", 3),
+        ("arch", 2),
+        ("team", 4),
+        ("service", 20),
+        ("service_version", 2),
+        ("service_environment", 3),
+    ];
+    const FIELDS: [&str; 10] =
+        ["user", "system", "idle", "nice", "iowait", "irq", "softirq", "steal", "guest", "guest_nice"];
+    let line = |n: usize| {
+        let (host, time) = (n % walks.len(), start + (n / walks.len()) as i64 * 10_000);
+        let tags =
+            String::from_iter(TAGS.map(|(tag, kinds)| format!(",{tag}={}-{}", &tag[..2], host * 7 % kinds)));
+        walks[host] = walks[host].map(|value| (value + random.random_range(-2..=2)).clamp(0, 100));
+        let fields = Vec::from_iter(
+            FIELDS.iter().zip(walks[host]).map(|(field, value)| format!("usage_{field}={value}i")),
+        );
+        format!("cpu,hostname={name}_{host}{tags} {} {time}\n", fields.join(","))
+    };
+    (0..5_000).map(line).collect()
+}
+
 pub async fn lines_beside_influxdb() {
     const READINGS: i64 = 150_000;
     let servers = [Server::start(Kind::Evenkeel, &[]).await, Server::start(Kind::InfluxDb, &[]).await];
     let operator = Client::new(&servers[0].url);
     let clients = [operator.gateway("ann", json!({})).await, Client::new(&servers[1].url)];
+    let by_host = [operator.gateway("ann", json!({"device_tags": ["hostname"]})).await, clients[1].clone()];
+    let mut random = StdRng::seed_from_u64(1);
+    let mut hosts = [1_000, 100]
+        .map(|count| Vec::from_iter((0..count).map(|_| [0; 10].map(|_| random.random_range(0..=100)))));
     let (now, mut values) = (now_millis() / 1_000 * 1_000, real_values());
     let times = Vec::from_iter((-READINGS..0).map(|second| now + second * 1_000));
-    let mut rates = <[[Vec<f64>; 2]; 2]>::default();
+    let mut rates = <[[Vec<f64>; 2]; 4]>::default();
     for round in 0..15 {
         let own = DEVICES + round..DEVICES + round + 1;
         let one = times.chunks(5_000).map(|times| lines(own.clone(), times, &mut values)).collect();
         let many = vec![lines(0..DEVICES, &[now + round as i64 * 1_000], &mut values)];
-        for (bodies, rates) in [one, many].iter().zip(&mut rates) {
+        let [large, small] = hosts.each_mut().map(|walks| {
+            let (name, step) = (format!("host{}", walks.len()), 50_000_000 / walks.len() as i64);
+            let starts = (0..2).map(|request| now - (30 - 2 * round as i64 - request) * step);
+            starts.map(|start| tsbs(&name, walks, start, &mut random)).collect()
+        });
+        let shapes = [(one, &clients), (many, &clients), (large, &by_host), (small, &by_host)];
+        for ((bodies, clients), rates) in shapes.iter().zip(&mut rates) {
             for (client, rates) in clients.iter().zip(rates) {
                 // So that neither's background work counts against the other, and our caches have lapsed.
                 tokio::time::sleep(Duration::from_secs(1)).await;
@@ -55,8 +95,14 @@ pub async fn lines_beside_influxdb() {
     }
     let stored = operator.all("/v1/devices/sensor-01014/readings?limit=10000").await;
     assert_eq!(stored.len() as i64, READINGS);
-    for (shape, rates) in
-        ["one device, 5,000 lines to a request", "1,000 devices, a line each"].iter().zip(rates)
+    for (shape, rates) in [
+        "one device, 5,000 lines to a request",
+        "1,000 devices, a line each",
+        "TSBS, 1,000 hosts",
+        "TSBS, 100 hosts",
+    ]
+    .iter()
+    .zip(rates)
     {
         let [ours, theirs] = rates.map(median);
         println!("{shape}: {ours:.0} lines a second; InfluxDB {theirs:.0}; ratio {:.2}", ours / theirs);
@@ -88,6 +134,7 @@ pub async fn beside_a_bare_loop() {
     for (tables, in_memory) in [("in memory", true), ("in a file", false)] {
         let past = Past::with(|options| options.in_memory = in_memory).await;
         let (gateway, mut values) = (past.rig.gateway("ann", json!({})).await, real_values());
+        past.register_alone(DEVICES).await;
         let mut send_at = async |minute: i64| {
             let time = past.midnight + minute * MINUTE_MILLIS;
             past.set_clock(minute * MINUTE_MILLIS);
@@ -116,7 +163,7 @@ pub async fn beside_a_bare_loop() {
             ("a minute after the last request", median(usual)),
             ("on an instance that has not met the devices", median(forgotten)),
             ("the first of a day", send_at(1_440).await),
-            ("registering all of them", first),
+            ("the first, which gathers them for two days on", first),
         ] {
             println!("  {case}: {rate:.0} readings a second, {:.0}%", 100.0 * rate / best);
         }
@@ -148,33 +195,6 @@ pub async fn silent_devices() {
                 "{silent} silent of {sensors} that send {per_request} at a time: {time:.2?}, {units:.2} read units a device"
             );
         }
-        past.rig.stop().await;
-    }
-}
-
-/// What a sensor's day asks of DynamoDB in the API, behind a gateway of 200.
-pub async fn cost() {
-    const SENSORS: usize = 200;
-    for per_request in [1, 15] {
-        let meter = Arc::<Meter>::default();
-        let past = Past::with(|options| options.layers.push(meter.clone())).await;
-        let (gateway, mut values) = (past.rig.gateway("ann", json!({})).await, real_values());
-        // The day before's last request registers the sensors.
-        for start in (-per_request..DAY_MILLIS / MINUTE_MILLIS).step_by(per_request as usize) {
-            if start == 0 {
-                meter.take("api");
-            }
-            past.set_clock((start + per_request) * MINUTE_MILLIS);
-            let times = Vec::from_iter(
-                (start..start + per_request).map(|minute| past.midnight + minute * MINUTE_MILLIS),
-            );
-            rate(&gateway, vec![lines(0..SENSORS, &times, &mut values)]).await;
-        }
-        let usage = meter.take("api");
-        let [writes, reads] = [usage.write_units, usage.read_units].map(|units| units / SENSORS as f64);
-        println!(
-            "a request every {per_request} minutes: {writes:.1} write units and {reads:.1} read units a sensor and day"
-        );
         past.rig.stop().await;
     }
 }

@@ -4,6 +4,7 @@ mod capacity;
 mod corrections;
 mod gate;
 mod gateways;
+mod groups;
 mod growth;
 mod handlers;
 mod history;
@@ -24,13 +25,19 @@ use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 27] = [
+const BENCHMARKS: [(&str, Benchmark); 33] = [
     ("peers", || Box::pin(peers::beside_time_series_databases())),
     ("lines", || Box::pin(gateways::lines_beside_influxdb())),
     ("series", || Box::pin(series::memory())),
     ("gateway", || Box::pin(gateways::beside_a_bare_loop())),
     ("silent", || Box::pin(gateways::silent_devices())),
-    ("gateway-cost", || Box::pin(gateways::cost())),
+    ("gateway-cost", || Box::pin(groups::cost())),
+    ("groups", || Box::pin(groups::requests())),
+    ("member", || Box::pin(groups::member_beside_a_lone_device())),
+    ("group-day", || Box::pin(groups::large_day())),
+    ("fleet-day", || Box::pin(groups::at_ten_times_the_fleet())),
+    ("duckdb", || Box::pin(groups::week_in_duckdb())),
+    ("overlap", || Box::pin(series::overlapping_backfills())),
     ("ingest", || Box::pin(ingest::beside_a_bare_loop())),
     ("handlers", || Box::pin(handlers::beside_node())),
     ("library", || Box::pin(library::beside_the_bare_sdk())),

@@ -49,8 +49,12 @@ impl Rig {
         scan.into_paginator().items().send().try_collect().await.unwrap()
     }
 
+    pub fn archive(&self) -> PathBuf {
+        self.folder.path().join("buckets/archive")
+    }
+
     pub fn archive_bytes(&self) -> u64 {
-        let files = files_below(&self.folder.path().join("buckets/archive"));
+        let files = files_below(&self.archive());
         files.iter().map(|file| file.metadata().unwrap().len()).sum()
     }
 

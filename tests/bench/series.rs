@@ -1,4 +1,4 @@
-//! A day in which every reading has a tag of its own, beside one of a single series.
+//! A day in which every reading has a tag of its own, beside one of a single series, and a day of backfills.
 
 use std::process::Command;
 use std::time::Instant;
@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::lambda::Lambda;
-use crate::rig::{Past, built};
+use crate::rig::{Past, built, median, real_values};
 
 const PER_REQUEST: i64 = 5_000;
 
@@ -71,5 +71,48 @@ pub async fn memory() {
         // This comes last, because the function's clock is the true one, by which the day would stay open.
         println!("  stored again in {}", measured(&past, store).await);
         past.rig.stop().await;
+    }
+}
+
+/// A day's series, or a group's members, each sent in turn. All their packs overlap.
+pub async fn overlapping_backfills() {
+    const EACH: i64 = 8_640;
+    for (kind, sizes) in [("series", [10, 100]), ("members", [6, 60])] {
+        let mut seconds = Vec::new();
+        for size in sizes {
+            let (past, mut values) = (Past::with(|_| {}).await, real_values());
+            let ids = Vec::from_iter((0..if kind == "series" { 1 } else { size }).map(|n| format!("d{n}")));
+            past.rig.send("POST", "/v1/users/ann/devices", json!({"ids": ids}).to_string()).await.is(200);
+            past.set_clock(EACH * 10_000);
+            for (number, first) in (0..size).flat_map(|number| [0, EACH / 2].map(|first| (number, first))) {
+                let reading = |(n, value)| json!({"time": past.midnight + n * 10_000, "values": {"m.v": value, "probe": number.to_string()}});
+                past.rig
+                    .store(&ids[number % ids.len()], (first..first + EACH / 2).zip(&mut values).map(reading))
+                    .await;
+            }
+            let mut times = Vec::new();
+            for _ in 0..5 {
+                let (began, mut count) = (Instant::now(), 0);
+                for id in &ids {
+                    let mut cursor = Some(String::new());
+                    while let Some(next) = cursor {
+                        let page = past
+                            .rig
+                            .get(&format!("/v1/devices/{id}/readings?limit=10000&cursor={next}"))
+                            .await
+                            .is(200);
+                        (count, cursor) = (
+                            count + page["items"].as_array().unwrap().len(),
+                            page["next"].as_str().map(Into::into),
+                        );
+                    }
+                }
+                times.push(began.elapsed().as_secs_f64());
+                assert_eq!(count, size * EACH as usize);
+            }
+            seconds.push(median(times));
+            past.rig.stop().await;
+        }
+        println!("{sizes:?} {kind}: paged in {seconds:.2?} s; ratio {:.1}", seconds[1] / seconds[0]);
     }
 }
