@@ -33,7 +33,14 @@ pub(crate) async fn restore(
         by_device.entry((&seat.device, Hex64(seat.registration))).or_default().push((*key, seat));
     }
     for ((id, registration), own) in by_device {
-        let Some(found) = find(id, registration).await? else { continue };
+        let Some(found) = find(id, registration).await? else {
+            // Its roster must not stand for it, or writers would put readings of that id where nobody reads them.
+            for ((group, member), seat) in own.into_iter().filter(|(_, seat)| seat.standing == Standing::Settled) {
+                let seat = Seat { standing: Standing::Leaving, ..seat.clone() };
+                rosters.entry(group).and_modify(|roster| roster.set(member, Some(seat)));
+            }
+            continue;
+        };
         let mut device = found.clone().with_stays(stays_of(&own));
         if device.is_live() && own.iter().any(|(_, seat)| seat.standing == Standing::Deleted) {
             device = device.deleted(table.now());

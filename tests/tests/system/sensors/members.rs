@@ -244,6 +244,25 @@ async fn groups_are_recovered_whichever_tables_are_lost() {
 }
 
 #[tokio::test]
+async fn a_restored_roster_stands_for_no_device_that_has_gone_and_gives_no_number_out_again() {
+    let (world, gateway) = three_members(World::new().await, 30).await;
+    let backup = world.items("DataTable").await.pop().unwrap();
+    world.delete("/v1/devices/b").await.is(202);
+    purge(&world).await;
+    send(&world, &gateway, &["a", "joined"], -1).await;
+    world.register("b").await;
+    world.put_item("DataTable", backup).await;
+    assert!(rebuild(&world, None).await.problems.first().unwrap().contains("earlier registration"));
+    world.advance(61 * MINUTE);
+    // Enough for the instance to learn of them from the roster.
+    let all = ["a", "b", "joined", "new"].map(String::from).into_iter().chain((0..40).map(|n| format!("z{n}")));
+    send(&world, &gateway, &Vec::from_iter(all), -2).await;
+    for (device, expected) in [("b", &[-2][..]), ("joined", &[-1, -2]), ("new", &[-2])] {
+        assert_eq!(world.numbers(device, "").await, expected, "{device}");
+    }
+}
+
+#[tokio::test]
 async fn damage_is_an_error_that_says_nothing_of_other_members() {
     let (world, gateway) = with_gateway(World::new().await).await;
     gateway
