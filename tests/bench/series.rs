@@ -74,45 +74,46 @@ pub async fn memory() {
     }
 }
 
-/// A day's series, or a group's members, each sent in turn. All their packs overlap.
+/// A day's series, each sent in turn, so that all their packs overlap.
 pub async fn overlapping_backfills() {
     const EACH: i64 = 8_640;
-    for (kind, sizes) in [("series", [10, 100]), ("members", [6, 60])] {
-        let mut seconds = Vec::new();
-        for size in sizes {
+    for (kind, ids) in [("a device on its own", &["d"][..]), ("a member", &["d", "e"])] {
+        let mut seconds = [Vec::new(), Vec::new()];
+        let mut stacks = Vec::new();
+        for series in [10, 100] {
             let (past, mut values) = (Past::with(|_| {}).await, real_values());
-            let ids = Vec::from_iter((0..if kind == "series" { 1 } else { size }).map(|n| format!("d{n}")));
             past.rig.send("POST", "/v1/users/ann/devices", json!({"ids": ids}).to_string()).await.is(200);
             past.set_clock(EACH * 10_000);
-            for (number, first) in (0..size).flat_map(|number| [0, EACH / 2].map(|first| (number, first))) {
-                let reading = |(n, value)| json!({"time": past.midnight + n * 10_000, "values": {"m.v": value, "probe": number.to_string()}});
-                past.rig
-                    .store(&ids[number % ids.len()], (first..first + EACH / 2).zip(&mut values).map(reading))
-                    .await;
+            for (probe, first) in
+                (0..series).flat_map(|probe| [0, EACH / 2].map(|first| (probe.to_string(), first)))
+            {
+                let reading = |(n, value)| json!({"time": past.midnight + n * 10_000, "values": {"m.v": value, "probe": probe}});
+                past.rig.store("d", (first..first + EACH / 2).zip(&mut values).map(reading)).await;
             }
-            let mut times = Vec::new();
-            for _ in 0..5 {
-                let (began, mut count) = (Instant::now(), 0);
-                for id in &ids {
-                    let mut cursor = Some(String::new());
-                    while let Some(next) = cursor {
-                        let page = past
-                            .rig
-                            .get(&format!("/v1/devices/{id}/readings?limit=10000&cursor={next}"))
-                            .await
-                            .is(200);
-                        (count, cursor) = (
-                            count + page["items"].as_array().unwrap().len(),
-                            page["next"].as_str().map(Into::into),
-                        );
-                    }
+            stacks.push((past, series * EACH));
+        }
+        for _ in 0..5 {
+            for ((past, readings), seconds) in stacks.iter().zip(&mut seconds) {
+                let (began, mut count, mut cursor) = (Instant::now(), 0, Some(String::new()));
+                while let Some(next) = cursor {
+                    let page = past
+                        .rig
+                        .get(&format!("/v1/devices/d/readings?limit=10000&cursor={next}"))
+                        .await
+                        .is(200);
+                    (count, cursor) = (
+                        count + page["items"].as_array().unwrap().len(),
+                        page["next"].as_str().map(Into::into),
+                    );
                 }
-                times.push(began.elapsed().as_secs_f64());
-                assert_eq!(count, size * EACH as usize);
+                seconds.push(began.elapsed().as_secs_f64());
+                assert_eq!(count as i64, *readings);
             }
-            seconds.push(median(times));
+        }
+        let [few, many] = seconds.map(median);
+        println!("{kind}, 10 and 100 series: paged in {few:.2} and {many:.2} s; ratio {:.1}", many / few);
+        for (past, _) in stacks {
             past.rig.stop().await;
         }
-        println!("{sizes:?} {kind}: paged in {seconds:.2?} s; ratio {:.1}", seconds[1] / seconds[0]);
     }
 }

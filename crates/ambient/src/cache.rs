@@ -52,9 +52,21 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
-        let entry = self.entries().get(key)?.clone();
-        let age = self.clock.now().duration_since(entry.read_at).unsigned_abs();
-        (age.max(entry.inserted.elapsed()) < self.lifetime).then_some(entry.value)
+        self.fresh(self.entries().get(key)?, self.clock.now(), Instant::now())
+    }
+
+    /// As [`Cache::get`] for each, but it looks at the clocks once.
+    pub fn get_all<'a>(&self, keys: impl Iterator<Item = &'a K>) -> Vec<Option<V>>
+    where
+        K: 'a,
+    {
+        let (entries, now, instant) = (self.entries(), self.clock.now(), Instant::now());
+        keys.map(|key| self.fresh(entries.get(key)?, now, instant)).collect()
+    }
+
+    fn fresh(&self, entry: &Entry<V>, now: Timestamp, instant: Instant) -> Option<V> {
+        let age = now.duration_since(entry.read_at).unsigned_abs();
+        (age.max(instant.duration_since(entry.inserted)) < self.lifetime).then(|| entry.value.clone())
     }
 
     /// `read_at` is when the read that gave `value` began, so a slow read gains no extra life.

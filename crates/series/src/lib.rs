@@ -22,6 +22,7 @@ mod selection;
 mod series;
 mod sum;
 mod tombstone;
+mod unread;
 mod values;
 mod window;
 
@@ -38,5 +39,6 @@ pub use rollup::{Figures, Rollup, Rollups, Totals, UnusableFigures, bucket_of};
 pub use selection::{Pick, Selection};
 pub use series::{Series, SeriesCache, Shape};
 pub use tombstone::{Bounds, Tombstone, Tombstones};
+pub use unread::{Encoded, Unread};
 pub use values::{AllValues, EXACT_AS_DOUBLE, Field, Names, Stamp, Value, Values, leading_u64};
 pub use window::Window;

@@ -86,13 +86,18 @@ impl<'a, S> Merge<'a, S> {
         self.waiting.push(Waiting { source, frontier, state: State::Open(pace) });
     }
 
+    /// No source that it holds has an unread reading before this.
+    pub fn nearest_frontier(&self) -> Option<Position> {
+        self.waiting.iter().map(|it| it.frontier).min_by(|a, b| self.selection.window().direct(a.cmp(b)))
+    }
+
     /// Ends the selection just before the nearest frontier, so that it needs no more fetches. It does nothing
     /// if that would leave no part of the window. Every turn must have been given back first.
     ///
     /// Among several members, a frontier may be another's reading. The end is then a whole minute, which says little.
     pub fn stop_early(&mut self) {
         let window = self.selection.window();
-        let mut nearest = self.waiting.iter().map(|it| it.frontier).min_by(|a, b| window.direct(a.cmp(b)));
+        let mut nearest = self.nearest_frontier();
         if !self.selection.members().has(0) {
             nearest = nearest.and_then(|frontier| {
                 let (start, end) = bucket_of(frontier.time, Duration::from_secs(60));

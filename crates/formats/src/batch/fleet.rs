@@ -50,6 +50,7 @@ impl FleetBatch {
             return Err(Error::TooLarge(format!("body: at most {} lines in one request", Self::MAX_LINES)));
         }
         let mut batch = Self::new(Format::Lines, Mode::Replace, now);
+        batch.places.reserve(lines.len().min(Self::MAX_DEVICES));
         let mut reader = reader.with_default_time(now);
         for (number, line) in lines {
             match str::from_utf8(line).map_err(|_| "is not UTF-8".into()).and_then(|line| reader.read(line)) {
@@ -101,7 +102,8 @@ impl FleetBatch {
         self.places.insert(device.into(), self.devices.len());
         self.devices.push(DeviceReadings {
             id,
-            readings: Vec::new(),
+            // Most have one, and room for more would be most of a gateway's request in memory.
+            readings: Vec::with_capacity(1),
             naming_tags: naming_tags.into(),
             indexes: Vec::new(),
         });

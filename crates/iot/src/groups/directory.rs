@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use evenkeel_ambient::Cache;
 use evenkeel_formats::DeviceReadings;
-use evenkeel_series::{Member, day_ends};
+use evenkeel_series::{Member, utc_day};
 use evenkeel_store::Hex64;
 use evenkeel_table::Id;
 
@@ -40,7 +40,7 @@ impl Directory {
 
     /// Each device's group and number, if a roster shows that it is the owner's and that all its readings go there.
     pub async fn seats(&self, owner: &Id, all: &[DeviceReadings]) -> Result<Vec<Option<(Hex64, Member)>>> {
-        let mut hints = Vec::from_iter(all.iter().map(|sent| self.hints.get(&sent.id)));
+        let mut hints = self.hints.get_all(all.iter().map(|sent| &sent.id));
         for _ in 0..PROBE_ROUNDS {
             let mut unknown = Vec::from_iter((0..all.len()).filter(|at| hints[*at].is_none()));
             // Groups are gathered in order of id.
@@ -89,9 +89,10 @@ fn confirmed(
 ) -> Option<(Hex64, Member)> {
     let (group, member) = hint.seat?;
     let seat = rosters.get(&group).filter(|roster| roster.seats.owner == *owner)?.seat(member)?;
-    let (names, first) =
-        (digest_of(sent.naming_tags.iter().map(|(name, _)| name)), day_ends(seat.first).0.time);
+    let names = digest_of(sent.naming_tags.iter().map(|(name, _)| name));
     let is_named = sent.naming_tags.is_empty() || [seat.names, hint.names].contains(&names);
     let is_seated = seat.device == sent.id && seat.standing == Standing::Settled;
-    hint.seat.filter(|_| is_seated && is_named && sent.readings.iter().all(|reading| reading.time() >= first))
+    hint.seat.filter(|_| {
+        is_seated && is_named && sent.readings.iter().all(|reading| utc_day(reading.time()) >= seat.first)
+    })
 }

@@ -35,7 +35,9 @@ pub(crate) async fn restore(
     for ((id, registration), own) in by_device {
         let Some(found) = find(id, registration).await? else {
             // Its roster must not stand for it, or writers would put readings of that id where nobody reads them.
-            for ((group, member), seat) in own.into_iter().filter(|(_, seat)| seat.standing == Standing::Settled) {
+            for ((group, member), seat) in
+                own.into_iter().filter(|(_, seat)| seat.standing == Standing::Settled)
+            {
                 let seat = Seat { standing: Standing::Leaving, ..seat.clone() };
                 rosters.entry(group).and_modify(|roster| roster.set(member, Some(seat)));
             }

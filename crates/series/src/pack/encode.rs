@@ -1,6 +1,9 @@
 //! Writes the layout that the parent module draws.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
+
+use zstd::bulk::Compressor;
 
 use super::{
     BOOLEAN, COMPRESSED, FLOAT, MOST_DECIMALS, PLAIN, Pack, SPARSE, TEXT, WITH_MEMBERS, WITH_SERIES,
@@ -12,6 +15,11 @@ use crate::{EXACT_AS_DOUBLE, Members, Position, Reading, Value};
 const WORTH_COMPRESSING: usize = 48;
 const ZSTD_LEVEL: i32 = 1;
 
+thread_local! {
+    /// Making one takes longer than compressing a small pack does.
+    static COMPRESSOR: RefCell<std::io::Result<Compressor<'static>>> = RefCell::new(Compressor::new(ZSTD_LEVEL));
+}
+
 /// One name's values, each with the number of its reading.
 type Cells<'a> = Vec<(usize, &'a Value)>;
 
@@ -20,7 +28,8 @@ pub(super) fn pack(readings: &[Reading], is_ordered: bool) -> (Pack, usize) {
     let (first, last, count) = (readings[0].time(), readings[readings.len() - 1].time(), readings.len());
     let has_series = !readings.iter().all(Reading::is_plain);
     let body = body(readings, has_series);
-    let compressed = (body.len() >= WORTH_COMPRESSING).then(|| zstd::bulk::compress(&body, ZSTD_LEVEL).ok());
+    let compressed = (body.len() >= WORTH_COMPRESSING)
+        .then(|| COMPRESSOR.with_borrow_mut(|it| it.as_mut().ok()?.compress(&body).ok()));
     let compressed = compressed.flatten().filter(|compressed| compressed.len() < body.len());
     let format = if compressed.is_some() { COMPRESSED } else { PLAIN };
     let members = Members::from_iter(readings.iter().map(Reading::member));
@@ -143,7 +152,8 @@ impl Output {
 
     /// Returns each reading's series, by its place among them.
     fn series(&mut self, readings: &[Reading]) -> Vec<usize> {
-        let (mut all, mut places, mut which) = (Vec::<&Reading>::new(), HashMap::new(), Vec::<usize>::new());
+        let (mut all, mut places, mut which) =
+            (Vec::<&Reading>::new(), HashMap::with_capacity(readings.len()), Vec::<usize>::new());
         let source = |reading: &Reading| (reading.member(), reading.series().hash());
         for reading in readings {
             let same = which.last().copied().filter(|last| source(all[*last]) == source(reading));

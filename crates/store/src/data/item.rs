@@ -1,11 +1,10 @@
 //! The items of the DATA table: packs, and the rows that version 0.1 wrote.
 
 use std::fmt::{Display, Write};
-use std::ops::Range;
 
 use bytes::Bytes;
 use evenkeel_series::{
-    Bounds, Class, Member, Members, Pack, Position, Reading, Tombstones, day_ends, utc_day,
+    Bounds, Class, Encoded, Member, Members, Pack, Pick, Position, Reading, Tombstones, day_ends, utc_day,
 };
 use evenkeel_shard::{Shard, Sharded, Source};
 use evenkeel_table::{Condition, Entity, Error, Expiry, FromKeyPart, KeyPart, Query, Stored};
@@ -82,11 +81,6 @@ pub(crate) enum Trim {
 }
 
 impl Content {
-    pub fn bounds(&self) -> Bounds {
-        let members = self.pack.as_ref().map_or(Members::ALONE, Pack::members);
-        Bounds { generation: self.item.generation(), members, range: self.range }
-    }
-
     pub fn trim(self, tombstones: &Tombstones) -> Result<Trim, Error> {
         let bounds = self.bounds();
         let (DataItem::Pack(item), Some(pack), true) = (&self.item, &self.pack, tombstones.touch(bounds))
@@ -104,20 +98,24 @@ impl Content {
         })
     }
 
-    pub fn count(&self) -> usize {
-        self.pack.as_ref().map_or(1, Pack::count)
-    }
-
     pub fn arrived_by(&self) -> Timestamp {
         self.item.stay().0
     }
+}
 
-    /// Its readings. Of a pack's, only those of these members that `choose` picks by their times.
-    pub fn pick(
-        &self,
-        members: Members,
-        choose: impl FnOnce(&[Timestamp]) -> Range<usize>,
-    ) -> Result<Vec<Reading>, Error> {
+impl Encoded for Content {
+    type Error = Error;
+
+    fn bounds(&self) -> Bounds {
+        let members = self.pack.as_ref().map_or(Members::ALONE, Pack::members);
+        Bounds { generation: self.item.generation(), members, range: self.range }
+    }
+
+    fn count(&self) -> usize {
+        self.pack.as_ref().map_or(1, Pack::count)
+    }
+
+    fn pick(&self, members: Members, choose: Pick) -> Result<Vec<Reading>, Error> {
         match &self.pack {
             Some(pack) => pack.pick(members, choose).map_err(|damage| self.item.damaged(damage)),
             None => self.item.readings(),

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use evenkeel_series::{
-    Bounds, Class, Member, Members, Merge, Pace, Pack, Position, Reading, Selection, Tombstones, Turn,
-    Window, day_ends, utc_day,
+    Bounds, Class, Encoded, Member, Members, Merge, Pace, Pack, Position, Reading, Selection, Tombstones,
+    Turn, Unread, Window, day_ends, utc_day,
 };
 use evenkeel_shard::Source;
 use evenkeel_table::{Error, KeyPart, Order, Query, Reader, Table};
@@ -21,9 +21,6 @@ use crate::reader::order_of;
 use crate::{GroupId, Result, Snapshot};
 
 const CONCURRENT_QUERIES: usize = 64;
-/// Decoded readings are offered to the selection in batches of about this many. Each offer can cost a pass
-/// over the whole selection, but a larger batch would take more memory.
-const READINGS_PER_OFFER: usize = 64;
 /// If a round fetches at most this many sources, an extra pack from each is cheaper than one more round.
 const FEW_SOURCES: usize = 8;
 /// A read ends early, with a cursor, after skipping this many items that are deleted, or of other members.
@@ -75,20 +72,23 @@ pub(crate) async fn select(
         has_cursor: after.is_some(),
         room: selection.room(),
     };
-    let (mut merge, mut skipped_items) = (Merge::new(selection), 0);
+    let (mut merge, mut unread, mut skipped_items) = (Merge::new(selection), Unread::default(), 0);
     for partition in partitions {
         let frontier = partition.frontier;
         merge.add(partition, frontier);
     }
 
     loop {
+        if !merge.nearest_frontier().is_some_and(|frontier| unread.can_wait(frontier, merge.selection())) {
+            unread.offer_to(merge.selection())?;
+        }
         if skipped_items > MOST_SKIPPED_ITEMS {
             merge.stop_early();
         }
         let turns = merge.next_turns();
         let round_size = turns.len();
         if round_size == 0 {
-            return Ok(());
+            return Ok(unread.offer_to(merge.selection())?);
         }
         let fetch = |Turn { source: mut partition, wanted, .. }: Turn<Box<Partition>>| async move {
             let limit = partition.limit(wanted, round_size, estimate);
@@ -105,7 +105,7 @@ pub(crate) async fn select(
         let is_wanted = |it: &Content| {
             it.arrived_by() <= snapshot.arrived_by && !sealed.contains(&utc_day(it.range.0.time))
         };
-        offer(fetched.into_iter().flatten().flatten().filter(is_wanted).collect(), merge.selection())?;
+        unread.add(fetched.into_iter().flatten().flatten().filter(is_wanted), merge.selection());
         for partition in partitions.into_iter().filter(|partition| !partition.reader.is_done()) {
             let (frontier, reached) = (partition.frontier, utc_day(partition.frontier.time));
             if !sealed.contains(&reached) {
@@ -287,23 +287,4 @@ fn refuse_if_readings(sort_key: &str) -> Result<(), Error> {
         true => Err(Error::Corrupt(format!("the readings at {sort_key} are in an item of an unknown type"))),
         false => Ok(()),
     }
-}
-
-/// Decodes the nearest items first, and of each only the readings that can still be kept.
-fn offer(mut fetched: Vec<Content>, selection: &mut Selection) -> Result<()> {
-    match selection.window().is_descending() {
-        true => fetched.sort_by_key(|content| Reverse(content.range.1)),
-        false => fetched.sort_by_key(|content| content.range.0),
-    }
-    let mut decoded = Vec::new();
-    for content in fetched {
-        let mut more = selection.decode(content.bounds(), |members, pick| content.pick(members, pick))?;
-        more.append(&mut decoded);
-        decoded = more;
-        if decoded.len() >= READINGS_PER_OFFER {
-            selection.offer_all(std::mem::take(&mut decoded));
-        }
-    }
-    selection.offer_all(decoded);
-    Ok(())
 }

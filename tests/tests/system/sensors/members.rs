@@ -255,7 +255,8 @@ async fn a_restored_roster_stands_for_no_device_that_has_gone_and_gives_no_numbe
     assert!(rebuild(&world, None).await.problems.first().unwrap().contains("earlier registration"));
     world.advance(61 * MINUTE);
     // Enough for the instance to learn of them from the roster.
-    let all = ["a", "b", "joined", "new"].map(String::from).into_iter().chain((0..40).map(|n| format!("z{n}")));
+    let all =
+        ["a", "b", "joined", "new"].map(String::from).into_iter().chain((0..40).map(|n| format!("z{n}")));
     send(&world, &gateway, &Vec::from_iter(all), -2).await;
     for (device, expected) in [("b", &[-2][..]), ("joined", &[-1, -2]), ("new", &[-2])] {
         assert_eq!(world.numbers(device, "").await, expected, "{device}");
