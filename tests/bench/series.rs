@@ -82,8 +82,9 @@ pub async fn overlapping_backfills() {
         let mut stacks = Vec::new();
         for series in [10, 100] {
             let (past, mut values) = (Past::with(|_| {}).await, real_values());
-            past.rig.send("POST", "/v1/users/ann/devices", json!({"ids": ids}).to_string()).await.is(200);
             past.set_clock(EACH * 10_000);
+            past.rig.send("POST", "/v1/users/ann/devices", json!({"ids": ids}).to_string()).await.is(200);
+
             for (probe, first) in
                 (0..series).flat_map(|probe| [0, EACH / 2].map(|first| (probe.to_string(), first)))
             {

@@ -6,11 +6,10 @@ use evenkeel_formats::{Batch, DeviceReadings, Fault, FleetBatch, Rejection};
 use evenkeel_series::{Member, Mode, Reading, utc_day};
 use evenkeel_store::Error::Busy;
 use evenkeel_store::{Append, GroupId, Hex64, Writer};
-use evenkeel_table::Error::Corrupt;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
-use crate::groups::{Arrival, Directory, Gatherer, Newcomer};
+use crate::groups::{self, Arrival, Directory, Gatherer, Newcomer};
 use crate::{Device, Devices, Error, Result, WriteKey};
 
 const CONCURRENT_DEVICES: usize = 64;
@@ -150,10 +149,8 @@ impl Ingest {
             (self.devices.rosters.recent(sorted.shared.keys().copied()).await?, self.devices.table.now());
         let mut all = std::mem::take(&mut sorted.alone);
         for (registration, readings) in std::mem::take(&mut sorted.shared) {
-            let group = GroupId::shared(registration);
-            let missing = || Corrupt(format!("{} has no roster; run `evenkeel rebuild`", group.name));
-            let revision = rosters.get(&registration).ok_or_else(missing)?.version;
-            all.push((group, revision, readings));
+            let revision = rosters.get(&registration).ok_or_else(|| groups::lost(registration))?.version;
+            all.push((GroupId::shared(registration), revision, readings));
         }
         let appends = all
             .into_iter()

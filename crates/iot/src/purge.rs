@@ -64,7 +64,8 @@ impl Purge {
     /// reached the end in time.
     async fn purge_seat(&self, registration: Hex64, member: Member, deadline: Instant) -> Result<bool> {
         let (group, data) = (GroupId::shared(registration), &self.rosters.table);
-        if self.rosters.get(registration).await?.is_some_and(|it| it.is_live() && it.seat(member).is_some()) {
+        let roster = self.rosters.require(registration).await?;
+        if roster.seat(member).is_some() && !roster.is_doomed() {
             self.purger.purge_member(&Membership { group: group.clone(), member }).await?;
         }
         let give_up = |stored: Option<Roster>| {
@@ -72,16 +73,9 @@ impl Purge {
             roster.set(member, None);
             Some(roster)
         };
-        if data
-            .modify(Roster::key(registration), give_up)
-            .await?
-            .is_some_and(|it| it.seats().next().is_none())
-        {
-            if !self.purger.purge(&group, true, deadline).await? {
-                return Ok(false);
-            }
-            data.delete(Roster::key(registration)).await?;
+        match data.modify(Roster::key(registration), give_up).await?.is_some_and(|it| it.is_empty()) {
+            true => self.purger.purge(&group, true, deadline).await,
+            false => Ok(true),
         }
-        Ok(true)
     }
 }

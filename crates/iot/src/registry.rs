@@ -17,9 +17,9 @@ impl Registry for Devices {
         Box::pin(async move {
             Ok(match name.named() {
                 Some(Named::Device(id)) => self.table.get(Device::key(&id)).await?.map(alone),
-                Some(Named::Shared(group)) => {
-                    self.rosters.get(group).await?.map(|roster| roster.registered())
-                }
+                Some(Named::Shared(group)) => Some(self.rosters.require(group).await?)
+                    .filter(|it| !it.is_empty())
+                    .map(|roster| roster.registered()),
                 None => None,
             })
         })

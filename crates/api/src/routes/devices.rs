@@ -160,7 +160,7 @@ async fn register(
     Ok(secret(status, Device::of(device, tags, key)))
 }
 
-/// Register quiet devices that are to be stored together
+/// Register quiet devices, whose readings from before today are stored together
 #[utoipa::path(post, path = "/v1/users/{user}/devices", request_body = NewDevices,
     responses((status = 200, description = "All are the user's", body = NewKeys)))]
 async fn register_several(

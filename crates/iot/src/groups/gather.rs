@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use evenkeel_ambient::Cache;
 use evenkeel_formats::DeviceReadings;
-use evenkeel_series::{Members, Reading};
+use evenkeel_series::utc_day;
 use evenkeel_shard::Shards;
 use evenkeel_store::{Hex64, Stay};
 use evenkeel_table::{Id, Transaction};
@@ -17,11 +17,10 @@ use jiff::civil::Date;
 use tokio::time::Instant;
 
 use super::Roster;
+use super::plan::{group_sizes, is_quiet};
 use crate::{Device, DeviceKey, DeviceTags, Devices, Error, Result};
 
 const CONCURRENT_WRITES: usize = 16;
-/// A device that takes this many readings a second is busy, and stays alone.
-const BUSY_RATE: f64 = 3.0;
 /// Each stay is in the device's item, and may be a step of a transaction.
 const MOST_STAYS: usize = 16;
 /// After this many lost races, new devices get groups of their own, which nobody else can be changing.
@@ -109,10 +108,9 @@ impl Gatherer {
             let mut rosters =
                 self.with_room(owner, if round < ROUNDS_THAT_JOIN { groups } else { &[] }).await;
             let sizes = group_sizes(quiet.len(), rosters.iter().map(Roster::room));
-            rosters.resize_with(sizes.len(), || {
-                Roster::new(Hex64(self.devices.table.ambient().random.number()), owner)
-            });
-            let join = |(roster, size)| self.join(roster, Vec::from_iter(quiet.drain(..size)), deadline);
+            rosters.resize_with(sizes.len(), || self.new_roster(owner));
+            let join =
+                |(roster, size)| self.join(roster, Vec::from_iter(quiet.drain(..size)), None, deadline);
             let joins = stream::iter(Vec::from_iter(rosters.into_iter().zip(sizes).map(join)));
             alone.append(&mut quiet);
             for (joined, again) in joins.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
@@ -134,8 +132,8 @@ impl Gatherer {
         done
     }
 
-    /// Registers devices that will be written together, such as those of an import. It registers none if one is another
-    /// user's. Returns the keys of the new ones. Devices that were the owner's already stay where they are.
+    /// Registers up to a group's worth of devices whose history is to be imported, and returns the keys of the new ones.
+    /// It registers all or none. They share a group until today: nothing says yet how they will write from then on.
     pub async fn register(
         &self,
         owner: &Id,
@@ -143,22 +141,40 @@ impl Gatherer {
         by_operator: bool,
         deadline: Instant,
     ) -> Result<Vec<(Id, DeviceKey)>> {
-        let (mut keys, mut new) = (Vec::new(), Vec::new());
-        for (found, id) in self.devices.recent_all(&Vec::from_iter(ids), owner).await?.into_iter().zip(ids) {
-            match found {
-                Some(device) => drop(device.claimed_by(owner)?),
-                None if self.devices.may_register(by_operator) => new.push(Arrival::New(Newcomer {
-                    id: id.clone(),
-                    naming_tags: Vec::new(),
-                    is_quiet: true,
-                })),
-                None => return Err(Error::only_operators_register()),
+        loop {
+            let mut new = Vec::new();
+            for (found, id) in
+                self.devices.recent_all(&Vec::from_iter(ids), owner).await?.into_iter().zip(ids)
+            {
+                match found {
+                    Some(device) => drop(device.claimed_by(owner)?),
+                    None if self.devices.may_register(by_operator) => new.push(Arrival::New(Newcomer {
+                        id: id.clone(),
+                        naming_tags: Vec::new(),
+                        is_quiet: true,
+                    })),
+                    None => return Err(Error::only_operators_register()),
+                }
+            }
+            let (done, again) = match new.len() {
+                ..=1 => (self.gather(owner, new, &[], deadline).await, Vec::new()),
+                _ => {
+                    self.join(self.new_roster(owner), new, Some(utc_day(self.devices.table.now())), deadline)
+                        .await
+                }
+            };
+            let keys = done
+                .into_iter()
+                .filter_map(|(id, outcome)| outcome.map(|(_, key)| Some((id, key?))).transpose());
+            let keys = keys.collect::<Result<_>>()?;
+            if again.is_empty() {
+                return Ok(keys);
             }
         }
-        for (id, outcome) in self.gather(owner, new, &[], deadline).await {
-            keys.extend(outcome?.1.map(|key| (id, key)));
-        }
-        Ok(keys)
+    }
+
+    fn new_roster(&self, owner: &Id) -> Roster {
+        Roster::new(Hex64(self.devices.table.ambient().random.number()), owner)
     }
 
     /// Leaves out the devices that have several shards or a fixed count, and any for which it cannot tell.
@@ -200,6 +216,7 @@ impl Gatherer {
         &self,
         mut roster: Roster,
         arrivals: Vec<Arrival>,
+        until: Option<Date>,
         deadline: Instant,
     ) -> (Vec<Registration>, Vec<Newcomer>) {
         let (Devices { table, rosters, .. }, owner) = (&self.devices, &roster.seats.owner.clone());
@@ -216,7 +233,7 @@ impl Gatherer {
             };
             // A device of that id that was deleted and registered again can have the same version.
             let is_same = sent.is_none().then(|| device.is_unchanged());
-            roster.admit(&mut device, first);
+            roster.admit(&mut device, first, until);
             let save = table.until(deadline).save(&mut device);
             writes = writes.with("device", is_same.into_iter().fold(save, |save, it| save.when(it)));
             ids.push(device.id.clone());
@@ -267,53 +284,5 @@ impl Gatherer {
             Err(error) => done.extend(new.into_iter().next().map(|sent| (sent.id, Err(error)))),
         }
         (done, again)
-    }
-}
-
-/// Whether a device that took so many readings in so long may share a group.
-pub fn is_quiet_rate(instants: u64, seconds: f64) -> bool {
-    instants <= 3 || ((instants - 1) as f64) < BUSY_RATE * seconds
-}
-
-fn is_quiet(readings: &[Reading]) -> bool {
-    let mut times = Vec::from_iter(readings.iter().map(Reading::time));
-    times.sort();
-    times.dedup();
-    let seconds = times
-        .first()
-        .zip(times.last())
-        .map_or(0.0, |(first, last)| last.duration_since(*first).as_secs_f64());
-    is_quiet_rate(times.len() as u64, seconds)
-}
-
-/// How many of some devices go to each group that has room, and then to each new one. New ones are of one size, so that
-/// all have room to grow. A single device that is left over goes to none.
-fn group_sizes(mut devices: usize, rooms: impl Iterator<Item = usize>) -> Vec<usize> {
-    let mut sizes = Vec::new();
-    for room in rooms {
-        sizes.extend((devices > 0).then_some(room.min(devices)));
-        devices = devices.saturating_sub(room);
-    }
-    let groups = if devices > 1 { devices.div_ceil(Members::MOST.into()) } else { 0 };
-    sizes.extend((0..groups).map(|number| (devices + number) / groups));
-    sizes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn groups_with_room_are_filled_first_and_new_ones_are_even() {
-        let sizes = |devices, rooms: &[usize]| group_sizes(devices, rooms.iter().copied());
-        assert_eq!(
-            [sizes(1, &[]), sizes(2, &[]), sizes(63, &[]), sizes(65, &[])],
-            [vec![], vec![2], vec![63], vec![32, 33]]
-        );
-        assert_eq!(
-            [sizes(1, &[13, 13]), sizes(14, &[13]), sizes(200, &[])],
-            [vec![1], vec![13], vec![50; 4]]
-        );
-        assert_eq!(sizes(30, &[13, 2]), [13, 2, 15]);
     }
 }

@@ -2,6 +2,7 @@
 
 mod directory;
 mod gather;
+mod plan;
 mod restore;
 mod roster;
 
@@ -10,12 +11,13 @@ use std::sync::Arc;
 
 use evenkeel_ambient::Cache;
 use evenkeel_shard::Policy;
-use evenkeel_store::{DataTable, Hex64};
-use evenkeel_table::{Result, Table, Transaction};
+use evenkeel_store::{DataTable, GroupId, Hex64};
+use evenkeel_table::{Error, Result, Table, Transaction};
 
 pub(crate) use self::directory::Directory;
+pub use self::gather::Gatherer;
 pub(crate) use self::gather::{Arrival, Newcomer};
-pub use self::gather::{Gatherer, is_quiet_rate};
+pub use self::plan::is_quiet_rate;
 pub(crate) use self::restore::restore;
 pub(crate) use self::roster::Roster;
 use crate::Device;
@@ -40,6 +42,10 @@ impl Rosters {
 
     pub async fn get(&self, group: Hex64) -> Result<Option<Roster>> {
         self.table.get(Roster::key(group)).await
+    }
+
+    pub async fn require(&self, group: Hex64) -> Result<Roster> {
+        self.get(group).await?.ok_or_else(|| lost(group))
     }
 
     /// For writers: those that exist, as they were at most two seconds ago.
@@ -74,4 +80,8 @@ impl Rosters {
         }
         Ok(writes)
     }
+}
+
+pub(crate) fn lost(group: Hex64) -> Error {
+    Error::Corrupt(format!("{} has no roster; see `evenkeel rebuild`", GroupId::shared(group).name))
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use evenkeel_series::{Member, Members};
 use evenkeel_store::{Hex64, Result, SeenMember, Stay};
+use evenkeel_table::Error::Corrupt;
 use evenkeel_table::{Id, Result as TableResult, Scan, Stored, Table};
 use futures::{TryStreamExt, future};
 
@@ -28,6 +29,7 @@ pub(crate) async fn restore(
     let seats = all_seats(iot.store.rebuilder.members_in_bucket().await?, &devices, &stored);
 
     let mut rosters = stored.clone();
+    let scanned = BTreeMap::from_iter(devices.iter().map(|device| (device.registration(), device.stays())));
     let mut by_device = BTreeMap::<_, Vec<_>>::new();
     for (key, seat) in &seats {
         by_device.entry((&seat.device, Hex64(seat.registration))).or_default().push((*key, seat));
@@ -35,14 +37,15 @@ pub(crate) async fn restore(
     for ((id, registration), own) in by_device {
         let Some(found) = find(id, registration).await? else {
             // Its roster must not stand for it, or writers would put readings of that id where nobody reads them.
-            for ((group, member), seat) in
-                own.into_iter().filter(|(_, seat)| seat.standing == Standing::Settled)
-            {
-                let seat = Seat { standing: Standing::Leaving, ..seat.clone() };
-                rosters.entry(group).and_modify(|roster| roster.set(member, Some(seat)));
+            for ((group, member), seat) in own {
+                rosters.entry(group).and_modify(|roster| roster.set(member, Some(orphaned(seat))));
             }
             continue;
         };
+        // It has joined or left a group since the scan, and its rosters have followed.
+        if found.stays() != scanned.get(&registration).copied().unwrap_or_default() {
+            continue;
+        }
         let mut device = found.clone().with_stays(stays_of(&own));
         if device.is_live() && own.iter().any(|(_, seat)| seat.standing == Standing::Deleted) {
             device = device.deleted(table.now());
@@ -59,7 +62,7 @@ pub(crate) async fn restore(
         // A seat whose device was refused keeps its readings, until a later rebuild registers that.
         for (&(_, member), seat) in seats.range((group, 0)..=(group, Member::MAX)) {
             if roster.seat(member).is_none() {
-                roster.set(member, Some(Seat { standing: Standing::Leaving, ..seat.clone() }));
+                roster.set(member, Some(orphaned(seat)));
             }
         }
         if roster.version > 0 {
@@ -68,9 +71,20 @@ pub(crate) async fn restore(
         }
         // Nothing says which other numbers it had given out, so it gives out no more. Writers cache by its version.
         roster.set(Members::MOST, roster.seat(Members::MOST).cloned());
-        data.put(&Roster { version: data.now().as_millisecond().unsigned_abs(), ..roster }).await?;
+        roster.version = data.now().as_millisecond().unsigned_abs();
+        match data.get(Roster::key(group)).await {
+            // It was made since the scan.
+            Ok(Some(_)) => {}
+            Ok(None) => data.create(&roster).await?,
+            Err(Corrupt(_)) => data.put(&roster).await?,
+            Err(error) => return Err(error.into()),
+        }
     }
     Ok(())
+}
+
+fn orphaned(seat: &Seat) -> Seat {
+    Seat { standing: Standing::Orphaned, ..seat.clone() }
 }
 
 /// The items that are wanted and not damaged.

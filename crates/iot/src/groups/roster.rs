@@ -52,6 +52,8 @@ pub(crate) enum Standing {
     Settled,
     Leaving,
     Deleted,
+    /// A rebuild did not find the device. Its readings are kept, for a later one that does.
+    Orphaned,
 }
 
 impl Roster {
@@ -84,12 +86,23 @@ impl Roster {
     }
 
     pub fn is_live(&self) -> bool {
-        self.seats().any(|(_, seat)| seat.standing != Standing::Deleted)
+        self.seats().any(|(_, seat)| matches!(seat.standing, Standing::Settled | Standing::Leaving))
     }
 
-    /// Gives the device the next number, from this day on. There must be room.
-    pub fn admit(&mut self, device: &mut Device, first: Date) {
+    /// Whether every member is deleted, so that the whole group is going to be purged.
+    pub fn is_doomed(&self) -> bool {
+        self.seats().all(|(_, seat)| seat.standing == Standing::Deleted)
+    }
+
+    /// It stays even then, so that a group that is gone can be told from a roster that is lost.
+    pub fn is_empty(&self) -> bool {
+        self.seats().next().is_none()
+    }
+
+    /// Gives the device the next number, from the first day on, and maybe until another. There must be room.
+    pub fn admit(&mut self, device: &mut Device, first: Date, until: Option<Date>) {
         device.begin_stay(Stay(first, Some((self.registration, self.seats.all.len() as Member + 1))));
+        until.into_iter().for_each(|day| device.begin_stay(Stay(day, None)));
         self.follow(device);
     }
 

@@ -35,7 +35,7 @@ impl<'a> KnownMembers<'a> {
         let mut known = Vec::new();
         for (member, readings) in all {
             let unknown =
-                || Corrupt(format!("{name} has readings of an unknown member; run `evenkeel rebuild`"));
+                || Corrupt(format!("{name} has readings of an unknown member; see `evenkeel rebuild`"));
             known.extend(
                 self.members.get(&member).ok_or_else(unknown)?.as_ref().map(|it| (member, it, readings)),
             );

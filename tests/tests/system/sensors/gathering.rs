@@ -183,7 +183,7 @@ async fn a_member_remembers_the_tags_of_each_key_that_names_it() {
 }
 
 #[tokio::test]
-async fn devices_that_are_registered_together_share_a_group_and_get_their_keys() {
+async fn devices_that_are_registered_together_share_their_past_and_get_their_keys() {
     let world = World::new().await;
     let register =
         async |ids| world.send("POST", "/v1/users/ann/devices", json!({"ids": ids}).to_string()).await;
@@ -198,5 +198,8 @@ async fn devices_that_are_registered_together_share_a_group_and_get_their_keys()
     let body = json!({"readings": [reading(5, 5)]}).to_string();
     world.bearing(keys["d002"].as_str().unwrap()).send("POST", "/v1/ingest/d002", body).await.is(200);
     assert_eq!([world.numbers("d001", "").await, world.numbers("d002", "").await], [vec![], vec![5]]);
-    assert_eq!(groups_of(&world, names(0..3), 0).await.len(), 2);
+    assert_eq!(groups_of(&world, names(0..3), 0).await.len(), 3);
+    world.store("d001", [reading(6, 6)]).await;
+    seal(&world).await;
+    assert_eq!(world.objects("archive").len(), 1);
 }

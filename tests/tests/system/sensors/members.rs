@@ -146,7 +146,7 @@ async fn a_deleted_member_leaves_no_byte_and_the_last_takes_the_group_along() {
     }
     purge(&world).await;
     let left = world.items("ShardTable").await.into_iter().chain(world.items("DataTable").await);
-    assert_eq!(Vec::from_iter(left.map(|item| item["type"]["S"].clone())), ["key"]);
+    assert_eq!(Vec::from_iter(left.map(|item| item["type"]["S"].clone())), ["key", "roster"]);
     assert_eq!(world.objects("archive").len(), 0);
 }
 
@@ -261,6 +261,38 @@ async fn a_restored_roster_stands_for_no_device_that_has_gone_and_gives_no_numbe
     for (device, expected) in [("b", &[-2][..]), ("joined", &[-1, -2]), ("new", &[-2])] {
         assert_eq!(world.numbers(device, "").await, expected, "{device}");
     }
+}
+
+#[tokio::test]
+async fn a_lost_roster_is_not_taken_for_a_deleted_group() {
+    let (world, gateway) = three_members(World::new().await, 30).await;
+    seal(&world).await;
+    world.store("a", [reading(1, -1)]).await;
+    world.advance(16 * MINUTE);
+    world.run(Job::Compactor).await;
+    world.delete_item("DataTable", &world.items("DataTable").await.pop().unwrap()).await;
+    world.advance(11 * MINUTE);
+    assert!(world.stack.run(Job::Compactor).await.is_err());
+    gateway.ingest("", [("a", reading(1, 1))]).await.refuses(500, "evenkeel rebuild");
+    assert_eq!(world.numbers("c", "").await, own(2, 0..30));
+}
+
+#[tokio::test]
+async fn a_restored_table_does_not_put_a_purged_group_back_in_the_bucket() {
+    let (world, _) = three_members(World::new().await, 30).await;
+    let backup = world.items("DataTable").await;
+    for device in DEVICES {
+        world.delete(&format!("/v1/devices/{device}")).await.is(202);
+    }
+    purge(&world).await;
+    for item in backup {
+        world.put_item("DataTable", item).await;
+    }
+    assert_eq!(rebuild(&world, None).await.problems.len(), 3);
+    seal(&world).await;
+    world.advance(3 * DAY);
+    world.expire().await;
+    assert_eq!((world.objects("archive").len(), packs(&world).await.len()), (0, 0));
 }
 
 #[tokio::test]
