@@ -24,6 +24,8 @@ const FEWEST_IN_A_ROUND: usize = 8;
 const MOST_IN_A_ROUND: usize = 128;
 /// More than the JSON of a device takes, without either kind of tag and its reading's values, or than that of a problem.
 const DEVICE_BYTES: usize = 1_000;
+/// How long a search among other members' readings may take, even if it begins as the page's time ends.
+const DEVICE_TIME: Duration = Duration::from_secs(3);
 
 /// Which devices to list, and what to say of them.
 #[derive(Clone, Debug, Default)]
@@ -176,7 +178,11 @@ impl DeviceList {
         }
         let presence = filter.silent_for.map(|length| {
             let from = now.checked_sub(length).ok().filter(|from| *from > EARLIEST);
-            Presence::new(&self.reader, Window::new(from, Some(later(now, length)), true))
+            Presence::new(
+                &self.reader,
+                Window::new(from, Some(later(now, length)), true),
+                deadline + DEVICE_TIME,
+            )
         });
         let (unfinished, ready) = Default::default();
         let mut owned =
@@ -230,7 +236,9 @@ impl DeviceList {
             }
         }
         if filter.with_latest && latest.is_ok() {
-            *latest = Box::pin(Query::new(&self.reader, device.placement(), Instant::now()).latest()).await;
+            *latest =
+                Box::pin(Query::new(&self.reader, device.placement(), Instant::now() + DEVICE_TIME).latest())
+                    .await;
         }
         match listed {
             ListedDevice::Found { latest: Err(error), .. }

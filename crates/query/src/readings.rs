@@ -38,7 +38,7 @@ impl Query<'_> {
         Ok(Page { items, next: end.map(|end| scope.seal(&Place::new(end, window, after))) })
     }
 
-    /// A search for fields or tags that reaches the deadline fails, and says how far it came.
+    /// A search for fields or tags, or among other members' readings, that reaches the deadline fails, and says how far it came.
     pub async fn latest(&self) -> Result<Option<Reading>> {
         self.check()?;
         let (window, mut after) = (self.window(Order::Descending), None);
@@ -48,17 +48,24 @@ impl Query<'_> {
                 let latest = readings.first().map(|reading| self.fields.narrow(reading));
                 return fitting(latest.as_slice()).map(|_| latest);
             };
-            if self.is_a_search() && Instant::now() >= self.deadline {
-                let (to, name) = (
-                    later(reached.time, Duration::from_nanos(1)),
-                    if self.fields.is_all() { "tag" } else { "field" },
-                );
+            if self.may_take_long() && Instant::now() >= self.deadline {
+                let to = later(reached.time, Duration::from_nanos(1));
+                let finding = match (self.fields.is_all(), self.tags.wanted.is_empty()) {
+                    (false, _) => format!("field: no reading from {to} on has it"),
+                    (true, false) => format!("tag: no reading from {to} on has it"),
+                    (true, true) => format!("device: it has no reading from {to} on"),
+                };
                 return Err(Error::Invalid(format!(
-                    "{name}: no reading from {to} on has it, and time ran out; give to={to} to look further back"
+                    "{finding}, and time ran out; give to={to} to look further back"
                 )));
             }
             after = Some(Place::new(reached, window, None));
         }
+    }
+
+    /// Whether it passes over readings: its own that are not wanted, or those of other members of its group.
+    fn may_take_long(&self) -> bool {
+        self.is_a_search() || !self.placement.stays.is_empty()
     }
 
     fn window(&self, order: Order) -> Window {
@@ -78,7 +85,7 @@ impl Query<'_> {
         for _ in 0..MOST_CHUNKS {
             let Chunk { mut readings, end } = self.reader.read(&self.placement, scan).await?;
             // A chunk can be short because readings replaced each other. Any other has spent the work budget, or
-            // reached another group. In a shared group, other members spend the budget too, so the search goes on.
+            // reached another group.
             let is_spent = readings.last().zip(end).is_none_or(|(last, end)| last.time() != end.time);
             readings.retain(is_wanted);
             weight += readings.iter().map(Reading::weight).sum::<usize>();
@@ -91,7 +98,7 @@ impl Query<'_> {
             let is_full = found.len() >= count || weight >= Scan::MAX_WEIGHT;
             if end.is_none()
                 || is_full
-                || (is_spent && !self.is_a_search() && self.placement.stays.is_empty())
+                || (is_spent && !self.may_take_long())
                 || Instant::now() >= self.deadline
             {
                 break;

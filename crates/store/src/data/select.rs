@@ -13,6 +13,7 @@ use evenkeel_table::{Error, KeyPart, Order, Query, Reader, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use jiff::civil::Date;
+use tokio::time::Instant;
 
 use super::item::PackHash;
 use super::{Content, DataItem, DataTable, items_of};
@@ -131,8 +132,15 @@ pub(crate) async fn members_in(
     head: &Head,
     window: Window,
     wanted: Member,
+    deadline: Instant,
 ) -> Result<Members> {
-    let (mut sources, tombstones) = (head.layout.sources_on(&window.days()), &head.tombstones(group));
+    let (mut days, tombstones) = (vec![window.days()], &head.tombstones(group));
+    // One pack answers for a group of one. A shared group's may all lack the member, so closed days are left to S3.
+    if wanted > 0 {
+        let (first, last) = window.days().into_inner();
+        days = head.openings.ranges.iter().map(|open| open.0.max(first)..=open.1.min(last)).collect();
+    }
+    let mut sources = Vec::from_iter(days.iter().flat_map(|days| head.layout.sources_on(days)));
     // Class 0 goes last. Its shard 0 is always a source, while other classes are only after a write.
     sources.sort_by_key(|source| Reverse(source.class));
     let at_once = if sources.len() <= FEW_SOURCES { 1 } else { FEW_SOURCES };
@@ -140,6 +148,9 @@ pub(crate) async fn members_in(
         let mut partition = Partition::open(table, group, source, window, None, &BTreeSet::new())?;
         let mut found = Members::NONE;
         while !found.has(wanted) && !partition.reader.is_done() {
+            if partition.items > MOST_SKIPPED_ITEMS && Instant::now() >= deadline {
+                return Err(crate::Error::Busy("silent_for: time ran out; give a shorter one".into()));
+            }
             let fetched =
                 partition.fetch(1 + 2 * partition.items, group.members(), window, tombstones).await?;
             for content in fetched.into_iter().flatten() {
@@ -150,7 +161,7 @@ pub(crate) async fn members_in(
                 found |= readings.iter().map(Reading::member).collect();
             }
         }
-        Ok::<_, crate::Error>(found)
+        Ok(found)
     };
     let mut searches =
         stream::iter(Vec::from_iter(sources.into_iter().map(search))).buffer_unordered(at_once);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use evenkeel_series::{Members, Window};
+use tokio::time::Instant;
 
 use super::{DaySnapshot, Reader, Scan, Snapshot};
 use crate::{GroupId, Membership, Placement, Result, data};
@@ -12,6 +13,7 @@ use crate::{GroupId, Membership, Placement, Result, data};
 pub struct Presence<'a> {
     reader: &'a Reader,
     window: Window,
+    deadline: Instant,
     groups: Mutex<HashMap<GroupId, Arc<tokio::sync::Mutex<Known>>>>,
 }
 
@@ -24,9 +26,9 @@ struct Known {
 }
 
 impl<'a> Presence<'a> {
-    /// The window's direction is the one to search in.
-    pub fn new(reader: &'a Reader, window: Window) -> Self {
-        Self { reader, window, groups: Mutex::default() }
+    /// The window's direction is the one to search in. A search that is not over by `deadline` fails.
+    pub fn new(reader: &'a Reader, window: Window, deadline: Instant) -> Self {
+        Self { reader, window, deadline, groups: Mutex::default() }
     }
 
     /// Any reading will do, so it costs less than finding the latest.
@@ -53,10 +55,11 @@ impl<'a> Presence<'a> {
             // DynamoDB goes first. In the other order, a reading that moved to S3 between the two reads would be
             // missed.
             let head = manifest.head(&group.name).await?;
-            known.present |= data::members_in(data, group, &head, window, *member).await?;
+            known.present |= data::members_in(data, group, &head, window, *member, self.deadline).await?;
             if !known.present.has(*member) {
                 let snapshot =
-                    Snapshot::take(manifest, group, group.members(), &head, window, two_days).await?;
+                    Snapshot::take(manifest, group, group.members(), &head, window, until_one_has_any)
+                        .await?;
                 known.archived = Some(snapshot.archived_members(window));
             }
         }
@@ -72,7 +75,8 @@ impl<'a> Presence<'a> {
         loop {
             let read = || async {
                 let mut snapshot =
-                    Snapshot::take(manifest, &of.group, of.members(), &head, scan.rest(), two_days).await?;
+                    Snapshot::take(manifest, &of.group, of.members(), &head, scan.rest(), until_one_has_any)
+                        .await?;
                 snapshot.layout = None;
                 self.reader.scan(&snapshot, &Vec::from_iter(&snapshot.days), scan).await
             };
@@ -85,6 +89,6 @@ impl<'a> Presence<'a> {
     }
 }
 
-fn two_days(days: &[DaySnapshot]) -> usize {
-    if days.is_empty() { 2 } else { 0 }
+fn until_one_has_any(days: &[DaySnapshot]) -> usize {
+    if days.iter().any(|day| day.most() > 0) { 0 } else { 2 + 3 * days.len() }
 }

@@ -194,13 +194,13 @@ async fn silence_is_judged_for_each_member_from_one_read_of_its_group() {
     assert!(count(&world.tap.take(), "Query", "") < 15);
     world.advance(DAY);
     seal(&world).await;
-    world.advance(100 * DAY);
-    world.expire().await;
     let since = world.now().duration_since("2026-06-01T13:00:00Z".parse().unwrap()).as_mins();
+    world.tap.take();
     assert_eq!(
         world.column(&format!("/v1/users/ann/devices?silent_for={since}m"), "id").await,
         ["d10", "d13"]
     );
+    assert_eq!(count(&world.tap.take(), "Query", "DataTable"), 0);
 }
 
 #[tokio::test]

@@ -20,6 +20,7 @@ use super::{Failure, Local, View};
 
 const DEVICES_PER_PAGE: usize = 25;
 const CONCURRENT_DEVICES: usize = 8;
+const SEARCH_TIME: Duration = Duration::from_secs(3);
 const HEAT_SHOWN: Duration = Duration::from_secs(3_600);
 
 #[derive(Deserialize)]
@@ -66,7 +67,10 @@ async fn describe(iot: &Iot, id: &Id) -> Result<Option<Value>, Error> {
     };
     let mut row = json!({"id": id, "owner": device.owner, "tags": iot.devices.tags_of(&device).await?});
     // One damaged device must not hide the others.
-    match query::Query::new(&iot.store.reader, device.placement(), Instant::now()).latest().await {
+    match query::Query::new(&iot.store.reader, device.placement(), Instant::now() + SEARCH_TIME)
+        .latest()
+        .await
+    {
         Ok(latest) => row["last_time"] = json!(latest.as_ref().map(Reading::time)),
         Err(error) => row["failure"] = error.to_string().into(),
     }
