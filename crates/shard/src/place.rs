@@ -4,12 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_table::{Error, Result, write_units};
+use jiff::ToSpan;
 use jiff::civil::Date;
 use sha2::{Digest, Sha256};
 
 use crate::records::day_of;
 use crate::sources::{Extent, Layout, SourceRecord};
 use crate::{Shard, Sharded, Shards};
+
+/// A key that wrote to its one shard yesterday too is recorded for this many more days. That saves a write on most days,
+/// and costs readers an empty query on a few.
+const DAYS_AHEAD: i32 = 6;
 
 /// A row that is still to be stored.
 pub(crate) struct Pending<E> {
@@ -88,8 +93,12 @@ impl Shards {
 
     async fn add_extents(&self, mut layout: Layout, new: BTreeSet<(u8, Date)>) -> Result<Layout> {
         // Any shard may get the next row, so one write registers them all.
+        let (shards, today) = (layout.record.count.max(1), day_of(self.table.now()));
         for (class, day) in new {
-            layout.sources.add(Extent { class, first: day, last: day, shards: layout.record.count.max(1) });
+            let is_steady =
+                shards == 1 && day == today && layout.sources.covers(0, class, day.saturating_sub(1.day()));
+            let last = if is_steady { day.saturating_add(DAYS_AHEAD.days()) } else { day };
+            layout.sources.add(Extent { class, first: day, last, shards });
         }
         match layout.record.spans == self.family.no_spans() {
             true => self.write(&layout.record.key, self.table.once().save(&mut layout.sources)).await?,

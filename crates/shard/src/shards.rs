@@ -156,6 +156,24 @@ impl Shards {
         Ok(layout)
     }
 
+    /// The records of many keys, read in batches and without their neighbours. A key's two items are not read in order,
+    /// so these serve only as [`KeyRows::layout`](crate::KeyRows::layout).
+    pub async fn layouts(&self, keys: &[&str]) -> Result<Vec<Layout>> {
+        let family = self.family.name;
+        let (records, sources) = futures::try_join!(
+            self.table.get_all(keys.iter().map(|key| ShardRecord::key(family, key))),
+            self.table.get_all(keys.iter().map(|key| SourceRecord::key(family, key))),
+        )?;
+        let layouts = keys.iter().zip(records).zip(sources).map(|((key, record), sources)| {
+            let record = record.unwrap_or_else(|| ShardRecord::initial(&self.family, key));
+            let sources = sources.unwrap_or_else(|| SourceRecord::empty(family, key));
+            let mut layout = Layout { record, sources, neighbours: Vec::new() };
+            layout.read_spans_as_extents();
+            layout
+        });
+        Ok(layouts.collect())
+    }
+
     /// The records as they were at most [`Policy::CACHE_LIFETIME`] ago. Only writers may use this: a reader
     /// with an old copy could miss a shard that has just received rows.
     pub async fn recent_layout(&self, key: &str) -> Result<Arc<Layout>> {

@@ -65,6 +65,13 @@ impl Append {
     }
 }
 
+impl Known {
+    fn of(group: &GroupId, head: Head, revision: Option<u64>, read_at: Timestamp) -> Self {
+        let generation = head.generation(group).0;
+        Self { revision, generation, layout: head.layout, openings: head.openings.into(), read_at }
+    }
+}
+
 impl Writer {
     pub(crate) fn new(manifest: Manifest, data: Table<DataTable>, settings: Settings) -> Self {
         let known = Cache::new(REMEMBERED_GROUPS, |_| 1, REMEMBERED_FOR, data.ambient().clock.clone());
@@ -75,16 +82,16 @@ impl Writer {
     /// turn. Some may then be stored, and sending them again completes it.
     pub async fn append(&self, mut appends: Vec<Append>, deadline: Instant) -> Result<usize> {
         appends.retain(|append| !append.packs.is_empty());
-        let (now, has_several) = (self.manifest.now(), appends.len() > 1);
+        let (now, remembered) = (self.manifest.now(), self.remembered(&appends).await);
         let by = later(now, deadline.saturating_duration_since(Instant::now()));
-        let admit = |append| async move {
+        let admit = |(append, known)| async move {
             match Instant::now() < deadline {
-                true => self.admit(append, has_several, by).await.map(|known| (append, known)),
+                true => self.admit(append, known, by).await.map(|known| (append, known)),
                 false => Err(Error::out_of_time()),
             }
         };
-        let admissions =
-            stream::iter(Vec::from_iter(appends.iter().map(admit))).buffer_unordered(CONCURRENT_GROUPS);
+        let admissions = stream::iter(Vec::from_iter(appends.iter().zip(remembered).map(admit)))
+            .buffer_unordered(CONCURRENT_GROUPS);
         let (mut admitted, mut outcome) = (Vec::new(), Ok(appends.iter().map(|it| it.count).sum()));
         for admission in admissions.collect::<Vec<_>>().await {
             match admission {
@@ -116,24 +123,35 @@ impl Writer {
         outcome
     }
 
-    /// Learns the group's head, and opens the packs' days until `by`. A group that has the request to itself, or several
-    /// shards, may be hot. Its head is then at most two seconds old, so that it follows its count.
-    async fn admit(&self, append: &Append, has_several: bool, by: Timestamp) -> Result<Known> {
-        let (group, read_at) = (&append.group, self.manifest.now());
-        let known_from = |head: Head, revision| Known {
-            revision,
-            generation: head.generation(group).0,
-            layout: head.layout,
-            openings: head.openings.into(),
-            read_at,
-        };
-        // Boxed, because these are large and rare.
-        let mut known = match self.known.get(&group.registration).filter(|_| has_several) {
-            Some(known) if known.revision == Some(append.revision) && !known.layout.is_sharded() => known,
-            known if has_several && known.as_ref().is_none_or(|known| !known.layout.is_sharded()) => {
-                known_from(Box::pin(self.manifest.head(&group.name)).await?, Some(append.revision))
-            }
-            _ => known_from(Box::pin(self.manifest.recent_head(&group.name)).await?, None),
+    /// What may be used of each group's head, after reading those that it does not know. A group that has the request to
+    /// itself, or several shards, may be hot. It gets `None`, so that it follows its count within two seconds.
+    async fn remembered(&self, appends: &[Append]) -> Vec<Option<Known>> {
+        if appends.len() == 1 {
+            return vec![None];
+        }
+        let (mut all, read_at) =
+            (self.known.get_all(appends.iter().map(|it| &it.group.registration)), self.manifest.now());
+        for (known, append) in all.iter_mut().zip(appends) {
+            known.take_if(|known| known.revision != Some(append.revision) && !known.layout.is_sharded());
+        }
+        let unknown = Vec::from_iter((0..all.len()).filter(|at| all[*at].is_none()));
+        // After a failure each group is read by itself, so that one that is damaged holds back no other.
+        let heads =
+            Box::pin(self.manifest.heads(&Vec::from_iter(unknown.iter().map(|at| &appends[*at].group))))
+                .await;
+        for (at, head) in unknown.into_iter().zip(heads.unwrap_or_default()) {
+            all[at] = Some(Known::of(&appends[at].group, head, Some(appends[at].revision), read_at));
+        }
+        all.into_iter().map(|known| known.filter(|known| !known.layout.is_sharded())).collect()
+    }
+
+    /// Opens the packs' days until `by`.
+    async fn admit(&self, append: &Append, known: Option<Known>, by: Timestamp) -> Result<Known> {
+        let (group, now) = (&append.group, self.manifest.now());
+        // Boxed, because these are large, and a request holds one of these calls for each group.
+        let mut known = match known {
+            Some(known) => known,
+            None => Known::of(group, Box::pin(self.manifest.recent_head(&group.name)).await?, None, now),
         };
         let closed = known.openings.closed_to(&append.packs, by);
         if !closed.is_empty() {

@@ -111,6 +111,25 @@ impl Manifest {
         Head::of(name, self.shards.recent_layout(name.as_str()).await?)
     }
 
+    /// For writers: the heads of many groups, read in batches.
+    pub(crate) async fn heads(&self, groups: &[&GroupId]) -> Result<Vec<Head>> {
+        let names = Vec::from_iter(groups.iter().map(|group| group.name.as_str()));
+        let (layouts, openings, generations) = futures::try_join!(
+            self.shards.layouts(&names),
+            self.table.get_all(Vec::from_iter(groups.iter().map(|it| Openings::key(&it.name)))),
+            self.table.get_all(Vec::from_iter(
+                groups.iter().map(|it| GenerationItem::key(&it.name, it.registration))
+            )),
+        )?;
+        let heads = groups.iter().zip(layouts).zip(openings).zip(generations);
+        let heads = heads.map(|(((group, layout), openings), generation)| Head {
+            layout: layout.into(),
+            openings: openings.unwrap_or_else(|| Openings::none(&group.name)),
+            generations: Vec::from_iter(generation),
+        });
+        Ok(heads.collect())
+    }
+
     pub(crate) async fn is_live(&self, group: &GroupId) -> Result<bool> {
         Ok(self.registry.find(&group.name).await?.is_some_and(|found| found.is_live && found.group == *group))
     }

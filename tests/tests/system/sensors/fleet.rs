@@ -43,11 +43,10 @@ async fn quiet_devices_share_their_reads_and_writes_while_they_are_alone() {
     world.tap.take();
     send_round(&world, &gateway, 100, &[1]).await;
     let calls = world.tap.take();
-    let counts =
-        ["GetItem", "BatchGetItem", "BatchWriteItem"].map(|operation| count(&calls, operation, "ShardTable"));
-    // The key, and the devices. A device that was sampled has its head read again.
-    assert!(counts == [1, 1, 0] && count(&calls, "Query", "") < 20, "{calls:?}");
-    assert_eq!(count(&calls, "BatchWriteItem", ""), 4);
+    let counts = ["GetItem", "BatchWriteItem", "Query"].map(|operation| count(&calls, operation, ""));
+    assert_eq!(counts, [1, 4, 0]);
+    // The devices, and the four items of the heads of any that were sampled.
+    assert!([1, 5].contains(&count(&calls, "BatchGetItem", "")), "{calls:?}");
     assert!(!calls.iter().any(|call| call.stores_an_item()), "{calls:?}");
     assert_eq!(world.numbers("d99", "").await, [0, 1]);
 }

@@ -54,12 +54,9 @@ async fn a_gateway_s_request_is_a_few_items_and_reads_no_device() {
     let (before, _) = (world.items("DataTable").await.len(), world.tap.take());
     gateway.write_lines(lines(2)).await.is(204);
     let calls = world.tap.take();
-    let of_shard = calls.iter().filter(|call| call.resource == "ShardTable" && !call.is_heat_sample);
-    // The key, and the head of a group that was sampled.
-    assert!(
-        of_shard.clone().all(|call| ["GetItem", "Query"].contains(&&*call.operation)) && of_shard.count() < 4,
-        "{calls:?}"
-    );
+    // The key, and the four items of the heads of any groups that were sampled.
+    assert_eq!((count(&calls, "GetItem", ""), count(&calls, "Query", "")), (1, 0));
+    assert!([0, 4].contains(&count(&calls, "BatchGetItem", "ShardTable")), "{calls:?}");
     assert_eq!(["BatchGetItem", "BatchWriteItem"].map(|it| count(&calls, it, "DataTable")), [1, 1]);
     assert_eq!(world.items("DataTable").await.len() - before, 4);
 
@@ -79,8 +76,8 @@ async fn a_new_instance_learns_of_devices_from_their_rosters() {
     send(&world, &gateway, &names(0..300), 0).await;
     world.tap.take();
     send(&world, &gateway, &names(0..300), 1).await;
-    // Reading all of them would take three.
-    assert_eq!(count(&world.tap.take(), "BatchGetItem", "ShardTable"), 1);
+    // Four are for the groups' heads. Reading all devices would take three more.
+    assert_eq!(count(&world.tap.take(), "BatchGetItem", "ShardTable"), 4 + 1);
     assert_eq!(world.numbers("d299", "").await, [0, 1]);
 }
 
