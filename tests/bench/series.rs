@@ -93,26 +93,31 @@ pub async fn overlapping_backfills() {
             }
             stacks.push((past, series * EACH));
         }
+        let http = reqwest::Client::builder().no_proxy().build().unwrap();
         for _ in 0..5 {
             for ((past, readings), seconds) in stacks.iter().zip(&mut seconds) {
-                let (began, mut count, mut cursor) = (Instant::now(), 0, Some(String::new()));
+                let (began, mut waited, mut count, mut cursor) =
+                    (Instant::now(), 0.0, 0, Some(String::new()));
                 while let Some(next) = cursor {
-                    let page = past
-                        .rig
-                        .get(&format!("/v1/devices/d/readings?limit=10000&cursor={next}"))
-                        .await
-                        .is(200);
+                    let (url, asked) = (past.rig.stack.url(), Instant::now());
+                    let answer =
+                        http.get(format!("{url}/v1/devices/d/readings?limit=10000&cursor={next}")).send();
+                    let bytes = answer.await.unwrap().bytes().await.unwrap();
+                    waited += asked.elapsed().as_secs_f64();
+                    let page: Value = serde_json::from_slice(&bytes).unwrap();
                     (count, cursor) = (
                         count + page["items"].as_array().unwrap().len(),
                         page["next"].as_str().map(Into::into),
                     );
                 }
-                seconds.push(began.elapsed().as_secs_f64());
+                seconds.push([began.elapsed().as_secs_f64(), waited]);
                 assert_eq!(count as i64, *readings);
             }
         }
-        let [few, many] = seconds.map(median);
-        println!("{kind}, 10 and 100 series: paged in {few:.2} and {many:.2} s; ratio {:.1}", many / few);
+        for (place, part) in ["paged and parsed", "of that, waited"].into_iter().enumerate() {
+            let [few, many] = seconds.each_ref().map(|runs| median(runs.iter().map(|run| run[place])));
+            println!("{kind}, 10 and 100 series, {part}: {few:.2} and {many:.2} s; ratio {:.1}", many / few);
+        }
         for (past, _) in stacks {
             past.rig.stop().await;
         }

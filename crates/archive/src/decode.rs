@@ -207,7 +207,7 @@ mod tests {
             let rows = rows.into_iter().zip(0..);
             let written = Vec::from_iter(rows.map(|((series, fields), n)| Reading::in_series(time(n, 7).unwrap(), series, fields)));
             let mut file = encode::begin(false).unwrap();
-            let (bytes, stamps) = encode::row_group(&mut file, "d", &written).unwrap();
+            let (bytes, stamps) = encode::row_group(&mut file, &[("d", written.len())], &written).unwrap();
             let stamps = bytes[bytes.len() - stamps..].to_vec();
             let bytes = Bytes::from(file.into_inner().unwrap());
             let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes).unwrap();

@@ -35,10 +35,10 @@ pub(crate) fn begin(is_shared: bool) -> Result<File> {
     File::new(Vec::new(), Arc::new(parse_message_type(SCHEMA)?), properties(is_shared)?)
 }
 
-/// Appends the readings, which must be in order. Returns the bytes, and how many of the last are stamps.
+/// Appends the readings, of which so many in turn are of each device. Returns the bytes, and how many of the last are stamps.
 pub(crate) fn row_group<'a>(
     file: &'a mut File,
-    device: &str,
+    devices: &[(&str, usize)],
     readings: &[Reading],
 ) -> Result<(&'a [u8], usize)> {
     let start = file.bytes_written();
@@ -46,7 +46,8 @@ pub(crate) fn row_group<'a>(
     let nanos = || readings.iter().map(|reading| reading.time().as_nanosecond());
     let micros: Vec<_> = nanos().map(|nanos| nanos.div_euclid(1_000) as i64).collect();
     let rest: Vec<_> = nanos().map(|nanos| nanos.rem_euclid(1_000) as i32).collect();
-    column::<ByteArrayType>(&mut group, &vec![ByteArray::from(device); readings.len()], None)?;
+    let devices = devices.iter().flat_map(|(id, rows)| std::iter::repeat_n(ByteArray::from(*id), *rows));
+    column::<ByteArrayType>(&mut group, &Vec::from_iter(devices), None)?;
     column::<Int64Type>(&mut group, &micros, None)?;
     column::<Int32Type>(&mut group, &rest, None)?;
     map::<DoubleType>(&mut group, readings, |value| {

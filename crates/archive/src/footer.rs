@@ -33,14 +33,15 @@ pub struct Device {
 }
 
 /// What Parquet's own footer cannot say of a row group.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Notes {
-    #[serde(skip_serializing_if = "is_zero")]
-    pub member: Member,
+    /// In a shared group, each member that it has, in order, with the number of its rows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<(Member, usize)>,
     /// How many bytes of stamps follow it.
     pub stamps: usize,
-    /// Its positions, if it has several readings and all are of one instant. A page then need not read all such groups.
+    /// Its positions, if it has several readings and all are of one member and instant. A page then need not read all such groups.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<(Position, Position)>,
 }
@@ -70,8 +71,8 @@ impl Lineage {
     }
 }
 
-fn is_zero<Number: Default + PartialEq>(number: &Number) -> bool {
-    *number == Number::default()
+fn is_zero(generation: &u32) -> bool {
+    *generation == 0
 }
 
 pub(crate) fn entry<'a>(footer: &'a ParquetMetaData, key: &str) -> Option<&'a str> {

@@ -45,8 +45,8 @@ impl Archive {
         let hashes_positions =
             opened.lineage()?.is_none() && matches!(listed.object.origin, Origin::Archived(_));
         let (mut range, mut weight, mut hash) = (None, 0, Sha256::new());
-        for group in opened.row_groups() {
-            let readings = opened.readings(group, |times| 0..times.len())?;
+        for run in opened.runs() {
+            let readings = opened.readings(run, |times| 0..times.len())?;
             range = widened(range, &readings);
             weight += readings.iter().map(Reading::weight).sum::<usize>();
             for (time, digest) in readings.iter().filter(|_| hashes_positions).map(end_of) {

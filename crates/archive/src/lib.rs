@@ -1,7 +1,7 @@
 //! Readings as immutable Parquet objects in S3: write them, read a range, compact.
 //!
 //! - An object holds a stretch of one group's UTC day, and its name gives that range. Its path has the group's
-//!   **registration**, a random number. Each row group holds one member's readings, in order.
+//!   **registration**, a random number. A member's readings lie together in each row group, in order.
 //! - A reading may be in several objects. Reads and compaction combine them.
 //! - An object's name is a checksum of its footer, and the footer has one for each row group. So damage
 //!   is an error, never a wrong value. Version 0.1's objects have no checksums.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use evenkeel_bucket::{Bucket, Error as BucketError};
-use evenkeel_series::{Bounds, Members, Reading};
+use evenkeel_series::{Bounds, Member, Members, Reading};
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
@@ -22,8 +22,15 @@ use crate::{Damage, Devices, Error, Lineage, Listed, Result, decode};
 
 /// One request for this much of the end brings the footer, and all of a small object.
 const TAIL_BYTES: u64 = 64 * 1024;
-/// And this much more for each member, whose row groups are all described there.
-const TAIL_BYTES_PER_MEMBER: u64 = 1_024;
+
+/// One member's rows in one row group. They are in order.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    pub group: usize,
+    member: Member,
+    first_row: usize,
+    rows: usize,
+}
 
 pub(crate) struct Opened {
     listed: Listed,
@@ -38,8 +45,7 @@ impl Opened {
     /// For a read of some row groups.
     pub async fn tail(bucket: &Bucket, listed: Listed) -> Result<Self> {
         let last = |length: u64| (length < listed.size).then(|| listed.size - length..listed.size);
-        let others = if listed.members.has(0) { 0 } else { listed.members.len() as u64 };
-        let mut tail = get(bucket, &listed, last(TAIL_BYTES + others * TAIL_BYTES_PER_MEMBER)).await?;
+        let mut tail = get(bucket, &listed, last(TAIL_BYTES)).await?;
         if let Some(length) =
             footer::length(&tail.bytes).filter(|it| *it > tail.bytes.len() && tail.offset > 0)
         {
@@ -76,9 +82,18 @@ impl Opened {
         Ok(Self { listed, in_hand: tail, footer, checksums, notes: notes.unwrap_or_default() })
     }
 
-    /// The numbers of its row groups. Each member's are in order of time.
-    pub fn row_groups(&self) -> Range<usize> {
-        0..self.footer.num_row_groups()
+    /// Each member's are in order of time.
+    pub fn runs(&self) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for (group, stored) in self.footer.row_groups().iter().enumerate() {
+            let (alone, mut first_row) = ([(0, stored.num_rows().unsigned_abs() as usize)], 0);
+            let members = Some(&self.notes(group).members[..]).filter(|members| !members.is_empty());
+            for &(member, rows) in members.unwrap_or(&alone) {
+                runs.push(Run { group, member, first_row, rows });
+                first_row += rows;
+            }
+        }
+        runs
     }
 
     pub fn count(&self) -> u64 {
@@ -100,11 +115,12 @@ impl Opened {
     }
 
     pub fn members(&self) -> Members {
-        self.row_groups().map(|group| self.notes(group).member).collect()
+        self.runs().iter().map(|run| run.member).collect()
     }
 
-    fn notes(&self, group: usize) -> Notes {
-        self.notes.get(&group).copied().unwrap_or_default()
+    fn notes(&self, group: usize) -> &Notes {
+        static NONE: Notes = Notes { members: Vec::new(), stamps: 0, range: None };
+        self.notes.get(&group).unwrap_or(&NONE)
     }
 
     pub fn generation(&self) -> Result<u32> {
@@ -114,8 +130,8 @@ impl Opened {
         }
     }
 
-    pub fn bounds(&self, group: usize, generation: u32) -> Result<Bounds> {
-        let Notes { member, range, .. } = self.notes(group);
+    pub fn bounds(&self, Run { group, member, .. }: Run, generation: u32) -> Result<Bounds> {
+        let range = self.notes(group).range;
         let range = range
             .map_or_else(|| guarded(&self.listed, || decode::range(self.footer.row_group(group))), Ok)?;
         Ok(Bounds { generation, members: Members::only(member), range })
@@ -130,15 +146,18 @@ impl Opened {
         Ok(())
     }
 
-    /// The rows of `group` that `pick` chooses by their times. Its bytes must be in hand.
+    /// Those of the run's rows that `pick` chooses by their times. Its row group's bytes must be in hand.
     pub fn readings(
         &self,
-        group: usize,
+        Run { group, member, first_row, rows }: Run,
         pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
     ) -> Result<Vec<Reading>> {
         let slice = self.checked(group)?;
-        let Notes { member, stamps, .. } = self.notes(group);
-        let stamps = slice.bytes.slice(slice.bytes.len() - stamps..);
+        let stamps = slice.bytes.slice(slice.bytes.len() - self.notes(group).stamps..);
+        let pick = |times: &[Timestamp]| {
+            let Range { start, end } = pick(&times[first_row..][..rows]);
+            first_row + start..first_row + end
+        };
         let readings =
             guarded(&self.listed, || decode::readings(self.footer.row_group(group), slice, &stamps, pick))?;
         Ok(readings.into_iter().map(|reading| reading.of_member(member)).collect())
@@ -225,7 +244,7 @@ mod tests {
         let (listed, bytes) = writer.finish(&Lineage::new(1, 0), &Rollups::default()).unwrap().unwrap();
         let read = |listed, bytes: Vec<u8>| {
             let opened = Opened::from_tail(listed, Slice { offset: 0, bytes: bytes.into() })?;
-            let groups = opened.row_groups().map(|group| opened.readings(group, |times| 0..times.len()));
+            let groups = opened.runs().into_iter().map(|run| opened.readings(run, |times| 0..times.len()));
             groups.collect::<Result<Vec<_>>>().map(|groups| groups.concat())
         };
         assert_eq!(read(listed, bytes.clone()).unwrap(), written);

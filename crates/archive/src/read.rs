@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use evenkeel_series::{Bounds, Members, Merge, Position, Selection, Tombstones, Window};
 use futures::future::try_join_all;
 
-use crate::object::Opened;
+use crate::object::{Opened, Run};
 use crate::{Archive, Listed, Result};
 
 enum Source {
@@ -16,8 +16,8 @@ enum Source {
 struct OpenObject {
     listed: Listed,
     opened: Opened,
-    /// The row groups still to read, nearest first, each with the position where a reader meets it.
-    groups: VecDeque<(usize, Bounds, Position)>,
+    /// The runs still to read, nearest first, each with the position where a reader meets it.
+    runs: VecDeque<(Run, Bounds, Position)>,
 }
 
 /// Some objects of one day, with the nearest already fetched. Opening days side by side hides S3's delay.
@@ -64,8 +64,8 @@ impl Archive {
             Source::Closed(listed) => Box::new(self.open(listed, members, window, tombstones).await?),
             Source::Open(object) => object,
         };
-        if let Some(&(group, ..)) = object.groups.front() {
-            object.opened.fetch(&self.bucket, group).await?;
+        if let Some((run, ..)) = object.runs.front() {
+            object.opened.fetch(&self.bucket, run.group).await?;
         }
         Ok(object)
     }
@@ -77,23 +77,23 @@ impl Archive {
         window: Window,
         tombstones: &Tombstones,
     ) -> Result<OpenObject> {
-        // Each member has row groups of its own, so several would take many requests.
+        // Several members may lie in many row groups, which would take many requests.
         let opened = match (listed.members & members).len() {
             ..=1 => Opened::tail(&self.bucket, listed).await?,
             _ => Opened::whole(&self.bucket, listed).await?,
         };
-        let (mut groups, generation) = (Vec::new(), opened.generation()?);
-        for group in opened.row_groups() {
-            let bounds @ Bounds { range: (first, last), .. } = opened.bounds(group, generation)?.of(members);
+        let (mut runs, generation) = (Vec::new(), opened.generation()?);
+        for run in opened.runs() {
+            let bounds @ Bounds { range: (first, last), .. } = opened.bounds(run, generation)?.of(members);
             if window.touches(first, last) && !tombstones.cover(bounds) {
-                groups.push((group, bounds, window.near_end(first, last)));
+                runs.push((run, bounds, window.near_end(first, last)));
             }
         }
-        groups.sort_by_key(|(.., nearest)| *nearest);
+        runs.sort_by_key(|(.., nearest)| *nearest);
         if window.is_descending() {
-            groups.reverse();
+            runs.reverse();
         }
-        Ok(OpenObject { listed, opened, groups: groups.into() })
+        Ok(OpenObject { listed, opened, runs: runs.into() })
     }
 }
 
@@ -117,12 +117,12 @@ impl DayReader<'_> {
                 |object| self.archive.fetch_next_group(object, self.members, window, &self.tombstones);
             let fetches = Vec::from_iter(turns.into_iter().map(|turn| fetch(turn.source)));
             for mut object in try_join_all(fetches).await? {
-                if let Some((group, bounds, _)) = object.groups.pop_front() {
+                if let Some((run, bounds, _)) = object.runs.pop_front() {
                     let selection = merge.selection();
-                    let readings = selection.decode(bounds, |_, pick| object.opened.readings(group, pick))?;
+                    let readings = selection.decode(bounds, |_, pick| object.opened.readings(run, pick))?;
                     selection.offer_all(readings);
                 }
-                if let Some(&(.., frontier)) = object.groups.front() {
+                if let Some(&(.., frontier)) = object.runs.front() {
                     // `add`, not `resume`, so that the next row group is fetched only when the merge reaches
                     // it.
                     merge.add(Source::Open(object), frontier);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel_series::{Member, Members, Reading, Rollups, runs};
-use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::KeyValue;
 use serde_json::json;
 
@@ -66,18 +66,21 @@ impl ObjectWriter {
         let left = runs(&waiting, ROW_GROUP_WEIGHT).last().map_or(0, <[_]>::len);
         let left = waiting.split_off(waiting.len() - left);
         self.waiting.insert(member, left);
-        Ok(runs(&waiting, ROW_GROUP_WEIGHT).try_for_each(|group| self.write_row_group(member, group))?)
+        Ok(runs(&waiting, ROW_GROUP_WEIGHT).try_for_each(|group| self.write_row_group(group))?)
     }
 
-    fn write_row_group(&mut self, member: Member, group: &[Reading]) -> ParquetResult<()> {
-        let device =
-            self.devices.get(&member).ok_or(ParquetError::General("a member has no device".into()))?;
-        let (bytes, stamps) = encode::row_group(&mut self.file, &device.id, group)?;
+    fn write_row_group(&mut self, group: &[Reading]) -> ParquetResult<()> {
+        let members = group.chunk_by(|a, b| a.member() == b.member()).map(|run| (run[0].member(), run.len()));
+        let devices =
+            Vec::from_iter(members.clone().map(|(member, rows)| (&*self.devices[&member].id, rows)));
+        let (bytes, stamps) = encode::row_group(&mut self.file, &devices, group)?;
         let range = match group {
-            [first, .., last] if first.time() == last.time() => Some((first.range().0, last.range().1)),
+            [first, .., last] if devices.len() == 1 && first.time() == last.time() => {
+                Some((first.range().0, last.range().1))
+            }
             _ => None,
         };
-        let notes = Notes { member, stamps, range };
+        let notes = Notes { members: members.filter(|(member, _)| *member > 0).collect(), stamps, range };
         self.notes.extend((notes != Notes::default()).then_some((self.checksums.len(), notes)));
         self.checksums.push(crc32fast::hash(bytes));
         Ok(())
@@ -101,9 +104,18 @@ impl ObjectWriter {
         let Some(range) = self.range.map(|ends| ends_as_named(ends, self.has_series)) else {
             return Ok(None);
         };
-        for (member, group) in std::mem::take(&mut self.waiting) {
-            self.write_row_group(member, &group)?;
+        // Members with few readings share a row group, as each of those adds a kilobyte that every reader must parse.
+        let (mut group, mut weight) = (Vec::new(), 0);
+        for mut readings in std::mem::take(&mut self.waiting).into_values() {
+            let more: usize = readings.iter().map(Reading::weight).sum();
+            if !group.is_empty() && weight + more > ROW_GROUP_WEIGHT {
+                self.write_row_group(&std::mem::take(&mut group))?;
+                weight = 0;
+            }
+            group.append(&mut readings);
+            weight += more;
         }
+        self.write_row_group(&group)?;
         let (rollup, rolled_up) = rollups::write(&mut self.file, rollups)?;
         let members = Members::from_iter(self.devices.keys().copied());
         let mut append =

@@ -46,7 +46,7 @@ async fn quiet_devices_share_their_reads_and_writes_while_they_are_alone() {
     let counts = ["GetItem", "BatchWriteItem", "Query"].map(|operation| count(&calls, operation, ""));
     assert_eq!(counts, [1, 4, 0]);
     // The devices, and the four items of the heads of any that were sampled.
-    assert!([1, 5].contains(&count(&calls, "BatchGetItem", "")), "{calls:?}");
+    assert!([1, 5].contains(&count(&calls, "BatchGetItem", "ShardTable")), "{calls:?}");
     assert!(!calls.iter().any(|call| call.stores_an_item()), "{calls:?}");
     assert_eq!(world.numbers("d99", "").await, [0, 1]);
 }

@@ -304,7 +304,13 @@ impl Run {
                 self.seed
             );
         }
-        assert!(self.world.objects("setaside").is_empty(), "seed {}: a batch was set aside", self.seed);
+        if let Some(file) = self.world.objects("setaside").first() {
+            panic!(
+                "seed {}: a batch was set aside: {:.2000}",
+                self.seed,
+                std::fs::read_to_string(file).unwrap()
+            );
+        }
     }
 }
 
