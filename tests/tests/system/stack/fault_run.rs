@@ -210,7 +210,8 @@ impl Run {
         );
         self.likes.extend(world.items("LikeTable").await);
         if work == 9 {
-            self.rows.extend(world.items("DataTable").await);
+            self.rows
+                .extend(world.items("DataTable").await.into_iter().filter(|it| it["type"]["S"] == "pack"));
         }
         if erased {
             // An erasure takes what is older than itself, which the clocks must agree on.
