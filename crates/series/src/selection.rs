@@ -162,12 +162,15 @@ impl Selection {
         self.readings.partition_point(is_before)
     }
 
-    /// Whether to offer so many readings before decoding more. An offer can cost a pass over all that it holds, so offers
-    /// grow with that. But they take memory, and until one is made the window does not narrow.
-    pub(crate) fn is_worth_offering(&self, count: usize, weight: usize) -> bool {
-        count >= self.readings.len().max(64)
-            || count > self.room().max(self.max_count / 2).max(64)
-            || weight >= self.max_weight / 2
+    /// Whether to offer so many readings, which begin at `nearest`, before decoding more. An offer costs a pass over all
+    /// that it holds beyond there, so offers grow with that. But until one is made the window does not narrow.
+    pub(crate) fn is_worth_offering(&self, count: usize, nearest: Position) -> bool {
+        let passed_over = self.readings.len() - self.held_before(nearest);
+        count >= passed_over.min(self.max_count / 2).max(64)
+    }
+
+    pub(crate) fn max_weight(&self) -> usize {
+        self.max_weight
     }
 
     /// They may come in any order. It is quickest when they come as a few sorted runs.

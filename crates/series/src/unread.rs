@@ -123,19 +123,26 @@ fn offer<'a, E: Encoded + 'a>(
     selection: &mut Selection,
     part: impl Fn(&[Timestamp]) -> Range<usize>,
 ) -> Result<(), E::Error> {
-    let (mut decoded, mut weight) = (Vec::new(), 0);
+    let (mut decoded, mut weight, mut nearest) = (Vec::new(), 0, None);
     for encoded in all {
+        let (first, last) = encoded.bounds().range;
         let mut more = selection.decode(encoded.bounds(), |members, useful| {
             encoded.pick(members, &|times| {
                 let (useful, part) = (useful(times), part(times));
                 useful.start.clamp(part.start, part.end)..useful.end.clamp(part.start, part.end)
             })
         })?;
-        weight += more.iter().map(Reading::weight).sum::<usize>();
-        decoded.append(&mut more);
-        if selection.is_worth_offering(decoded.len(), weight) {
+        let start = *nearest.get_or_insert(selection.window().near_end(first, last));
+        let is_due = selection.is_worth_offering(decoded.len() + more.len(), start);
+        weight += if is_due { 0 } else { more.iter().map(Reading::weight).sum() };
+        if decoded.is_empty() {
+            decoded = more
+        } else {
+            decoded.append(&mut more)
+        }
+        if is_due || weight >= selection.max_weight() / 2 {
             selection.offer_all(std::mem::take(&mut decoded));
-            weight = 0;
+            (weight, nearest) = (0, None);
         }
     }
     selection.offer_all(decoded);
