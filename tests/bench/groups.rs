@@ -109,7 +109,7 @@ pub async fn member_beside_a_lone_device() {
     past.rig.stop().await;
 }
 
-/// All that a gateway's day asks of DynamoDB and S3, from its arrival until TTL has deleted each pack apart.
+/// What a gateway's day asks of DynamoDB and S3, from its arrival until it is sealed.
 pub async fn cost() {
     for (minutes, flushes) in [(1, 1), (1, 6), (15, 1)] {
         let (meter, s3) = (Arc::<Meter>::default(), Arc::<S3Requests>::default());

@@ -135,6 +135,24 @@ def test_the_last_release_refuses_series_and_loses_none(stack):
         stack.seal(NEW)
 
 
+def test_the_last_release_refuses_gathered_devices_and_loses_nothing(stack):
+    key = stack.call(OLD, "POST", "/v1/users/ann/keys", {"name": "gateway"})["key"]
+
+    def ingest(release, number):
+        readings = [{"device": device, "time": START + number, "values": {"n": number}} for device in devices]
+        event = http_event("POST", "/v1/ingest", OPERATOR, {"readings": readings}, key)
+        return stack.invoke(release, "api", event)["statusCode"]
+
+    devices = ["d", "old"]
+    assert ingest(OLD, 0) == 200
+    devices.append("new")
+    assert (ingest(NEW, 1), ingest(OLD, 2)) == (200, 500)
+    for device, numbers in (("old", [0, 1]), ("new", [1])):
+        path = f"/v1/devices/{device}/readings"
+        assert stack.invoke(OLD, "api", http_event("GET", path, OPERATOR))["statusCode"] == 500
+        assert [it["values"]["n"] for it in stack.call(NEW, "GET", path)["items"]] == numbers
+
+
 def test_the_last_release_goes_on_between_an_upgrade_and_the_deploy(stack):
     stack.store(OLD, range(30))
     stack.seal(OLD)
@@ -160,8 +178,9 @@ def test_each_compactor_merges_what_both_archivers_wrote(stack, one, other):
 def test_each_takes_the_other_s_keys_tags_and_moves(stack, one, other):
     key = stack.call(one, "POST", "/v1/users/ann/keys", {"name": "gateway"})["key"]
     # Two of each, because the last release refuses today's late single readings.
-    readings = [{"device": device, "time": START + n, "values": {"n": n}} for device in "def" for n in range(2)]
-    stack.call(other, "POST", "/v1/ingest", {"readings": readings}, token=key)
+    for device in "def":
+        readings = [{"device": device, "time": START + n, "values": {"n": n}} for n in range(2)]
+        stack.call(other, "POST", "/v1/ingest", {"readings": readings}, token=key)
     stack.call(one, "PATCH", "/v1/devices/e", {"tags": {"site": "hill"}})
     stack.call(other, "PATCH", "/v1/devices/e", {"owner": "bob"})
     assert [it["id"] for it in stack.pages("/v1/users/ann/devices", "limit=1&include=latest")] == ["d", "f"]

@@ -250,9 +250,12 @@ def test_a_file_of_many_devices_is_counted_replaced_by_device_and_exported_equal
     load("time,device,m.v\n2020-01-01,m2,10", "time,device,m.v\n2020-01-03,m2,30", flags=["--replace", "--yes"])
     assert (days("m2"), days("007")) == ([(1, 10), (2, 2), (3, 30), (4, "a1")], [(1, 1), (2, 2), (3, 3)])
 
-    # One device of another user stops it before anything is sent, and the new device's key is not lost.
-    assert list(load("time,device,m.v\n2020-01-09,m2,9\n2020-01-09,m3,9", owner="max", status=4)["keys"]) == ["m3"]
-    assert days("m3") == []
+    # One device of another user stops it before anything is registered or sent.
+    assert load("time,device,m.v\n2020-01-09,m2,9\n2020-01-09,m3,9", owner="max", status=4) is None
+    assert api.all("/v1/users/max/devices") == []
+
+    # Both devices' day is one object.
+    eventually(lambda: len(list(api.folder.glob("buckets/archive/readings/date=2020-01-02/*"))) == 1)
 
     for form in ("csv", "jsonl"):
         load(

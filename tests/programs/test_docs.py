@@ -17,6 +17,7 @@ OPEN_WITH_CALLS = [
     "dating",
     "fleet",
     "import",
+    "groups",
     "series",
     "sharding",
 ]

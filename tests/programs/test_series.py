@@ -1,5 +1,6 @@
 """Series and corrections through the command line, and in SQL beside release two's objects."""
 
+import contextlib
 import csv
 import json
 import re
@@ -119,10 +120,18 @@ def test_sql_tells_tags_from_other_text_in_old_and_new_objects_together(tmp_path
         found = tmp_path.glob("buckets/archive/readings/date=2020-09-14/*/*")
         return [file for file in found if file not in originals and "0000000000000000_" in file.name]
 
+    def rows_of_the_day():
+        files = f"'{tmp_path}/buckets/archive/readings/date={day}/*/*.parquet'"
+        with contextlib.suppress(duckdb.IOException):
+            return len(duckdb.connect().sql(f"SELECT DISTINCT device, time FROM {files}").fetchall())
+
     with dev(tmp_path, "--schedule-every", "1s", "--ttl-sweep", "off") as api:
         api.call("PUT", "/v1/users/ann/devices/new")
         api.call("PUT", "/v1/devices/new/readings", {"readings": readings})
-        eventually(lambda: kitchen_objects() and list(tmp_path.glob(f"buckets/archive/readings/date={day}/*/*")), 60)
+        api.call("POST", "/v1/users/ann/devices", {"ids": ["member", "other"]})
+        api.call("PUT", "/v1/devices/other/readings", {"readings": readings[:2]})
+        api.call("PUT", "/v1/devices/member/readings", {"readings": readings})
+        eventually(lambda: kitchen_objects() and rows_of_the_day() == 12, 60)
     # As they are for ten minutes after a day is sealed again.
     for file, content in originals.items():
         file.write_bytes(content)
@@ -132,7 +141,8 @@ def test_sql_tells_tags_from_other_text_in_old_and_new_objects_together(tmp_path
     assert ("kitchen", {"probe": "fridge", "site": "s0"}, pytest.approx(4.37, abs=0.01)) in database.sql(
         view.replace(".evenkeel", str(tmp_path))
     ).fetchall()
-    found = database.sql("SELECT tags, booleans['room'] FROM readings WHERE device = 'new' ORDER BY time").fetchall()
-    assert found == [({name: values[name] for name in tags}, None) for values, tags in cases]
+    for device, count in (("new", 5), ("member", 5), ("other", 2)):
+        found = database.sql(f"SELECT tags, booleans['room'] FROM readings WHERE device = '{device}' ORDER BY time")
+        assert found.fetchall() == [({name: values[name] for name in tags}, None) for values, tags in cases[:count]]
     counts = "SELECT count(*) FROM readings WHERE device = 'kitchen' AND date = '2020-09-14' GROUP BY tags"
     assert database.sql(counts).fetchall() == [(105,), (105,)]
