@@ -2,6 +2,7 @@
 
 mod batch;
 mod decimal;
+mod epoch;
 #[cfg(feature = "files")]
 pub mod files;
 mod instant;
@@ -9,8 +10,9 @@ mod line_protocol;
 
 pub use batch::{Batch, DeviceReadings, Fault, FleetBatch, Rejection, shortened};
 pub use decimal::parse_number;
+pub use epoch::Precision;
 pub use instant::{is_relative, parse_instant, parse_range_end, parse_range_start, parse_zone};
-pub use line_protocol::{Line, LineReader, Precision};
+pub use line_protocol::{Line, LineReader};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -14,58 +14,20 @@ mod untimed;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use evenkeel_series::{EXACT_AS_DOUBLE, Field, Names, Reading, Series, Value, Values};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use crate::Batch;
 use crate::batch::shortened;
 use crate::decimal::parse_number;
+use crate::{Batch, Precision};
 use syntax::Scanner;
 use untimed::Untimed;
 
 pub(crate) use syntax::numbered_lines;
 
 const MOST_REMEMBERED_HEADS: usize = 2_000;
-const NANOS_PER_SECOND: i64 = 1_000_000_000;
-
-/// The unit of a line's time. It parses from the names of both of InfluxDB's versions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Precision {
-    nanos: i64,
-}
-
-impl Default for Precision {
-    fn default() -> Self {
-        Self { nanos: 1 }
-    }
-}
-
-impl FromStr for Precision {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let nanos = match name {
-            "ns" | "n" => 1,
-            "us" | "u" => 1_000,
-            "ms" => 1_000_000,
-            "s" => NANOS_PER_SECOND,
-            "m" => 60 * NANOS_PER_SECOND,
-            "h" => 3_600 * NANOS_PER_SECOND,
-            _ => return Err("must be ns, us, ms, s, m or h"),
-        };
-        Ok(Self { nanos })
-    }
-}
-
-impl Precision {
-    fn time(self, count: i64) -> Option<Timestamp> {
-        let nanos = count.checked_mul(self.nanos)?;
-        Timestamp::from_duration(SignedDuration::from_nanos(nanos)).ok()
-    }
-}
 
 /// Turns lines into readings. A field is named `measurement.field`, and the tags that do not name the device are the
 /// reading's.
