@@ -2,6 +2,7 @@
 //!
 //! It never knows where readings are kept. A cursor is a position, which no change of shards or tier affects.
 
+pub mod influxql;
 mod place;
 mod readings;
 mod size;
