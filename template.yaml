@@ -1030,7 +1030,23 @@ Resources:
       RouteKey: "HEAD /ping"
       Target: !Sub integrations/${ApiIntegration}
 
-  # On the next six routes, the function checks a device's key or a user's write key.
+  InfluxHealthRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "GET /health"
+      Target: !Sub integrations/${ApiIntegration}
+
+  InfluxReadyRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "GET /ready"
+      Target: !Sub integrations/${ApiIntegration}
+
+  # On the next ten routes, the function checks a device's key or a user's write key.
   IngestRoute:
     Type: AWS::ApiGatewayV2::Route
     Condition: HasSensors
@@ -1077,6 +1093,38 @@ Resources:
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: "POST /write"
+      Target: !Sub integrations/${ApiIntegration}
+
+  WriteV3Route:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "POST /api/v3/write_lp"
+      Target: !Sub integrations/${ApiIntegration}
+
+  InfluxMeRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "GET /api/v2/me"
+      Target: !Sub integrations/${ApiIntegration}
+
+  InfluxGetQueryRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "GET /query"
+      Target: !Sub integrations/${ApiIntegration}
+
+  InfluxPostQueryRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "POST /query"
       Target: !Sub integrations/${ApiIntegration}
 
   # One route for each method, because ANY would put CORS preflights behind the authorizer.

@@ -133,7 +133,7 @@ def test_a_summary_by_a_local_calendar_equals_duckdbs(api, sensor, every, unit, 
 
 
 def test_a_summary_is_a_table_or_csv_and_a_name_stays_text(api):
-    readings = [{"time": n, "values": {"=a,\x1b": n / 3, "kwh": 10 * n}} for n in (1, 2)]
+    readings = [{"time": f"1970-01-01T00:00:0{n}Z", "values": {"=a,\x1b": n / 3, "kwh": 10 * n}} for n in (1, 2)]
     api.call("PUT", "/v1/users/ann/devices/meter")
     api.call("POST", "/v1/devices/meter/readings", {"readings": readings})
     assert api.cli("summary", "--device", "meter", "--format", "table").stdout.splitlines() == [

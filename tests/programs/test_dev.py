@@ -38,7 +38,7 @@ def post(api, body, headers):
 
 
 def test_gzip_sent_as_json_is_stored_with_one_warning(tmp_path, capfd):
-    body = gzip.compress(b'{"readings": [{"time": 1, "values": {"v": 1}}]}')
+    body = gzip.compress(b'{"readings": [{"time": 1e9, "values": {"v": 1}}]}')
     with dev(tmp_path) as api:
         api.call("PUT", "/v1/users/ann/devices/d")
         for content_type, warnings in [("application/octet-stream", 0), ("application/json", 1), ("text/plain", 0)]:

@@ -10,6 +10,7 @@ import pytest
 from support import dev, run
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+WRITE_KEY_ROUTES = "/(ingest|write|write_lp|query|me)$"
 
 
 @pytest.fixture
@@ -19,7 +20,9 @@ def api(tmp_path):
         started.key = started.call("PUT", "/v1/users/ann/devices/d")["key"]
         started.write_key = started.call("POST", "/v1/users/ann/keys", {"name": "gateway"})["key"]
         started.call(
-            "POST", "/v1/devices/d/readings", {"readings": [{"time": n, "values": {"v": n / 2}} for n in range(9)]}
+            "POST",
+            "/v1/devices/d/readings",
+            {"readings": [{"time": 1e9 + n, "values": {"v": n / 2}} for n in range(9)]},
         )
         yield started
 
@@ -31,12 +34,17 @@ def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(api, tmp
     # A made-up token would get nothing but 401s, and a request without one is the operator's.
     flags += ["--generation-with-security-parameters", "false"]
     flags += {
-        "any ids": ["--exclude-path-regex", "/ingest|/write$"],
-        "ids that exist": ["--exclude-method", "DELETE", "--exclude-path-regex", "/ingest|/write$|/key$|/blocks/"],
+        "any ids": ["--exclude-path-regex", f"/ingest|{WRITE_KEY_ROUTES}"],
+        "ids that exist": [
+            "--exclude-method",
+            "DELETE",
+            "--exclude-path-regex",
+            f"/ingest|{WRITE_KEY_ROUTES}|/key$|/blocks/",
+        ],
         "the device key's route": ["--include-path-regex", "/ingest/", "--header", f"Authorization: Bearer {api.key}"],
         "a write key's routes": [
             "--include-path-regex",
-            "/(ingest|write)$",
+            WRITE_KEY_ROUTES,
             "-H",
             f"Authorization: Bearer {api.write_key}",
         ],
@@ -62,7 +70,7 @@ def test_hostile_input_is_refused_and_the_server_goes_on(api):
         return reply.status, json.load(reply)["code"]
 
     nested = b"[" * 1_000_000 + b"]" * 1_000_000
-    assert post(b'{"readings": [{"time": 1, "values": {"v": ' + nested + b"}}]}") == (400, "invalid_reading")
+    assert post(b'{"readings": [{"time": 1e9, "values": {"v": ' + nested + b"}}]}") == (400, "invalid_reading")
     assert post(nested) == (400, "invalid_input")
     assert post(b" " * 5_000_000) == (413, "too_large")
     assert post(gzip.compress(bytes(10_000_000)) * 400, content_encoding="gzip") == (413, "too_large")

@@ -38,18 +38,23 @@ impl Answer {
 }
 
 pub fn reading(time: impl serde::Serialize, value: impl serde::Serialize) -> Value {
-    json!({"time": time, "values": {"v": value}})
+    json!({"time": instant(time), "values": {"v": value}})
 }
 
-/// An epoch second as a query gives it. The API takes a bare number only from 1980 on.
+/// An epoch second as the API takes it. It refuses a bare number as small as most tests' are.
 pub fn at_second(second: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_second(second).unwrap()
+}
+
+fn instant(time: impl serde::Serialize) -> Value {
+    let time = json!(time);
+    time.as_i64().filter(|second| (0..365 * 86_400).contains(second)).map_or(time, |it| json!(at_second(it)))
 }
 
 /// A reading with some 900 bytes that do not compress, so that even in a pack it costs about a write unit.
 pub fn heavy_reading(time: impl serde::Serialize, number: i64) -> Value {
     let noise = Random::seeded(number.unsigned_abs()).bytes::<900>();
-    json!({"time": time, "values": {"v": number, "noise": hex::encode(noise)}})
+    json!({"time": instant(time), "values": {"v": number, "noise": hex::encode(noise)}})
 }
 
 impl Client {

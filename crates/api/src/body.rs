@@ -1,5 +1,6 @@
 //! A request's body, within its size limit.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use axum::body::Bytes;
@@ -37,11 +38,30 @@ impl<S: Sync, T: DeserializeOwned, const MOST_BYTES: usize> FromRequest<S> for J
     }
 }
 
+/// The parameters of the query string, and over them those of a form. An empty value is an absent one.
+pub(crate) struct QueryOrForm<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for QueryOrForm<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let query = request.uri().query().unwrap_or_default().to_owned();
+        let form = read(request, MAX_SMALL_BYTES).await?;
+        let pairs = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(&form));
+        let text = |text: Cow<str>| if text.is_empty() { Value::Null } else { text.into() };
+        from_object(pairs.map(|(name, value)| (name.into_owned(), text(value))).collect()).map(Self)
+    }
+}
+
 fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     let object: Map<String, Value> = match bytes.trim_ascii() {
         [] => Map::new(),
         json => serde_json::from_slice(json).map_err(|error| Problem::invalid("body", error))?,
     };
+    from_object(object)
+}
+
+fn from_object<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T, Problem> {
     serde_path_to_error::deserialize(object)
         .map_err(|error| Problem::new(Code::InvalidInput, error.to_string()))
 }
@@ -67,7 +87,8 @@ fn decoded(encoding: Option<Vec<u8>>, bytes: Bytes, limit: usize) -> Result<Byte
             Err(Problem::invalid(
                 "body",
                 "the gateway damaged this gzip body, because its content type says text; \
-             send gzip with Content-Type: application/octet-stream, or turn gzip off",
+                 send line protocol to the stack's InfluxUrl, send gzip with \
+                 Content-Type: application/octet-stream, or turn gzip off",
             ))
         }
         Some(b"gzip" | b"x-gzip") => {

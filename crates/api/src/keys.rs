@@ -49,13 +49,17 @@ impl FromRequestParts<Shared> for Gateway {
 
     async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self, Problem> {
         let refusal = || refusal("a user's write key, after Bearer or Token, or as the password of Basic");
-        let params = Params::from_request_parts(parts, app).await?;
-        let basic =
-            credentials(parts, "basic").and_then(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok());
-        let given = params.text("p")?.or(credentials(parts, "bearer")).or(credentials(parts, "token"));
-        // A user name may come before it, and means nothing. No key holds a colon.
-        let secret =
-            given.or(basic.as_deref()).and_then(|text| text.rsplit(':').next()).ok_or_else(refusal)?;
-        app.iot.write_keys.recent(secret).await?.map(Self).ok_or_else(refusal)
+        let secret = write_key_in(parts, app).await?.ok_or_else(refusal)?;
+        app.iot.write_keys.recent(&secret).await?.map(Self).ok_or_else(refusal)
     }
+}
+
+/// What the request gives as a write key's secret.
+pub(crate) async fn write_key_in(parts: &mut Parts, app: &Shared) -> Result<Option<String>, Problem> {
+    let params = Params::from_request_parts(parts, app).await?;
+    let basic =
+        credentials(parts, "basic").and_then(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok());
+    let given = params.text("p")?.or(credentials(parts, "bearer")).or(credentials(parts, "token"));
+    // A user name may come before it, and means nothing. No key holds a colon.
+    Ok(given.or(basic.as_deref()).and_then(|text| text.rsplit(':').next()).map(Into::into))
 }

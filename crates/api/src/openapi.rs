@@ -6,7 +6,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::params::{DEFAULT_LIMIT, MAX_LIMIT, MAX_READINGS_LIMIT};
 use crate::problem::{CONTENT_TYPE, InfluxProblem};
-use crate::routes::WRITE_PATHS;
+use crate::routes::is_keyed_influxdb_route;
 use crate::{Application, Problem, routes};
 
 #[derive(OpenApi)]
@@ -54,8 +54,7 @@ pub(crate) fn of(served: &[Application]) -> Value {
         components["responses"][status] = problem(description, "Problem");
     }
     let paths = document["paths"].as_object_mut().into_iter().flatten();
-    for (path, item) in paths.filter(|(path, _)| path.starts_with("/v1/") || WRITE_PATHS.contains(&&path[..]))
-    {
+    for (path, item) in paths.filter(|(path, _)| path.starts_with("/v1/") || is_keyed_influxdb_route(path)) {
         let operations = item.as_object_mut().into_iter().flatten();
         operations.for_each(|(method, operation)| complete(path, method, operation));
     }
@@ -118,12 +117,11 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         ("device", "devices"),
         ("/keys", "gateways"),
         ("/ingest", "gateways"),
-        ("/write", "gateways"),
     ];
+    let is_influxdb_s = is_keyed_influxdb_route(path);
     let topic = topics.into_iter().find_map(|(mark, topic)| path.contains(mark).then_some(topic));
-    operation["tags"] = json!([topic.unwrap_or("dating")]);
+    operation["tags"] = json!([topic.unwrap_or(if is_influxdb_s { "gateways" } else { "dating" })]);
 
-    let is_influxdb_s = WRITE_PATHS.contains(&path);
     let scheme = match path {
         _ if is_influxdb_s || path == "/v1/ingest" => "writeKey",
         _ if path.starts_with("/v1/ingest/") => "deviceKey",

@@ -33,6 +33,7 @@ pub enum Code {
     ArchiveDamaged,
     LikeExpired,
     UpgradeNeeded,
+    Paused,
 }
 
 impl Code {
@@ -48,7 +49,7 @@ impl Code {
             Self::DeviceTaken | Self::DeviceBeingDeleted | Self::UserBlocked => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Internal | Self::ArchiveDamaged | Self::UpgradeNeeded => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::Throttled | Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Throttled | Self::Unavailable | Self::Paused => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 
@@ -121,6 +122,10 @@ impl Problem {
         Self { not_served: Some(not_served), ..Self::new(Code::NotFound, detail) }
     }
 
+    pub(crate) fn detail(&self) -> &str {
+        &self.detail
+    }
+
     pub(crate) fn is_damage(&self) -> bool {
         matches!(self.code, Code::ArchiveDamaged | Code::UpgradeNeeded)
     }
@@ -143,7 +148,7 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = self.code.status();
+        let (status, wait) = (self.code.status(), if self.code == Code::Paused { 60 } else { 1 });
         let mut response =
             (status, [(header::CONTENT_TYPE, CONTENT_TYPE)], Extension(self.clone()), Json(self))
                 .into_response();
@@ -151,7 +156,9 @@ impl IntoResponse for Problem {
             StatusCode::UNAUTHORIZED => {
                 response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
             }
-            StatusCode::SERVICE_UNAVAILABLE => response.headers_mut().insert(header::RETRY_AFTER, 1.into()),
+            StatusCode::SERVICE_UNAVAILABLE => {
+                response.headers_mut().insert(header::RETRY_AFTER, wait.into())
+            }
             _ => None,
         };
         response

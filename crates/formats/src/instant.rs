@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use crate::decimal::Decimal;
+use crate::epoch::{check_epoch, digits_to_nanoseconds};
 
 /// 1980. A number that lands earlier is more often a date without its dashes, an offset or an id.
 pub const LIKELY_EPOCH_TIMES_FROM: Timestamp = Timestamp::constant(315_532_800, 0);
@@ -21,6 +22,12 @@ pub fn parse_instant(text: &str) -> Result<Timestamp, &'static str> {
             .ok_or("must be RFC 3339 with an offset, such as 2026-01-01T09:00:00Z, or an epoch number")?,
     };
     if time < EARLIEST { Err("is outside the years 1 to 9999") } else { Ok(time) }
+}
+
+/// A reading's time: an [instant](parse_instant), but no number that lands in 1970.
+pub(crate) fn parse_reading_time(text: &str) -> Result<Timestamp, String> {
+    let time = parse_instant(text)?;
+    text.parse::<f64>().map_or(Ok(()), |number| check_epoch(number as i64, time)).map(|()| time)
 }
 
 /// A range's `from`: a time as [`parse_range_end`] reads it, or `0`, which people write for "from the start".
@@ -83,15 +90,9 @@ pub fn parse_zone(name: &str) -> Result<TimeZone, &'static str> {
 }
 
 fn from_epoch(number: &Decimal) -> Option<Timestamp> {
-    let digits_to_nanoseconds = match number.scaled(0)? {
-        ..5_000_000_000 => 9,
-        5_000_000_000..5_000_000_000_000 => 6,
-        5_000_000_000_000..5_000_000_000_000_000 => 3,
-        _ => 0,
-    };
+    let digits = digits_to_nanoseconds(number.scaled(0)?).into();
     let range = Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond();
-    Timestamp::from_nanosecond(number.scaled(digits_to_nanoseconds).filter(|nanos| range.contains(nanos))?)
-        .ok()
+    Timestamp::from_nanosecond(number.scaled(digits).filter(|nanos| range.contains(nanos))?).ok()
 }
 
 fn from_rfc_3339(text: &str) -> Option<Timestamp> {

@@ -43,8 +43,14 @@ impl Functions {
         let archive = Archive::new(archive_bucket.clone());
         let iot = Arc::new(Iot::new(database.table(&settings.data_table), control, archive, settings.iot));
         let catalog = Catalog::new(database.table(&settings.catalog_table), settings.dating.cache_lifetime);
-        let router =
-            evenkeel_api::router(settings.served(), dating.clone(), iot.clone(), catalog, ambient.clone());
+        let router = evenkeel_api::router(
+            settings.served(),
+            &settings.paused(),
+            dating.clone(),
+            iot.clone(),
+            catalog,
+            ambient.clone(),
+        );
         Self { dating, iot, router, archive_bucket, set_aside_bucket, settings: Arc::new(settings), ambient }
     }
 

@@ -106,6 +106,10 @@ impl Settings {
         self.present.contains(&application)
     }
 
+    pub(crate) fn paused(&self) -> Vec<Application> {
+        self.present.iter().copied().filter(|application| !self.served.contains(application)).collect()
+    }
+
     /// The applications that are on, and so have routes.
     pub fn served(&self) -> &[Application] {
         &self.served

@@ -37,21 +37,26 @@ impl Id {
     pub fn as_str(&self) -> &str {
         &self.0
     }
-}
 
-impl FromStr for Id {
-    type Err = InvalidId;
-
-    fn from_str(text: &str) -> Result<Self, InvalidId> {
+    /// Whether the text is an identifier, without making one.
+    pub fn check(text: &str) -> Result<(), InvalidId> {
         match text {
             "" => Err(InvalidId::Empty),
             "." | ".." => Err(InvalidId::Dots),
             _ if text.len() > Self::MAX_BYTES => Err(InvalidId::TooLong(text.len())),
             _ => match text.chars().find(|c| c.is_control() || "/#?%".contains(*c)) {
                 Some(forbidden) => Err(InvalidId::Forbidden(forbidden)),
-                None => Ok(Self(text.into())),
+                None => Ok(()),
             },
         }
+    }
+}
+
+impl FromStr for Id {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        Self::check(text).map(|()| Self(text.into()))
     }
 }
 

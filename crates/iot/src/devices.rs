@@ -9,7 +9,7 @@ use evenkeel_table::{Id, Table, Transaction};
 
 use crate::device_tags::TagsItem;
 use crate::groups::Rosters;
-use crate::{Device, DeviceKey, DeviceTags, Error, Result};
+use crate::{Device, DeviceKey, DeviceTags, Error, Result, catch_all};
 
 const CACHED_DEVICES: u64 = 20_000;
 
@@ -37,11 +37,13 @@ impl Devices {
         tags: Option<&DeviceTags>,
         by_operator: bool,
     ) -> Result<(Device, Option<DeviceKey>)> {
-        let (device, key) = if self.may_register(by_operator) {
-            self.register_new(owner, id, tags.unwrap_or(&DeviceTags::default()), &[]).await?
-        } else {
-            let own = self.table.get(Device::key(id)).await?.filter(|it| it.is_live() && it.owner == *owner);
-            (own.ok_or_else(Error::only_operators_register)?, None)
+        let (device, key) = match self.check_registration(owner, id, by_operator) {
+            Ok(()) => self.register_new(owner, id, tags.unwrap_or(&DeviceTags::default()), &[]).await?,
+            Err(refusal) => {
+                let own =
+                    self.table.get(Device::key(id)).await?.filter(|it| it.is_live() && it.owner == *owner);
+                (own.ok_or(refusal)?, None)
+            }
         };
         if key.is_none() && tags.is_some() {
             self.amend(&device, None, tags).await?;
@@ -51,6 +53,15 @@ impl Devices {
 
     pub(crate) fn may_register(&self, by_operator: bool) -> bool {
         by_operator || !self.only_operators_register
+    }
+
+    /// Whether the id may become `owner`'s, if it is unused.
+    pub(crate) fn check_registration(&self, owner: &Id, id: &Id, by_operator: bool) -> Result<()> {
+        match self.may_register(by_operator) {
+            true if catch_all::is_another_s(id, owner) => Err(Error::reserved(id)),
+            true => Ok(()),
+            false => Err(Error::only_operators_register()),
+        }
     }
 
     pub(crate) async fn register_new(
@@ -174,6 +185,9 @@ impl Devices {
                 return Err(Error::Taken(stored.id));
             }
             if stored.owner != *owner {
+                if catch_all::user_of(&stored.id) == Some(stored.owner.as_str()) {
+                    return Err(Error::reserved(&stored.id));
+                }
                 let unknown_key = DeviceKey::new(&self.table.ambient().random);
                 (stored.owner, stored.key_hash) = (owner.clone(), unknown_key.hash());
                 stored = stored.leaving(self.table.now());

@@ -28,6 +28,10 @@ impl Error {
     pub(crate) fn only_operators_register() -> Self {
         Self::Forbidden("device: only an operator may register one here".into())
     }
+
+    pub(crate) fn reserved(id: &Id) -> Self {
+        Self::Forbidden(format!("device: {id} is kept for the user whose id follows the @"))
+    }
 }
 
 impl From<evenkeel_table::Error> for Error {

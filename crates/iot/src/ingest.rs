@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_formats::{Batch, DeviceReadings, Fault, FleetBatch, Rejection};
+use evenkeel_formats::{Batch, DeviceReadings, Fault, FleetBatch, LineReader, Precision, Rejection};
 use evenkeel_series::{Member, Mode, Reading, utc_day};
 use evenkeel_store::Error::Busy;
 use evenkeel_store::{Append, GroupId, Hex64, Writer};
+use evenkeel_table::Id;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
 use crate::groups::{self, Arrival, Directory, Gatherer, Newcomer};
-use crate::{Device, Devices, Error, Result, WriteKey};
+use crate::{Device, Devices, Error, Result, WriteKey, catch_all};
 
 const CONCURRENT_DEVICES: usize = 64;
 
@@ -39,6 +40,15 @@ struct Sorted {
     shared: BTreeMap<Hex64, Vec<Reading>>,
     /// The devices whose own items were read, and the tags that named them.
     named: Vec<(Device, Vec<(String, String)>)>,
+}
+
+/// What is to be done with a gateway's readings.
+#[derive(Default)]
+struct Plan {
+    known: Sorted,
+    arrivals: Vec<Arrival>,
+    /// The readings of ids that are yet to be registered.
+    unused: BTreeMap<Id, DeviceReadings>,
 }
 
 impl Sorted {
@@ -83,37 +93,80 @@ impl Ingest {
         self.store(&mut sorted, mode, deadline).await
     }
 
-    /// Stores the readings of the key's owner's devices, and registers unused ids if the key may. A reading of
-    /// any other device is a bad one. After a failure some may be stored, and sending the batch again completes it.
+    /// Reads lines as the key names their devices. A key that registers devices also has its owner's catch-all.
+    pub fn line_reader<'a>(&self, key: &'a WriteKey, precision: Precision) -> LineReader<'a> {
+        let catch_all = catch_all::of(&key.owner).filter(|_| self.registers(key));
+        LineReader::new(&key.device_tags, &key.prefix, precision).with_catch_all(catch_all)
+    }
+
+    fn registers(&self, key: &WriteKey) -> bool {
+        key.register && self.devices.may_register(key.by_operator)
+    }
+
+    /// Stores the readings of the key's owner's devices, and registers unused ids if the key may. A reading of any other
+    /// device goes to the batch's catch-all, or else is a bad one. After a failure some may be stored, and sending the
+    /// batch again completes it.
     pub async fn fleet(&self, key: &WriteKey, mut batch: FleetBatch, deadline: Instant) -> Result<Ingested> {
-        let (all_sent, mode) = (batch.take_devices(), batch.mode());
-        let (mut known, mut others, mut arrivals, mut unused) =
-            (Sorted::default(), Vec::new(), Vec::new(), BTreeMap::new());
+        let (all_sent, mut plan, mut others) = (batch.take_devices(), Plan::default(), Vec::new());
         for (seat, sent) in self.directory.seats(&key.owner, &all_sent).await?.into_iter().zip(all_sent) {
             match seat {
-                Some(seat) => known.add_seated(seat, sent.readings),
+                Some(seat) => plan.known.add_seated(seat, sent.readings),
                 None => others.push(sent),
             }
         }
-        let found =
-            self.devices.recent_all(&Vec::from_iter(others.iter().map(|it| &it.id)), &key.owner).await?;
-        for (sent, device) in others.into_iter().zip(found) {
+        self.look_up(key, others, &mut batch, &mut plan).await?;
+        self.look_up(key, Vec::from_iter(batch.take_catch_all()), &mut batch, &mut plan).await?;
+        batch.refuse_whole()?;
+        let mut stored = self.carry_out(plan, key, &mut batch, deadline).await?;
+        // These are the lines of ids that another user registered just now.
+        if let Some(diverted) = batch.take_catch_all() {
+            let mut plan = Plan::default();
+            self.look_up(key, vec![diverted], &mut batch, &mut plan).await?;
+            stored += self.carry_out(plan, key, &mut batch, deadline).await?;
+        }
+        // Other devices' readings are stored by now, so a refusal, which means that nothing was stored, would
+        // be untrue. Ask for a retry instead. The retry is refused before it stores anything.
+        batch.refuse_whole().map_err(|error| Busy(error.to_string()))?;
+        Ok(Ingested { stored, rejected: batch.into_rejected() })
+    }
+
+    /// Puts each device's readings in the plan, or back in the batch.
+    async fn look_up(
+        &self,
+        key: &WriteKey,
+        all: Vec<DeviceReadings>,
+        batch: &mut FleetBatch,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let found = self.devices.recent_all(&Vec::from_iter(all.iter().map(|it| &it.id)), &key.owner).await?;
+        for (sent, device) in all.into_iter().zip(found) {
             match device {
-                Some(device) if !device.is_live() => refuse(&mut batch, &sent, Fault::BeingDeleted),
-                Some(device) if device.owner != key.owner => refuse(&mut batch, &sent, Fault::NotYours),
+                Some(device) if device.owner != key.owner => refuse(batch, sent, Fault::NotYours),
+                Some(device) if !device.is_live() => refuse(batch, sent, Fault::BeingDeleted),
                 Some(device) => {
-                    arrivals.extend(Arrival::of(&device, &sent));
-                    known.add_named(device, sent);
+                    plan.arrivals.extend(Arrival::of(&device, &sent));
+                    plan.known.add_named(device, sent);
                 }
-                None if key.register && self.devices.may_register(key.by_operator) => {
-                    arrivals.push(Arrival::New(Newcomer::of(&sent)));
-                    unused.insert(sent.id.clone(), sent);
+                None if catch_all::is_another_s(&sent.id, &key.owner) => refuse(batch, sent, Fault::NotYours),
+                None if self.registers(key) => {
+                    plan.arrivals.push(Arrival::New(Newcomer::of(&sent)));
+                    plan.unused.insert(sent.id.clone(), sent);
                 }
-                None => refuse(&mut batch, &sent, Fault::Unregistered),
+                None => refuse(batch, sent, Fault::Unregistered),
             }
         }
-        batch.refuse_whole()?;
+        Ok(())
+    }
 
+    /// Returns how many distinct readings it stored.
+    async fn carry_out(
+        &self,
+        plan: Plan,
+        key: &WriteKey,
+        batch: &mut FleetBatch,
+        deadline: Instant,
+    ) -> Result<usize> {
+        let (Plan { mut known, arrivals, mut unused }, mode) = (plan, batch.mode());
         let coming = known.named.iter().filter_map(|(device, _)| Some(device.last_seat()?.0));
         let groups = Vec::from_iter(BTreeSet::from_iter(known.shared.keys().copied().chain(coming)));
         let (mut new, mut lost) = (Sorted::default(), Vec::new());
@@ -135,12 +188,9 @@ impl Ingest {
         self.remember(known.named.into_iter().chain(new.named).collect(), deadline).await?;
         for (error, sent) in lost {
             let fault = if matches!(error, Error::Taken(_)) { Fault::NotYours } else { Fault::BeingDeleted };
-            refuse(&mut batch, &sent, fault);
+            refuse(batch, sent, fault);
         }
-        // Other devices' readings are stored by now, so a refusal, which means that nothing was stored, would
-        // be untrue. Ask for a retry instead. The retry is refused before it stores anything.
-        batch.refuse_whole().map_err(|error| Busy(error.to_string()))?;
-        Ok(Ingested { stored, rejected: batch.into_rejected() })
+        Ok(stored)
     }
 
     /// Takes the readings out of `sorted`.
@@ -173,8 +223,9 @@ impl Ingest {
     }
 }
 
-fn refuse(batch: &mut FleetBatch, sent: &DeviceReadings, fault: Fault) {
-    let (id, has_prefix) = (&sent.id, batch.is_named_by_key());
+fn refuse(batch: &mut FleetBatch, sent: DeviceReadings, fault: Fault) {
+    let Some(sent) = (if fault == Fault::NotYours { batch.divert(sent) } else { Some(sent) }) else { return };
+    let (id, has_prefix) = (&sent.id, batch.is_named_by_key() && catch_all::user_of(&sent.id).is_none());
     let cause = match fault {
         Fault::BeingDeleted => format!("{id} is still being deleted"),
         Fault::NotYours if has_prefix => {
@@ -183,5 +234,5 @@ fn refuse(batch: &mut FleetBatch, sent: &DeviceReadings, fault: Fault) {
         Fault::NotYours => format!("{id} belongs to another user"),
         _ => format!("{id} is not registered; register it, or use a key whose register setting is on"),
     };
-    batch.reject(sent, fault, &cause);
+    batch.reject(&sent, fault, &cause);
 }

@@ -3,6 +3,7 @@
 //! A device's **registration** is a random number that is new each time its id is registered. Its readings are
 //! stored under that, so a deleted device's data never reaches the id's next owner.
 
+mod catch_all;
 mod device;
 mod device_list;
 mod device_tags;

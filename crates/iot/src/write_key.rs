@@ -31,6 +31,10 @@ pub struct WriteKey {
     secret_hash: String,
 }
 
+impl WriteKey {
+    pub const SECRET_PREFIX: &str = "ekw_";
+}
+
 /// What a new key is to be. The fields are those of [`WriteKey`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -104,7 +108,7 @@ impl WriteKeys {
                 "register: only an operator may make a key that registers devices here; set it to false";
             return Err(Error::Forbidden(cause.into()));
         }
-        let secret = secret::generate("ekw_", &self.table.ambient().random);
+        let secret = secret::generate(WriteKey::SECRET_PREFIX, &self.table.ambient().random);
         let (id, secret_hash, owner, created_at) =
             (id_of(&secret), secret::hash(&secret), owner.clone(), self.table.now());
         let key =

@@ -25,6 +25,7 @@ mod library {
 /// Devices and their readings.
 mod sensors {
     pub mod archive;
+    pub mod catch_all;
     pub mod checksums;
     pub mod compaction;
     pub mod damage;

@@ -12,7 +12,7 @@ mod swipe_screen;
 mod write_keys;
 
 use axum::Json;
-use axum::http::{HeaderName, StatusCode, header};
+use axum::http::{HeaderName, Method, StatusCode, header};
 use evenkeel_table::Page;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -23,7 +23,8 @@ use utoipa_axum::routes;
 use crate::state::Shared;
 use crate::{Application, Code, Problem};
 
-pub(crate) use influxdb::{WRITE_PATHS, word_errors_as_influxdb};
+pub use influxdb::is_influxdb_route;
+pub(crate) use influxdb::{is_keyed_influxdb_route, report_refusals, word_errors_as_influxdb};
 
 type App = axum::extract::State<Shared>;
 type Routes = OpenApiRouter<Shared>;
@@ -46,6 +47,15 @@ pub(crate) fn of(served: &[Application]) -> Routes {
         Application::Catalog => vec![catalog::routes()],
     });
     groups.fold(open, Routes::merge)
+}
+
+/// Whether a sender of readings makes this call.
+pub(crate) fn is_a_sender_s(method: &Method, path: &str) -> bool {
+    let stores = matches!(*method, Method::POST | Method::PUT);
+    match Vec::from_iter(path.split('/'))[..] {
+        ["", "v1", "ingest"] | ["", "v1", "ingest", _] | ["", "v1", "devices", _, "readings"] => stores,
+        _ => is_influxdb_route(path),
+    }
 }
 
 #[derive(Serialize, ToSchema)]

@@ -9,9 +9,11 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::fleet::Origin;
 use super::{Batch, FleetBatch, Refusal, check_count, shortened};
 use crate::decimal::parse_number;
-use crate::{Error, Result, parse_instant};
+use crate::instant::parse_reading_time;
+use crate::{Error, Result};
 
 impl Batch {
     /// Reads `{"readings": [...]}`. A bad reading fails the batch, unless it is `partial`.
@@ -32,7 +34,7 @@ impl FleetBatch {
         let (mut batch, mut shared) = (Self::of_json(mode, now, partial), Shared::default());
         for (index, json) in readings.into_iter().enumerate() {
             match device_and_reading(json, &mut shared) {
-                Ok((device, reading)) => batch.add(index, &device, &[], reading),
+                Ok((device, reading)) => batch.add(Origin { index, head: None }, &device, &[], reading),
                 Err(refusal) => batch.add_refusal(index, refusal),
             }
         }
@@ -119,9 +121,9 @@ fn parsed<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Option<T> {
     serde_json::from_str(json.get()).ok()
 }
 
-fn instant(json: &RawValue) -> Result<Timestamp, &'static str> {
+fn instant(json: &RawValue) -> Result<Timestamp, String> {
     let text = json.get().starts_with('"').then(|| serde_json::from_str::<Text>(json.get()).ok()).flatten();
-    parse_instant(text.as_ref().map_or(json.get(), |text| &text.0))
+    parse_reading_time(text.as_ref().map_or(json.get(), |text| &text.0))
 }
 
 fn values(json: &RawValue, names: &mut Names) -> Result<Vec<Field>, String> {

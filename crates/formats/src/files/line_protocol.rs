@@ -23,7 +23,8 @@ fn is_comment(line: &str) -> bool {
 
 /// Whether at least half of its first lines are line protocol.
 pub fn is_in(source: &Source) -> Result<bool> {
-    let mut reader = LineReader::new(&[], "", Precision::default()).with_default_time(Timestamp::UNIX_EPOCH);
+    let mut reader =
+        LineReader::new(&[], "", Precision::NANOSECONDS).with_default_time(Timestamp::UNIX_EPOCH);
     let is_data = |line: &str| !line.trim().is_empty() && !is_comment(line);
     let lines = source.lines()?.map_while(Result::ok).filter(|(_, line)| is_data(line));
     let mut is_line = |line: &str| {
@@ -65,13 +66,17 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
                 reader_for(*precision).read(&line).is_ok_and(|it| it.reading.time() >= LIKELY_FROM)
             };
             let (precision, unit) =
-                precisions.find(is_likely).unwrap_or((Precision::default(), PRECISIONS[0].1));
+                precisions.find(is_likely).unwrap_or((Precision::NANOSECONDS, PRECISIONS[0].1));
             intake.report.time = format!("epoch {unit}");
             reader_for(precision)
         });
         let Line { device, reading, .. } = reader
             .read(&line)
             .map_err(|problem| bad_line(number, problem.replace("device_tags", "--device-column")))?;
+        if reading.fields().as_slice().is_empty() {
+            intake.report.skipped.add(number, Reason::NoData);
+            continue;
+        }
         if options.precision.is_none() && reading.time() < LIKELY_FROM {
             return Err(bad_line(number, format!("the time would be {}; give --precision", reading.time())));
         }

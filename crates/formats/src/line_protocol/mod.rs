@@ -16,6 +16,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use evenkeel_id::Id;
 use evenkeel_series::{EXACT_AS_DOUBLE, Field, Names, Reading, Series, Value, Values};
 use jiff::Timestamp;
 
@@ -36,6 +37,7 @@ pub struct LineReader<'a> {
     device_tags: &'a [String],
     prefix: &'a str,
     precision: Precision,
+    catch_all: Option<Id>,
     untimed: Option<Untimed>,
     names: Names,
     /// By what is written. A few heads often make up most lines.
@@ -59,20 +61,37 @@ pub struct Line<'a> {
     pub device: &'a str,
     /// The tags that named the device, but for a `device` tag that is its very id.
     pub naming_tags: &'a [(String, String)],
+    /// The measurement and all the tags, as they were written.
+    pub(crate) head: &'a Arc<str>,
+    /// The time as it was written, if it was.
+    pub(crate) epoch: Option<i64>,
+    /// It has no field if all were `NaN` or infinite.
     pub reading: Reading,
 }
+
+type Tags<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
 
 impl<'a> LineReader<'a> {
     /// A line's device is `prefix`, and then the values of its `device_tags` joined by `:`.
     pub fn new(device_tags: &'a [String], prefix: &'a str, precision: Precision) -> Self {
         let (names, heads, head, name) = Default::default();
-        Self { device_tags, prefix, precision, untimed: None, names, heads, head, name }
+        Self { device_tags, prefix, precision, catch_all: None, untimed: None, names, heads, head, name }
     }
 
     /// Gives lines that have no time this one. Otherwise they are refused.
     #[must_use]
     pub fn with_default_time(self, time: Timestamp) -> Self {
         Self { untimed: Some(Untimed::new(time)), ..self }
+    }
+
+    /// Gives lines whose tags name no valid device to this one, with all their tags. Otherwise a missing tag is an error.
+    #[must_use]
+    pub fn with_catch_all(self, catch_all: Option<Id>) -> Self {
+        Self { catch_all, ..self }
+    }
+
+    pub(crate) fn catch_all(&self) -> Option<&Id> {
+        self.catch_all.as_ref()
     }
 
     /// Whether the text ends inside a quoted string, so that its line goes on after the line break.
@@ -89,60 +108,64 @@ impl<'a> LineReader<'a> {
         }
         scanner.skip_spaces();
         let fields = self.fields(&mut scanner)?;
-        let Head { device, naming_tags, series, .. } = &*self.head;
+        let Head { written: head, device, naming_tags, series, .. } = &*self.head;
         scanner.skip_spaces();
-        let time = match scanner.rest() {
-            "" => self.untimed.as_mut().ok_or("has no time")?.time_of(device, series, &fields),
-            text => {
-                let count =
-                    text.parse().map_err(|_| format!("the time {:?} is no whole number", shortened(text)))?;
-                self.precision.time(count).ok_or("the time is out of range; check the precision")?
+        let epoch = Some(scanner.rest()).filter(|text| !text.is_empty()).map(|text| {
+            text.parse().map_err(|_| format!("the time {:?} is no whole number", shortened(text)))
+        });
+        let epoch = epoch.transpose()?;
+        let time = match epoch {
+            None => self.untimed.as_mut().ok_or("has no time")?.time_of(device, series, &fields),
+            Some(number) => {
+                self.precision.time(number).ok_or("the time is out of range; check the precision")?
             }
         };
-        Ok(Line { device, naming_tags, reading: Reading::in_series(time, series.clone(), fields) })
+        Ok(Line {
+            device,
+            naming_tags,
+            head,
+            epoch,
+            reading: Reading::in_series(time, series.clone(), fields),
+        })
     }
 
     fn read_head(&mut self, written: &str) -> Result<Arc<Head>, String> {
-        let mut scanner = Scanner::new(written);
-        let measurement = syntax::unescape_name(scanner.until(b",")).into_owned();
-        if measurement.is_empty() {
-            return Err("has no measurement".into());
-        }
-        let mut tags = Vec::<(Cow<str>, Cow<str>)>::new();
-        while scanner.take(b',') {
-            let (name, has_equals, text) = (scanner.until(b",="), scanner.take(b'='), scanner.until(b",="));
-            if name.is_empty() || !has_equals || text.is_empty() || scanner.take(b'=') {
-                return Err(format!(
-                    "the tag {:?} must be name=text; escape a space, comma or = in either",
-                    shortened(name)
-                ));
+        let (measurement, mut tags) = split_head(written)?;
+        let (device, naming_tags) = match (self.device_of(&tags), &self.catch_all) {
+            (Ok((device, naming)), Some(catch_all))
+                // Tags that name a device apply to all of its readings, and the catch-all's are of many things.
+                if Id::check(&device).is_err() || (device == catch_all.as_str() && !naming.is_empty()) =>
+            {
+                (catch_all.to_string(), Vec::new())
             }
-            tags.push((syntax::unescape_tag(name), syntax::unescape_tag(text)));
-        }
-        tags.sort();
-        if let Some(twice) = tags.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(format!("the tag {:?} is given twice", shortened(&twice[0].0)));
-        }
-
-        let (mut device, mut naming) = (String::from(self.prefix), Vec::new());
-        for (number, wanted) in self.device_tags.iter().enumerate() {
-            let missing = || format!("has no tag {wanted:?}, which names its device; see device_tags");
-            let (name, text) =
-                tags.remove(tags.iter().position(|(name, _)| name == wanted).ok_or_else(missing)?);
-            device.extend([if number == 0 { "" } else { ":" }, &text]);
-            naming.push((name, text));
-        }
+            (Err(_), Some(catch_all)) => (catch_all.to_string(), Vec::new()),
+            (named, _) => {
+                tags.retain(|(name, _)| self.device_tags.iter().all(|naming| naming != name));
+                named?
+            }
+        };
         let value = |(name, text): (Cow<str>, Cow<str>)| {
             Field::new(self.names.share(&name), Value::Text(text.into()))
         };
         let series = Series::new(Values::new(tags.into_iter().map(value).collect()));
-        naming.retain(|(name, text)| (&**name, &**text) != ("device", &device));
-        let naming_tags = naming.into_iter().map(|(name, text)| (name.into(), text.into())).collect();
         let head = Arc::new(Head { written: written.into(), measurement, device, naming_tags, series });
         if self.heads.len() < MOST_REMEMBERED_HEADS {
             self.heads.insert(head.written.clone(), head.clone());
         }
         Ok(head)
+    }
+
+    /// The id that the tags spell, and [`Line::naming_tags`].
+    fn device_of(&self, tags: &Tags) -> Result<(String, Vec<(String, String)>), String> {
+        let (mut device, mut naming) = (String::from(self.prefix), Vec::new());
+        for (number, wanted) in self.device_tags.iter().enumerate() {
+            let missing = || format!("has no tag {wanted:?}, which names its device; see device_tags");
+            let (name, text) = tags.iter().find(|(name, _)| name == wanted).ok_or_else(missing)?;
+            device.extend([if number == 0 { "" } else { ":" }, text]);
+            naming.push((&**name, &**text));
+        }
+        naming.retain(|tag| *tag != ("device", &device));
+        Ok((device, naming.into_iter().map(|(name, text)| (name.into(), text.into())).collect()))
     }
 
     fn fields(&mut self, scanner: &mut Scanner) -> Result<Values, String> {
@@ -163,13 +186,17 @@ impl<'a> LineReader<'a> {
                 return Err(format!("is over the limit of {} bytes for a reading", Batch::MAX_READING_BYTES));
             }
             let value = match scanner.take(b'"') {
-                true => scanner.string().map(Value::Text),
-                false => bare_value(scanner.until(b" ,")),
+                true => scanner.string().map(|text| Some(Value::Text(text))),
+                false => match scanner.until(b" ,") {
+                    text if is_no_measure(text) => Ok(None),
+                    text => bare_value(text).map(Some),
+                },
             };
-            let value = value.map_err(|cause| format!("the field {:?} {cause}", shortened(name)))?;
-            let mut field = Field::new(self.names.share(&self.name), value);
-            field.set_measurement(measurement);
-            fields.push(field);
+            if let Some(value) = value.map_err(|cause| format!("the field {:?} {cause}", shortened(name)))? {
+                let mut field = Field::new(self.names.share(&self.name), value);
+                field.set_measurement(measurement);
+                fields.push(field);
+            }
             if !scanner.take(b',') {
                 break;
             }
@@ -180,6 +207,42 @@ impl<'a> LineReader<'a> {
         fields.dedup_by(|a, b| a.name == b.name);
         Ok(Values::new(fields))
     }
+}
+
+/// The series of a [`Line::head`], with none of its tags taken to name a device.
+pub(crate) fn series_of_all_tags(head: &str) -> Series {
+    split_head(head).map(|(_, tags)| tags.into_iter().collect()).unwrap_or_default()
+}
+
+/// The measurement, and the tags in order of name.
+fn split_head(written: &str) -> Result<(String, Tags<'_>), String> {
+    let mut scanner = Scanner::new(written);
+    let measurement = syntax::unescape_name(scanner.until(b",")).into_owned();
+    if measurement.is_empty() {
+        return Err("has no measurement".into());
+    }
+    let mut tags = Tags::new();
+    while scanner.take(b',') {
+        let (name, has_equals, text) = (scanner.until(b",="), scanner.take(b'='), scanner.until(b",="));
+        if name.is_empty() || !has_equals || text.is_empty() || scanner.take(b'=') {
+            return Err(format!(
+                "the tag {:?} must be name=text; escape a space, comma or = in either",
+                shortened(name)
+            ));
+        }
+        tags.push((syntax::unescape_tag(name), syntax::unescape_tag(text)));
+    }
+    tags.sort();
+    match tags.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        Some(twice) => Err(format!("the tag {:?} is given twice", shortened(&twice[0].0))),
+        None => Ok((measurement, tags)),
+    }
+}
+
+/// What a sender prints for a sensor that gave no number.
+fn is_no_measure(text: &str) -> bool {
+    let word = text.strip_prefix(['+', '-']).unwrap_or(text);
+    ["nan", "inf", "infinity"].iter().any(|name| word.eq_ignore_ascii_case(name))
 }
 
 fn bare_value(text: &str) -> Result<Value, &'static str> {

@@ -6,7 +6,7 @@ use super::*;
 /// Each line's number, and its device, nanoseconds and values, or its fault.
 fn read(text: &str) -> Vec<String> {
     let tags = ["device".to_owned()];
-    let mut reader = LineReader::new(&tags, "", Precision::default());
+    let mut reader = LineReader::new(&tags, "", Precision::NANOSECONDS);
     let describe = |(number, line)| match reader.read(str::from_utf8(line).unwrap()) {
         Ok(Line { device, reading: it, .. }) => {
             format!("{number} {device} {} {}", it.time().as_nanosecond(), serde_json::json!(it.values()))
@@ -39,6 +39,13 @@ fn a_value_has_its_type_and_all_of_its_digits() {
 }
 
 #[test]
+fn a_field_without_a_number_is_left_out() {
+    for value in ["NaN", "nan", "-nan", "inf", "+Inf", "-Infinity"] {
+        assert_eq!(read(&format!("m,device=d a={value},b=1,c={value} 5")), [r#"1 d 5 {"m.b":1}"#]);
+    }
+}
+
+#[test]
 fn a_bad_line_names_its_cause() {
     for (line, cause) in [
         ("m v=1 1", "device_tags"),
@@ -62,7 +69,7 @@ fn a_bad_line_names_its_cause() {
         assert!(read(line)[0].contains(cause), "{line}: {:?}", read(line));
     }
     for value in
-        ["", "NaN", "inf", "-inf", "+1", "1.5i", "-1u", "i", ".", "-", "1e", "0x10", "1_0", "tRue", "text"]
+        ["", "NaNa", "--inf", "+1", "1.5i", "-1u", "i", ".", "-", "1e", "0x10", "1_0", "tRue", "text"]
     {
         assert!(read(&format!("m,device=d v={value} 1"))[0].contains("is no number"), "{value}");
     }
@@ -71,7 +78,7 @@ fn a_bad_line_names_its_cause() {
 #[test]
 fn a_line_ends_where_no_string_is_open_and_keeps_its_number() {
     let text = "\u{feff}# a=\"b\r\n\r\n  m,device=\"d v=\"a\nb\" -1 \r\n\
-                m,device=d s=\"\nm,device=inside v=1 1\n\",v=NaN 2\n\
+                m,device=d s=\"\nm,device=inside v=1 1\n\",v=x 2\n\
                 m,device=d v=\"open 3\nm,device=d v=4 4";
     let expected = [
         r#"3 "d -1 {"m.v":"a\nb"}"#,

@@ -54,19 +54,14 @@ type Registration = (Id, Result<(Device, Option<DeviceKey>)>);
 
 impl Newcomer {
     pub fn of(sent: &DeviceReadings) -> Self {
-        Self {
-            id: sent.id.clone(),
-            naming_tags: sent.naming_tags.clone(),
-            is_quiet: is_quiet(&sent.readings),
-        }
+        Self { id: sent.id.clone(), naming_tags: sent.naming_tags.clone(), is_quiet: is_quiet(sent) }
     }
 }
 
 impl Arrival {
     /// `None` unless the device is one to gather.
     pub fn of(device: &Device, sent: &DeviceReadings) -> Option<Self> {
-        let may_join =
-            device.last_seat().is_none() && device.stays().len() < MOST_STAYS && is_quiet(&sent.readings);
+        let may_join = device.last_seat().is_none() && device.stays().len() < MOST_STAYS && is_quiet(sent);
         may_join.then(|| Self::Alone(device.clone().named_by(&sent.naming_tags)))
     }
 
@@ -148,12 +143,14 @@ impl Gatherer {
             {
                 match found {
                     Some(device) => drop(device.claimed_by(owner)?),
-                    None if self.devices.may_register(by_operator) => new.push(Arrival::New(Newcomer {
-                        id: id.clone(),
-                        naming_tags: Vec::new(),
-                        is_quiet: true,
-                    })),
-                    None => return Err(Error::only_operators_register()),
+                    None => {
+                        self.devices.check_registration(owner, id, by_operator)?;
+                        new.push(Arrival::New(Newcomer {
+                            id: id.clone(),
+                            naming_tags: Vec::new(),
+                            is_quiet: true,
+                        }));
+                    }
                 }
             }
             let (done, again) = match new.len() {

@@ -1,6 +1,9 @@
 //! Decides which devices may share a group, and how many go to each.
 
+use evenkeel_formats::DeviceReadings;
 use evenkeel_series::{Members, Reading};
+
+use crate::catch_all;
 
 /// A device that takes this many readings a second is busy, and stays alone.
 const BUSY_RATE: f64 = 3.0;
@@ -10,15 +13,16 @@ pub fn is_quiet_rate(instants: u64, seconds: f64) -> bool {
     instants <= 3 || ((instants - 1) as f64) < BUSY_RATE * seconds
 }
 
-pub(super) fn is_quiet(readings: &[Reading]) -> bool {
-    let mut times = Vec::from_iter(readings.iter().map(Reading::time));
+/// A catch-all never is. It can have thousands of series, which each read of another member would fetch.
+pub(super) fn is_quiet(sent: &DeviceReadings) -> bool {
+    let mut times = Vec::from_iter(sent.readings.iter().map(Reading::time));
     times.sort();
     times.dedup();
     let seconds = times
         .first()
         .zip(times.last())
         .map_or(0.0, |(first, last)| last.duration_since(*first).as_secs_f64());
-    is_quiet_rate(times.len() as u64, seconds)
+    is_quiet_rate(times.len() as u64, seconds) && catch_all::user_of(&sent.id).is_none()
 }
 
 /// How many of some devices go to each group that has room, and then to each new one. New ones are of one size, so that

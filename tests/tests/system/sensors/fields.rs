@@ -1,7 +1,7 @@
 //! Asking for some fields, for the latest reading before a time, and for a range by date or from now.
 
 use evenkeel_series::Fields;
-use evenkeel_tests::{DAY, World, reading};
+use evenkeel_tests::{DAY, World, at_second, reading};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -12,7 +12,7 @@ use crate::sensors::sealing::{HOUR, seal};
 async fn with_rare_fields() -> World {
     let world = with_device().await;
     world.store("d", (0..3_000).map(|n| reading(n, n))).await;
-    let rare = |time, values| json!({"time": time, "values": values});
+    let rare = |time, values| json!({"time": at_second(time), "values": values});
     let readings = [
         rare(5, json!({"battery": 90, "v": 0.5})),
         rare(5, json!({"battery": 90, "v": 1.5})),

@@ -25,7 +25,7 @@ pub fn one_a_day(count: i64) -> impl Iterator<Item = Value> {
 }
 
 fn batch_of(reading: &str) -> String {
-    format!(r#"{{"readings": [{{"time": 1, "values": {{"ok": 1}}}}, {reading}]}}"#)
+    format!(r#"{{"readings": [{{"time": 1e9, "values": {{"ok": 1}}}}, {reading}]}}"#)
 }
 
 #[tokio::test]
@@ -155,13 +155,15 @@ async fn a_bad_reading_refuses_the_request_by_index_unless_it_is_partial() {
         (r#"{"time": "2026-01-01 00:00", "values": {"v": 1}}"#, 400, "readings[1].time: must be RFC 3339"),
         (r#"{"time": true, "values": {"v": 1}}"#, 400, "readings[1].time"),
         (&future, 400, "future"),
+        (r#"{"time": 29558040, "values": {"v": 1}}"#, 400, "in 1970; it looks like minutes"),
+        (r#"{"time": "61.5", "values": {"v": 1}}"#, 400, "in 1970; it looks like seconds or milliseconds"),
         (r#"{"values": {"v": 1}}"#, 400, "readings[1].time: is missing"),
-        (r#"{"time": 2, "values": {"v": null}}"#, 400, "at least one value"),
-        (r#"{"time": 2, "values": {"v": [1]}}"#, 400, "readings[1].values.v"),
-        (r#"{"time": 2, "values": {"v": 18446744073709551615}}"#, 400, "values.v: cannot be kept"),
-        (r#"{"time": 2, "values": {"v": 1, "v": 2}}"#, 400, "values.v: is given twice"),
-        (r#"{"time": 2, "values": {"v": "\ud800"}}"#, 400, "Unicode"),
-        (r#"{"time": 2, "value": {"v": 1}}"#, 400, "readings[1].value:"),
+        (r#"{"time": 1e9, "values": {"v": null}}"#, 400, "at least one value"),
+        (r#"{"time": 1e9, "values": {"v": [1]}}"#, 400, "readings[1].values.v"),
+        (r#"{"time": 1e9, "values": {"v": 18446744073709551615}}"#, 400, "values.v: cannot be kept"),
+        (r#"{"time": 1e9, "values": {"v": 1, "v": 2}}"#, 400, "values.v: is given twice"),
+        (r#"{"time": 1e9, "values": {"v": "\ud800"}}"#, 400, "Unicode"),
+        (r#"{"time": 1e9, "value": {"v": 1}}"#, 400, "readings[1].value:"),
         ("7", 400, "readings[1]: must be an object"),
         (&large, 413, "readings[1].values"),
     ];
@@ -193,7 +195,7 @@ async fn limits_count_after_gzip_is_undone() {
     assert_eq!(world.store("d", []).await, 0);
 
     let nested =
-        format!(r#"{{"time": 2, "values": {{"v": {}{}}}}}"#, "[".repeat(500_000), "]".repeat(500_000));
+        format!(r#"{{"time": 1e9, "values": {{"v": {}{}}}}}"#, "[".repeat(500_000), "]".repeat(500_000));
     world.send("POST", READINGS, batch_of(&nested)).await.refuses(400, "values.v");
     for body in
         [&b""[..], b"[]", b"{}", b"{\"readings\": 1}", b"\xff", b"{\"readings\": [], \"readings\": []}"]

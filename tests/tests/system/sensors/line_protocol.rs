@@ -1,10 +1,13 @@
-//! The routes that InfluxDB's clients write to. `test_influxdb.py` holds them against the real ones.
+//! The routes that InfluxDB's clients write to. `test_senders.py` holds them against the real ones.
 
-use evenkeel_tests::World;
+use evenkeel_tests::{Fault, World};
 use serde_json::json;
 
 use crate::sensors::fleet::with_gateway;
 use crate::sensors::ingest::gzip;
+
+/// 2026-03-14T10:00:00Z.
+const T: i64 = 1_773_482_400;
 
 #[tokio::test]
 async fn a_line_is_one_reading_of_the_device_that_the_key_names() {
@@ -34,22 +37,53 @@ async fn a_line_is_one_reading_of_the_device_that_the_key_names() {
 }
 
 #[tokio::test]
-async fn good_lines_are_stored_and_the_bad_ones_are_named_with_their_cures() {
+async fn without_a_precision_the_number_s_size_tells_its_unit() {
     let (world, gateway) = with_gateway(World::new().await).await;
+    for (path, zeros) in
+        [("/write", 0), ("/api/v2/write", 3), ("/api/v3/write_lp", 6), ("/write?precision=", 9)]
+    {
+        let line = format!("air,device=d v{zeros}=21 1773482400{}", "0".repeat(zeros));
+        gateway.send("POST", path, line).await.is(204);
+    }
+    let values = json!({"air.v0": 21, "air.v3": 21, "air.v6": 21, "air.v9": 21});
+    let expected = [json!({"time": "2026-03-14T10:00:00Z", "values": values})];
+    assert_eq!(world.all("/v1/devices/d/readings").await, expected);
+
+    let wrong = gateway.send("POST", "/write?precision=ns", "air,device=d v=1 1773482400000").await;
+    wrong.refuses(400, "line 1: time: 1773482400000 would be in 1970; it looks like milliseconds");
+    assert_eq!(world.all("/v1/devices/d/readings").await, expected);
+}
+
+#[tokio::test]
+async fn a_field_that_is_no_number_is_left_out_and_replaces_nothing() {
+    let (world, gateway) = with_gateway(World::new().await).await;
+    gateway.write_lines(format!("air,device=d celsius=21 {T}")).await.is(204);
+    let lines = format!("air,device=d celsius=NaN,rh=40,lux=-Inf {T}\nair,device=broken celsius=nan {T}");
+    gateway.write_lines(lines).await.is(204);
+    let latest = world.get("/v1/devices/d/latest").await.is(200);
+    assert_eq!(latest["values"], json!({"air.celsius": 21, "air.rh": 40}));
+    assert_eq!(world.column("/v1/users/ann/devices", "id").await, ["d"]);
+}
+
+#[tokio::test]
+async fn good_lines_are_stored_and_the_bad_ones_are_named_with_their_cures() {
+    let world = World::new().await;
+    let gateway = world.gateway("ann", json!({"register": false})).await;
+    world.register("d").await;
     world.put("/v1/users/bob/devices/his").await.is(201);
-    let large = format!("m,device=d v=\"{}\" 1", "x".repeat(20_000));
+    let large = format!("m,device=d v=\"{}\"", "x".repeat(20_000));
     let bad: [(&[u8], &str); 8] = [
-        (b"m,device=his v=1 1", "prefix"),
-        (b"m,host=d v=1 1", "device_tags"),
-        (b"m,device=a/b v=1 1", "device_tags"),
-        (b"m,device=d v=\"\xff\" 1", "UTF-8"),
+        (b"m,device=his v=1", "prefix"),
+        (b"m,host=d v=1", "device_tags"),
+        (b"m,device=a/b v=1", "device_tags"),
+        (b"m,device=d v=\"\xff\"", "UTF-8"),
         (b"m,device=d v=1 1780315200000", "precision"),
-        (b"m,device=d,m.v=a v=1 1", "twice"),
+        (b"m,device=d,m.v=a v=1", "twice"),
         (large.as_bytes(), "limit"),
-        (b"m,device=d v=\"a\nm,device=d w=\"b\" 1", "line 10"),
+        (b"m,device=d v=\"a\nm,device=d w=\"b\"", "line 10"),
     ];
     let lines =
-        [&b"m,device=d v=1 1"[..]].into_iter().chain(bad.map(|bad| bad.0)).chain([&b"m,device=d v=2 2"[..]]);
+        [&b"m,device=d v=1"[..]].into_iter().chain(bad.map(|bad| bad.0)).chain([&b"m,device=d v=2"[..]]);
     let problem =
         gateway.write_lines(Vec::from_iter(lines).join(&b'\n')).await.refuses(400, "2 stored, and 8 refused");
     assert_eq!([&problem["message"], &problem["error"]], [&problem["detail"]; 2]);
@@ -60,25 +94,54 @@ async fn good_lines_are_stored_and_the_bad_ones_are_named_with_their_cures() {
     }
     assert_eq!(world.all("/v1/devices/d/readings").await.len(), 2);
     assert_eq!(world.all("/v1/devices/his/readings").await.len(), 0);
+    assert_eq!(world.column("/v1/users/ann/devices", "id").await, ["d"]);
+}
+
+#[tokio::test]
+async fn a_sender_that_accepts_no_partial_write_gets_none() {
+    let (world, gateway) = with_gateway(World::new().await).await;
+    let send = |query: &'static str| gateway.send("POST", query, "m,device=d v=1\nm,device=d v=\nm v=3");
+    send("/api/v3/write_lp?db=any&accept_partial=false").await.refuses(400, "line 2");
+    assert_eq!(world.all("/v1/users/ann/devices").await.len(), 0);
+    send("/api/v3/write_lp?db=any&no_sync=true").await.refuses(400, "2 stored");
 }
 
 #[tokio::test]
 async fn every_refusal_has_the_message_that_clients_show() {
     let (world, gateway) = with_gateway(World::new().await).await;
-    let most = "m,device=d v=1 1\n# not counted\n".repeat(10_000);
+    let most = format!("m,device=d v=1 {T}\n# no\n").repeat(100_000);
     gateway.write_lines(most.clone()).await.is(204);
     let mangled = String::from_utf8_lossy(&gzip(b"m,device=d v=1")).into_owned();
     for (answer, status, words) in [
-        (gateway.write_lines(most + "m,device=d v=1 1").await, 413, "10000 lines"),
+        (gateway.write_lines(most + "m,device=d v=1").await, 413, "100000 lines"),
         (world.write_lines("").await, 401, "write key"),
+        (world.get("/api/v2/me").await, 401, "write key"),
         (gateway.send("POST", "/write?precision=d", "").await, 400, "precision"),
         (gateway.send("POST", "/write?precison=s", "").await, 400, "precison"),
-        (
-            gateway.with("content-encoding", "gzip").write_lines(mangled).await,
-            400,
-            "application/octet-stream",
-        ),
+        (gateway.send("POST", "/query", "q=DROP+DATABASE+a").await, 400, "not supported"),
+        (gateway.with("content-encoding", "gzip").write_lines(mangled).await, 400, "InfluxUrl"),
     ] {
         assert!(answer.refuses(status, words)["message"].as_str().unwrap().contains(words));
     }
+}
+
+#[tokio::test]
+async fn lines_that_a_sender_would_drop_are_counted_for_the_alarm() {
+    let (world, gateway) = with_gateway(World::new().await).await;
+    let revoked = world.bearing("ekw_revoked");
+    for (sender, path, lines, status, counted) in [
+        (&gateway, "/write", "m v=1", 204, 0),
+        (&gateway, "/write", "m v=1\nm v=\nm", 400, 2),
+        (&gateway, "/api/v2/write?precision=d", "m v=1", 400, 1),
+        (&revoked, "/api/v3/write_lp", "m v=1", 401, 1),
+        (&world, "/write?p=ekw_revoked", "m v=1", 401, 1),
+        (&world, "/write?p=guess", "m v=1", 401, 0),
+        (&gateway, "/query", "q=DROP", 400, 0),
+    ] {
+        sender.send("POST", path, lines).await.is(status);
+        assert_eq!(world.metric("RefusedLines"), counted, "{path}: {lines}");
+    }
+    world.tap.inject(|_| Some(Fault::Refused));
+    gateway.write_lines("m,device=d v=1").await.is(500);
+    assert_eq!(world.metric("RefusedLines"), 0, "a sender keeps these");
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use evenkeel_functions::Consumer;
-use evenkeel_tests::{DAY, Fault, World, heavy_reading, reading};
+use evenkeel_tests::{DAY, Fault, World, at_second, heavy_reading, reading};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
@@ -202,7 +202,7 @@ async fn replay_brings_back_a_pack_that_was_set_aside() {
 async fn a_stream_batch_that_decodes_to_much_is_archived_in_several_objects() {
     let world = with_device().await;
     for request in 0..5 {
-        let long = |n| json!({"time": n, "values": {"v": n, "text": "x".repeat(16_000)}});
+        let long = |n| json!({"time": at_second(n), "values": {"v": n, "text": "x".repeat(16_000)}});
         world.store("d", (200 * request..200 * (request + 1)).map(long)).await;
     }
     let packs = world.items("DataTable").await;

@@ -139,7 +139,10 @@ async fn a_page_stops_at_four_megabytes() {
     let world = with_device().await;
     for half in [0..150, 150..300] {
         world
-            .store("d", half.map(|n| json!({"time": n, "values": {"v": n, "text": "x".repeat(16_000)}})))
+            .store(
+                "d",
+                half.map(|n| json!({"time": at_second(n), "values": {"v": n, "text": "x".repeat(16_000)}})),
+            )
             .await;
     }
     let first = world.get("/v1/devices/d/readings?limit=1000").await;

@@ -26,7 +26,7 @@ async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
             [
                 reading(-1, 7),
                 reading(0, 1),
-                json!({"time": 10, "values": {"v": 2.5, "w": 1e308, "door": "open"}}),
+                json!({"time": at_second(10), "values": {"v": 2.5, "w": 1e308, "door": "open"}}),
             ],
         )
         .await;
@@ -34,7 +34,11 @@ async fn buckets_are_whole_aligned_and_drawn_from_both_tiers() {
     world
         .store(
             "d",
-            [reading(0, 1), json!({"time": 3_599, "values": {"v": -0.5, "w": 1e308}}), reading(3_600, true)],
+            [
+                reading(0, 1),
+                json!({"time": at_second(3_599), "values": {"v": -0.5, "w": 1e308}}),
+                reading(3_600, true),
+            ],
         )
         .await;
     world.store("d", [reading(7_200, i64::MAX), reading(7_201, i64::MAX - 1)]).await;

@@ -31,13 +31,21 @@ async fn status(
         _ if path.ends_with("/devices") => json!({"ids": ["a", "b"]}),
         _ if path.ends_with("/keys") => json!({"name": "n"}),
         _ if path.ends_with("/unseen") => json!({"candidates": ["bob"]}),
-        (_, "/v1/ingest") => json!({"readings": [{"device": "d", "time": 1, "values": {"v": 1}}]}),
+        (_, "/v1/ingest") => json!({"readings": [{"device": "d", "time": 1e9, "values": {"v": 1}}]}),
         _ if path.contains("/ingest") || path.ends_with("/readings") => json!({"readings": [reading(1, 1)]}),
         _ => json!({}),
     };
     let deletes_a_range = method == "DELETE" && path.ends_with("/readings");
-    let query = if deletes_a_range { "from=2001-01-01&to=2001-01-02" } else { "" };
-    let body = if path.ends_with("/write") { "m,device=d v=1".into() } else { body.to_string() };
+    let query = match path {
+        "/query" => "q=SHOW+DATABASES",
+        _ if deletes_a_range => "from=2001-01-01&to=2001-01-02",
+        _ => "",
+    };
+    let body = match path {
+        "/query" => String::new(),
+        _ if path.contains("/write") => "m,device=d v=1".into(),
+        _ => body.to_string(),
+    };
     let mut event = json!({
         "version": "2.0", "rawPath": path, "rawQueryString": query, "headers": {"authorization": authorization}, "body": body,
         "requestContext": {"timeEpoch": 0, "http": {"method": method}},
@@ -53,7 +61,9 @@ fn refusal(who: Who, method: &str, route: &str) -> Option<i64> {
     let operators_only = method != "GET"
         && (route.starts_with("/v1/catalog") || route.ends_with("/shards") || route.ends_with("/unseen"));
     match who {
-        _ if route == "/v1/ingest" || route.ends_with("/write") => (who != Who::Gateway).then_some(401),
+        _ if ["/v1/ingest", "/query", "/api/v2/me"].contains(&route) || route.contains("/write") => {
+            (who != Who::Gateway).then_some(401)
+        }
         _ if !route.starts_with("/v1/") => None,
         _ if route.starts_with("/v1/ingest/") => (who != Who::Device).then_some(401),
         Who::Nobody | Who::Device | Who::Gateway => Some(401),

@@ -31,25 +31,35 @@ fn owner(path: &str) -> Option<Application> {
     match path {
         "/healthz" | "/openapi.json" => None,
         _ if has(&["/catalog"]) => Some(Catalog),
-        _ if has(&["/devices", "/keys", "/ingest", "/write", "/ping"]) => Some(Sensors),
+        _ if has(&["/devices", "/keys", "/ingest"]) || !path.starts_with("/v1/") => Some(Sensors),
         _ => Some(Dating),
     }
 }
 
-async fn assert_serves_only(world: &World, served: &[Application]) {
+/// Returns the routes that answer 503, and not 404.
+async fn assert_serves_only(world: &World, served: &[Application]) -> Vec<String> {
     let is_served = |(_, path): &(String, String)| owner(path).is_none_or(|it| served.contains(&it));
     let (expected, others): (BTreeSet<_>, _) =
         routes(&evenkeel_api::openapi()).into_iter().partition(is_served);
     assert_eq!(routes(&world.get("/openapi.json").await.is(200)), expected);
     world.tap.take();
+    let mut to_retry = Vec::new();
     for (method, path) in others {
-        let problem = world.send(&method, &path.replace(['{', '}'], ""), "").await.is(404);
+        let answer = world.send(&method, &path.replace(['{', '}'], ""), "").await;
+        if answer.status == 503 {
+            assert_eq!(answer.headers["retry-after"], "60");
+            assert_eq!(answer.refuses(503, "paused")["code"], "paused");
+            to_retry.push(format!("{method} {path}"));
+            continue;
+        }
+        let problem = answer.is(404);
         let detail = problem["detail"].as_str().or(problem["message"].as_str()).unwrap();
         assert!(detail.contains(owner(&path).unwrap().name()), "{method} {path}: {problem}");
         let not_served = Application::ALL.iter().filter(|it| !served.contains(it)).map(|it| it.name());
         assert_eq!(problem["not_served"], Value::from_iter(not_served), "{method} {path}");
     }
     assert_eq!(world.tap.take().len(), 0);
+    to_retry
 }
 
 #[tokio::test]
@@ -66,7 +76,7 @@ async fn an_application_alone_has_only_its_own_tables_functions_and_routes() {
             Vec::from_iter(template.functions.iter().map(|it| it.binary.as_str())).join(" "),
             functions
         );
-        assert_serves_only(&world, &[application]).await;
+        assert_eq!(assert_serves_only(&world, &[application]).await, [""; 0]);
     }
 }
 
@@ -132,9 +142,15 @@ async fn the_catalog_alone_needs_no_bucket() {
 }
 
 #[tokio::test]
-async fn paused_sensors_answer_404_but_keep_their_tables_and_jobs() {
+async fn paused_sensors_have_senders_wait_and_keep_their_tables_and_jobs() {
     let world = World::with(|options| options.set("SENSORS", "paused")).await;
-    assert_serves_only(&world, &[Dating, Catalog]).await;
+    assert_eq!(
+        assert_serves_only(&world, &[Dating, Catalog]).await.join(", "),
+        "GET /api/v2/me, GET /health, GET /ping, GET /query, GET /ready, \
+         POST /api/v2/write, POST /api/v3/write_lp, POST /query, POST /v1/devices/{device}/readings, \
+         POST /v1/ingest, POST /v1/ingest/{device}, POST /write, \
+         PUT /v1/devices/{device}/readings, PUT /v1/ingest, PUT /v1/ingest/{device}"
+    );
     let functions = world.stack.instance("repair");
     functions.require(Sensors).unwrap();
     world.run(Job::Compactor).await;

@@ -147,7 +147,9 @@ async fn every_route_refuses_a_parameter_or_field_that_it_does_not_know() {
             let client = keys.filter(|(scheme, _)| schemes.get(scheme).is_some()).map(|it| it.1).next();
             let client = client.unwrap_or(&world);
             client.send(&method, &format!("{path}?surprise=1"), "").await.refuses(400, "surprise");
-            if !route.ends_with("/write") {
+            if route == "/query" && method == "POST" {
+                client.send(&method, &path, "surprise=1").await.refuses(400, "surprise");
+            } else if !route.contains("/write") {
                 let body = json!({"surprise": 1, "type": "book"}).to_string();
                 client.send(&method, &path, body).await.refuses(400, "surprise");
             }

@@ -169,8 +169,8 @@ async fn items_and_object_names_match_the_snapshot() {
 async fn series_match_the_snapshot() {
     let (world, second) = with_a_stopped_clock().await;
     let gateway = world.gateway("ann", json!({"device_tags": ["host"]})).await;
-    gateway.write_lines("t,host=d,probe=in v=1 0\nt.x,host=d,probe=out v=2 0").await.is(204);
-    world.store("d", [json!({"time": 1, "values": {"v": 3, "probe": "in"}, "tags": ["probe"]})]).await;
+    gateway.write_lines("t,host=d,probe=in v=1 -2\nt.x,host=d,probe=out v=2 -2").await.is(204);
+    world.store("d", [json!({"time": -1, "values": {"v": 3, "probe": "in"}, "tags": ["probe"]})]).await;
     second.fetch_add(7_200, Ordering::Relaxed);
     world.run(Job::Compactor).await;
     let items = [world.items("ShardTable").await, world.items("DataTable").await].concat().into_iter();

@@ -78,7 +78,7 @@ fn a_bad_line_of_any_format_is_named() {
         (BY_DEVICE, "m,device=a v=1 1773482400\nm v=1 1773482400", "line 2…--device-column"),
         ("", "m v=1 1773482400\nm v=1", "line 2…no time"),
         ("", "m v=1 1773482400000000000\nm v=1 1773482400", "line 2…--precision"),
-        ("", "m v=NaN 1773482400\nm v=1 1773482400", "line 1…no number"),
+        ("", "m v=x 1773482400\nm v=1 1773482400", "line 1…no number"),
         ("--text v", "m v=1 1773482400", "--text"),
         (BY_DEVICE, &second_value, "line 12…line 5"),
         (BY_DEVICE, &ANNOTATED.replace("#default", "default"), "line 3…header"),
@@ -94,6 +94,12 @@ fn a_bad_line_of_any_format_is_named() {
         ("", &format!("[{{\"v\": \"{}\"}}]", "x".repeat(1 << 20)), "1 MB"),
         ("", r#"{"device": "a", "time": 1773482400, "values": {"v": 1}}"#, "--device-column"),
     ]);
+}
+
+#[test]
+fn a_line_s_field_that_is_no_number_is_left_out() {
+    let (_, printed) = run("readings --device d", &[b"m v=NaN 1773482400\nm v=inf,w=1 1773482460"]);
+    assert_eq!(brief(&printed), "2026-03-14T10:01 m.w=1");
 }
 
 #[test]
