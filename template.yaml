@@ -5,7 +5,7 @@ Description: evenkeel, a DynamoDB data layer that survives hot keys
 # `evenkeel dev` runs the tables, routes, triggers and schedules of this same file.
 
 Parameters:
-  # An application that is paused answers 404, but its tables and background functions stay in the stack.
+  # An application that is paused answers 404, or 503 to senders, but its tables and background functions stay.
   # One that is off leaves the stack. Its tables are kept, but turning it on again does not bring them back.
   Dating:
     Description: Likes, matches and blocks. Pause it if it has data that you may want to serve again.
@@ -112,6 +112,11 @@ Parameters:
     Default: 64
     MinValue: 1
     MaxValue: 256
+  SetGatewayLogRole:
+    Description: A REST API logs through one role for the whole account and Region. Say false if you have set that already.
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
   Architecture:
     Type: String
     Default: x86_64
@@ -141,6 +146,7 @@ Conditions:
   HasCatalog: !Not [!Equals [!Ref Catalog, "off"]]
   # These two share the SHARD table, the rebalancer and both buckets.
   HasDatingOrSensors: !Or [!Condition HasDating, !Condition HasSensors]
+  SetsGatewayLogRole: !And [!Condition HasSensors, !Equals [!Ref SetGatewayLogRole, "true"]]
   UsesCognito: !Equals [!Ref JwtIssuer, ""]
   HasScope: !Not [!Equals [!Ref RequiredScope, ""]]
   HasCors: !Not [!Equals [!Ref CorsOrigins, ""]]
@@ -1178,6 +1184,110 @@ Resources:
       AuthorizerId: !Ref Authorizer
       AuthorizationScopes: !If [HasScope, [!Ref RequiredScope], !Ref AWS::NoValue]
 
+  # ---- InfluxDB's routes again, on a REST API ----
+  # InfluxDB's clients label gzip as text. The HTTP API damages such a body, and this gateway passes it unchanged.
+
+  InfluxApi:
+    Type: AWS::ApiGateway::RestApi
+    Condition: HasSensors
+    Properties:
+      Name: !Sub ${AWS::StackName}-influx
+      BinaryMediaTypes: ["*/*"]
+      EndpointConfiguration: {Types: [REGIONAL]}
+
+  InfluxPaths:
+    Type: AWS::ApiGateway::Resource
+    Condition: HasSensors
+    Properties:
+      RestApiId: !Ref InfluxApi
+      ParentId: !GetAtt InfluxApi.RootResourceId
+      PathPart: "{proxy+}"
+
+  # The function checks keys, and answers no other routes here.
+  InfluxMethod:
+    Type: AWS::ApiGateway::Method
+    Condition: HasSensors
+    Properties:
+      RestApiId: !Ref InfluxApi
+      ResourceId: !Ref InfluxPaths
+      HttpMethod: ANY
+      AuthorizationType: NONE
+      Integration:
+        Type: AWS_PROXY
+        IntegrationHttpMethod: POST
+        Uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${ApiFunction.Arn}/invocations
+
+  # Some senders drop a batch that gets a 429, and all of them keep one that gets a 503.
+  InfluxThrottledResponse:
+    Type: AWS::ApiGateway::GatewayResponse
+    Condition: HasSensors
+    Properties:
+      RestApiId: !Ref InfluxApi
+      ResponseType: THROTTLED
+      StatusCode: "503"
+      ResponseParameters: {gatewayresponse.header.Retry-After: "'1'"}
+
+  # A deployment is a snapshot. After a change to the four resources above, give it a new name.
+  InfluxDeployment:
+    Type: AWS::ApiGateway::Deployment
+    Condition: HasSensors
+    DependsOn: [InfluxMethod, InfluxThrottledResponse]
+    Properties:
+      RestApiId: !Ref InfluxApi
+
+  InfluxStage:
+    Type: AWS::ApiGateway::Stage
+    Condition: HasSensors
+    Properties:
+      RestApiId: !Ref InfluxApi
+      DeploymentId: !Ref InfluxDeployment
+      # With this name, the host alone also serves /api/v2 and /api/v3, for senders that take no path.
+      StageName: api
+      # This orders the two, which DependsOn cannot do for a resource that may not exist.
+      Description: !If [SetsGatewayLogRole, !Sub "Logs through ${InfluxLogSetting}", !Ref AWS::NoValue]
+      MethodSettings:
+        - ResourcePath: "/*"
+          HttpMethod: "*"
+          ThrottlingRateLimit: !Ref RequestsPerSecond
+          ThrottlingBurstLimit: !Ref RequestsPerSecond
+      AccessLogSetting:
+        DestinationArn: !GetAtt AccessLogs.Arn
+        Format: >-
+          {"gateway_request_id":"$context.requestId","time":"$context.requestTime","route":"$context.httpMethod $context.path",
+          "status":"$context.status","latency_ms":"$context.responseLatency","ip":"$context.identity.sourceIp",
+          "error":"$context.error.message","integration_error":"$context.integrationErrorMessage"}
+
+  InfluxPermission:
+    Type: AWS::Lambda::Permission
+    Condition: HasSensors
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref ApiFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${InfluxApi}/*
+
+  # Every REST API in the account and Region then logs through this role, so both outlive the stack.
+  InfluxLogSetting:
+    Type: AWS::ApiGateway::Account
+    Condition: SetsGatewayLogRole
+    DependsOn: InfluxApi
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      CloudWatchRoleArn: !GetAtt InfluxLogWriter.Arn
+
+  InfluxLogWriter:
+    Type: AWS::IAM::Role
+    Condition: SetsGatewayLogRole
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: apigateway.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AmazonAPIGatewayPushToCloudWatchLogs
+
   # ---- Monitoring ----
 
   AlarmTopic:
@@ -1568,6 +1678,38 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
+  InfluxServerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
+    Properties:
+      AlarmDescription: Over 1% of requests to InfluxUrl get a 5xx.
+      Namespace: AWS/ApiGateway
+      MetricName: 5XXError
+      Dimensions: [{Name: ApiName, Value: !Sub "${AWS::StackName}-influx"}]
+      Statistic: Average
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0.01
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  RefusedLinesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasSensors
+    Properties:
+      AlarmDescription: A sender's lines were refused, and it may have dropped them. Search the log for "lines were refused".
+      Namespace: evenkeel
+      MetricName: RefusedLines
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
@@ -1606,6 +1748,12 @@ Resources:
             - HasSensors
             - !Sub |
               ,{"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Sensors: requests to InfluxUrl, and refused lines", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["AWS/ApiGateway", "Count", "ApiName", "${AWS::StackName}-influx"],
+                ["AWS/ApiGateway", "4XXError", "ApiName", "${AWS::StackName}-influx"],
+                ["AWS/ApiGateway", "5XXError", "ApiName", "${AWS::StackName}-influx"],
+                ["evenkeel", "RefusedLines", "Stack", "${AWS::StackName}"]]}}
+              ,{"type": "metric", "width": 8, "height": 6, "properties": {
                 "title": "Sensors: stream lag", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
                 ["AWS/Lambda", "IteratorAge", "FunctionName", "${ArchiverFunction}"]]}}
               ,{"type": "metric", "width": 8, "height": 6, "properties": {
@@ -1638,6 +1786,10 @@ Resources:
 Outputs:
   ApiUrl:
     Value: !GetAtt HttpApi.ApiEndpoint
+  InfluxUrl:
+    Condition: HasSensors
+    Description: The URL to give to senders of line protocol.
+    Value: !Sub https://${InfluxApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/${InfluxStage}
   LikeTableName:
     Condition: HasDating
     Value: !Ref LikeTable

@@ -6,6 +6,7 @@ import json
 import queue
 import threading
 import time
+import urllib.parse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support import ENV, running
@@ -95,6 +96,40 @@ def http_event(method, path, claims=None, body=None, token="secret-token"):
         "requestContext": context | ({"authorizer": {"jwt": {"claims": claims, "scopes": None}}} if claims else {}),
         "isBase64Encoded": False,
     } | ({} if body is None else {"body": json.dumps(body)})
+
+
+def rest_event(method, target, headers=None, body=None):
+    """What a REST API sends whose binary media types are `*/*`. The target is what follows the stage."""
+    path, _, query = target.partition("?")
+    parameters, headers = urllib.parse.parse_qs(query, keep_blank_values=True), headers or {}
+    context = {
+        "accountId": "000000000000",
+        "apiId": "influx",
+        "httpMethod": method,
+        "identity": {"sourceIp": "192.0.2.1", "userAgent": "t", "user": None, "apiKey": None},
+        "path": f"/api{path}",
+        "protocol": "HTTP/1.1",
+        "requestId": "gateway-2",
+        "requestTime": "01/Jan/2026:00:00:00 +0000",
+        "requestTimeEpoch": 1767225600000,
+        "resourceId": "paths",
+        "resourcePath": "/{proxy+}",
+        "stage": "api",
+    }
+    return {
+        "resource": "/{proxy+}",
+        "path": path,
+        "httpMethod": method,
+        "headers": headers or None,
+        "multiValueHeaders": {name: [text] for name, text in headers.items()} or None,
+        "queryStringParameters": {name: texts[-1] for name, texts in parameters.items()} or None,
+        "multiValueQueryStringParameters": parameters or None,
+        "pathParameters": {"proxy": path[1:]},
+        "stageVariables": None,
+        "requestContext": context,
+        "body": body and base64.b64encode(body).decode(),
+        "isBase64Encoded": bool(body),
+    }
 
 
 def stream_event(name, side, images, **more):

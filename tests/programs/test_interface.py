@@ -19,7 +19,7 @@ def test_the_last_release_s_routes_fields_flags_and_parameters_all_still_exist()
 def test_every_function_that_runs_by_itself_has_its_alarms():
     resources = cfn_yaml.load(ROOT / "template.yaml")["Resources"]
     alarms = [it["Properties"] for it in resources.values() if it["Type"] == "AWS::CloudWatch::Alarm"]
-    watched = {(alarm["Dimensions"][0]["Value"]["Ref"], alarm["MetricName"]) for alarm in alarms}
+    watched = {(alarm["Dimensions"][0]["Value"].get("Ref"), alarm["MetricName"]) for alarm in alarms}
     needed = set()
     for name, resource in resources.items():
         for event_name, event in resource.get("Properties", {}).get("Events", {}).items():
@@ -46,6 +46,17 @@ def test_the_gateway_stays_within_an_account_s_limits_trusts_the_pool_and_logs_w
     assert "$context.integrationErrorMessage" in json.loads(stage["AccessLogSettings"]["Format"]).values()
     host = {"ORIGINAL": "cognito-idp", "UPDATED": "issuer-cognito-idp"}[pool["IssuerConfiguration"]["Type"]]
     assert f"https://{host}." in str(authorizer["JwtConfiguration"]["Issuer"])
+
+
+def test_the_senders_gateway_passes_bytes_and_has_the_other_s_log_limits_and_alarm():
+    resources = {name: it.get("Properties") for name, it in cfn_yaml.load(ROOT / "template.yaml")["Resources"].items()}
+    assert resources["InfluxApi"]["BinaryMediaTypes"] == ["*/*"]
+    http, rest = resources["Stage"], resources["InfluxStage"]
+    assert http["DefaultRouteSettings"].items() <= rest["MethodSettings"][0].items()
+    logs = [http["AccessLogSettings"], rest["AccessLogSetting"]]
+    assert logs[0]["DestinationArn"] == logs[1]["DestinationArn"]
+    assert json.loads(logs[0]["Format"]).keys() - {"authorizer_error"} == json.loads(logs[1]["Format"]).keys()
+    assert resources["InfluxServerErrorsAlarm"]["Dimensions"][0]["Value"] == resources["InfluxApi"]["Name"]
 
 
 def test_the_archive_keeps_old_versions_for_35_days_and_no_function_can_delete_one():

@@ -16,7 +16,7 @@ use tracing_subscriber::prelude::*;
 use crate::{Consumer, Functions, Job, Settings};
 
 pub fn api() -> Result<()> {
-    start(async |functions, event, _| functions.serve(event).await)
+    start(async |functions, event, _| functions.serve_either(event).await)
 }
 
 pub fn consumer(consumer: Consumer) -> Result<()> {

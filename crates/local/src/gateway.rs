@@ -20,7 +20,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Router, body};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use evenkeel_api::{Code, Problem};
+use evenkeel_api::{Code, Problem, is_influxdb_route};
 use evenkeel_functions::Functions;
 use futures::{StreamExt, TryStreamExt, future};
 
@@ -92,7 +92,8 @@ async fn forward(State(gateway): State<Arc<Gateway>>, request: Request) -> Resul
         token.claims = gateway.claims(&parts.headers).ok_or_else(refusal)?;
         event.request_context.authorizer.insert(ApiGatewayRequestAuthorizer::default()).jwt = Some(token);
     }
-    if is_gzip_sent_as_text(&parts.headers) {
+    // InfluxDB's routes have a second gateway on AWS, which passes bytes unchanged.
+    if is_gzip_sent_as_text(&parts.headers) && !is_influxdb_route(parts.uri.path()) {
         gateway.gzip_warning.call_once(|| {
             tracing::warn!(
                 "a gzip body came as JSON or text. That works here, but AWS's gateway would damage it: \

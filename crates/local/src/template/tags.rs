@@ -55,6 +55,7 @@ impl<'a> Scope<'a> {
             ("!Condition", Some(name), _) => self.holds(name)?.into(),
             ("!Equals", _, Some([left, right])) => (left == right).into(),
             ("!Not", _, Some([Value::Bool(holds)])) => (!holds).into(),
+            ("!And", _, Some(parts)) => parts.iter().all(|part| *part == true).into(),
             ("!Or", _, Some(parts)) => parts.contains(&true.into()).into(),
             ("!If", _, Some([Value::String(name), yes, no])) => {
                 match if self.holds(name)? { yes } else { no } {
