@@ -5,7 +5,8 @@ import gzip
 import json
 
 import pytest
-from lambda_api import TTL, function, http_event, stream_event
+from cfnlint.decode import cfn_yaml
+from lambda_api import TTL, function, http_event, rest_event, stream_event
 from support import EVENKEEL, ROOT, aws_client, dev, eventually
 
 JOBS = ["Rebalancer", "Compactor", "Purger", "Eraser", "Digest"]
@@ -72,6 +73,63 @@ def test_gzip_that_the_gateway_passed_as_text_is_refused_with_the_cure(api):
         assert refusal["statusCode"] == 400 and "application/octet-stream" in refusal["body"]
         whole = {"body": base64.b64encode(body).decode(), "isBase64Encoded": True}
         assert lambda_.invoke(event | whole)["statusCode"] == 200
+
+
+@pytest.fixture
+def rest(tmp_path):
+    """The API function on a stack of its own, with a write key of ann's."""
+    with (
+        dev(tmp_path / "data", "--ttl-sweep", "off") as api,
+        open(tmp_path / "log", "w") as log,
+        function([built("Api")], api.call("GET", "/_local/connection"), log) as lambda_,
+    ):
+        api.key = api.call("POST", "/v1/users/ann/keys", {"name": "cellar"})["key"]
+        api.invoke = lambda *request, **more: lambda_.invoke(rest_event(*request) | more)
+        yield api
+
+
+def test_gzip_that_is_labelled_as_text_is_stored_through_the_rest_api(rest, tmp_path):
+    headers = {"Authorization": f"Token {rest.key}", "Content-Type": "text/plain", "Content-Encoding": "gzip"}
+    # The gateway may undo gzip itself, and keep the header.
+    for second, encode in enumerate([gzip.compress, bytes]):
+        body = encode(f"air,device=온도계 celsius={second} 177348240{second}".encode())
+        assert rest.invoke("POST", "/api/v2/write?org=a+%26+b&precision=s", headers, body)["statusCode"] == 204
+    readings = rest.all("/v1/devices/%EC%98%A8%EB%8F%84%EA%B3%84/readings")
+    assert [it["values"] for it in readings] == [{"air.celsius": 0}, {"air.celsius": 1}]
+
+    refusal = rest.invoke("POST", f"/write?p={rest.key}", None, b"m v=\nm v=1\nm")
+    assert refusal["statusCode"] == 400 and "partial write" in json.loads(refusal["body"])["error"]
+    text = (tmp_path / "log").read_text()
+    lines = [json.loads(line) for line in text.splitlines()]
+    assert [line["RefusedLines"] for line in lines if "RefusedLines" in line] == [2] and rest.key not in text
+    assert [(it["user"], it["key"]) for it in lines if it.get("message") == "lines were refused"] == [("ann", "cellar")]
+
+
+def test_the_rest_api_has_no_route_that_needs_a_token(rest):
+    claims = {"authorizer": {"claims": ANN, "jwt": {"claims": ANN}}}
+    context = rest_event("GET", "/")["requestContext"] | claims
+    for path in ("/v1/users/ann/devices", "/write/../v1/users/ann/devices", "/openapi.json"):
+        refusal = rest.invoke("GET", path, requestContext=context)
+        assert refusal["statusCode"] == 404 and "ApiUrl" in refusal["body"]
+    assert rest.invoke("HEAD", "/ping")["statusCode"] == 204
+
+
+def test_a_replay_of_iot_core_s_calls_as_the_template_configures_them(rest):
+    template = cfn_yaml.load(ROOT / "infra/mqtt.yaml")
+    [action] = [it["InfluxDB"] for it in template["Resources"]["Rule"]["Properties"]["TopicRulePayload"]["Actions"]]
+    measurement, unit = (template["Parameters"][name]["Default"] for name in ("Measurement", "Timestamp"))
+    [tag] = action["Tags"]
+    # Its endpoint is the host alone, so the gateway takes each path's `/api` for the stage.
+    key = {"Authorization": f"Token {rest.key}"}
+    assert [rest.invoke("GET", "/v2/me", it)["statusCode"] for it in (key, {"Authorization": "Token x"})] == [200, 401]
+    lines = (
+        f"{measurement},{tag}=d{n} celsius=21.5,ok=true 1773482400000"
+        for n in range(action["BatchConfig"]["MaxBatchSize"])
+    )
+    target = f"/v2/write?org={action['Organization']}&bucket={action['DatabaseName']}&precision={unit}"
+    assert rest.invoke("POST", target, key, "\n".join(lines).encode())["statusCode"] == 204
+    expected = {"time": "2026-03-14T10:00:00Z", "values": {"mqtt.celsius": 21.5, "mqtt.ok": True}}
+    assert rest.all("/v1/devices/d499/readings") == [expected]
 
 
 def test_the_matcher_takes_a_batch_of_likes(api):
