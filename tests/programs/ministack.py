@@ -78,6 +78,10 @@ class Stack(Api):
         api_id = re.match(r"https?://(\w+)\.", self.outputs["ApiUrl"]).group(1)
         super().__init__(f"{cloud.url}/_aws/execute-api/{api_id}/$default")
 
+    def influx_url(self):
+        api_id, stage = re.fullmatch(r"https://(\w+)\..*/(\w+)", self.outputs["InfluxUrl"]).groups()
+        return f"{self.cloud.url}/_aws/execute-api/{api_id}/{stage}"
+
     def sign_in(self):
         self.token = self.token or run(ROOT / "scripts/token", self.name, env=self.cloud.env).stdout.strip()
         return self.token

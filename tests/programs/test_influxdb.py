@@ -1,28 +1,20 @@
-"""InfluxData's own clients write to `evenkeel dev`, and the same lines go to InfluxDB 1.6."""
+"""The same lines go to `evenkeel dev` and to InfluxDB 1.6."""
 
 import csv
 import json
 import random
 import re
 import subprocess
-import tomllib
 import urllib.error
 import urllib.parse
 import urllib.request
 from datetime import UTC, datetime
 
-import influxdb
-import influxdb_client
 import pytest
-from influxdb_client.client.write_api import SYNCHRONOUS
 from support import DIRECT, EVENKEEL, ROOT, data_file, dev, eventually, free_port, is_listening, run, running
 
-FIELDS = {"celsius": 21.5, "count": -3, "ok": True, "note": 'a "b" \\'}
-WRITTEN = {
-    "time": "2026-01-01T00:00:00.25Z",
-    "values": {f"air quality.{name}": value for name, value in FIELDS.items()} | {"room": "a, b=c"},
-    "tags": ["room"],
-}
+# 2026-01-01, in seconds.
+START = 1_767_225_600
 
 
 @pytest.fixture(scope="module")
@@ -44,38 +36,6 @@ def influx(tmp_path_factory):
 def query(influx, text):
     with DIRECT.open(f"{influx}/query?" + urllib.parse.urlencode({"db": "test", "q": text}), b"") as reply:
         return json.load(reply)["results"][0].get("series", [])
-
-
-def point(device):
-    tags = {"device": device, "room": "a, b=c"}
-    return {"measurement": "air quality", "tags": tags, "fields": FIELDS, "time": 1_767_225_600_250}
-
-
-def by_python_v1(url, key, device, gzip):
-    port = urllib.parse.urlsplit(url).port
-    with influxdb.InfluxDBClient("127.0.0.1", port, "anyone", key, "any", gzip=gzip, proxies={"http": ""}) as client:
-        assert client.ping() == "1.8.0-evenkeel"
-        client.write_points([point(device)], time_precision="ms")
-
-
-def by_python_v2(url, key, device, gzip):
-    with influxdb_client.InfluxDBClient(url, key, org="any", enable_gzip=gzip) as client:
-        assert client.ping()
-        client.write_api(SYNCHRONOUS).write("any", record=point(device), write_precision="ms")
-
-
-def by_javascript(url, key, device, gzip):
-    run("node", ROOT / "tests/programs/influx_client.js", url, key, device, "gzip" if gzip else "plain")
-
-
-@pytest.mark.parametrize("gzip", [False, True])
-@pytest.mark.parametrize("write", [by_python_v1, by_python_v2, by_javascript])
-def test_a_client_s_point_reads_back_and_it_shows_why_one_is_refused(api, write, gzip):
-    device = f"{write.__name__}-{gzip}"
-    write(api.url, api.key, device, gzip)
-    assert api.all(f"/v1/devices/{device}/readings") == [WRITTEN]
-    with pytest.raises(Exception, match="line 1: device: .*device_tags"):
-        write(api.url, api.key, "a/b", gzip)
 
 
 def write_to_both(api, influx, lines, precision="ns"):
@@ -132,7 +92,7 @@ def test_repeats_and_split_fields_read_back_and_sum_up_as_from_influxdb(api, inf
     def line():
         tags = chance.choice(["", ",probe=in", ",probe=out", ",probe=in,site=hill", ",site=hill,probe=in"])
         fields = ",".join(f"{name}={chance.randrange(99)}" for name in chance.sample("xyz", chance.randrange(1, 3)))
-        return f"{chance.choice(['air', 'soil'])},device=repeats{tags} {fields} {chance.randrange(40) * 600}"
+        return f"{chance.choice(['air', 'soil'])},device=repeats{tags} {fields} {START + chance.randrange(40) * 600}"
 
     requests = [[line() for _ in range(chance.randrange(1, 60))] for _ in range(20)]
     for lines in requests + [lines[len(lines) // 2 :] for lines in chance.sample(requests, 5)]:
@@ -140,7 +100,7 @@ def test_repeats_and_split_fields_read_back_and_sum_up_as_from_influxdb(api, inf
     ours, theirs = read_from_both(api, influx, "repeats")
     assert 100 < len(ours) <= 160 and ours == theirs
     for by, group in [("by=probe&by=site", ", probe, site"), ("by=probe", ", probe"), ("by=", "")]:
-        where = f"device = 'repeats' AND time >= 0 AND time < 1d GROUP BY time(1h){group} fill(none)"
+        where = f"device = 'repeats' AND time >= {START}s AND time < {START}s + 1d GROUP BY time(1h){group} fill(none)"
         theirs = {
             (time, *sorted(tag for tag in series.get("tags", {}).items() if tag[1])): figures
             for series in query(influx, f"SELECT count(x), sum(x), max(x) FROM air WHERE {where}")
@@ -178,7 +138,7 @@ def generated_line(chance, device, number, time):
 
 @pytest.mark.parametrize(
     ("precision", "start"),
-    [("n", 1_767_225_600_123_456_789), ("u", 1_767_225_600_123_456), ("ms", -50), ("s", 1_767_225_600)]
+    [("n", 1_767_225_600_123_456_789), ("u", 1_767_225_600_123_456), ("ms", -150), ("s", 1_767_225_600)]
     + [("m", 29_453_760), ("h", 490_896)],
 )
 def test_generated_lines_read_back_as_from_influxdb(api, influx, precision, start):
@@ -190,7 +150,6 @@ def test_generated_lines_read_back_as_from_influxdb(api, influx, precision, star
 
 
 BAD_FOR_BOTH = [
-    "v=NaN",
     "v=+1",
     "v=1e400",
     "v=",
@@ -206,41 +165,42 @@ BAD_FOR_BOTH = [
 def test_both_refuse_the_same_lines_and_store_the_rest(api, influx):
     lines = [f"bad,device=bad {rest}" for rest in BAD_FOR_BOTH]
     lines += [f"bad,device=bad,{tags} v=1" for tags in ("t", "t=", "t=a=b", "t=1,t=2")]
-    assert write_to_both(api, influx, [*lines, "bad,device=bad v=1,v=2 1"]) == (400, 400)
-    assert read_from_both(api, influx, "bad") == [[("1970-01-01T00:00:00.000000001Z", [], [("bad.v", False, 2)])]] * 2
+    assert write_to_both(api, influx, [*lines, "bad,device=bad v=1,v=2 -1"]) == (400, 400)
+    assert read_from_both(api, influx, "bad") == [[("1969-12-31T23:59:59.999999999Z", [], [("bad.v", False, 2)])]] * 2
 
 
 @pytest.mark.parametrize(
     ("documented_as", "lines", "statuses", "counts"),
     [
-        ("changes its type", ["{m} v=1 1", '{m} v="a" 2'], (204, 400), [2, 1]),
-        ("CRLF", ["{m} v=1 1\r"], (204, 400), [1, 0]),
-        ("`1u`", ["{m} v=1u 1"], (204, 400), [1, 0]),
-        ("named `time`", ["{m},time=a v=1 1"], (204, 400), [1, 0]),
-        ("never closed", ['{m} v="a 1', "{m} v=1 2"], (400, 400), [1, 0]),
-        ("after its closing quote", ['{m} s="a"b 1'], (400, 204), [0, 1]),
-        ("another integer", ["{m} v=18446744073709551615 1"], (400, 204), [0, 1]),
+        ("changes its type", ["{m} v=1 {t}1", '{m} v="a" {t}2'], (204, 400), [2, 1]),
+        ("CRLF", ["{m} v=1 {t}1\r"], (204, 400), [1, 0]),
+        ("`1u`", ["{m} v=1u {t}1"], (204, 400), [1, 0]),
+        ("named `time`", ["{m},time=a v=1 {t}1"], (204, 400), [1, 0]),
+        ("never closed", ['{m} v="a {t}1', "{m} v=1 {t}2"], (400, 400), [1, 0]),
+        ("after its closing quote", ['{m} s="a"b {t}1'], (400, 204), [0, 1]),
+        ("another integer", ["{m} v=18446744073709551615 {t}1"], (400, 204), [0, 1]),
         ("a day ahead", ["{m} v=1 9000000000000000000"], (400, 204), [0, 1]),
-        ("16 KB", ['{m} s="' + "x" * 20_000 + '" 1'], (400, 204), [0, 1]),
+        ("16 KB", ['{m} s="' + "x" * 20_000 + '" {t}1'], (400, 204), [0, 1]),
+        ("`NaN`", ["{m} v=NaN,w=1 {t}1"], (204, 400), [1, 0]),
+        ("in 1970", ["{m} v=1 1"], (400, 204), [0, 1]),
     ],
 )
 def test_each_difference_is_documented(api, influx, documented_as, lines, statuses, counts):
     name = re.sub(r"\W", "", documented_as)
-    assert write_to_both(api, influx, [line.format(m=f"{name},device={name}") for line in lines]) == statuses
+    lines = [line.format(m=f"{name},device={name}", t=START * 10**8) for line in lines]
+    assert write_to_both(api, influx, lines) == statuses
     assert list(map(len, read_from_both(api, influx, name))) == counts
     assert documented_as in (ROOT / "docs/fleet.md").read_text().split("## How it differs from InfluxDB")[1]
 
 
 def test_the_fleet_guide_runs_as_it_is_written(tmp_path):
     guide = (ROOT / "docs/fleet.md").read_text()
-    [telegraf] = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
-    assert tomllib.loads(telegraf)["outputs"]["influxdb_v2"][0]["content_encoding"] == "identity"
-    script = "".join(re.findall(r"```sh\n(.*?)```", guide.split("## Telegraf")[0], re.DOTALL))
+    script = "".join(re.findall(r"```sh\n(.*?)```", guide.split("## Write keys")[0], re.DOTALL))
     with dev(tmp_path / "data") as api:
         script = f"PATH={EVENKEEL.parent}:$PATH\n" + script.replace("http://127.0.0.1:3000", api.url)
         output = run("bash", "-euo", "pipefail", "-c", script, cwd=tmp_path).stdout
         assert re.findall(r"^(\w+)\t.*\t(.*)\t\d", output, re.MULTILINE) == [("attic", "site:hill")]
-        assert "air.celsius,1,21.5" in output
+        assert "air.celsius,1,21.5" in output and '"cpu.idle":93' in output
         rows = list(csv.DictReader((tmp_path / "fleet.csv").read_text().splitlines()))
         assert [(row["device"], row["air.celsius"]) for row in rows] == [("attic", "4"), ("boiler", "21.5")]
 

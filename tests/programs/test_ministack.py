@@ -9,13 +9,14 @@ import tarfile
 import urllib.parse
 
 import pytest
+import senders
 from ministack import ministack
 from support import ENV, EVENKEEL, LAST_RELEASE, ROOT, run
 
 # Words by which a resource, or a permission for one, is known to be an application's.
 MARKS = {
     "dating": "Like|Match|Eraser|Digest|matches/",
-    "sensors": "DataTable|Archiver|Compactor|Purger|Ingest|WriteV|Ping|Days|Damaged|readings/",
+    "sensors": "DataTable|Archiver|Compactor|Purger|Ingest|WriteV|Ping|Influx|Refused|Days|Damaged|readings/",
     "catalog": "Catalog",
 }
 
@@ -83,6 +84,16 @@ def test_sensors_alone(cloud):
     assert [stack.send(method, "/ping")[0] for method in ("GET", "HEAD")] == [204, 204]
     assert json.loads(command(stack, "upgrade").stdout) == {"devices": 0, "days": 0, "problems": []}
     assert "the dating application is off" in command(stack, "reconcile", status=1).stderr
+
+
+def test_senders_write_through_the_rest_api(cloud, tmp_path):
+    stack = cloud.deploy("senders", "Dating=off", "Catalog=off")
+    url, key = stack.influx_url(), stack.call("POST", "/v1/users/ann/keys", {"name": "tests"})["key"]
+    for write in (senders.python_v1, senders.python_v2, senders.javascript, senders.node_red):
+        write(url, key, write.__name__, tmp_path)
+        assert stack.all(f"/v1/devices/{write.__name__}/readings") == [senders.WRITTEN]
+    for output in senders.TELEGRAF_OUTPUTS:
+        senders.assert_telegraf_s_own_inputs_are_stored(stack, url, key, output, tmp_path)
 
 
 def test_dating_alone(cloud):
@@ -160,7 +171,7 @@ def test_the_last_release_s_stack_is_updated_with_its_data_which_outlasts_pausin
     paused = cloud.deploy("updated", "Dating=paused")
     assert (paused.status, paused.send("GET", "/v1/users/ann/likes")[0]) == ("UPDATE_COMPLETE", 404)
     new = cloud.deploy("updated", "Dating=on")
-    assert new.outputs | {"Settings": ""} == old.outputs | {"Settings": ""}
+    assert (new.outputs | {"Settings": ""}).items() > (old.outputs | {"Settings": ""}).items()
     assert_answers_as_the_last_release(new)
     assert "not served" not in new.smoke()
     assert_a_deleted_object_can_be_restored(new)
