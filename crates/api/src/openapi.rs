@@ -6,7 +6,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::params::{DEFAULT_LIMIT, MAX_LIMIT, MAX_READINGS_LIMIT};
 use crate::problem::{CONTENT_TYPE, InfluxProblem};
-use crate::routes::is_keyed_influxdb_route;
+use crate::routes::{WRITE_PATHS, is_keyed_influxdb_route};
 use crate::{Application, Problem, routes};
 
 #[derive(OpenApi)]
@@ -108,6 +108,13 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         parameters.push(json!({"name": "limit", "in": "query", "schema": limit}));
         let description = "The `next` of the page before";
         parameters.push(json!({"name": "cursor", "in": "query", "description": description, "schema": {"type": "string"}}));
+    }
+    if WRITE_PATHS.contains(&path) {
+        let unit =
+            json!({"type": "string", "pattern": "^(auto|ns|us|ms|s|n|u|m|h|(nano|micro|milli)?second)$"});
+        let description = "The times' unit. By default each number's size tells";
+        parameters
+            .push(json!({"name": "precision", "in": "query", "description": description, "schema": unit}));
     }
     operation["parameters"] = parameters.into();
 

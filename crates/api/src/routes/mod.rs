@@ -24,7 +24,7 @@ use crate::state::Shared;
 use crate::{Application, Code, Problem};
 
 pub use influxdb::is_influxdb_route;
-pub(crate) use influxdb::{is_keyed_influxdb_route, report_refusals, word_errors_as_influxdb};
+pub(crate) use influxdb::{WRITE_PATHS, is_keyed_influxdb_route, report_refusals, word_errors_as_influxdb};
 
 type App = axum::extract::State<Shared>;
 type Routes = OpenApiRouter<Shared>;

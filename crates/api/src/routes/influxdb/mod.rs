@@ -16,7 +16,7 @@ use crate::problem::InfluxProblem;
 
 pub(crate) use write::report_refusals;
 
-const WRITE_PATHS: [&str; 3] = ["/write", "/api/v2/write", "/api/v3/write_lp"];
+pub(crate) const WRITE_PATHS: [&str; 3] = ["/write", "/api/v2/write", "/api/v3/write_lp"];
 const OPEN_PATHS: [&str; 3] = ["/ping", "/health", "/ready"];
 
 pub(super) fn routes() -> Routes {

@@ -32,7 +32,6 @@ pub(super) fn routes() -> Routes {
 /// Store line protocol, as InfluxDB 1 takes it
 #[utoipa::path(post, path = "/write", request_body(content = String, content_type = "text/plain"),
     params(
-        ("precision" = Option<String>, Query, pattern = "^(auto|ns|us|ms|s|n|u|m|h|(nano|micro|milli)?second)$", description = "The times' unit. By default each number's size tells"),
         ("p" = Option<String>, Query, description = "The key, for a client that cannot send a header"),
         ("u" = Option<String>, Query, description = "Ignored"),
         ("db" = Option<String>, Query, description = "Ignored"),
@@ -47,7 +46,6 @@ async fn write_v1(app: App, gateway: Gateway, params: Params, body: Body) -> Res
 /// Store line protocol, as InfluxDB 2 takes it
 #[utoipa::path(post, path = "/api/v2/write", request_body(content = String, content_type = "text/plain"),
     params(
-        ("precision" = Option<String>, Query, pattern = "^(auto|ns|us|ms|s|n|u|m|h|(nano|micro|milli)?second)$", description = "The times' unit. By default each number's size tells"),
         ("org" = Option<String>, Query, description = "Ignored"),
         ("orgID" = Option<String>, Query, description = "Ignored"),
         ("bucket" = Option<String>, Query, description = "Ignored"),
@@ -61,7 +59,6 @@ async fn write_v2(app: App, gateway: Gateway, params: Params, body: Body) -> Res
 /// Store line protocol, as InfluxDB 3 takes it
 #[utoipa::path(post, path = "/api/v3/write_lp", request_body(content = String, content_type = "text/plain"),
     params(
-        ("precision" = Option<String>, Query, pattern = "^(auto|ns|us|ms|s|n|u|m|h|(nano|micro|milli)?second)$", description = "The times' unit. By default each number's size tells"),
         ("accept_partial" = Option<bool>, Query, description = "With `false`, one bad line refuses them all"),
         ("db" = Option<String>, Query, description = "Ignored"),
         ("org" = Option<String>, Query, description = "Ignored"),
