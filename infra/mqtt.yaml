@@ -18,9 +18,8 @@ Parameters:
     NoEcho: true
     AllowedPattern: "ekw_.+"
   Topic:
-    Description: The topics whose messages are readings.
+    Description: The topics of this user's devices, such as ann/+/telemetry. A rule sees all users' messages, so there is no default.
     Type: String
-    Default: devices/+/telemetry
     AllowedPattern: "[^']+"
   Device:
     Description: The IoT SQL expression that gives a message's device, such as topic(2).

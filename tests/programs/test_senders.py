@@ -56,7 +56,7 @@ def test_telegraf_reads_mqtt_as_the_guide_configures_it(api, tmp_path):
     with running(SERVERS, "mosquitto", tmp_path, port, stderr=subprocess.DEVNULL):
         eventually(lambda: is_listening(port))
         message = json.dumps({"timestamp": 1_773_482_400_000, "celsius": 21.5, "door": "open", "ok": True})
-        run(SERVERS, "mosquitto-pub", port, "--retain", "-q", 1, "-t", "devices/boiler/telemetry", "-m", message)
+        run(SERVERS, "mosquitto-pub", port, "--retain", "-q", 1, "-t", "ann/boiler/telemetry", "-m", message)
         configuration = documented_toml("mqtt") + documented_toml("fleet")
         telegraf(api.url, api.key, configuration, tmp_path, "--test-wait", 3, MQTT_URL=f"tcp://127.0.0.1:{port}")
     [reading] = api.all("/v1/devices/boiler/readings")
