@@ -137,3 +137,20 @@ impl SeriesCache {
         self.split(values, |name| shape.is_tag(name))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Value;
+
+    #[test]
+    fn the_cache_stays_small_and_right_when_every_reading_has_its_own_tag() {
+        let mut cache = SeriesCache::default();
+        for n in (0..3 * MOST_CACHED).chain([0]) {
+            let tag = || ("id", Value::Text(n.to_string()));
+            let (series, _) = cache.split([tag(), ("v", Value::Integer(1))].into_iter().collect(), |_| true);
+            assert_eq!(series, Series::new([tag()].into_iter().collect()));
+            assert!(cache.known.len() <= MOST_CACHED);
+        }
+    }
+}
