@@ -135,7 +135,8 @@ impl Story {
             .call(Method::POST, &["users", "bob", "keys"], json!({"name": "gateway"}).to_string())
             .await?;
         let gateway = Client::new(self.stack.url().parse()?, made["key"].as_str().map(Into::into))?;
-        let (now, meters) = (self.now(), Vec::from_iter((1..=METERS).map(|n| format!("meter-{n:03}"))));
+        // Their ids sort last, which keeps the hot device on the console's first page.
+        let (now, meters) = (self.now(), Vec::from_iter((1..=METERS).map(|n| format!("wattmeter-{n:03}"))));
         let reading = |(meter, watts)| json!({"device": meter, "time": now, "values": {"watts": watts}});
         let readings = Value::from_iter(meters.iter().zip(200..).map(reading));
         gateway.call(Method::POST, &["ingest"], json!({"readings": readings}).to_string()).await?;
