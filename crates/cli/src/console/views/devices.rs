@@ -99,8 +99,13 @@ pub(super) async fn sealed(
 pub(super) async fn heat(local: Local, Path(id): Path<Id>) -> View {
     let (shards, now) = (&local.functions.iot().store.manifest.shards, local.stack.ambient().clock.now());
     let mut windows = BTreeMap::<i64, [u64; 2]>::new();
-    let group = local.functions.iot().devices.get(&id).await?.placement().on(utc_day(now)).group;
-    for counter in shards.heat(group.name.as_str(), now - HEAT_SHOWN).await? {
+    let counters = match local.functions.iot().devices.get(&id).await {
+        Err(Error::NoDevice(_)) => Vec::new(),
+        device => {
+            shards.heat(device?.placement().on(utc_day(now)).group.name.as_str(), now - HEAT_SHOWN).await?
+        }
+    };
+    for counter in counters {
         let [units, throttled] = windows.entry(counter.window.as_second()).or_default();
         (*units, *throttled) = (*units + counter.units, *throttled + counter.throttled);
     }
