@@ -26,7 +26,8 @@ pub(super) fn routes() -> Routes {
         ("p" = Option<String>, Query, description = "Ignored"),
         ("wait_for_leader" = Option<String>, Query, description = "Ignored"),
     ),
-    responses((status = 204, description = "It is"), (status = 200, description = "Its version", body = Object)))]
+    responses((status = 204, description = "It is"), (status = 200, description = "Its version", body = Object),
+        (status = 400, description = "A parameter is unknown")))]
 async fn ping(params: Params) -> Response {
     match params.each("verbose").any(|word| word != "0" && word != "false") {
         true => (HEADERS, Json(json!({"version": VERSION}))).into_response(),
