@@ -37,8 +37,10 @@ async fn send_round(world: &World, gateway: &Client, devices: usize, numbers: &[
 async fn quiet_devices_share_their_reads_and_writes_while_they_are_alone() {
     let (world, gateway) = with_gateway(World::new().await).await;
     register(&world, 100).await;
-    send_round(&world, &gateway, 100, &[0]).await;
-    send_round(&world, &gateway, 100, &[0]).await;
+    let first = round(100, world.now().as_second(), &[0]);
+    for _ in 0..2 {
+        gateway.ingest("", first.clone()).await.is(200);
+    }
     world.advance(MINUTE);
     world.tap.take();
     send_round(&world, &gateway, 100, &[1]).await;
