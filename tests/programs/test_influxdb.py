@@ -30,6 +30,8 @@ def influx(tmp_path_factory):
     with running(ROOT / "scripts/servers", "influxdb", tmp_path_factory.mktemp("influxdb"), port, **quiet):
         eventually(lambda: is_listening(port))
         query(f"http://127.0.0.1:{port}", "CREATE DATABASE test")
+        # If a database's first write is partly refused, InfluxDB shows none of it. So no test's write is the first.
+        DIRECT.open(f"http://127.0.0.1:{port}/write?db=test&precision=s", f"first v=1 {START}".encode()).close()
         yield f"http://127.0.0.1:{port}"
 
 
