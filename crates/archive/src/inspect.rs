@@ -1,6 +1,6 @@
 //! What an object says of itself, and whether all of it is sound.
 
-use evenkeel_series::{Reading, leading_u64};
+use evenkeel_series::{Part, Reading, leading_u64};
 use sha2::{Digest, Sha256};
 
 use crate::name::{Origin, end_of, ends_as_named, widened};
@@ -46,7 +46,7 @@ impl Archive {
             opened.lineage()?.is_none() && matches!(listed.object.origin, Origin::Archived(_));
         let (mut range, mut weight, mut hash) = (None, 0, Sha256::new());
         for run in opened.runs() {
-            let readings = opened.readings(run, |times| 0..times.len())?;
+            let readings = opened.readings(run, Part::WHOLE)?;
             range = widened(range, &readings);
             weight += readings.iter().map(Reading::weight).sum::<usize>();
             for (time, digest) in readings.iter().filter(|_| hashes_positions).map(end_of) {

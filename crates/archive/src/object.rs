@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use evenkeel_bucket::{Bucket, Error as BucketError};
-use evenkeel_series::{Bounds, Member, Members, Reading};
+use evenkeel_series::{Bounds, Member, Members, Part, Reading};
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
@@ -146,20 +146,17 @@ impl Opened {
         Ok(())
     }
 
-    /// Those of the run's rows that `pick` chooses by their times. Its row group's bytes must be in hand.
-    pub fn readings(
-        &self,
-        Run { group, member, first_row, rows }: Run,
-        pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
-    ) -> Result<Vec<Reading>> {
+    /// That part of the run. Its row group's bytes must be in hand.
+    pub fn readings(&self, Run { group, member, first_row, rows }: Run, part: Part) -> Result<Vec<Reading>> {
         let slice = self.checked(group)?;
         let stamps = slice.bytes.slice(slice.bytes.len() - self.notes(group).stamps..);
-        let pick = |times: &[Timestamp]| {
-            let Range { start, end } = pick(&times[first_row..][..rows]);
+        let rows = &|times: &[Timestamp]| {
+            let Range { start, end } = (part.rows)(&times[first_row..][..rows]);
             first_row + start..first_row + end
         };
-        let readings =
-            guarded(&self.listed, || decode::readings(self.footer.row_group(group), slice, &stamps, pick))?;
+        let readings = guarded(&self.listed, || {
+            decode::readings(self.footer.row_group(group), slice, &stamps, Part { rows, ..part })
+        })?;
         Ok(readings.into_iter().map(|reading| reading.of_member(member)).collect())
     }
 
@@ -244,7 +241,7 @@ mod tests {
         let (listed, bytes) = writer.finish(&Lineage::new(1, 0), &Rollups::default()).unwrap().unwrap();
         let read = |listed, bytes: Vec<u8>| {
             let opened = Opened::from_tail(listed, Slice { offset: 0, bytes: bytes.into() })?;
-            let groups = opened.runs().into_iter().map(|run| opened.readings(run, |times| 0..times.len()));
+            let groups = opened.runs().into_iter().map(|run| opened.readings(run, Part::WHOLE));
             groups.collect::<Result<Vec<_>>>().map(|groups| groups.concat())
         };
         assert_eq!(read(listed, bytes.clone()).unwrap(), written);

@@ -119,7 +119,7 @@ impl DayReader<'_> {
             for mut object in try_join_all(fetches).await? {
                 if let Some((run, bounds, _)) = object.runs.pop_front() {
                     let selection = merge.selection();
-                    let readings = selection.decode(bounds, |_, pick| object.opened.readings(run, pick))?;
+                    let readings = selection.decode(bounds, |part| object.opened.readings(run, part))?;
                     selection.offer_all(readings);
                 }
                 if let Some(&(.., frontier)) = object.runs.front() {

@@ -73,6 +73,8 @@ fn newest_of(slot: impl IntoIterator<Item = Reading>) -> Option<Reading> {
     let mut slot = slot.into_iter().peekable();
     let (time, member, series) =
         slot.peek().map(|first| (first.time(), first.member(), first.series().clone()))?;
+    let mut replaces = false;
+    let slot = slot.inspect(|reading| replaces |= reading.replaces());
     let mut fields = Vec::from_iter(slot.flat_map(|reading| reading.into_fields().0));
     let age = |a: &Field, b: &Field| {
         b.stamp
@@ -83,5 +85,6 @@ fn newest_of(slot: impl IntoIterator<Item = Reading>) -> Option<Reading> {
     };
     fields.sort_by(|a, b| a.name.cmp(&b.name).then_with(|| age(a, b)));
     fields.dedup_by(|older, newest| older.name == newest.name);
-    Some(Reading::in_series(time, series, Values(fields.into())).of_member(member))
+    let reading = if replaces { Reading::replacing } else { Reading::in_series };
+    Some(reading(time, series, Values(fields.into())).of_member(member))
 }

@@ -38,6 +38,11 @@ impl Reading {
         Self { time, member: 0, series, fields, replaces, digest: OnceLock::new() }
     }
 
+    /// A reading that replaces, whichever of its fields are given. See [`Part::fields`](crate::Part::fields).
+    pub fn replacing(time: Timestamp, series: Series, fields: Values) -> Self {
+        Self { time, member: 0, series, fields, replaces: true, digest: OnceLock::new() }
+    }
+
     pub fn time(&self) -> Timestamp {
         self.time
     }

@@ -5,13 +5,10 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use crate::combine::combine;
-use crate::{Bounds, Members, Position, Reading, Tombstones, Window};
+use crate::{Bounds, Fields, Members, Part, Position, Reading, Tombstones, Window};
 
 /// A slot with more added readings than this may be too large to hold whole.
 const CROWD: usize = 4;
-
-/// Chooses which of some ascending readings to decode, by their times.
-pub type Pick<'a> = &'a dyn Fn(&[Timestamp]) -> Range<usize>;
 
 /// Collects the first readings of a window, each once, however many sources offer them and in whatever order.
 /// Once it is full, its window is cut off after the last reading kept, since nothing beyond can be needed.
@@ -29,6 +26,7 @@ pub struct Selection {
     end: Option<Position>,
     tombstones: Tombstones,
     members: Members,
+    fields: Fields,
 }
 
 impl Selection {
@@ -45,6 +43,7 @@ impl Selection {
             end: None,
             tombstones,
             members,
+            fields: Fields::ALL,
         }
     }
 
@@ -52,6 +51,12 @@ impl Selection {
     #[must_use]
     pub fn of(self, members: Members) -> Self {
         Self { members, ..self }
+    }
+
+    /// Lets [`Selection::decode`] leave out other fields.
+    #[must_use]
+    pub fn only(self, fields: Fields) -> Self {
+        Self { fields, ..self }
     }
 
     pub fn members(&self) -> Members {
@@ -64,15 +69,14 @@ impl Selection {
         Self { tombstones, ..self }
     }
 
-    /// Decodes those of a source's readings that could still be kept, without the deleted ones. `decode` is
-    /// passed the members that are wanted, and a function that picks among their readings by the times.
+    /// Decodes those of a source's readings that could still be kept, without the deleted ones.
     ///
     /// Tombstones must be applied here, while the source's generation is known. Once copies are dropped, a
     /// deleted reading can no longer be told from an equal one that was sent after the deletion.
     pub fn decode<Error>(
         &self,
         bounds: Bounds,
-        decode: impl FnOnce(Members, Pick) -> Result<Vec<Reading>, Error>,
+        decode: impl FnOnce(Part) -> Result<Vec<Reading>, Error>,
     ) -> Result<Vec<Reading>, Error> {
         let bounds = bounds.of(self.members);
         if !self.window.touches(bounds.range.0, bounds.range.1) || self.tombstones.cover(bounds) {
@@ -80,7 +84,8 @@ impl Selection {
         }
         // Some of those picked may turn out to be deleted, so the count cannot limit how many are decoded.
         let most = if self.tombstones.touch(bounds) { usize::MAX } else { self.max_count };
-        let mut readings = decode(bounds.members, &|times| self.useful(times, most))?;
+        let rows = &|times: &[_]| self.useful(times, most);
+        let mut readings = decode(Part { members: bounds.members, fields: &self.fields, rows })?;
         self.tombstones.apply(bounds, &mut readings);
         Ok(readings)
     }
@@ -294,7 +299,7 @@ mod tests {
                 let times = Vec::from_iter(seconds.iter().copied().map(time));
                 kept.extend(seconds.into_iter().filter(|it| !later.iter().any(|(from, length)| (*from..from + length).contains(it))));
                 let range = (Position::first_at(times[0]), Position::last_at(times[times.len() - 1]));
-                let decode = |_, pick: Pick| Ok::<_, ()>(times[pick(&times)].iter().map(|it| Reading::new(*it, Default::default())).collect());
+                let decode = |part: Part| Ok::<_, ()>(times[(part.rows)(&times)].iter().map(|it| Reading::new(*it, Default::default())).collect());
                 selection.offer_all(selection.decode(Bounds { generation, members: Members::ALONE, range }, decode).unwrap());
             }
             let mut expected = Vec::from_iter(kept.into_iter().map(time));

@@ -75,13 +75,18 @@ pub struct Shape {
 
 impl Shape {
     pub fn of<'a>(values: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
+        Self::of_names(values.into_iter().map(|(name, value)| (name, value.as_text().is_some())))
+    }
+
+    /// Each name comes with whether its value is a text.
+    pub fn of_names<'a>(names: impl IntoIterator<Item = (&'a str, bool)>) -> Self {
         let mut has_a_dot = false;
-        let fits = |(name, value): (&str, &Value)| {
+        let fits = |(name, is_text): (&str, bool)| {
             let is_dotted = name.contains('.');
             has_a_dot |= is_dotted;
-            is_dotted || value.as_text().is_some()
+            is_dotted || is_text
         };
-        let all_fit = values.into_iter().all(fits);
+        let all_fit = names.into_iter().all(fits);
         Self { is_of_a_line: all_fit && has_a_dot }
     }
 
@@ -90,44 +95,52 @@ impl Shape {
     }
 }
 
-/// A tag may differ in every reading, so the cache starts afresh once it has this many series.
-const MOST_CACHED: usize = 2_000;
+/// A tag may differ in every reading, so the cache starts afresh once its series weigh this much.
+const MOST_CACHED_WEIGHT: usize = 1 << 20;
 
-/// Takes the tags out of many readings' values, and lets the readings of a series share it.
+/// Lets the readings of a series share it.
 #[derive(Debug, Default)]
 pub struct SeriesCache {
     /// By each name and text, with a byte after it that no UTF-8 has.
     known: HashMap<Vec<u8>, Series>,
+    weight: usize,
     key: Vec<u8>,
 }
 
 impl SeriesCache {
+    /// The series of these names and texts, which must be in order of name.
+    pub fn get<'a>(&mut self, tags: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Series {
+        self.key.clear();
+        for part in tags.clone().flat_map(<[_; 2]>::from) {
+            self.key.extend_from_slice(part.as_bytes());
+            self.key.push(0xff);
+        }
+        if self.key.is_empty() {
+            return Series::default();
+        }
+        if let Some(known) = self.known.get(&self.key) {
+            return known.clone();
+        }
+        let series = Series::from_iter(tags);
+        if self.weight > MOST_CACHED_WEIGHT {
+            self.known.clear();
+            self.weight = 0;
+        }
+        self.weight += series.weight();
+        self.known.insert(self.key.clone(), series.clone());
+        series
+    }
+
     /// The series, and the other values. `is_tag` is asked only about texts.
     pub fn split(&mut self, values: Values, is_tag: impl Fn(&str) -> bool) -> (Series, Values) {
         let is_tag = |field: &Field| field.value.as_text().is_some() && is_tag(&field.name);
-        self.key.clear();
-        for tag in values.0.iter().filter(|field| is_tag(field)) {
-            for part in [&tag.name, tag.value.as_text().unwrap_or_default()] {
-                self.key.extend(part.bytes().chain([0xff]));
-            }
-        }
-        if self.key.is_empty() {
-            return (Series::default(), values);
+        let tags = values.0.iter().filter(|field| is_tag(field));
+        let series = self.get(tags.map(|tag| (&*tag.name, tag.value.as_text().unwrap_or_default())));
+        if !series.has_tags() {
+            return (series, values);
         }
         let mut fields = values.0.into_vec();
-        let tags = fields.extract_if(.., |field| is_tag(field));
-        let series = match self.known.get(&self.key) {
-            Some(known) => {
-                tags.for_each(drop);
-                known.clone()
-            }
-            None => {
-                if self.known.len() == MOST_CACHED {
-                    self.known.clear();
-                }
-                self.known.entry(self.key.clone()).or_insert(Series::new(Values(tags.collect()))).clone()
-            }
-        };
+        fields.retain(|field| !is_tag(field));
         (series, Values(fields.into()))
     }
 
@@ -146,11 +159,11 @@ mod tests {
     #[test]
     fn the_cache_stays_small_and_right_when_every_reading_has_its_own_tag() {
         let mut cache = SeriesCache::default();
-        for n in (0..3 * MOST_CACHED).chain([0]) {
+        for n in (0..30_000).chain([0]) {
             let tag = || ("id", Value::Text(n.to_string()));
             let (series, _) = cache.split([tag(), ("v", Value::Integer(1))].into_iter().collect(), |_| true);
             assert_eq!(series, Series::new([tag()].into_iter().collect()));
-            assert!(cache.known.len() <= MOST_CACHED);
+            assert!(cache.known.len() < 15_000);
         }
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
-use crate::{Bounds, Members, Pick, Position, Reading, Selection};
+use crate::{Bounds, Part, Position, Reading, Selection};
 
 /// This many packs are about 8 MB at most.
 const MOST_WAITING: usize = 1_000;
@@ -24,8 +24,7 @@ pub trait Encoded {
 
     fn count(&self) -> usize;
 
-    /// Those of these members' readings that `choose` picks by their times.
-    fn pick(&self, members: Members, choose: Pick) -> Result<Vec<Reading>, Self::Error>;
+    fn pick(&self, part: Part) -> Result<Vec<Reading>, Self::Error>;
 }
 
 /// What has been fetched for a selection, and not offered yet.
@@ -126,11 +125,12 @@ fn offer<'a, E: Encoded + 'a>(
     let (mut decoded, mut weight, mut nearest) = (Vec::new(), 0, None);
     for encoded in all {
         let (first, last) = encoded.bounds().range;
-        let mut more = selection.decode(encoded.bounds(), |members, useful| {
-            encoded.pick(members, &|times| {
-                let (useful, part) = (useful(times), part(times));
+        let mut more = selection.decode(encoded.bounds(), |useful| {
+            let rows = &|times: &[_]| {
+                let (useful, part) = ((useful.rows)(times), part(times));
                 useful.start.clamp(part.start, part.end)..useful.end.clamp(part.start, part.end)
-            })
+            };
+            encoded.pick(Part { rows, ..useful })
         })?;
         let start = *nearest.get_or_insert(selection.window().near_end(first, last));
         let is_due = selection.is_worth_offering(decoded.len() + more.len(), start);
@@ -172,8 +172,8 @@ mod tests {
             self.0.count()
         }
 
-        fn pick(&self, members: Members, choose: Pick) -> Result<Vec<Reading>, Damaged> {
-            self.0.pick(members, choose).inspect(|readings| self.1.update(|count| count + readings.len()))
+        fn pick(&self, part: Part) -> Result<Vec<Reading>, Damaged> {
+            self.0.pick(part).inspect(|readings| self.1.update(|count| count + readings.len()))
         }
     }
 

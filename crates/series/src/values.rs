@@ -138,13 +138,6 @@ impl Values {
         &self.0
     }
 
-    /// `stamp` is given each field's place.
-    #[must_use]
-    pub fn stamped(mut self, mut stamp: impl FnMut(usize) -> Stamp) -> Self {
-        self.0.iter_mut().enumerate().for_each(|(place, field)| field.stamp = stamp(place));
-        self
-    }
-
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.binary_search_by(|field| (*field.name).cmp(name)).ok().map(|at| &self.0[at].value)
     }

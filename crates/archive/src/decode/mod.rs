@@ -1,29 +1,24 @@
 //! Reads one row group.
 
-use std::collections::BTreeSet;
+mod rows;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::buf::Reader;
 use bytes::{Buf, Bytes};
-use evenkeel_series::{Field, Names, Position, Reading, SeriesCache, Shape, Value, Values};
+use evenkeel_series::{Part, Position, Reading};
 use jiff::Timestamp;
 use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{BoolType, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
+use parquet::data_type::{ByteArrayType, DataType, Int32Type, Int64Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 
+use self::rows::{Map, Maps};
 use crate::stamps;
-
-#[derive(Clone, Default)]
-struct Row {
-    values: Vec<Field>,
-    /// The texts that are tags though its shape says not, or the other way round.
-    exceptions: BTreeSet<Arc<str>>,
-}
 
 /// The earliest and latest positions that the row group can hold.
 pub(crate) fn range(group: &RowGroupMetaData) -> Result<(Position, Position)> {
@@ -35,31 +30,31 @@ pub(crate) fn range(group: &RowGroupMetaData) -> Result<(Position, Position)> {
     Ok((Position::first_at(time(*min, 0)?), Position::last_at(time(*max, 999)?)))
 }
 
-/// The rows that `pick` chooses by their times. `slice` must cover the row group's bytes.
+/// That part of its rows. `slice` must cover the row group's bytes.
 pub(crate) fn readings(
     group: &RowGroupMetaData,
     slice: Slice,
     stamps: &[u8],
-    pick: impl FnOnce(&[Timestamp]) -> Range<usize>,
+    part: Part,
 ) -> Result<Vec<Reading>> {
     let all = Source { group, slice: Arc::new(slice), rows: 0..usize::try_from(group.num_rows())? };
     let (micros, nanos) = (all.column::<Int64Type>("time")?.values, all.column::<Int32Type>("nanos")?.values);
     let times = micros.into_iter().zip(nanos).map(|(micros, nanos)| time(micros, nanos));
     let times = times.collect::<Result<Vec<_>>>()?;
-    let picked = Source { rows: pick(&times), ..all };
-    let mut rows = vec![Row::default(); picked.rows.len()];
-    picked.map::<DoubleType>("numbers", &mut rows, |number| Ok(Value::Float(number)))?;
-    picked.map::<Int64Type>("integers", &mut rows, |integer| Ok(Value::Integer(integer)))?;
-    picked.map::<ByteArrayType>("strings", &mut rows, |text| Ok(Value::Text(text.as_utf8()?.into())))?;
-    picked.map::<BoolType>("booleans", &mut rows, |flag| Ok(Value::Boolean(flag)))?;
-    let (mut known, mut stamp_of) = (SeriesCache::default(), stamps::decode(stamps)?);
-    let reading = |(number, Row { values, exceptions }): (usize, _)| {
-        let values = Values::new(values);
-        let shape = Shape::of(values.iter());
-        let (series, fields) = known.split(values, |name| shape.is_tag(name) != exceptions.contains(name));
-        Reading::in_series(times[number], series, fields.stamped(|field| stamp_of(number, field)))
+    let picked = Source { rows: (part.rows)(&times), ..all };
+    if picked.rows.is_empty() {
+        return Ok(Vec::new());
+    }
+    let maps = Maps {
+        numbers: picked.map("numbers")?,
+        integers: picked.map("integers")?,
+        strings: picked.map("strings")?,
+        booleans: picked.map("booleans")?,
     };
-    Ok(picked.rows.zip(rows).map(reading).collect())
+    let mut stamp_of = stamps::decode(stamps)?;
+    maps.readings(&times[picked.rows.clone()], part.fields, |row, field| {
+        stamp_of(picked.rows.start + row, field)
+    })
 }
 
 /// The device of its first row.
@@ -97,29 +92,27 @@ impl Source<'_> {
         }
     }
 
-    fn map<T: DataType>(&self, name: &str, rows: &mut [Row], value: fn(T::T) -> Result<Value>) -> Result<()> {
-        let keys = self.column::<ByteArrayType>(&format!("{name}.key_value.key"))?;
-        if keys.values.is_empty() {
-            return Ok(());
+    fn map<T: DataType>(&self, name: &str) -> Result<Map<T>> {
+        let keys = self.column::<ByteArrayType>(&format!("{name}.key_value.key"))?.values;
+        if keys.is_empty() {
+            return Ok(Map { keys, values: Vec::new(), starts: vec![0; self.rows.len() + 1] });
         }
         let path = format!("{name}.key_value.value");
         let (entries, present) =
             (self.column::<T>(&path)?, chunk(self.group, &path)?.column_descr().max_def_level());
-        let (mut keys, mut values) = (keys.values.iter(), entries.values.into_iter());
-        let (mut rows_begun, mut names, short) = (0_usize, Names::default(), || damaged("a map is short"));
-        for (defined, repeated) in entries.defined.iter().zip(&entries.repeated) {
-            rows_begun += usize::from(*repeated == 0);
-            if *defined > 0 {
-                let row =
-                    rows_begun.checked_sub(1).and_then(|number| rows.get_mut(number)).ok_or_else(short)?;
-                let name = names.share(keys.next().ok_or_else(short)?.as_utf8()?);
-                match *defined == present {
-                    true => row.values.push(Field::new(name, value(values.next().ok_or_else(short)?)?)),
-                    false => _ = row.exceptions.insert(name),
-                }
+        let (mut stored, mut values, mut starts) =
+            (entries.values.into_iter(), Vec::with_capacity(keys.len()), Vec::new());
+        for (defined, repeated) in entries.defined.into_iter().zip(entries.repeated) {
+            starts.extend((repeated == 0).then_some(values.len()));
+            if defined > 0 {
+                values.push(if defined == present { stored.next() } else { None });
             }
         }
-        Ok(())
+        starts.push(values.len());
+        match values.len() == keys.len() && starts.len() == self.rows.len() + 1 {
+            true => Ok(Map { keys, values, starts }),
+            false => Err(damaged("a map is short")),
+        }
     }
 }
 
@@ -166,7 +159,7 @@ impl ChunkReader for Slice {
 
 #[cfg(test)]
 mod tests {
-    use evenkeel_series::{Series, Stamp};
+    use evenkeel_series::{Field, Fields, Series, Stamp, Value, Values};
     use parquet::file::metadata::ParquetMetaDataReader;
     use proptest::prelude::*;
     use proptest::sample::Index;
@@ -213,7 +206,16 @@ mod tests {
             let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes).unwrap();
             let [a, b] = ends.map(|end| end.index(written.len() + 1));
             let run = a.min(b)..a.max(b);
-            let read = readings(footer.row_group(0), Slice { offset: 0, bytes }, &stamps, |_| run.clone()).unwrap();
+            let read = |fields: &Fields| {
+                let part = Part { fields, rows: &|_| run.clone(), ..Part::WHOLE };
+                readings(footer.row_group(0), Slice { offset: 0, bytes: bytes.clone() }, &stamps, part).unwrap()
+            };
+            let some = Fields::from_iter(["a", "m.b"]);
+            for (read, whole) in read(&some).iter().zip(&written[run.clone()]) {
+                let expected = if whole.replaces() { some.narrow(whole) } else { whole.clone() };
+                prop_assert_eq!((read, read.replaces()), (&expected, whole.replaces()));
+            }
+            let read = read(&Fields::ALL);
             let stamps = |all: &[Reading]| Vec::from_iter(all.iter().flat_map(|it| it.fields().as_slice()).map(|it| it.stamp));
             prop_assert_eq!(stamps(&read), stamps(&written[run.clone()]));
             prop_assert_eq!(read, &written[run]);

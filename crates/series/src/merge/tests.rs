@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::{Bounds, Mode, Pick, Reading, Series, Value, Window, sort_and_combine};
+use crate::{Bounds, Mode, Reading, Series, Value, Window, sort_and_combine};
 
 fn time(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -43,7 +43,7 @@ fn merge(selection: &mut Selection, sources: &[Vec<Reading>], size: impl Fn(usiz
             sort_and_combine(&mut ascending);
             let range = (ascending[0].range().0, ascending[ascending.len() - 1].range().1);
             let times = Vec::from_iter(ascending.iter().map(Reading::time));
-            let pick = |_, pick: Pick| Ok::<_, ()>(ascending[pick(&times)].to_vec());
+            let pick = |part: crate::Part| Ok::<_, ()>(ascending[(part.rows)(&times)].to_vec());
             let useful = merge
                 .selection()
                 .decode(Bounds { generation: 0, members: crate::Members::ALONE, range }, pick)

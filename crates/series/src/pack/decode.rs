@@ -1,7 +1,6 @@
 //! Reads the layout that the parent module draws, and trusts none of it.
 
 use std::cell::RefCell;
-use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -11,11 +10,12 @@ use super::{
     BOOLEAN, Damaged, FLOAT, MAX_TRIMMED_BODY_BYTES, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT,
     power_of_ten, unscale,
 };
-use crate::{Field, Member, Members, Reading, Series, SeriesCache, Stamp, Value, Values};
+use crate::{Field, Fields, Member, Members, Part, Reading, Series, SeriesCache, Stamp, Value, Values};
 
 type Result<T> = std::result::Result<T, Damaged>;
 
 const SHORT: Damaged = Damaged("it ends too soon");
+const BAD_KIND: Damaged = Damaged("a column's kind is unknown");
 const BAD_SERIES: Damaged = Damaged("its series are out of order or range");
 
 pub(super) fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
@@ -32,12 +32,7 @@ pub(super) fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
         .map_err(|_| Damaged("it does not decompress"))
 }
 
-pub(super) fn readings(
-    pack: &Pack,
-    body: &[u8],
-    members: Members,
-    choose: impl FnOnce(&[Timestamp]) -> Range<usize>,
-) -> Result<Vec<Reading>> {
+pub(super) fn readings(pack: &Pack, body: &[u8], part: Part) -> Result<Vec<Reading>> {
     let mut input = Input(body);
     let times = input.times(pack)?;
     let (mut columns, mut values, arrival) = (Vec::<Column>::new(), 0, pack.arrival());
@@ -45,20 +40,21 @@ pub(super) fn readings(
         Some(_) => input.series(pack, &mut values)?,
         None => (vec![Stated { member: 0, tags: None, series: None }], vec![0; pack.count]),
     };
-    let wanted = Vec::from_iter((0..pack.count).filter(|row| members.has(series[which[*row]].member)));
+    let wanted = Vec::from_iter((0..pack.count).filter(|row| part.members.has(series[which[*row]].member)));
     let picked = match wanted.len() == pack.count {
-        true => &wanted[choose(&times)],
-        false => &wanted[choose(&Vec::from_iter(wanted.iter().map(|row| times[*row])))],
+        true => &wanted[(part.rows)(&times)],
+        false => &wanted[(part.rows)(&Vec::from_iter(wanted.iter().map(|row| times[*row])))],
     };
     if picked.is_empty() {
         return Ok(Vec::new());
     }
     picked.iter().try_for_each(|row| series[which[*row]].decode())?;
 
-    let mut previous = vec![0; series.len()];
+    let (mut previous, replaces) = (vec![0; series.len()], arrival.is_some_and(|arrival| arrival > 0));
+    let fields = if replaces { part.fields } else { &Fields::ALL };
     while !input.0.is_empty() {
         previous.fill(0);
-        let column = input.column(arrival, &which, &mut previous, picked)?;
+        let column = input.column(arrival, fields, &which, &mut previous, picked)?;
         values += column.total;
         let is_out_of_order = columns.last().is_some_and(|last| last.name > column.name);
         if column.total == 0 || values > MAX_VALUES || is_out_of_order {
@@ -72,7 +68,7 @@ pub(super) fn readings(
     // Without text there is no tag, whatever the shape.
     let has_text = columns.iter().any(|column| column.has_text);
     let mut rows: Vec<Vec<Field>> = widths.into_iter().map(Vec::with_capacity).collect();
-    for column in columns {
+    for column in columns.into_iter().filter(|column| !column.picked.is_empty()) {
         let name = Arc::<str>::from(column.name);
         for (row, mut value) in column.picked {
             value.normalise();
@@ -91,7 +87,8 @@ pub(super) fn readings(
             None if has_text => by_shape.split_by_shape(fields),
             None => (Series::default(), fields),
         };
-        Reading::in_series(times[row], series, fields).of_member(stated.member)
+        let reading = if replaces { Reading::replacing } else { Reading::in_series };
+        reading(times[row], series, fields).of_member(stated.member)
     };
     Ok(picked.iter().zip(rows).map(reading).collect())
 }
@@ -108,7 +105,12 @@ impl Stated<'_> {
     fn decode(&mut self) -> Result<()> {
         let Some((count, mut input)) = self.tags.take() else { return Ok(()) };
         let tags = (0..count).map(|_| Ok((input.text()?, input.text()?))).collect::<Result<Vec<_>>>()?;
-        self.series = tags.is_sorted_by(|a, b| a.0 < b.0).then(|| tags.into_iter().collect());
+        thread_local! {
+            /// A gateway's packs each have the same series, often with one reading of each.
+            static KNOWN: RefCell<SeriesCache> = RefCell::default();
+        }
+        let known = || KNOWN.with_borrow_mut(|known| known.get(tags.iter().copied()));
+        self.series = tags.is_sorted_by(|a, b| a.0 < b.0).then(known);
         self.series.as_ref().map(drop).ok_or(BAD_SERIES)
     }
 }
@@ -196,10 +198,25 @@ impl<'a> Input<'a> {
         Ok((all, (0..pack.count).map(place).collect::<Result<_>>()?))
     }
 
+    /// Passes over a column's values. Its floats have been taken already.
+    fn skip(&mut self, kind: u8, total: usize) -> Result<()> {
+        match kind {
+            0..=MOST_DECIMALS => {
+                let mut ends = (1..).zip(self.0).filter(|(_, byte)| **byte < 0x80);
+                self.take(ends.nth(total.saturating_sub(1)).ok_or(SHORT)?.0).map(drop)
+            }
+            FLOAT => Ok(()),
+            TEXT => (0..total).try_for_each(|_| self.text().map(drop)),
+            BOOLEAN => self.take(total).map(drop),
+            _ => Err(BAD_KIND),
+        }
+    }
+
     /// `previous` has a zero for each series.
     fn column(
         &mut self,
         arrival: Option<u64>,
+        fields: &Fields,
         which: &[usize],
         previous: &mut [i64],
         picked: &[usize],
@@ -209,16 +226,14 @@ impl<'a> Input<'a> {
         let (stamp, kind) = (Stamp { arrival: arrival.unwrap_or(0), measurement }, self.byte()?);
         let bitmap = (kind >= SPARSE).then(|| self.take(count.div_ceil(8))).transpose()?;
         let rows = || (0..count).filter(|row| bitmap.is_none_or(|bits| bits[row / 8] >> (row % 8) & 1 == 1));
-        let (kind, total) = (kind % SPARSE, rows().count());
+        let (kind, total) = (kind % SPARSE, if bitmap.is_some() { rows().count() } else { count });
         let floats = self.take(if kind == FLOAT { 8 * total } else { 0 })?;
 
-        let mut column = Column {
-            name,
-            stamp,
-            has_text: kind == TEXT,
-            total,
-            picked: Vec::with_capacity(total.min(picked.len())),
-        };
+        let mut column = Column { name, stamp, has_text: kind == TEXT, total, picked: Vec::new() };
+        if !fields.has(name) {
+            return self.skip(kind, total).map(|()| column);
+        }
+        column.picked.reserve(total.min(picked.len()));
         let mut place = 0;
         for (number, row) in rows().enumerate() {
             while picked.get(place).is_some_and(|next| *next < row) {
@@ -237,7 +252,7 @@ impl<'a> Input<'a> {
                 }
                 TEXT => Value::Text(self.text().map(|text| if is_picked { text } else { "" })?.into()),
                 BOOLEAN => Value::Boolean(self.byte()? != 0),
-                _ => return Err(Damaged("a column's kind is unknown")),
+                _ => return Err(BAD_KIND),
             };
             if is_picked {
                 column.picked.push((place, value));

@@ -47,7 +47,7 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 pub use self::class::Class;
-use crate::{Bounds, Members, Position, Reading, Tombstones, leading_u64, utc_day};
+use crate::{Bounds, Members, Part, Position, Reading, Tombstones, leading_u64, utc_day};
 
 const PLAIN: u8 = 1;
 const COMPRESSED: u8 = 2;
@@ -183,7 +183,7 @@ impl Pack {
 
     /// All of its readings, in order of time.
     pub fn readings(&self) -> Result<Vec<Reading>, Damaged> {
-        self.pick(Members::ALL, |times| 0..times.len())
+        self.pick(Part::WHOLE)
     }
 
     /// What is left of a pack of this generation after the deletions, if anything is.
@@ -197,15 +197,11 @@ impl Pack {
         })
     }
 
-    /// Those of these members' readings that `choose` picks by their times. The others cost far less than decoding them.
-    pub fn pick(
-        &self,
-        members: Members,
-        choose: impl FnOnce(&[Timestamp]) -> Range<usize>,
-    ) -> Result<Vec<Reading>, Damaged> {
+    /// What lies outside the part costs far less than decoding it.
+    pub fn pick(&self, part: Part) -> Result<Vec<Reading>, Damaged> {
         let (stored, inflated) = (&self.bytes[self.body.clone()], self.bytes[0].is_multiple_of(COMPRESSED));
         let inflated = inflated.then(|| decode::inflate(stored)).transpose()?;
-        let readings = decode::readings(self, inflated.as_deref().unwrap_or(stored), members, choose)?;
+        let readings = decode::readings(self, inflated.as_deref().unwrap_or(stored), part)?;
         match &readings[..] {
             [lone] if self.count == 1 && self.arrival().is_none() && lone.digest() != self.hash => {
                 Err(Damaged("its reading does not match its hash"))

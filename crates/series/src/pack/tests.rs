@@ -205,10 +205,13 @@ proptest! {
             prop_assert!(pack.class().frontier_after(pack.range().0, descending) >= pack.range().1);
 
             let (all, [a, b]) = (pack.readings().unwrap(), ends.map(|end| end.index(pack.count + 1)));
-            prop_assert_eq!(pack.pick(Members::ALL, |_| a.min(b)..a.max(b)).unwrap(), &all[a.min(b)..a.max(b)]);
+            prop_assert_eq!(pack.pick(Part { rows: &|_| a.min(b)..a.max(b), ..Part::WHOLE }).unwrap(), &all[a.min(b)..a.max(b)]);
             prop_assert_eq!(pack.members(), all.iter().map(Reading::member).collect());
             let own = Vec::from_iter(all.iter().filter(|it| it.member() == 2).cloned());
-            prop_assert_eq!(pack.pick(Members::only(2), |times| times.len() / 2..times.len()).unwrap(), &own[own.len() / 2..]);
+            prop_assert_eq!(pack.pick(Part { members: Members::only(2), rows: &|times| times.len() / 2..times.len(), ..Part::WHOLE }).unwrap(), &own[own.len() / 2..]);
+            let some = crate::Fields::from_iter(ends[0].get(&all).fields().iter().map(|(name, _)| name).step_by(2));
+            let narrowed = all.iter().map(|it| if it.replaces() { some.narrow(it) } else { it.clone() });
+            prop_assert_eq!(pack.pick(Part { fields: &some, ..Part::WHOLE }).unwrap(), Vec::from_iter(narrowed));
             read.extend(all);
         }
         sort_and_combine(&mut readings);

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 use bytes::Bytes;
 use evenkeel_series::{
-    Bounds, Class, Encoded, Member, Members, Pack, Pick, Position, Reading, Tombstones, day_ends, utc_day,
+    Bounds, Class, Encoded, Member, Members, Pack, Part, Position, Reading, Tombstones, day_ends, utc_day,
 };
 use evenkeel_shard::{Shard, Sharded, Source};
 use evenkeel_table::{Condition, Entity, Error, Expiry, FromKeyPart, KeyPart, Query, Stored};
@@ -115,9 +115,9 @@ impl Encoded for Content {
         self.pack.as_ref().map_or(1, Pack::count)
     }
 
-    fn pick(&self, members: Members, choose: Pick) -> Result<Vec<Reading>, Error> {
+    fn pick(&self, part: Part) -> Result<Vec<Reading>, Error> {
         match &self.pack {
-            Some(pack) => pack.pick(members, choose).map_err(|damage| self.item.damaged(damage)),
+            Some(pack) => pack.pick(part).map_err(|damage| self.item.damaged(damage)),
             None => self.item.readings(),
         }
     }

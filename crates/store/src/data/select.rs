@@ -155,9 +155,8 @@ pub(crate) async fn members_in(
                 partition.fetch(1 + 2 * partition.items, group.members(), window, tombstones).await?;
             for content in fetched.into_iter().flatten() {
                 let rest = Selection::new(window, usize::MAX, usize::MAX).without(tombstones.clone());
-                let readings = rest
-                    .of(Members::ALL - found)
-                    .decode(content.bounds(), |of, pick| content.pick(of, pick))?;
+                let readings =
+                    rest.of(Members::ALL - found).decode(content.bounds(), |part| content.pick(part))?;
                 found |= readings.iter().map(Reading::member).collect();
             }
         }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel_archive::{Archive, Lineage, Listed, ObjectWriter};
-use evenkeel_series::{Encoded, Members, Reading, Rollups, sort_and_combine};
+use evenkeel_series::{Encoded, Part, Reading, Rollups, sort_and_combine};
 use evenkeel_table::Error::Contended;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
@@ -101,7 +101,7 @@ impl Archiver {
             if weight > LIGHT_WEIGHT && held_turn.is_none() {
                 held_turn = Some(turn.lock().await);
             }
-            let mut more = item.pick(Members::ALL, &|times| 0..times.len())?;
+            let mut more = item.pick(Part::WHOLE)?;
             history.tombstones.apply(item.bounds(), &mut more);
             let more_weight: usize = more.iter().map(Reading::weight).sum();
             if weight + more_weight > Archive::SMALL_OBJECT_WEIGHT {
