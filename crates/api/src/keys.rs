@@ -5,7 +5,7 @@ use axum::http::header;
 use axum::http::request::Parts;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use evenkeel_iot::{Device, WriteKey};
+use evenkeel_iot::{Device, UserKey};
 
 use crate::params::{Params, path_id};
 use crate::state::Shared;
@@ -42,20 +42,20 @@ impl FromRequestParts<Shared> for KeyedDevice {
 }
 
 /// The write key that the request carries, in any of the places where InfluxDB's clients put one.
-pub(crate) struct Gateway(pub WriteKey);
+pub(crate) struct Gateway(pub UserKey);
 
 impl FromRequestParts<Shared> for Gateway {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self, Problem> {
         let refusal = || refusal("a user's write key, after Bearer or Token, or as the password of Basic");
-        let secret = write_key_in(parts, app).await?.ok_or_else(refusal)?;
-        app.iot.write_keys.recent(&secret).await?.map(Self).ok_or_else(refusal)
+        let secret = key_in(parts, app).await?.ok_or_else(refusal)?;
+        app.iot.user_keys.recent(&secret).await?.map(Self).ok_or_else(refusal)
     }
 }
 
 /// What the request gives as a write key's secret.
-pub(crate) async fn write_key_in(parts: &mut Parts, app: &Shared) -> Result<Option<String>, Problem> {
+pub(crate) async fn key_in(parts: &mut Parts, app: &Shared) -> Result<Option<String>, Problem> {
     let params = Params::from_request_parts(parts, app).await?;
     let basic =
         credentials(parts, "basic").and_then(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok());

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
 use crate::groups::{self, Arrival, Directory, Gatherer, Newcomer};
-use crate::{Device, Devices, Error, Result, WriteKey, catch_all};
+use crate::{Device, Devices, Error, Result, UserKey, catch_all};
 
 const CONCURRENT_DEVICES: usize = 64;
 
@@ -94,19 +94,19 @@ impl Ingest {
     }
 
     /// Reads lines as the key names their devices. A key that registers devices also has its owner's catch-all.
-    pub fn line_reader<'a>(&self, key: &'a WriteKey, precision: Precision) -> LineReader<'a> {
+    pub fn line_reader<'a>(&self, key: &'a UserKey, precision: Precision) -> LineReader<'a> {
         let catch_all = catch_all::of(&key.owner).filter(|_| self.registers(key));
         LineReader::new(&key.device_tags, &key.prefix, precision).with_catch_all(catch_all)
     }
 
-    fn registers(&self, key: &WriteKey) -> bool {
+    fn registers(&self, key: &UserKey) -> bool {
         key.register && self.devices.may_register(key.by_operator)
     }
 
     /// Stores the readings of the key's owner's devices, and registers unused ids if the key may. A reading of any other
     /// device goes to the batch's catch-all, or else is a bad one. After a failure some may be stored, and sending the
     /// batch again completes it.
-    pub async fn fleet(&self, key: &WriteKey, mut batch: FleetBatch, deadline: Instant) -> Result<Ingested> {
+    pub async fn fleet(&self, key: &UserKey, mut batch: FleetBatch, deadline: Instant) -> Result<Ingested> {
         let (all_sent, mut plan, mut others) = (batch.take_devices(), Plan::default(), Vec::new());
         for (seat, sent) in self.directory.seats(&key.owner, &all_sent).await?.into_iter().zip(all_sent) {
             match seat {
@@ -133,7 +133,7 @@ impl Ingest {
     /// Puts each device's readings in the plan, or back in the batch.
     async fn look_up(
         &self,
-        key: &WriteKey,
+        key: &UserKey,
         all: Vec<DeviceReadings>,
         batch: &mut FleetBatch,
         plan: &mut Plan,
@@ -162,7 +162,7 @@ impl Ingest {
     async fn carry_out(
         &self,
         plan: Plan,
-        key: &WriteKey,
+        key: &UserKey,
         batch: &mut FleetBatch,
         deadline: Instant,
     ) -> Result<usize> {

@@ -15,7 +15,7 @@ mod purge;
 mod registry;
 mod repair;
 mod secret;
-mod write_key;
+mod user_key;
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ pub use groups::{Gatherer, is_quiet_rate};
 pub use ingest::{Ingest, Ingested};
 pub use purge::Purge;
 pub use repair::{rebuild, upgrade};
-pub use write_key::{KeySettings, WriteKey, WriteKeySecret, WriteKeys};
+pub use user_key::{KeySettings, UserKey, UserKeySecret, UserKeys};
 
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -49,7 +49,7 @@ pub struct Settings {
 pub struct Iot {
     pub devices: Devices,
     pub device_list: DeviceList,
-    pub write_keys: WriteKeys,
+    pub user_keys: UserKeys,
     pub gatherer: Gatherer,
     pub ingest: Ingest,
     pub purge: Purge,
@@ -69,7 +69,7 @@ impl Iot {
         let gatherer = Gatherer::new(devices.clone(), store.manifest.shards.clone());
         Self {
             device_list: DeviceList { table: table.clone(), reader: store.reader.clone() },
-            write_keys: WriteKeys::new(table.clone(), settings.only_operators_register),
+            user_keys: UserKeys::new(table.clone(), settings.only_operators_register),
             ingest: Ingest::new(devices.clone(), gatherer.clone(), store.writer.clone()),
             gatherer,
             purge: Purge {

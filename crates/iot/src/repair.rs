@@ -6,13 +6,13 @@ use jiff::civil::Date;
 
 use crate::device_tags::TagsItem;
 use crate::groups::restore;
-use crate::{Device, DeviceKey, Iot, WriteKey};
+use crate::{Device, DeviceKey, Iot, UserKey};
 
 #[derive(Entity)]
 enum OwnItem {
     Device(Device),
     Tags(TagsItem),
-    Key(WriteKey),
+    Key(UserKey),
 }
 
 /// Devices that have no item are given to `owner`. It also returns their ids, as each needs a new key.

@@ -9,7 +9,7 @@ mod ingest;
 mod readings;
 mod shards;
 mod swipe_screen;
-mod write_keys;
+mod user_keys;
 
 use axum::Json;
 use axum::http::{HeaderName, Method, StatusCode, header};
@@ -38,7 +38,7 @@ pub(crate) fn of(served: &[Application]) -> Routes {
         Application::Dating => vec![dating::routes(), swipe_screen::routes(), shards::user_routes()],
         Application::Sensors => vec![
             devices::routes(),
-            write_keys::routes(),
+            user_keys::routes(),
             ingest::routes(),
             influxdb::routes(),
             readings::routes(),

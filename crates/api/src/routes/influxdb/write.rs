@@ -8,12 +8,12 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use evenkeel_formats::FleetBatch;
-use evenkeel_iot::{Ingested, WriteKey};
+use evenkeel_iot::{Ingested, UserKey};
 use utoipa_axum::routes;
 
 use super::WRITE_PATHS;
 use crate::body::Body;
-use crate::keys::{Gateway, write_key_in};
+use crate::keys::{Gateway, key_in};
 use crate::params::Params;
 use crate::routes::{App, Routes};
 use crate::state::deadline;
@@ -98,14 +98,14 @@ pub(crate) async fn report_refusals(app: App, request: Request, next: Next) -> R
         return next.run(request).await;
     }
     let (mut parts, body) = request.into_parts();
-    let secret = write_key_in(&mut parts, &app).await.ok().flatten();
+    let secret = key_in(&mut parts, &app).await.ok().flatten();
     let response = next.run(Request::from_parts(parts, body)).await;
     let secret = secret
-        .filter(|it| it.starts_with(WriteKey::SECRET_PREFIX) && app.served.contains(&Application::Sensors));
+        .filter(|it| it.starts_with(UserKey::SECRET_PREFIX) && app.served.contains(&Application::Sensors));
     let problem = response.extensions().get::<Problem>().filter(|_| response.status().is_client_error());
     if let Some((secret, problem)) = secret.zip(problem) {
         let lines = response.extensions().get().map_or(1, |RefusedLines(lines)| *lines);
-        let key = app.iot.write_keys.recent(&secret).await.ok().flatten();
+        let key = app.iot.user_keys.recent(&secret).await.ok().flatten();
         let (user, key) = key.as_ref().map(|key| (key.owner.as_str(), key.name.as_str())).unzip();
         tracing::warn!(user, key, lines, cause = problem.detail(), "lines were refused");
         app.ambient.metrics.count("RefusedLines", lines);

@@ -17,7 +17,7 @@ const MAX_DEVICE_TAGS: usize = 8;
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "key", partition("key", id), sort("key"))]
 #[entity(index(owned_by = OWNER, partition("keys", owner), sort(created_at, id)))]
-pub struct WriteKey {
+pub struct UserKey {
     pub id: String,
     pub owner: Id,
     pub name: String,
@@ -31,11 +31,11 @@ pub struct WriteKey {
     secret_hash: String,
 }
 
-impl WriteKey {
+impl UserKey {
     pub const SECRET_PREFIX: &str = "ekw_";
 }
 
-/// What a new key is to be. The fields are those of [`WriteKey`].
+/// What a new key is to be. The fields are those of [`UserKey`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct KeySettings {
@@ -46,9 +46,9 @@ pub struct KeySettings {
 }
 
 /// It has no `Debug`, so that it cannot be logged.
-pub struct WriteKeySecret(String);
+pub struct UserKeySecret(String);
 
-impl WriteKeySecret {
+impl UserKeySecret {
     pub fn reveal(self) -> String {
         self.0
     }
@@ -82,13 +82,13 @@ fn id_of(secret: &str) -> String {
     secret::hash(secret)[..ID_DIGITS].into()
 }
 
-pub struct WriteKeys {
+pub struct UserKeys {
     table: Table<ShardTable>,
-    cache: Cache<String, WriteKey>,
+    cache: Cache<String, UserKey>,
     only_operators_register: bool,
 }
 
-impl WriteKeys {
+impl UserKeys {
     pub(crate) fn new(table: Table<ShardTable>, only_operators_register: bool) -> Self {
         let cache = Cache::new(CACHED_KEYS, |_| 1, Policy::CACHE_LIFETIME, table.ambient().clock.clone());
         Self { table, cache, only_operators_register }
@@ -100,7 +100,7 @@ impl WriteKeys {
         owner: &Id,
         settings: KeySettings,
         by_operator: bool,
-    ) -> Result<(WriteKey, WriteKeySecret)> {
+    ) -> Result<(UserKey, UserKeySecret)> {
         settings.check().map_err(Error::Invalid)?;
         let KeySettings { name, device_tags, prefix, register } = settings;
         if register && self.only_operators_register && !by_operator {
@@ -108,37 +108,37 @@ impl WriteKeys {
                 "register: only an operator may make a key that registers devices here; set it to false";
             return Err(Error::Forbidden(cause.into()));
         }
-        let secret = secret::generate(WriteKey::SECRET_PREFIX, &self.table.ambient().random);
+        let secret = secret::generate(UserKey::SECRET_PREFIX, &self.table.ambient().random);
         let (id, secret_hash, owner, created_at) =
             (id_of(&secret), secret::hash(&secret), owner.clone(), self.table.now());
         let key =
-            WriteKey { id, owner, name, created_at, device_tags, prefix, register, by_operator, secret_hash };
+            UserKey { id, owner, name, created_at, device_tags, prefix, register, by_operator, secret_hash };
         self.table.put(&key).await?;
-        Ok((key, WriteKeySecret(secret)))
+        Ok((key, UserKeySecret(secret)))
     }
 
     /// The key that has this secret, as it was up to two seconds ago.
-    pub async fn recent(&self, secret: &str) -> Result<Option<WriteKey>> {
+    pub async fn recent(&self, secret: &str) -> Result<Option<UserKey>> {
         let (id, read_at) = (id_of(secret), self.table.now());
         let mut key = self.cache.get(&id);
         if key.is_none() {
-            key = self.table.get(WriteKey::key(&id)).await?;
+            key = self.table.get(UserKey::key(&id)).await?;
             key.iter().for_each(|key| self.cache.insert(id.clone(), key.clone(), read_at));
         }
         Ok(key.filter(|key| secret::matches(secret, &key.secret_hash)))
     }
 
     /// Oldest first.
-    pub async fn owned_by(&self, owner: &Id, page: &PageRequest) -> Result<Page<WriteKey>> {
-        Ok(self.table.page(WriteKey::owned_by(owner), page).await?)
+    pub async fn owned_by(&self, owner: &Id, page: &PageRequest) -> Result<Page<UserKey>> {
+        Ok(self.table.page(UserKey::owned_by(owner), page).await?)
     }
 
     /// Returns whether the owner had such a key. It stops working within two seconds.
     pub async fn revoke(&self, owner: &Id, id: &str) -> Result<bool> {
-        if self.table.get(WriteKey::key(id)).await?.is_none_or(|key| key.owner != *owner) {
+        if self.table.get(UserKey::key(id)).await?.is_none_or(|key| key.owner != *owner) {
             return Ok(false);
         }
-        self.table.delete(WriteKey::key(id)).await?;
+        self.table.delete(UserKey::key(id)).await?;
         self.cache.forget(&id.into());
         Ok(true)
     }
