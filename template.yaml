@@ -1085,6 +1085,15 @@ Resources:
       RouteKey: "PUT /v1/ingest"
       Target: !Sub integrations/${ApiIntegration}
 
+  # These take a read key, so the authorizer must not see them.
+  QueryRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasSensors
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: "GET /v1/query/{view}"
+      Target: !Sub integrations/${ApiIntegration}
+
   WriteV2Route:
     Type: AWS::ApiGatewayV2::Route
     Condition: HasSensors

@@ -64,7 +64,9 @@ pub(crate) fn forbidden(detail: &str) -> Problem {
 pub(crate) async fn require_identity(request: Request, next: Next) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
     let path = parts.uri.path();
-    if path.starts_with("/v1") && !path.starts_with("/v1/ingest/") && path != "/v1/ingest" {
+    let takes_a_key =
+        path == "/v1/ingest" || path.starts_with("/v1/ingest/") || path.starts_with("/v1/query/");
+    if path.starts_with("/v1") && !takes_a_key {
         Caller::of(&parts)?;
     }
     Ok(next.run(Request::from_parts(parts, body)).await)

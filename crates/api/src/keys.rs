@@ -1,4 +1,4 @@
-//! Callers that have a key and no identity: a device, or a gateway with a user's write key.
+//! Callers that have a key and no identity: a device, or a program with one of a user's keys.
 
 use axum::extract::FromRequestParts;
 use axum::http::header;
@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use evenkeel_iot::{Device, UserKey};
 
+use crate::access::forbidden;
 use crate::params::{Params, path_id};
 use crate::state::Shared;
 use crate::{Code, Problem};
@@ -41,20 +42,47 @@ impl FromRequestParts<Shared> for KeyedDevice {
     }
 }
 
-/// The write key that the request carries, in any of the places where InfluxDB's clients put one.
+/// The user's key that the request carries, in any of the places where InfluxDB's clients put one.
+pub(crate) struct AnyKey(pub UserKey);
+
+/// The same, if it is a write key.
 pub(crate) struct Gateway(pub UserKey);
+
+pub(crate) struct ReadKey(pub UserKey);
+
+async fn user_key(parts: &mut Parts, app: &Shared, kind: &str) -> Result<UserKey, Problem> {
+    let refusal = || refusal(&format!("a user's {kind}, after Bearer or Token, or as the password of Basic"));
+    let secret = key_in(parts, app).await?.ok_or_else(refusal)?;
+    app.iot.user_keys.recent(&secret).await?.ok_or_else(refusal)
+}
+
+impl FromRequestParts<Shared> for AnyKey {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self, Problem> {
+        user_key(parts, app, "write key or read key").await.map(Self)
+    }
+}
 
 impl FromRequestParts<Shared> for Gateway {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self, Problem> {
-        let refusal = || refusal("a user's write key, after Bearer or Token, or as the password of Basic");
-        let secret = key_in(parts, app).await?.ok_or_else(refusal)?;
-        app.iot.user_keys.recent(&secret).await?.map(Self).ok_or_else(refusal)
+        let key = Some(user_key(parts, app, "write key").await?).filter(|key| key.reads.is_none());
+        key.map(Self).ok_or_else(|| forbidden("Authorization: this key can only read"))
     }
 }
 
-/// What the request gives as a write key's secret.
+impl FromRequestParts<Shared> for ReadKey {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self, Problem> {
+        let key = Some(user_key(parts, app, "read key").await?).filter(|key| key.reads.is_some());
+        key.map(Self).ok_or_else(|| forbidden("Authorization: this key can only write"))
+    }
+}
+
+/// What the request gives as a key's secret.
 pub(crate) async fn key_in(parts: &mut Parts, app: &Shared) -> Result<Option<String>, Problem> {
     let params = Params::from_request_parts(parts, app).await?;
     let basic =

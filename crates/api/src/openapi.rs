@@ -38,6 +38,7 @@ pub(crate) fn of(served: &[Application]) -> Value {
     components["securitySchemes"] = json!({
         "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT", "description": "Send `Authorization: Bearer <token>`."},
         "deviceKey": {"type": "http", "scheme": "bearer", "description": "Send `Authorization: Bearer <the device's key>`."},
+        "readKey": {"type": "http", "scheme": "bearer", "description": "Send `Authorization: Bearer <read key>`."},
         "writeKey": {
             "type": "http", "scheme": "bearer",
             "description": "Send `Authorization: Bearer <write key>`. It may also follow `Token`, or be the password of `Basic`.",
@@ -84,6 +85,10 @@ fn access(path: &str, method: &str, scheme: &str) -> &'static str {
     let is_for_operators =
         path.starts_with("/v1/catalog") || path.ends_with("/shards") || path.ends_with("/unseen");
     match (scheme, method, path.starts_with("/v1/devices/")) {
+        ("readKey", ..) => "A program with a user's read key.",
+        ("writeKey", ..) if ["/query", "/api/v2/me"].contains(&path) => {
+            "A gateway, or a program with a user's read key."
+        }
         ("writeKey", ..) => "A gateway, with a user's write key.",
         ("deviceKey", ..) => "The device itself, with its key.",
         (_, "get", _) if path.starts_with("/v1/catalog") => "Any user, a reader or an operator.",
@@ -121,7 +126,10 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
     let topics = [
         ("/shards", "shards"),
         ("/catalog", "catalog"),
+        ("/summary", "queries"),
+        ("/state", "queries"),
         ("device", "devices"),
+        ("/readings", "queries"),
         ("/keys", "gateways"),
         ("/ingest", "gateways"),
     ];
@@ -132,6 +140,7 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
     let scheme = match path {
         _ if is_influxdb_s || path == "/v1/ingest" => "writeKey",
         _ if path.starts_with("/v1/ingest/") => "deviceKey",
+        _ if path.starts_with("/v1/query/") => "readKey",
         _ => "token",
     };
     operation["x-access"] = access(path, method, scheme).into();

@@ -24,12 +24,17 @@ pub(crate) struct Period {
 
 impl Period {
     pub fn of(params: &Params, now: Timestamp) -> Result<Self, Problem> {
+        Self::ending_now_if(false, params, now)
+    }
+
+    /// With `needs_an_end`, a `to` that is left out is `now`.
+    pub fn ending_now_if(needs_an_end: bool, params: &Params, now: Timestamp) -> Result<Self, Problem> {
         // A plus sign that was not percent-encoded arrives as a space.
         let with_plus = |text: &str| text.replace(' ', "+");
         let zone = params.text("timezone")?.map(|name| parse_zone(&with_plus(name))).transpose();
         let zone = zone.map_err(|cause| Problem::invalid("timezone", cause))?;
 
-        let (from, to) = (params.text("from")?, params.text("to")?);
+        let (from, to) = (params.text("from")?, params.text("to")?.or(needs_an_end.then_some("now")));
         let pinned = match ([from, to].into_iter().flatten().any(is_relative), params.text("cursor")?) {
             (false, _) => None,
             (true, None) => Some(now),

@@ -130,6 +130,17 @@ impl Problem {
         matches!(self.code, Code::ArchiveDamaged | Code::UpgradeNeeded)
     }
 
+    /// For a caller who must not learn of other devices. What is damaged is in the log.
+    pub(crate) fn naming_no_device(self) -> Self {
+        match self.is_damage() {
+            true => Self::new(
+                self.code,
+                "some stored readings cannot be read; their owner's own request names them",
+            ),
+            false => self,
+        }
+    }
+
     pub(crate) fn invalid(field: &str, cause: impl std::fmt::Display) -> Self {
         Self::new(Code::InvalidInput, format!("{field}: {cause}"))
     }

@@ -13,7 +13,8 @@ use crate::{Day, Object};
 /// An object, with what a reader needs to fetch and check it.
 ///
 /// Its text is `<name> <bytes> <readings>`, then `<offset> <length> <CRC-32>` if it holds a rollup, and then
-/// `g<generation>` unless that is 0. A shared group's ends with `m<members>` and `r<those with a rollup>`, in hex.
+/// `g<generation>` unless that is 0. A shared group's ends with `m<members>`, `r<those with a rollup>` and
+/// `s<the size of those rollups>`, in hex.
 /// Of one that was only seen in the bucket, it ends after the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listed {
@@ -27,6 +28,8 @@ pub struct Listed {
     pub(crate) members: Members,
     /// Those whose rollups it holds. They need have no reading in it.
     pub(crate) rolled_up: Members,
+    /// In a shared group, how many bytes of rollups lie before their index.
+    pub(crate) indexed: u64,
 }
 
 /// A run of an object's bytes.
@@ -48,11 +51,13 @@ impl Listed {
             generation: 0,
             members: Members::ALL,
             rolled_up: Members::NONE,
+            indexed: 0,
         }
     }
 
     /// `None` for text that is not of this form.
     pub fn parse(day: Day, text: &str) -> Option<Self> {
+        let (text, indexed) = text.split_once(" s").unwrap_or((text, "0"));
         let (text, shared) = text.split_once(" m").map_or((text, None), |(text, rest)| (text, Some(rest)));
         let (text, generation) = text.split_once(" g").unwrap_or((text, "0"));
         let mut words = text.split(' ');
@@ -81,6 +86,7 @@ impl Listed {
             generation: generation.parse().ok()?,
             members,
             rolled_up,
+            indexed: u64::from_str_radix(indexed, 16).ok()?,
         })
     }
 
@@ -102,6 +108,11 @@ impl Listed {
     pub fn rolled_up(&self) -> Members {
         self.rolled_up
     }
+
+    /// The bytes that all of its rollups take.
+    pub fn rollup_bytes(&self) -> u64 {
+        self.indexed + self.rollup.map_or(0, |section| section.length)
+    }
 }
 
 impl fmt::Display for Listed {
@@ -112,6 +123,9 @@ impl fmt::Display for Listed {
         if self.generation > 0 {
             write!(f, " g{}", self.generation)?;
         }
-        if self.members.has(0) { Ok(()) } else { write!(f, " m{:x} r{:x}", self.members.0, self.rolled_up.0) }
+        if self.members.has(0) {
+            return Ok(());
+        }
+        write!(f, " m{:x} r{:x} s{:x}", self.members.0, self.rolled_up.0, self.indexed)
     }
 }

@@ -1,7 +1,7 @@
 //! The rollups in an object. They lie between its rows and its footer, where no Parquet reader looks.
 //!
 //! The object's entry in its day's list points to the rollup of a group of one. For a shared group it points to an
-//! index instead, so that one member's rollup is a small read.
+//! index instead, which follows the rollups. So one member's rollup is two small reads, and those of several are one.
 //!
 //! ```text
 //! index = list of (member, option of (offset, length, CRC-32)), in postcard's wire format
@@ -9,15 +9,14 @@
 
 use bytes::Bytes;
 use evenkeel_series::{Member, Members, Rollup, Rollups, UnusableFigures};
-use futures::{StreamExt, TryStreamExt, stream};
 use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::reader::ChunkReader;
 
+use crate::decode::Slice;
 use crate::encode::File;
 use crate::listed::Section;
 use crate::object::{get, unreadable};
 use crate::{Archive, Listed, Result};
-
-const CONCURRENT_READS: usize = 8;
 
 type Index = Vec<(Member, Option<Section>)>;
 
@@ -47,29 +46,39 @@ impl Archive {
     /// These members' rollups, if the object has any. One that does not keep series apart counts as too large.
     pub async fn rollups(&self, listed: &Listed, members: Members) -> Result<Option<Rollups>> {
         let Some(section) = listed.rollup else { return Ok(None) };
-        let mut index: Index = match listed.members {
+        let start =
+            if members.len() > 1 { section.offset.saturating_sub(listed.indexed) } else { section.offset };
+        let in_hand = get(&self.bucket, listed, Some(start..section.offset + section.length)).await?;
+        let index: Index = match listed.members {
             Members::ALONE => vec![(0, Some(section))],
-            _ => postcard::from_bytes(&self.section(listed, section).await?)
+            _ => postcard::from_bytes(&checked(listed, &in_hand, section)?)
                 .map_err(|error| unreadable(listed, error))?,
         };
-        index.retain(|(member, _)| members.has(*member));
-        let read = |(member, section): (Member, Option<Section>)| async move {
-            let Some(section) = section else { return Ok((member, None)) };
-            match Rollup::from_bytes(&self.section(listed, section).await?) {
-                Err(UnusableFigures::Mixed) => Ok((member, None)),
-                rollup => rollup.map(|it| (member, Some(it))).map_err(|damage| unreadable(listed, damage)),
-            }
-        };
-        Ok(Some(Rollups(
-            stream::iter(index).map(read).buffer_unordered(CONCURRENT_READS).try_collect().await?,
-        )))
+        let mut rollups = Rollups::default();
+        for (member, section) in index.into_iter().filter(|(member, _)| members.has(*member)) {
+            let rollup = match section {
+                Some(section) => self.rollup(listed, &in_hand, section).await?,
+                None => None,
+            };
+            rollups.0.insert(member, rollup);
+        }
+        Ok(Some(rollups))
     }
 
-    async fn section(&self, listed: &Listed, Section { offset, length, checksum }: Section) -> Result<Bytes> {
-        let bytes = get(&self.bucket, listed, Some(offset..offset + length)).await?.bytes;
-        match crc32fast::hash(&bytes) == checksum {
-            true => Ok(bytes),
-            false => Err(unreadable(listed, "its rollup does not match its checksum")),
+    async fn rollup(&self, listed: &Listed, in_hand: &Slice, section: Section) -> Result<Option<Rollup>> {
+        let bytes = match section.offset < in_hand.offset {
+            true => &get(&self.bucket, listed, Some(section.offset..section.offset + section.length)).await?,
+            false => in_hand,
+        };
+        match Rollup::from_bytes(&checked(listed, bytes, section)?) {
+            Err(UnusableFigures::Mixed) => Ok(None),
+            rollup => rollup.map(Some).map_err(|damage| unreadable(listed, damage)),
         }
     }
+}
+
+fn checked(listed: &Listed, in_hand: &Slice, Section { offset, length, checksum }: Section) -> Result<Bytes> {
+    let bytes =
+        in_hand.get_bytes(offset, length as usize).ok().filter(|bytes| crc32fast::hash(bytes) == checksum);
+    bytes.ok_or_else(|| unreadable(listed, "its rollup does not match its checksum"))
 }

@@ -116,7 +116,9 @@ impl ObjectWriter {
             weight += more;
         }
         self.write_row_group(&group)?;
+        let rows_end = self.size() as u64;
         let (rollup, rolled_up) = rollups::write(&mut self.file, rollups)?;
+        let indexed = rollup.map_or(0, |section| section.offset - rows_end);
         let members = Members::from_iter(self.devices.keys().copied());
         let mut append =
             |key: &str, text: String| self.file.append_key_value_metadata(KeyValue::new(key.into(), text));
@@ -139,7 +141,7 @@ impl ObjectWriter {
         let origin = if lineage.replaces.is_empty() { Origin::Archived(id) } else { Origin::Compacted(id) };
         let object = Object::new(self.day, range, self.weight, origin);
         let (size, readings, generation) = (bytes.len() as u64, Some(self.readings), lineage.generation);
-        Ok(Some((Listed { object, size, readings, rollup, generation, members, rolled_up }, bytes)))
+        Ok(Some((Listed { object, size, readings, rollup, generation, members, rolled_up, indexed }, bytes)))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel_ambient::Random;
+use evenkeel_query::{LentTags, Subject};
 use evenkeel_series::Member;
 use evenkeel_shard::ShardTable;
 use evenkeel_store::{Hex64, Placement, Stay};
@@ -11,7 +12,7 @@ use evenkeel_table::{Condition, Entity, Id, Index};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, secret};
+use crate::{DeviceTags, Error, Result, secret};
 
 /// Several keys can name one device, each by its own tags. Every writer loads them.
 const MOST_NAMING_TAGS: usize = 16;
@@ -69,6 +70,14 @@ impl Device {
     pub fn placement(&self) -> Placement {
         let (device, registration) = (self.id.clone(), self.registration());
         Placement { device, registration, revision: self.version, stays: self.stays().into() }
+    }
+
+    /// The device as a query sees it. `tags` are its owner's.
+    pub fn subject(&self, tags: DeviceTags) -> Subject {
+        Subject {
+            placement: self.placement(),
+            lent: LentTags { set: tags.into(), naming: self.naming_tags() },
+        }
     }
 
     pub(crate) fn registration(&self) -> Hex64 {

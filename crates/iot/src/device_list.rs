@@ -3,19 +3,18 @@
 //! Nothing is kept up to date for this: a device's readings are looked at when the list is asked for. So the
 //! list is exact, and costs writers nothing.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
-use evenkeel_query::{PAGE_BYTES, Query, json_cost, reading_cost};
-use evenkeel_series::{EARLIEST, Reading, Window};
+use evenkeel_query::{PAGE_BYTES, Query, json_cost, own_text, reading_cost};
+use evenkeel_series::{EARLIEST, Reading, Series, Window};
 use evenkeel_shard::ShardTable;
 use evenkeel_store::{Error, Presence, Result, later};
-use evenkeel_table::{CursorScope, Entity, Fetched, Id, KeyPart, Page, PageRequest, Reader, Table};
+use evenkeel_table::{CursorScope, Id, KeyPart, Page, PageRequest, Table};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::device_tags::TagsItem;
+use crate::owned_devices::{Owned, OwnedDevice, OwnedDevices};
 use crate::{Device, DeviceTags};
 
 const CONCURRENT_DEVICES: usize = 32;
@@ -31,7 +30,8 @@ const DEVICE_TIME: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct DeviceFilter {
-    /// Names and texts. A device must have all of them.
+    /// Names and texts. A device must have all of them: from its owner, as a tag that named it, or in one reading of its
+    /// latest instant.
     pub tags: Vec<(String, String)>,
     /// Only devices that have no reading timed within this of now. One stray reading that is
     /// further ahead does not hide a device that has stopped since.
@@ -54,24 +54,11 @@ pub enum ListedDevice {
 }
 
 impl ListedDevice {
-    /// `None` if the rows, which are all of one id, hold no device.
-    fn of(rows: &mut [OwnedRow]) -> Result<Option<Self>> {
-        let (mut device, mut tags) = (None, None);
-        for row in rows {
-            match row.entity.take() {
-                Some(Ok(OwnedItem::Device(found))) => device = Some(found),
-                Some(Ok(OwnedItem::Tags(found))) => tags = Some(found),
-                Some(Err(damage)) => {
-                    let Ok(id) = row.sort_key.parse() else { return Err(damage.into()) };
-                    return Ok(Some(Self::Unreadable { id, damage: damage.into() }));
-                }
-                None => {}
-            }
+    fn of(owned: Owned) -> Self {
+        match owned {
+            Ok(OwnedDevice { device, tags }) => Self::Found { device, tags, latest: Ok(None) },
+            Err((id, damage)) => Self::Unreadable { id, damage },
         }
-        Ok(device.map(|device| {
-            let tags = tags.map(|tags| tags.tags_for(&device)).unwrap_or_default();
-            Self::Found { device, tags, latest: Ok(None) }
-        }))
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -92,49 +79,6 @@ impl ListedDevice {
         let Self::Found { device, tags, latest } = self else { return 2 * DEVICE_BYTES };
         let latest = latest.as_ref().map_or(DEVICE_BYTES, |it| it.as_ref().map_or(0, reading_cost));
         DEVICE_BYTES + json_cost(tags) + json_cost(&device.named_by) + latest
-    }
-}
-
-#[derive(Debug, Entity)]
-enum OwnedItem {
-    Device(Device),
-    Tags(TagsItem),
-}
-
-type OwnedRow = Fetched<Read<OwnedItem>>;
-
-/// An item, or the damage to it.
-type Read<E> = evenkeel_table::Result<E>;
-
-/// Reads the index of owners, and joins each device to its tags. The two share a sort key, in either order.
-struct OwnedDevices {
-    reader: Reader<Read<OwnedItem>>,
-    /// The rows of the last id so far, which may have one more.
-    unfinished: Vec<OwnedRow>,
-    ready: VecDeque<ListedDevice>,
-    devices_read: usize,
-}
-
-impl OwnedDevices {
-    fn is_done(&self) -> bool {
-        self.ready.is_empty() && self.reader.is_done()
-    }
-
-    /// Makes some devices ready, if there are none. Its fetches start at `wanted`, and grow.
-    async fn fill(&mut self, wanted: usize) -> Result<()> {
-        while self.ready.is_empty() && !self.reader.is_done() {
-            let mut rows = std::mem::take(&mut self.unfinished);
-            rows.append(&mut self.reader.fetch(2 + wanted.max(self.devices_read.min(1_000))).await?);
-            if let Some(last) = rows.last().filter(|_| !self.reader.is_done()).map(|row| row.sort_key.clone())
-            {
-                self.unfinished = rows.split_off(rows.partition_point(|row| row.sort_key < last));
-            }
-            for rows in rows.chunk_by_mut(|a, b| a.sort_key == b.sort_key) {
-                self.ready.extend(ListedDevice::of(rows)?);
-            }
-            self.devices_read += self.ready.len();
-        }
-        Ok(())
     }
 }
 
@@ -170,12 +114,9 @@ impl DeviceList {
         page: &PageRequest,
         deadline: Instant,
     ) -> Result<Page<ListedDevice>> {
-        let (scope, mut query, mut now) =
-            (filter.scope(owner), Device::owned_by(owner).collection::<OwnedItem>(), self.table.now());
-        if let Some((after, notes)) = scope.open::<(Id, Vec<String>)>(page)? {
-            query = query.after_key(after.as_str());
-            now = notes.first().and_then(|time| time.parse().ok()).unwrap_or(now);
-        }
+        let scope = filter.scope(owner);
+        let (after, notes) = scope.open::<(Id, Vec<String>)>(page)?.unzip();
+        let now = notes.and_then(|notes| notes.first()?.parse().ok()).unwrap_or_else(|| self.table.now());
         let presence = filter.silent_for.map(|length| {
             let from = now.checked_sub(length).ok().filter(|from| *from > EARLIEST);
             Presence::new(
@@ -184,16 +125,13 @@ impl DeviceList {
                 deadline + DEVICE_TIME,
             )
         });
-        let (unfinished, ready) = Default::default();
-        let mut owned =
-            OwnedDevices { reader: self.table.reader(query.project()), unfinished, ready, devices_read: 0 };
+        let mut owned = OwnedDevices::new(&self.table, owner, after.as_ref());
         let (mut items, mut bytes, mut passed_over, mut last) = (Vec::new(), 0, 0, None::<Id>);
         let is_whole = 'page: loop {
             let missing = page.limit - items.len();
-            owned.fill(missing).await?;
-            let size = missing.clamp(FEWEST_IN_A_ROUND, MOST_IN_A_ROUND).min(owned.ready.len());
+            let round = owned.take(missing, missing.clamp(FEWEST_IN_A_ROUND, MOST_IN_A_ROUND)).await?;
             let round = Vec::from_iter(
-                owned.ready.drain(..size).map(|it| self.look_at(it, filter, presence.as_ref())),
+                round.into_iter().map(|it| self.look_at(ListedDevice::of(it), filter, presence.as_ref())),
             );
             let mut round: Vec<_> = stream::iter(round).buffered(CONCURRENT_DEVICES).try_collect().await?;
             self.pass_over_lost(owner, &mut round).await?;
@@ -225,20 +163,29 @@ impl DeviceList {
         presence: Option<&Presence<'_>>,
     ) -> Result<(ListedDevice, bool)> {
         let ListedDevice::Found { device, tags, latest } = &mut listed else { return Ok((listed, true)) };
-        if !filter.tags.iter().all(|(name, text)| tags.get(name) == Some(text)) {
+        let subject = device.subject(tags.clone());
+        let missing = Vec::from_iter(filter.tags.iter().filter(|(name, text)| !subject.lends(name, text)));
+        if missing.iter().any(|(name, _)| subject.settled_text(name).is_some()) {
             return Ok((listed, false));
         }
-        // Boxed, because these futures are large, and most lists need neither.
+        // Boxed, because these futures are large, and most lists need none.
         if let Some(presence) = presence {
             match Box::pin(presence.has(&device.placement())).await {
                 Ok(true) => return Ok((listed, false)),
                 silent => *latest = silent.map(|_| None),
             }
         }
+        let query = || Query::new(&self.reader, device.placement(), Instant::now() + DEVICE_TIME);
+        if !missing.is_empty() && latest.is_ok() {
+            let has_them =
+                |series: &Series| missing.iter().all(|(name, text)| own_text(series, name) == Some(text));
+            match Box::pin(query().has_lately(has_them)).await {
+                Ok(false) => return Ok((listed, false)),
+                tagged => *latest = tagged.map(|_| None),
+            }
+        }
         if filter.with_latest && latest.is_ok() {
-            *latest =
-                Box::pin(Query::new(&self.reader, device.placement(), Instant::now() + DEVICE_TIME).latest())
-                    .await;
+            *latest = Box::pin(query().latest()).await;
         }
         match listed {
             ListedDevice::Found { latest: Err(error), .. }
@@ -254,7 +201,8 @@ impl DeviceList {
     /// readings were read, so that none of them can have been sent to the next owner.
     async fn pass_over_lost(&self, owner: &Id, round: &mut [(ListedDevice, bool)]) -> Result<()> {
         let wanted = Vec::from_iter(round.iter_mut().filter(|(_, is_wanted)| *is_wanted));
-        let keys = wanted.iter().map(|(listed, _)| Device::key(listed.id()).project::<Read<_>>());
+        let keys =
+            wanted.iter().map(|(listed, _)| Device::key(listed.id()).project::<evenkeel_table::Result<_>>());
         let records = self.table.get_all(Vec::from_iter(keys)).await?;
         for (record, (listed, is_wanted)) in records.into_iter().zip(wanted) {
             match record {

@@ -34,7 +34,7 @@ impl DeviceTags {
 
     pub fn new(tags: BTreeMap<String, String>) -> Result<Self> {
         if tags.len() > Self::MAX_TAGS {
-            return Err(Error::Invalid(format!("tags: a device has at most {}", Self::MAX_TAGS)));
+            return Err(Error::Invalid(format!("tags: there can be at most {}", Self::MAX_TAGS)));
         }
         for (name, text) in &tags {
             let cause = if name.is_empty() || name.len() > Self::MAX_NAME_BYTES {

@@ -1,7 +1,6 @@
 //! Registers, finds, moves and deletes devices.
 
 use evenkeel_ambient::Cache;
-use evenkeel_query::LentTags;
 use evenkeel_shard::{Policy, ShardTable};
 use evenkeel_store::Hex64;
 use evenkeel_table::Error::Contended;
@@ -139,11 +138,6 @@ impl Devices {
         tags: &[(String, String)],
     ) -> Result<()> {
         self.change(device, |device| device.named_by(tags)).await.map(drop)
-    }
-
-    /// What the device lends to its series, for a question that names a tag.
-    pub async fn lent_tags(&self, device: &Device) -> Result<LentTags> {
-        Ok(LentTags { set: self.tags_of(device).await?.into(), naming: device.naming_tags() })
     }
 
     pub async fn replace_key(&self, device: &Device) -> Result<DeviceKey> {

@@ -9,8 +9,10 @@ mod device_list;
 mod device_tags;
 mod devices;
 mod error;
+mod fleet;
 mod groups;
 mod ingest;
+mod owned_devices;
 mod purge;
 mod registry;
 mod repair;
@@ -31,6 +33,7 @@ pub use devices::Devices;
 pub use error::{Error, Result};
 /// What a stream of the DATA table holds.
 pub use evenkeel_store::DataItem;
+pub use fleet::{FleetDirectory, Fleets};
 pub use groups::{Gatherer, is_quiet_rate};
 pub use ingest::{Ingest, Ingested};
 pub use purge::Purge;
@@ -49,6 +52,7 @@ pub struct Settings {
 pub struct Iot {
     pub devices: Devices,
     pub device_list: DeviceList,
+    pub fleets: Fleets,
     pub user_keys: UserKeys,
     pub gatherer: Gatherer,
     pub ingest: Ingest,
@@ -69,6 +73,7 @@ impl Iot {
         let gatherer = Gatherer::new(devices.clone(), store.manifest.shards.clone());
         Self {
             device_list: DeviceList { table: table.clone(), reader: store.reader.clone() },
+            fleets: Fleets::new(devices.clone()),
             user_keys: UserKeys::new(table.clone(), settings.only_operators_register),
             ingest: Ingest::new(devices.clone(), gatherer.clone(), store.writer.clone()),
             gatherer,

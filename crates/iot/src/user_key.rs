@@ -1,12 +1,16 @@
-//! A user's write keys. One lets a gateway store readings for all of that user's devices, and do nothing else.
+//! A user's keys. A **write key** lets a gateway store readings for all of that user's devices, and do nothing else. A
+//! **read key** can only query them, and only the series that have its tags.
+
+use std::collections::BTreeMap;
 
 use evenkeel_ambient::Cache;
+use evenkeel_formats::shortened;
 use evenkeel_shard::{Policy, ShardTable};
 use evenkeel_table::{Entity, Id, Page, PageRequest, Table};
 use jiff::Timestamp;
 
 use crate::device::OWNER;
-use crate::{Error, Result, secret};
+use crate::{DeviceTags, Error, Result, secret};
 
 /// A key's id is the start of its secret's hash, so the secret alone finds it.
 const ID_DIGITS: usize = 20;
@@ -27,12 +31,25 @@ pub struct UserKey {
     pub prefix: String,
     /// Whether an unused id becomes the owner's on first sight.
     pub register: bool,
+    /// Set for a read key: the tags that limit it.
+    pub reads: Option<BTreeMap<String, String>>,
     pub(crate) by_operator: bool,
     secret_hash: String,
 }
 
 impl UserKey {
-    pub const SECRET_PREFIX: &str = "ekw_";
+    const WRITE_PREFIX: &str = "ekw_";
+    const READ_PREFIX: &str = "ekr_";
+
+    /// Whether a text is worth looking up as a secret.
+    pub fn could_be(secret: &str) -> bool {
+        [Self::WRITE_PREFIX, Self::READ_PREFIX].iter().any(|prefix| secret.starts_with(prefix))
+    }
+
+    /// What its hash is of. That differs for a read key, so that version 0.2 cannot take one for a write key.
+    fn hashed(&self, secret: &str) -> String {
+        if self.reads.is_some() { format!("read {secret}") } else { secret.into() }
+    }
 }
 
 /// What a new key is to be. The fields are those of [`UserKey`].
@@ -43,6 +60,7 @@ pub struct KeySettings {
     pub device_tags: Vec<String>,
     pub prefix: String,
     pub register: bool,
+    reads: Option<BTreeMap<String, String>>,
 }
 
 /// It has no `Debug`, so that it cannot be logged.
@@ -56,7 +74,17 @@ impl UserKeySecret {
 
 impl KeySettings {
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), device_tags: vec!["device".into()], prefix: String::new(), register: true }
+        Self {
+            name: name.into(),
+            device_tags: vec!["device".into()],
+            prefix: String::new(),
+            register: true,
+            reads: None,
+        }
+    }
+
+    pub fn reading(name: impl Into<String>, tags: BTreeMap<String, String>) -> Self {
+        Self { device_tags: Vec::new(), register: false, reads: Some(tags), ..Self::new(name) }
     }
 
     fn check(&self) -> Result<(), String> {
@@ -66,6 +94,13 @@ impl KeySettings {
         let tags = &self.device_tags;
         if !is_plain(&self.name) {
             return Err(format!("name: must be {plain}"));
+        }
+        if let Some(tags) = &self.reads {
+            // An empty text would admit every series that lacks the tag.
+            if let Some((name, _)) = tags.iter().find(|(_, text)| text.is_empty()) {
+                return Err(format!("tags.{}: a text must not be empty", shortened(name)));
+            }
+            return DeviceTags::new(tags.clone()).map(drop).map_err(|error| error.to_string());
         }
         if !(1..=MAX_DEVICE_TAGS).contains(&tags.len()) || !tags.iter().all(is_plain) {
             return Err(format!("device_tags: must be 1 to {MAX_DEVICE_TAGS} names, each of {plain}"));
@@ -102,17 +137,29 @@ impl UserKeys {
         by_operator: bool,
     ) -> Result<(UserKey, UserKeySecret)> {
         settings.check().map_err(Error::Invalid)?;
-        let KeySettings { name, device_tags, prefix, register } = settings;
+        let KeySettings { name, device_tags, prefix, register, reads } = settings;
         if register && self.only_operators_register && !by_operator {
             let cause =
                 "register: only an operator may make a key that registers devices here; set it to false";
             return Err(Error::Forbidden(cause.into()));
         }
-        let secret = secret::generate(UserKey::SECRET_PREFIX, &self.table.ambient().random);
+        let kind = if reads.is_some() { UserKey::READ_PREFIX } else { UserKey::WRITE_PREFIX };
+        let secret = secret::generate(kind, &self.table.ambient().random);
         let (id, secret_hash, owner, created_at) =
-            (id_of(&secret), secret::hash(&secret), owner.clone(), self.table.now());
-        let key =
-            UserKey { id, owner, name, created_at, device_tags, prefix, register, by_operator, secret_hash };
+            (id_of(&secret), String::new(), owner.clone(), self.table.now());
+        let mut key = UserKey {
+            id,
+            owner,
+            name,
+            created_at,
+            device_tags,
+            prefix,
+            register,
+            reads,
+            by_operator,
+            secret_hash,
+        };
+        key.secret_hash = secret::hash(&key.hashed(&secret));
         self.table.put(&key).await?;
         Ok((key, UserKeySecret(secret)))
     }
@@ -125,7 +172,7 @@ impl UserKeys {
             key = self.table.get(UserKey::key(&id)).await?;
             key.iter().for_each(|key| self.cache.insert(id.clone(), key.clone(), read_at));
         }
-        Ok(key.filter(|key| secret::matches(secret, &key.secret_hash)))
+        Ok(key.filter(|key| secret::matches(&key.hashed(secret), &key.secret_hash)))
     }
 
     /// Oldest first.

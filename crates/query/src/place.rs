@@ -52,15 +52,6 @@ impl Place {
         }
     }
 
-    /// For a summary, in which no earlier version's cursor lies among readings with tags that count.
-    pub fn position_between_buckets(self) -> Position {
-        match self {
-            Self::Within { at, .. } => at,
-            Self::Digest { time, digest: u64::MAX } => Position::last_at(time),
-            Self::Digest { time, digest } => Position { digest, ..Position::first_at(time) },
-        }
-    }
-
     pub fn has_passed(self, reading: &Reading, window: Window) -> bool {
         let is_done =
             |done| if window.is_descending() { reading.digest() >= done } else { reading.digest() <= done };

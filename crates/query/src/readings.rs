@@ -1,29 +1,45 @@
-//! Pages of readings, and the latest one.
+//! Pages of one device's readings, and the latest one.
 
 use std::time::Duration;
 
-use evenkeel_series::{Reading, Window};
-use evenkeel_store::{Chunk, Error, Result, Scan, later};
+use evenkeel_series::{Reading, Series, Window};
+use evenkeel_store::{Chunk, Error, Reader, Result, Scan, later};
 use evenkeel_table::{Order, Page, PageRequest};
 use tokio::time::Instant;
 
-use crate::Query;
 use crate::place::{Place, past};
-use crate::size::{MOST_CHUNKS, MOST_READINGS, fitting};
+use crate::size::{MOST_READINGS, fitting};
+use crate::{Plan, Subject};
 
-impl Query<'_> {
+/// The most chunks that one page may scan before it returns with a cursor.
+const MOST_CHUNKS: usize = 32;
+
+pub struct Query<'a> {
+    reader: &'a Reader,
+    subject: Subject,
+    pub plan: Plan,
+    /// When a page stops looking for more.
+    deadline: Instant,
+}
+
+impl<'a> Query<'a> {
+    /// All of the device's readings.
+    pub fn new(reader: &'a Reader, subject: impl Into<Subject>, deadline: Instant) -> Self {
+        Self { reader, subject: subject.into(), plan: Plan::default(), deadline }
+    }
+
     /// A search for fields or tags ends at the work budget or the deadline, so a page can be short or empty, and
     /// have a cursor.
     pub async fn readings(&self, order: Order, page: &PageRequest) -> Result<Page<Reading>> {
-        self.check()?;
-        let (scope, window) = (self.scope("readings", order), self.window(order));
+        self.plan.check()?;
+        let (scope, window) = (self.plan.scope_for(&self.subject, "readings", order), self.window(order));
         // One more than the limit, so that a last page has no cursor.
         let (after, count) = (scope.open(page)?, page.limit.saturating_add(1));
         let Chunk { readings: mut items, mut end } = self.search(window, after, count).await?;
         let on_page = &items[..items.len().min(page.limit)];
-        let narrowed =
-            (!self.fields.is_all()).then(|| Vec::from_iter(on_page.iter().map(|it| self.fields.narrow(it))));
-        let fitting = fitting(narrowed.as_deref().unwrap_or(on_page))?;
+        let narrowed = (!self.plan.fields.is_all())
+            .then(|| Vec::from_iter(on_page.iter().map(|it| self.plan.fields.narrow(it))));
+        let fitting = fitting(narrowed.as_deref().unwrap_or(on_page), 0)?;
         if let [.., last, next] = &items[..items.len().min(fitting + 1)]
             && fitting < items.len()
         {
@@ -40,17 +56,17 @@ impl Query<'_> {
 
     /// A search for fields or tags, or among other members' readings, that reaches the deadline fails, and says how far it came.
     pub async fn latest(&self) -> Result<Option<Reading>> {
-        self.check()?;
+        self.plan.check()?;
         let (window, mut after) = (self.window(Order::Descending), None);
         loop {
             let Chunk { readings, end } = self.search(window, after, 1).await?;
             let Some(reached) = end.filter(|_| readings.is_empty()) else {
-                let latest = readings.first().map(|reading| self.fields.narrow(reading));
-                return fitting(latest.as_slice()).map(|_| latest);
+                let latest = readings.first().map(|reading| self.plan.fields.narrow(reading));
+                return fitting(latest.as_slice(), 0).map(|_| latest);
             };
             if self.may_take_long() && Instant::now() >= self.deadline {
                 let to = later(reached.time, Duration::from_nanos(1));
-                let finding = match (self.fields.is_all(), self.tags.wanted.is_empty()) {
+                let finding = match (self.plan.fields.is_all(), self.plan.tags.wanted.is_empty()) {
                     (false, _) => format!("field: no reading from {to} on has it"),
                     (true, false) => format!("tag: no reading from {to} on has it"),
                     (true, true) => format!("device: it has no reading from {to} on"),
@@ -63,13 +79,32 @@ impl Query<'_> {
         }
     }
 
+    /// Whether a reading of the device's latest instant is of such a series.
+    pub async fn has_lately(&self, is_wanted: impl Fn(&Series) -> bool) -> Result<bool> {
+        let (mut window, mut after, mut count) = (self.window(Order::Descending), None, 2);
+        loop {
+            let Chunk { readings, end } = self.search(window, after, count).await?;
+            if let Some(latest) = readings.first().map(Reading::time) {
+                if readings.iter().any(|it| it.time() == latest && is_wanted(it.series())) {
+                    return Ok(true);
+                }
+                window = Window::new(Some(latest), self.plan.to, true);
+            }
+            let Some(end) = end.filter(|end| window.contains(*end)) else { return Ok(false) };
+            if Instant::now() >= self.deadline {
+                return Err(Error::Invalid("tag: time ran out in the search for its newest readings".into()));
+            }
+            (after, count) = (Some(Place::new(end, window, None)), MOST_READINGS.min(16 * count));
+        }
+    }
+
     /// Whether it passes over readings: its own that are not wanted, or those of other members of its group.
     fn may_take_long(&self) -> bool {
-        self.is_a_search() || !self.placement.stays.is_empty()
+        self.plan.is_a_search() || !self.subject.placement.stays.is_empty()
     }
 
     fn window(&self, order: Order) -> Window {
-        Window::new(self.from, self.to, order == Order::Descending)
+        Window::new(self.plan.from, self.plan.to, order == Order::Descending)
     }
 
     /// The next readings that are wanted, whole. It looks for `count`, and may find more or fewer.
@@ -77,13 +112,11 @@ impl Query<'_> {
         let mut scan = Scan::new(window, after.map(|place| place.position(window)), count);
         let is_wanted = |reading: &Reading| {
             let is_new = after.is_none_or(|place| !place.has_passed(reading, window));
-            is_new
-                && self.fields.are_in(reading)
-                && self.tags.admits(self.placement.device.as_str(), reading.series())
+            is_new && self.plan.admits(&self.subject, reading)
         };
         let (mut found, mut weight) = (Vec::new(), 0);
         for _ in 0..MOST_CHUNKS {
-            let Chunk { mut readings, end } = self.reader.read(&self.placement, scan).await?;
+            let Chunk { mut readings, end } = self.reader.read(&self.subject.placement, scan).await?;
             // A chunk can be short because readings replaced each other. Any other has spent the work budget, or
             // reached another group.
             let is_spent = readings.last().zip(end).is_none_or(|(last, end)| last.time() != end.time);

@@ -1,4 +1,4 @@
-//! How much one page may hold, and how much work it may take.
+//! How much one page may hold.
 
 use evenkeel_series::Reading;
 use evenkeel_store::{Error, Result, Scan};
@@ -7,19 +7,18 @@ use evenkeel_store::{Error, Result, Scan};
 pub const PAGE_BYTES: usize = 3_990_000;
 /// More readings than this would weigh too much for one chunk.
 pub(crate) const MOST_READINGS: usize = Scan::MAX_WEIGHT / Scan::LEAST_WEIGHT;
-/// The most chunks that one page may scan before it returns with a cursor.
-pub(crate) const MOST_CHUNKS: usize = 32;
 
 /// This leaves room for a device around it, in a list.
 const MOST_READING_BYTES: usize = PAGE_BYTES - 90_000;
 
 /// How many of these readings fit in one page. It fails if the first is too large, as lines can add up to any size.
-pub(crate) fn fitting(readings: &[Reading]) -> Result<usize> {
+/// Each item has `more_bytes` beside its reading.
+pub(crate) fn fitting(readings: &[Reading], more_bytes: usize) -> Result<usize> {
     const ENVELOPE: usize = r#"{"time":"0000-00-00T00:00:00.000000000Z","values":,"tags":[]},"#.len();
     let by = |cost: fn(&Reading) -> usize| {
         let mut bytes = 0;
         let fits = |cost: &usize| {
-            bytes += ENVELOPE + cost;
+            bytes += ENVELOPE + more_bytes + cost;
             bytes <= PAGE_BYTES && *cost <= MOST_READING_BYTES
         };
         readings.iter().map(cost).take_while(fits).count()

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_series::Series;
 
+use crate::Subject;
+
 /// The name of the tag that is always the device's id.
 const DEVICE: &str = "device";
 
 /// The tags that a device lends to all of its series.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct LentTags {
     /// Its owner's. They hide a reading's tag of the same name.
     pub set: BTreeMap<String, String>,
@@ -23,7 +25,6 @@ pub struct TagChoice {
     pub wanted: BTreeMap<String, BTreeSet<String>>,
     /// If given, series that agree in these tags are summarised together.
     pub by: Option<BTreeSet<String>>,
-    pub lent: LentTags,
 }
 
 impl TagChoice {
@@ -36,39 +37,85 @@ impl TagChoice {
         self.wanted.keys().chain(self.by.iter().flatten())
     }
 
-    fn text_of<'a>(&'a self, name: &str, device: &'a str, series: &'a Series) -> Option<&'a str> {
-        let lent = |tags: &'a BTreeMap<String, String>, name| tags.get(name).map(String::as_str);
-        let own_name = if is_like_device(name) { name.strip_prefix('_') } else { Some(name) };
-        let Some(own_name) = own_name else { return Some(device) };
-        lent(&self.lent.set, name).or(series.get(own_name)).or(lent(&self.lent.naming, own_name))
-    }
-
-    pub(crate) fn admits(&self, device: &str, series: &Series) -> bool {
-        self.wanted
-            .iter()
-            .all(|(name, texts)| texts.contains(self.text_of(name, device, series).unwrap_or_default()))
-    }
-
-    /// The tags that a summary shows the series under.
-    pub(crate) fn shown(&self, device: &str, series: &Series) -> Series {
-        let renamed = |name: &str| if is_like_device(name) { format!("_{name}") } else { name.into() };
-        match &self.by {
-            Some(by) => by
-                .iter()
-                .filter_map(|name| Some((name.as_str(), self.text_of(name, device, series)?)))
-                .collect(),
-            None if !series.tags().any(|(name, _)| is_like_device(name)) => series.clone(),
-            None => series.tags().map(|(name, text)| (renamed(name), text)).collect(),
+    /// Narrows it to the series that also have these tags.
+    pub fn require(&mut self, tags: &BTreeMap<String, String>) {
+        for (name, text) in tags {
+            self.wanted.entry(name.clone()).or_insert_with(|| [text.clone()].into()).retain(|it| it == text);
         }
     }
 
-    /// What a cursor is tied to. It includes what the device lends, so that no bucket is made under two meanings.
-    pub(crate) fn identity(&self) -> Option<String> {
-        let lent = |name: &String| [&self.lent.set, &self.lent.naming].map(|tags| tags.get(name));
+    /// The ids that it wants, if it names any.
+    pub(crate) fn devices(&self) -> Option<&BTreeSet<String>> {
+        self.wanted.get(DEVICE)
+    }
+
+    /// Whether no two devices' series are summarised together.
+    pub(crate) fn keeps_devices_apart(&self) -> bool {
+        self.by.as_ref().is_none_or(|by| by.contains(DEVICE))
+    }
+
+    pub(crate) fn admits(&self, subject: &Subject, series: &Series) -> bool {
+        self.wanted
+            .iter()
+            .all(|(name, texts)| texts.contains(text_of(name, subject, series).unwrap_or_default()))
+    }
+
+    /// Whether it could admit some series of the device, whatever tags that has.
+    pub(crate) fn may_admit(&self, subject: &Subject) -> bool {
+        let may_hold = |name, texts: &BTreeSet<String>| {
+            subject.settled_text(name).map_or(!texts.is_empty(), |text| texts.contains(text))
+        };
+        self.wanted.iter().all(|(name, texts)| may_hold(name, texts))
+    }
+
+    /// The tags that an answer shows the series under.
+    pub(crate) fn shown(&self, subject: &Subject, series: &Series, with_device: bool) -> Series {
+        let renamed = |name: &str| if is_like_device(name) { format!("_{name}") } else { name.into() };
+        match &self.by {
+            Some(by) => {
+                by.iter().filter_map(|name| Some((name.as_str(), text_of(name, subject, series)?))).collect()
+            }
+            None if !with_device && !series.tags().any(|(name, _)| is_like_device(name)) => series.clone(),
+            None => {
+                let device = with_device.then(|| (DEVICE.into(), subject.id()));
+                series.tags().map(|(name, text)| (renamed(name), text)).chain(device).collect()
+            }
+        }
+    }
+
+    /// What a cursor is tied to.
+    pub(crate) fn identity(&self, lent: &LentTags) -> Option<String> {
+        let lent = |name: &String| [&lent.set, &lent.naming].map(|tags| tags.get(name));
         let identity =
             || serde_json::json!([self.wanted, self.by, Vec::from_iter(self.names().map(lent))]).to_string();
         (!self.wanted.is_empty() || self.by.is_some()).then(identity)
     }
+}
+
+impl Subject {
+    /// The text that all of the device's series have under this name, whatever their own tags.
+    pub fn settled_text(&self, name: &str) -> Option<&str> {
+        if name == DEVICE { Some(self.id()) } else { self.lent.set.get(name).map(String::as_str) }
+    }
+
+    /// Whether a series without tags of its own has this one.
+    pub fn lends(&self, name: &str, text: &str) -> bool {
+        text_of(name, self, &Series::default()) == Some(text)
+    }
+}
+
+/// The text of a series' own tag that goes by this name.
+pub fn own_text<'a>(series: &'a Series, name: &str) -> Option<&'a str> {
+    series.get(own_name(name))
+}
+
+fn own_name(name: &str) -> &str {
+    name.strip_prefix('_').filter(|_| is_like_device(name)).unwrap_or(name)
+}
+
+fn text_of<'a>(name: &str, subject: &'a Subject, series: &'a Series) -> Option<&'a str> {
+    let naming = || subject.lent.naming.get(own_name(name)).map(String::as_str);
+    subject.settled_text(name).or(own_text(series, name)).or_else(naming)
 }
 
 /// A reading's own `device` goes by `_device`. So that no two names become one, its `_device` goes by `__device`.

@@ -1,30 +1,28 @@
-//! The figures of one numeric field over some readings.
+//! The figures of some numbers, whatever series they are of.
 
-use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::Value;
-use crate::sum::Sum;
+use crate::{Number, Point, Sum};
 
-/// Count, sum, minimum, maximum, first and last value. Give it values in the order of their readings.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate {
     pub(crate) count: u64,
     pub(crate) sum: Sum,
-    pub(crate) min: Value,
-    pub(crate) max: Value,
-    pub(crate) first: Value,
-    pub(crate) last: Value,
-    /// Of the first and the last value.
-    pub(crate) times: (Timestamp, Timestamp),
+    pub min: Number,
+    pub max: Number,
+    pub first: Point,
+    pub last: Point,
+    /// A running mean, and the sum of the squared distances from it (Welford's method). A sum of squares would lose
+    /// the spread of a meter whose values are large and close.
+    pub(crate) centre: f64,
+    pub(crate) squares: f64,
 }
 
 impl Aggregate {
-    /// `None` for a value that is no number.
-    pub fn of(time: Timestamp, value: &Value) -> Option<Self> {
-        value.as_number()?;
-        let (mut sum, [min, max, first, last]) = (Sum::default(), [(); 4].map(|()| value.clone()));
+    pub fn of(point @ Point { value, .. }: Point) -> Self {
+        let (mut sum, centre) = (Sum::default(), value.as_float());
         sum.add(value);
-        Some(Self { count: 1, sum, min, max, first, last, times: (time, time) })
+        Self { count: 1, sum, min: value, max: value, first: point, last: point, centre, squares: 0.0 }
     }
 
     pub fn count(&self) -> u64 {
@@ -32,61 +30,55 @@ impl Aggregate {
     }
 
     /// An integer, and exact, if all values were and it fits one. `None` if it is too large for a float.
-    pub fn sum(&self) -> Option<Value> {
+    pub fn sum(&self) -> Option<Number> {
         self.sum.value()
     }
 
-    pub fn min(&self) -> &Value {
-        &self.min
-    }
-
-    pub fn max(&self) -> &Value {
-        &self.max
-    }
-
-    pub fn first(&self) -> &Value {
-        &self.first
-    }
-
-    pub fn last(&self) -> &Value {
-        &self.last
-    }
-
     pub fn mean(&self) -> f64 {
-        let [min, max] = [self.min(), self.max()].map(|value| value.as_number().unwrap_or_default());
-        self.sum.divided_by(self.count as f64).max(min).min(max)
+        self.sum.divided_by(self.count as f64).max(self.min.as_float()).min(self.max.as_float())
     }
 
-    /// A value that is no number changes nothing.
+    /// The sample's standard deviation. `None` for one value, or if its square is too large for a float.
+    pub fn deviation(&self) -> Option<f64> {
+        let squares = if self.min == self.max { 0.0 } else { self.squares };
+        Some((squares / (self.count - 1) as f64).sqrt()).filter(|deviation| deviation.is_finite())
+    }
+
+    /// It must be no earlier than the others.
     #[inline]
-    pub fn add(&mut self, time: Timestamp, value: &Value) {
-        if value.as_number().is_some() {
-            self.sum.add(value);
-            self.extend(1, value, value);
-            (self.last, self.times.1) = (value.clone(), time);
-        }
+    pub fn add(&mut self, point @ Point { value, .. }: Point) {
+        self.sum.add(value);
+        self.extend(1, value, value);
+        let distance = value.as_float() - self.centre;
+        self.centre += distance / self.count as f64;
+        self.squares += distance * (value.as_float() - self.centre);
+        self.last = point;
     }
 
-    /// Adds the figures of other readings. Where their times are equal, the others count as later.
+    /// Where times are equal, the other's values count as later.
     pub fn merge(&mut self, other: &Self) {
+        let (distance, own) = (other.centre - self.centre, self.count as f64);
         self.sum.merge(&other.sum);
-        self.extend(other.count, &other.min, &other.max);
-        if other.times.0 < self.times.0 {
-            (self.first, self.times.0) = (other.first.clone(), other.times.0);
+        self.extend(other.count, other.min, other.max);
+        let shift = distance * (other.count as f64 / self.count as f64);
+        self.centre += shift;
+        self.squares += other.squares + distance * shift * own;
+        if other.first.time < self.first.time {
+            self.first = other.first;
         }
-        if other.times.1 >= self.times.1 {
-            (self.last, self.times.1) = (other.last.clone(), other.times.1);
+        if other.last.time >= self.last.time {
+            self.last = other.last;
         }
     }
 
     #[inline]
-    fn extend(&mut self, count: u64, min: &Value, max: &Value) {
+    fn extend(&mut self, count: u64, min: Number, max: Number) {
         self.count = self.count.saturating_add(count);
-        if min.compare(&self.min).is_lt() {
-            self.min = min.clone();
+        if min.compare(self.min).is_lt() {
+            self.min = min;
         }
-        if max.compare(&self.max).is_gt() {
-            self.max = max.clone();
+        if max.compare(self.max).is_gt() {
+            self.max = max;
         }
     }
 }

@@ -5,7 +5,7 @@
 //! - Where devices are stored together, each reading has its device's [`Member`] number.
 //! - A [`Merge`] of any sources gives a range's readings in order, each once.
 //! - A [`Pack`] holds some readings of one day in a few bytes each, and damage to it is an error.
-//! - A [`Rollup`] holds each series' [`Figures`] for each quarter hour, which add up to those of any longer time.
+//! - A [`Rollup`] holds a [`Stretch`] of each series' fields for each quarter hour, and those add up to any longer time.
 //! - A [`Calendar`] says where a summary's buckets start, and a [`Tombstone`] which readings no longer count.
 
 mod aggregate;
@@ -14,6 +14,7 @@ mod combine;
 mod fields;
 mod member;
 mod merge;
+mod number;
 mod pack;
 mod part;
 mod position;
@@ -21,6 +22,7 @@ mod reading;
 mod rollup;
 mod selection;
 mod series;
+mod stretch;
 mod sum;
 mod tombstone;
 mod unread;
@@ -33,13 +35,16 @@ pub use combine::{Mode, sort_and_combine};
 pub use fields::Fields;
 pub use member::{Member, Members};
 pub use merge::{Merge, Pace, Turn};
+pub use number::{Number, Point};
 pub use pack::{Class, Damaged, Pack};
 pub use part::Part;
 pub use position::{EARLIEST, Position, day_ends, utc_day};
 pub use reading::{Reading, by_member, runs};
-pub use rollup::{Figures, Rollup, Rollups, Totals, UnusableFigures, bucket_of};
+pub use rollup::{Cell, Column, Rollup, Rollups, UnusableFigures, bucket_of};
 pub use selection::Selection;
 pub use series::{Series, SeriesCache, Shape};
+pub use stretch::{LONGEST_GAP, Stretch};
+pub use sum::Sum;
 pub use tombstone::{Bounds, Tombstone, Tombstones};
 pub use unread::{Encoded, Unread};
 pub use values::{AllValues, EXACT_AS_DOUBLE, Field, Names, Stamp, Value, Values, leading_u64};

@@ -1,7 +1,9 @@
 //! A **series** is one set of tags. A tag is a text that says what was measured, such as `probe=freezer`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{AllValues, Field, Value, Values};
 
@@ -57,6 +59,19 @@ impl PartialEq for Series {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.hash() == other.hash()
+    }
+}
+
+/// A map of its tags.
+impl Serialize for Series {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.tags())
+    }
+}
+
+impl<'de> Deserialize<'de> for Series {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BTreeMap::<String, String>::deserialize(deserializer).map(Self::from_iter)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Value;
+use crate::Number;
 
 /// Floats above this are added up apart, scaled down by a power of two, so that no sum overflows.
 const HUGE: f64 = 1e200;
@@ -10,7 +10,7 @@ const HUGE_SCALE: f64 = (1_u128 << 80) as f64;
 
 /// Rollups store its fields in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sum {
+pub struct Sum {
     integers: i128,
     floats: Option<Compensated>,
     huge: Option<Compensated>,
@@ -42,14 +42,21 @@ impl Compensated {
 }
 
 impl Sum {
-    pub fn add(&mut self, value: &Value) {
-        match *value {
-            Value::Integer(integer) => self.integers = self.integers.saturating_add(integer.into()),
-            Value::Float(float) if float.abs() > HUGE => {
+    #[inline]
+    pub fn add(&mut self, number: Number) {
+        match number {
+            Number::Integer(integer) => self.integers = self.integers.saturating_add(integer.into()),
+            Number::Float(float) if float.abs() > HUGE => {
                 self.huge.get_or_insert_default().add(float / HUGE_SCALE)
             }
-            Value::Float(float) => self.floats.get_or_insert_default().add(float),
-            _ => {}
+            Number::Float(float) => self.floats.get_or_insert_default().add(float),
+        }
+    }
+
+    pub fn subtract(&mut self, number: Number) {
+        match number {
+            Number::Integer(integer) => self.integers = self.integers.saturating_sub(integer.into()),
+            Number::Float(float) => self.add(Number::Float(-float)),
         }
     }
 
@@ -63,10 +70,10 @@ impl Sum {
     }
 
     /// Exact if every term was an integer and the sum is one too. `None` if no float can hold it.
-    pub fn value(&self) -> Option<Value> {
+    pub fn value(&self) -> Option<Number> {
         match i64::try_from(self.integers) {
-            Ok(integer) if self.floats.is_none() && self.huge.is_none() => Some(Value::Integer(integer)),
-            _ => Some(self.divided_by(1.0)).filter(|sum| sum.is_finite()).map(Value::Float),
+            Ok(integer) if self.floats.is_none() && self.huge.is_none() => Some(Number::Integer(integer)),
+            _ => Some(self.divided_by(1.0)).filter(|sum| sum.is_finite()).map(Number::Float),
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::Fields;
+use crate::{Fields, Number};
 
 /// Every integer up to this size is exact as a double.
 pub const EXACT_AS_DOUBLE: u64 = 1 << 53;
@@ -52,23 +52,13 @@ impl Value {
         self.as_text().map_or(0, str::len)
     }
 
-    /// Booleans, then numbers, then texts. It is exact, also where a large integer has no float of its own.
-    #[inline]
+    /// Booleans, then numbers, then texts.
     pub(crate) fn compare(&self, other: &Self) -> Ordering {
-        let whole = |value: &Self| match *value {
-            Self::Integer(integer) => i128::from(integer),
-            _ => value.as_number().unwrap_or_default() as i128,
-        };
-        match (self, other) {
-            (Self::Float(a), Self::Float(b)) => a.total_cmp(b),
-            (Self::Integer(a), Self::Integer(b)) => a.cmp(b),
-            (Self::Boolean(a), Self::Boolean(b)) => a.cmp(b),
-            (Self::Text(a), Self::Text(b)) => a.cmp(b),
-            (Self::Boolean(_), _) | (_, Self::Text(_)) => Ordering::Less,
-            (Self::Text(_), _) | (_, Self::Boolean(_)) => Ordering::Greater,
-            _ => (self.as_number().partial_cmp(&other.as_number()).unwrap_or(Ordering::Equal))
-                .then_with(|| whole(self).cmp(&whole(other))),
-        }
+        let kind = |value: &Self| (value.as_text().is_some(), value.as_number().is_some());
+        kind(self).cmp(&kind(other)).then_with(|| match Number::of(self).zip(Number::of(other)) {
+            Some((own, other)) => own.compare(other),
+            None => self.as_text().cmp(&other.as_text()),
+        })
     }
 }
 

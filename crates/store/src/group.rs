@@ -60,7 +60,7 @@ pub trait Registry: Send + Sync {
 
 impl GroupId {
     pub fn alone(device: &Id, registration: Hex64) -> Self {
-        Self { name: GroupName(device.as_str().into()), registration }
+        Self { name: GroupName::of(device), registration }
     }
 
     pub fn shared(registration: Hex64) -> Self {
@@ -78,6 +78,10 @@ impl GroupId {
 }
 
 impl GroupName {
+    pub(crate) fn of(device: &Id) -> Self {
+        Self(device.as_str().into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

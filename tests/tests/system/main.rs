@@ -42,6 +42,7 @@ mod sensors {
     pub mod open_requests;
     pub mod packs;
     pub mod paging;
+    pub mod queries;
     pub mod rebuild;
     pub mod sealing;
     pub mod series;

@@ -6,6 +6,8 @@ mod described;
 mod devices;
 mod influxdb;
 mod ingest;
+mod plan;
+mod queries;
 mod readings;
 mod shards;
 mod swipe_screen;
@@ -42,6 +44,7 @@ pub(crate) fn of(served: &[Application]) -> Routes {
             ingest::routes(),
             influxdb::routes(),
             readings::routes(),
+            queries::routes(),
             shards::device_routes(),
         ],
         Application::Catalog => vec![catalog::routes()],

@@ -19,7 +19,7 @@ pub use self::gather::Gatherer;
 pub(crate) use self::gather::{Arrival, Newcomer};
 pub use self::plan::is_quiet_rate;
 pub(crate) use self::restore::restore;
-pub(crate) use self::roster::Roster;
+pub(crate) use self::roster::{Roster, Standing};
 use crate::Device;
 
 const CACHED_ROSTERS: u64 = 2_000;

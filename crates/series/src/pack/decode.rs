@@ -6,10 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use zstd::bulk::Decompressor;
 
-use super::{
-    BOOLEAN, Damaged, FLOAT, MAX_TRIMMED_BODY_BYTES, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT,
-    power_of_ten, unscale,
-};
+use super::{BOOLEAN, Damaged, FLOAT, MAX_VALUES, MOST_DECIMALS, Pack, SPARSE, TEXT, power_of_ten, unscale};
 use crate::{Field, Fields, Member, Members, Part, Reading, Series, SeriesCache, Stamp, Value, Values};
 
 type Result<T> = std::result::Result<T, Damaged>;
@@ -18,11 +15,10 @@ const SHORT: Damaged = Damaged("it ends too soon");
 const BAD_KIND: Damaged = Damaged("a column's kind is unknown");
 const BAD_SERIES: Damaged = Damaged("its series are out of order or range");
 
-pub(super) fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
+/// `most` is the largest size that the frame may state.
+pub(crate) fn inflate(frame: &[u8], most: usize) -> Result<Vec<u8>> {
     let stated = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten();
-    let size = stated
-        .filter(|size| *size <= MAX_TRIMMED_BODY_BYTES as u64)
-        .ok_or(Damaged("its size is out of range"))?;
+    let size = stated.filter(|size| *size <= most as u64).ok_or(Damaged("its size is out of range"))?;
     thread_local! {
         /// Making one asks the processor for its features, which on a virtual machine takes longer than a pack does.
         static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();

@@ -47,6 +47,7 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 pub use self::class::Class;
+pub(crate) use self::decode::inflate;
 use crate::{Bounds, Members, Part, Position, Reading, Tombstones, leading_u64, utc_day};
 
 const PLAIN: u8 = 1;
@@ -200,7 +201,7 @@ impl Pack {
     /// What lies outside the part costs far less than decoding it.
     pub fn pick(&self, part: Part) -> Result<Vec<Reading>, Damaged> {
         let (stored, inflated) = (&self.bytes[self.body.clone()], self.bytes[0].is_multiple_of(COMPRESSED));
-        let inflated = inflated.then(|| decode::inflate(stored)).transpose()?;
+        let inflated = inflated.then(|| inflate(stored, MAX_TRIMMED_BODY_BYTES)).transpose()?;
         let readings = decode::readings(self, inflated.as_deref().unwrap_or(stored), part)?;
         match &readings[..] {
             [lone] if self.count == 1 && self.arrival().is_none() && lone.digest() != self.hash => {

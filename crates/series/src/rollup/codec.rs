@@ -1,30 +1,19 @@
-//! Figures as bytes, in postcard's wire format.
+//! Rollups as bytes, in postcard's wire format.
 //!
 //! ```text
-//! totals  = format: 1 byte | body | CRC-32 of all before it: 4 bytes
-//! rollup  = format: 1 byte | zstd( body )
-//! fields  = list of (name, count, sum, minimum, maximum, first, last)
-//!
-//! format 1, the body of totals    fields
-//! format 1, the body of a rollup  list of (start in epoch seconds, fields)
-//! format 2, either body           list of each series' tags, list of (start in epoch seconds, list of cell)
-//! cell    = the series' place in that list, fields, list of each field's first and last time
+//! totals = format: 1 byte | body | CRC-32 of all before it: 4 bytes
+//! rollup = format: 1 byte | zstd( body )
+//! body   = list of (a series' tags, list of column), in format 2
+//! column = name | start in epoch seconds | nanoseconds from there to its last time | length | cells
 //! ```
-//!
-//! Those times are nanoseconds since the start. Format 1 is for readings without tags, whose fields have no dot.
-//! Version 0.2 wrote it for all readings, and wrote totals without the checksum, which it passes over when it reads.
-
-use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Figures, Rollup, Totals};
-use crate::sum::Sum;
-use crate::{Aggregate, Series, Value};
+use super::{Column, Rollup, format_1};
+use crate::Series;
 
-const ONE_SERIES: u8 = 1;
-const BY_SERIES: u8 = 2;
+const FORMAT: u8 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UnusableFigures {
@@ -36,143 +25,83 @@ pub enum UnusableFigures {
     Mixed,
 }
 
-use UnusableFigures::{Damaged, Mixed};
+use UnusableFigures::Damaged;
 
-type Result<T> = std::result::Result<T, UnusableFigures>;
-type Fields<'a> = Vec<(&'a str, u64, Sum, [Number; 4])>;
-type Cell<'a> = (usize, Fields<'a>, Vec<[i128; 2]>);
-type BySeries<'a> = (Vec<Vec<(&'a str, &'a str)>>, Vec<(i64, Vec<Cell<'a>>)>);
-
-#[derive(Serialize, Deserialize)]
-enum Number {
-    Integer(i64),
-    Float(f64),
-}
-
-impl Totals {
-    /// `start` is a whole second at or before its first reading.
-    pub fn to_bytes(&self, start: Timestamp) -> Vec<u8> {
-        let mut bytes = match self.as_one_series() {
-            Some(fields) => [vec![ONE_SERIES], to_bytes(&fields)].concat(),
-            None => [vec![BY_SERIES], by_series([(start, self)])].concat(),
-        };
-        bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
-        bytes
-    }
-
-    pub fn from_bytes(bytes: &[u8], start: Timestamp) -> Result<Self> {
-        match checked(bytes)? {
-            [ONE_SERIES, body @ ..] => Self::of_one_series(from_bytes(body)?, start),
-            [BY_SERIES, body @ ..] => Ok(periods(body)?.pop().ok_or(Damaged)?.1),
-            _ => Err(Damaged),
-        }
-    }
-
-    /// Whether the bytes have a checksum, and match it.
-    pub fn are_intact(bytes: &[u8]) -> bool {
-        checked(bytes).is_ok()
-    }
-
-    /// Whether format 1 holds them.
-    pub fn are_of_one_series(&self) -> bool {
-        let is_plain = |figures: &Figures| figures.iter().all(|(name, _)| !name.contains('.'));
-        self.iter().all(|(series, figures)| !series.has_tags() && is_plain(figures))
-    }
-
-    fn as_one_series(&self) -> Option<Fields<'_>> {
-        self.are_of_one_series().then(|| self.iter().flat_map(|(_, figures)| to_fields(figures)).collect())
-    }
-
-    /// No other series has a reading in the period, so its start orders the values as well as their times would.
-    fn of_one_series(fields: Fields, start: Timestamp) -> Result<Self> {
-        let mut totals = Self::default();
-        if !fields.is_empty() {
-            totals.change(&Series::default(), |figures| {
-                insert(figures, fields, std::iter::repeat((start, start)))
-            });
-        }
-        if totals.are_of_one_series() { Ok(totals) } else { Err(Mixed) }
-    }
-}
+pub(super) type Result<T> = std::result::Result<T, UnusableFigures>;
+type Body<'a, Cells> = Vec<(Vec<(&'a str, &'a str)>, Vec<(&'a str, i64, u64, Cells)>)>;
 
 impl Rollup {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let quarters = || self.quarters.iter().map(|(start, totals)| (*start, totals));
-        let plain = quarters().map(|(start, totals)| Some((start.as_second(), totals.as_one_series()?)));
-        let (format, body) = match plain.collect::<Option<Vec<_>>>() {
-            Some(quarters) => (ONE_SERIES, to_bytes(&quarters)),
-            None => (BY_SERIES, by_series(quarters())),
-        };
-        [vec![format], zstd::bulk::compress(&body, 0).expect("compressing in memory cannot fail")].concat()
+        [vec![FORMAT], zstd::bulk::compress(&self.body(), 0).expect("compressing in memory cannot fail")]
+            .concat()
     }
 
     /// The bytes carry no checksum, so check them first.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let (format, frame) = bytes.split_first().ok_or(Damaged)?;
-        let body = zstd::decode_all(frame).map_err(|_| Damaged)?;
-        let quarter = |(start, fields)| Ok((second(start), Totals::of_one_series(fields, second(start))?));
-        let quarters = match *format {
-            ONE_SERIES => from_bytes::<Vec<_>>(&body)?.into_iter().map(quarter).collect(),
-            BY_SERIES => periods(&body),
+        let body = crate::pack::inflate(frame, 4 * Self::MAX_WEIGHT).map_err(|_| Damaged)?;
+        match *format {
+            format_1::FORMAT => format_1::rollup(&body),
+            FORMAT => Self::of_body(&body),
             _ => Err(Damaged),
-        };
-        Ok(Self { quarters: quarters? })
-    }
-}
-
-fn by_series<'a>(periods: impl IntoIterator<Item = (Timestamp, &'a Totals)>) -> Vec<u8> {
-    let (mut body, mut places) = (BySeries::default(), HashMap::new());
-    for (start, totals) in periods {
-        let since_start = |time: Timestamp| time.duration_since(start).as_nanos();
-        let cell = |(series, figures): (&'a Series, &'a Figures)| {
-            let place = *places.entry(series.hash()).or_insert(body.0.len());
-            body.0.extend((place == body.0.len()).then(|| series.tags().collect()));
-            let times = figures.iter().map(|(_, field)| <[_; 2]>::from(field.times).map(since_start));
-            (place, to_fields(figures), times.collect())
-        };
-        body.1.push((start.as_second(), totals.iter().map(cell).collect()));
-    }
-    to_bytes(&body)
-}
-
-fn periods(body: &[u8]) -> Result<Vec<(Timestamp, Totals)>> {
-    let (series, periods) = from_bytes::<BySeries>(body)?;
-    let series = Vec::from_iter(series.into_iter().map(Series::from_iter));
-    let period = |(start, cells): (i64, Vec<Cell>)| {
-        let (start, mut totals) = (second(start), Totals::default());
-        let time = |nanos| start.checked_add(SignedDuration::try_from_nanos_i128(nanos)?).ok();
-        for (place, fields, times) in cells {
-            let times = times.into_iter().map(|[first, last]| time(first).zip(time(last)));
-            let times =
-                times.collect::<Option<Vec<_>>>().filter(|it| it.len() == fields.len()).ok_or(Damaged)?;
-            totals.change(series.get(place).ok_or(Damaged)?, |figures| insert(figures, fields, times));
         }
-        Ok((start, totals))
-    };
-    periods.into_iter().map(period).collect()
-}
+    }
 
-fn to_fields(figures: &Figures) -> Fields<'_> {
-    let number = |value: &Value| match value {
-        Value::Integer(integer) => Number::Integer(*integer),
-        other => Number::Float(other.as_number().expect("figures are made of numbers")),
-    };
-    let numbers = |it: &Aggregate| [it.min(), it.max(), it.first(), it.last()].map(number);
-    figures.iter().map(|(name, it)| (name, it.count, it.sum, numbers(it))).collect()
-}
+    /// Its [totals](Rollup::totals), as an item holds them.
+    pub fn totals_to_bytes(&self) -> Result<Vec<u8>> {
+        Ok(with_checksum([vec![FORMAT], self.totals()?.body()].concat()))
+    }
 
-fn insert(figures: &mut Figures, fields: Fields, times: impl IntoIterator<Item = (Timestamp, Timestamp)>) {
-    for ((name, count, sum, numbers), times) in fields.into_iter().zip(times) {
-        let [min, max, first, last] = numbers.map(|number| match number {
-            Number::Integer(integer) => Value::Integer(integer),
-            Number::Float(float) => Value::Float(float),
-        });
-        figures.insert(name, Aggregate { count, sum, min, max, first, last, times });
+    pub fn from_totals(bytes: &[u8], midnight: Timestamp) -> Result<Self> {
+        match checked(bytes)? {
+            [format_1::FORMAT, body @ ..] => format_1::totals(body, midnight),
+            [FORMAT, body @ ..] => Self::of_body(body),
+            _ => Err(Damaged),
+        }
+    }
+
+    /// Whether these totals have a checksum, and match it.
+    pub fn are_totals_intact(bytes: &[u8]) -> bool {
+        checked(bytes).is_ok()
+    }
+
+    fn body(&self) -> Vec<u8> {
+        let mut body = Body::new();
+        for (series, columns) in self.series() {
+            let columns = columns.iter().map(|(name, column)| {
+                let (cells, last) = column.encoded();
+                (
+                    &**name,
+                    column.start.as_second(),
+                    last.duration_since(column.start).as_nanos() as u64,
+                    cells,
+                )
+            });
+            body.push((series.tags().collect(), columns.collect()));
+        }
+        to_bytes(&body)
+    }
+
+    fn of_body(body: &[u8]) -> Result<Self> {
+        let column = |(name, start, reach, cells): (&str, i64, u64, &[u8])| {
+            let start = Timestamp::from_second(start).ok()?;
+            let reached = start.checked_add(SignedDuration::from_nanos(reach.try_into().ok()?)).ok()?;
+            Some((name.into(), Column { start, bytes: cells.into(), reached, open: None }))
+        };
+        let mut rollup = Self::default();
+        for (tags, columns) in from_bytes::<Body<_>>(body)? {
+            rollup.insert(
+                Series::from_iter(tags),
+                columns.into_iter().map(column).collect::<Option<_>>().ok_or(Damaged)?,
+            );
+        }
+        Ok(rollup)
     }
 }
 
-fn second(second: i64) -> Timestamp {
-    Timestamp::from_second(second).unwrap_or(Timestamp::MIN)
+pub(super) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
+    bytes
 }
 
 fn checked(bytes: &[u8]) -> Result<&[u8]> {
@@ -180,10 +109,10 @@ fn checked(bytes: &[u8]) -> Result<&[u8]> {
     (crc32fast::hash(rest).to_be_bytes() == *checksum).then_some(rest).ok_or(Damaged)
 }
 
-fn to_bytes(value: &impl Serialize) -> Vec<u8> {
+pub(super) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
     postcard::to_extend(value, Vec::new()).expect("lists of numbers and text have a postcard form")
 }
 
-fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+pub(super) fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|_| Damaged)
 }

@@ -1,82 +1,117 @@
-//! Rollups: a day's figures, worked out once, so that a summary need not read its readings.
+//! Rollups: a day's figures, worked out once, so that a query need not read its readings.
+//!
+//! A rollup has a **column** for each field of each series, and a column has a [`Cell`] or more for each quarter hour in
+//! which it has a value. Every time zone in use differs from UTC by whole quarter hours, so these add up to the hours
+//! and days of any zone. Cells stay encoded, so a query decodes only the columns that it needs.
 
 mod codec;
-mod figures;
+mod column;
+mod format_1;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 pub use self::codec::UnusableFigures;
-pub use self::figures::{Figures, Totals};
-use crate::{Member, Reading};
+pub use self::column::{Cell, Column};
+use crate::{Member, Reading, Series};
 
-/// The figures of each series in each quarter hour. Every time zone in use differs from UTC by whole quarter hours, so
-/// these add up to the hours and days of any zone.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Rollup {
-    /// In order, each with its start.
-    quarters: Vec<(Timestamp, Totals)>,
+    /// By hash.
+    series: BTreeMap<u64, (Series, BTreeMap<Arc<str>, Column>)>,
+    /// About the bytes that it takes in memory.
+    weight: usize,
+    is_of_format_1: bool,
 }
 
 impl Rollup {
     pub const QUARTER: Duration = Duration::from_secs(900);
-    /// Enough for some 350 fields in every quarter hour, over all series.
+    /// Enough for some 800 fields in every quarter hour, over all series.
     const MAX_WEIGHT: usize = 8 << 20;
 
     /// With these readings too, which must be in order and later than those that it has. `None` if it grows too large.
-    pub fn with(mut self, mut readings: &[Reading]) -> Option<Self> {
-        while let Some(first) = readings.first() {
-            let (start, end) = bucket_of(first.time(), Self::QUARTER);
-            let count = readings.partition_point(|reading| end.is_none_or(|end| reading.time() < end));
-            let (_, mut totals) = self.quarters.pop_if(|(time, _)| *time == start).unwrap_or_default();
-            let others = self.weight();
-            for reading in readings.split_off(..count)? {
-                totals.add(reading);
-                if others + totals.weight() > Self::MAX_WEIGHT {
-                    return None;
-                }
+    pub fn with(mut self, readings: &[Reading]) -> Option<Self> {
+        let mut quarter = Timestamp::MIN..Timestamp::MIN;
+        for reading in readings {
+            if !quarter.contains(&reading.time()) {
+                let (start, end) = bucket_of(reading.time(), Self::QUARTER);
+                quarter = start..end.unwrap_or(Timestamp::MAX);
             }
-            self.quarters.extend((totals.weight() > 0).then_some((start, totals)));
+            let (_, columns) = self.series.entry(reading.series().hash()).or_insert_with(|| {
+                self.weight += reading.series().weight();
+                (reading.series().clone(), BTreeMap::new())
+            });
+            for field in reading.fields().as_slice() {
+                let column = match columns.get_mut(&field.name) {
+                    Some(column) => column,
+                    None => {
+                        let column = Column::starting(quarter.start);
+                        self.weight += field.name.len() + column.weight();
+                        columns.entry(field.name.clone()).or_insert(column)
+                    }
+                };
+                self.weight -= column.weight();
+                column.add(reading.time(), &field.value, quarter.start);
+                self.weight += column.weight();
+            }
+            if self.weight > Self::MAX_WEIGHT {
+                return None;
+            }
         }
         Some(self)
     }
 
-    /// The quarter hours that have a number, in order, each with its start.
-    pub fn into_quarters(self) -> Vec<(Timestamp, Totals)> {
-        self.quarters
+    /// Each series with its columns, by their fields' names.
+    pub fn series(&self) -> impl Iterator<Item = (&Series, &BTreeMap<Arc<str>, Column>)> {
+        self.series.values().map(|(series, columns)| (series, columns))
     }
 
-    /// How many quarter hours have a number, counted for each series.
+    /// Whether version 0.2 wrote it. It then has only numbers, and of those only the count, sum, minimum, maximum, and
+    /// first and last value. Its times are those at which their quarter hours start.
+    pub fn is_of_format_1(&self) -> bool {
+        self.is_of_format_1
+    }
+
+    /// About how many quarter hours have a value, counted for each series.
     pub fn quarter_count(&self) -> usize {
-        self.quarters.iter().map(|(_, totals)| totals.iter().len()).sum()
+        self.series().filter_map(|(_, columns)| columns.values().map(|it| it.cells().count()).max()).sum()
     }
 
-    pub fn totals(&self) -> Totals {
-        self.quarters.iter().flat_map(|(_, totals)| totals.iter()).collect()
+    /// The same with cells that are as long as they can be, which serve only for the whole day.
+    pub fn totals(&self) -> Result<Self, UnusableFigures> {
+        let mut totals = Self { is_of_format_1: self.is_of_format_1, ..Self::default() };
+        for (series, columns) in self.series() {
+            let joined = columns.iter().map(|(name, column)| Ok((name.clone(), column.joined()?)));
+            totals.insert(series.clone(), joined.collect::<Result<_, _>>()?);
+        }
+        Ok(totals)
     }
 
-    fn weight(&self) -> usize {
-        self.quarters.iter().map(|(_, totals)| totals.weight()).sum()
+    fn insert(&mut self, series: Series, columns: BTreeMap<Arc<str>, Column>) {
+        self.weight +=
+            series.weight() + columns.iter().map(|(name, it)| name.len() + it.weight()).sum::<usize>();
+        self.series.insert(series.hash(), (series, columns));
     }
 }
 
 /// The rollup of each member that has readings. `None` is one that grew too large.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Rollups(pub BTreeMap<Member, Option<Rollup>>);
 
 impl Rollups {
-    /// Enough for some 25 fields of each member of a full group, in every quarter hour.
-    const MAX_WEIGHT: usize = 40 << 20;
+    /// Enough for some 40 fields of each member of a full group, in every quarter hour.
+    const MAX_WEIGHT: usize = 24 << 20;
 
     /// As [`Rollup::with`], for readings of one member. Once all together are too large, the largest goes.
     pub fn add(&mut self, member: Member, readings: &[Reading]) {
         let rollup = self.0.entry(member).or_insert_with(|| Some(Rollup::default()));
         *rollup = rollup.take().and_then(|rollup| rollup.with(readings));
-        let weight = |rollup: &Option<Rollup>| rollup.as_ref().map_or(0, Rollup::weight);
+        let weight = |rollup: &Option<Rollup>| rollup.as_ref().map_or(0, |rollup| rollup.weight);
         while self.0.values().map(weight).sum::<usize>() > Self::MAX_WEIGHT {
             self.0.values_mut().max_by_key(|rollup| weight(rollup)).and_then(Option::take);
         }

@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::Value::{self, Float, Integer};
-use crate::{Aggregate, Series};
+use crate::{Aggregate, Number, Point, Series, Stretch};
 
 const START: Timestamp = Timestamp::constant(-86_400, 0);
 
@@ -16,8 +16,9 @@ fn reading(second: i64, name: &str, value: Value) -> Reading {
 }
 
 fn aggregate(values: &[Value]) -> Aggregate {
-    let mut aggregate = Aggregate::of(START, &values[0]).unwrap();
-    values[1..].iter().for_each(|value| aggregate.add(START, value));
+    let mut points = values.iter().map(|value| Point { time: START, value: Number::of(value).unwrap() });
+    let mut aggregate = Aggregate::of(points.next().unwrap());
+    points.for_each(|point| aggregate.add(point));
     aggregate
 }
 
@@ -41,10 +42,22 @@ fn sums_lose_nothing_to_rounding_overflow_or_underflow() {
             let mut merged = aggregate(&values[..cut]);
             merged.merge(&aggregate(&values[cut..]));
             for figures in [merged, aggregate(values)] {
-                assert_eq!((figures.sum(), figures.mean()), (sum.clone(), mean), "{values:?}");
+                assert_eq!(
+                    (figures.sum().map(Value::from), figures.mean()),
+                    (sum.clone(), mean),
+                    "{values:?}"
+                );
             }
         }
     }
+}
+
+#[test]
+fn a_deviation_survives_large_values_that_lie_close() {
+    let values = [4, 7, 13, 16].map(|n| Integer(1_000_000_000_000 + n));
+    let mut merged = aggregate(&values[..2]);
+    merged.merge(&aggregate(&values[2..]));
+    assert_eq!([merged.deviation(), aggregate(&values[..1]).deviation()], [Some(30_f64.sqrt()), None]);
 }
 
 fn tagged(second: i64, probe: &str, name: &str, value: Value) -> Reading {
@@ -52,50 +65,58 @@ fn tagged(second: i64, probe: &str, name: &str, value: Value) -> Reading {
     Reading::in_series(Timestamp::from_second(second).unwrap(), series, [(name, value)].into_iter().collect())
 }
 
-/// Each series' tags and field's name, with its count, sum, minimum, maximum, first and last value.
-fn plainly(totals: &Totals) -> BTreeMap<(String, String), [f64; 6]> {
-    let fields = totals.iter().flat_map(|(series, figures)| figures.iter().map(move |field| (series, field)));
-    let plain = |(series, (name, it)): (&Series, (&str, &Aggregate))| {
-        let (count, sum) = (Integer(it.count() as i64), it.sum().unwrap());
-        let numbers =
-            [&count, &sum, it.min(), it.max(), it.first(), it.last()].map(|it| it.as_number().unwrap());
-        ((series.get("probe").unwrap_or_default().into(), name.into()), numbers)
+/// By each series' probe and field's name.
+fn cells(rollup: &Rollup) -> BTreeMap<(String, String), Vec<Cell>> {
+    let columns = rollup.series().flat_map(|(series, columns)| columns.iter().map(move |it| (series, it)));
+    let cells = |(series, (name, column)): (&Series, (&Arc<str>, &Column))| {
+        (
+            (series.get("probe").unwrap_or_default().into(), name.to_string()),
+            column.cells().map(Result::unwrap).collect(),
+        )
     };
-    fields.map(plain).collect()
+    columns.map(cells).collect()
 }
 
 /// The file is what stored rollups look like, so a change to it is a change of format.
 #[test]
 fn stored_figures_open_and_are_written_as_before() {
-    let plain = [reading(-1, "a", Integer(-7)), reading(0, "a", Float(2.5)), reading(1, "é", Float(1e300))];
-    let by_series = [
+    let readings = [
         tagged(-1, "", "t.v", Integer(1)),
         tagged(5, "in", "t.v", Integer(2)),
         tagged(7, "in", "t.v", Float(0.5)),
+        tagged(8, "in", "t.v", Value::Boolean(true)),
+        tagged(9, "in", "t.v", Value::Boolean(false)),
+        tagged(9, "in", "t.door", Value::Text("shut".into())),
+        tagged(900, "in", "t.v", Value::Boolean(true)),
     ];
-    let rollups = [plain, by_series].map(|readings| Rollup::default().with(&readings).unwrap());
-    let bytes = rollups.iter().flat_map(|rollup| [rollup.totals().to_bytes(START), rollup.to_bytes()]);
+    let rollup = Rollup::default().with(&readings).unwrap();
     let golden = expect_file!["../../golden/rollup.txt"];
-    golden.assert_eq(&String::from_iter(bytes.map(|bytes| hex::encode(bytes) + "\n")));
+    golden.assert_eq(&String::from_iter(
+        [rollup.totals_to_bytes().unwrap(), rollup.to_bytes()].map(|it| hex::encode(it) + "\n"),
+    ));
     let stored = Vec::from_iter(golden.data().lines().map(|line| hex::decode(line).unwrap()));
-    for (stored, rollup) in stored.chunks(2).zip(&rollups) {
-        assert_eq!(plainly(&Totals::from_bytes(&stored[0], START).unwrap()), plainly(&rollup.totals()));
-        assert_eq!(plainly(&Rollup::from_bytes(&stored[1]).unwrap().totals()), plainly(&rollup.totals()));
-    }
-    assert_eq!(Rollup::from_bytes(&stored[3]).as_ref(), Ok(&rollups[1]));
+    assert_eq!(cells(&Rollup::from_totals(&stored[0], START).unwrap()), cells(&rollup.totals().unwrap()));
+    assert_eq!(cells(&Rollup::from_bytes(&stored[1]).unwrap()), cells(&rollup));
 }
 
 #[test]
-fn release_two_s_rollup_is_not_used_if_a_field_has_a_dot() {
-    let bytes = Rollup::default().with(&[reading(0, "t_v", Integer(1))]).unwrap().to_bytes();
-    let body = Vec::from_iter(
-        zstd::decode_all(&bytes[1..]).unwrap().iter().map(|byte| if *byte == b'_' { b'.' } else { *byte }),
-    );
-    let dotted = [&bytes[..1], &zstd::bulk::compress(&body, 0).unwrap()].concat();
-    assert_eq!(
-        (Rollup::from_bytes(&bytes).is_ok(), Rollup::from_bytes(&dotted)),
-        (true, Err(UnusableFigures::Mixed))
-    );
+fn release_two_s_figures_open_unless_a_field_has_a_dot() {
+    let [totals, rollup] = [0, 1].map(|line| {
+        hex::decode(include_str!("../../golden/rollup-1.txt").lines().nth(line).unwrap()).unwrap()
+    });
+    let readings =
+        [reading(-1, "a", Integer(-7)), reading(0, "a", Float(2.5)), reading(1, "é", Float(1e300))];
+    let opened = [Rollup::from_totals(&totals, START).unwrap(), Rollup::from_bytes(&rollup).unwrap()];
+    assert!(opened.iter().all(Rollup::is_of_format_1));
+    for rollup in opened.into_iter().chain(Rollup::default().with(&readings)) {
+        assert_eq!(rollup.totals_in_format_1().as_ref(), Ok(&totals));
+    }
+    let body = zstd::decode_all(&rollup[1..])
+        .unwrap()
+        .into_iter()
+        .map(|byte| if byte == b'a' { b'.' } else { byte });
+    let dotted = [&rollup[..1], &zstd::bulk::compress(&Vec::from_iter(body), 0).unwrap()].concat();
+    assert_eq!(Rollup::from_bytes(&dotted).err(), Some(UnusableFigures::Mixed));
 }
 
 #[test]
@@ -113,7 +134,7 @@ proptest! {
         points in prop::collection::btree_map((-20..40_i64, "[xy]?"), ("[abc]", -99..99_i32), 1..60),
         (cut, tags_from) in (any::<Index>(), -30..50_i64),
     ) {
-        let value = |name: &str, n: i32| if name == "c" { Value::Boolean(true) } else { Float(f64::from(n) / 8.0) };
+        let value = |name: &str, n: i32| if name == "c" && n > 0 { Value::Boolean(n % 2 == 0) } else { Float(f64::from(n) / 8.0) };
         let points = points.iter().filter(|((step, probe), _)| probe.is_empty() || *step >= tags_from);
         let mut readings = Vec::from_iter(points.map(|((step, probe), (name, n))| tagged(step * 100, probe, name, value(name, *n))));
         crate::sort_and_combine(&mut readings);
@@ -121,23 +142,35 @@ proptest! {
         let stored = Rollup::default().with(before).unwrap().to_bytes();
         let rollup = Rollup::from_bytes(&stored).unwrap().with(after).unwrap();
 
-        let expected = |readings: &[Reading], keeps_apart: bool| {
-            let mut plain = BTreeMap::<_, Vec<f64>>::new();
-            for (reading, (name, value)) in readings.iter().map(|it| (it, it.fields().iter().next().unwrap())) {
-                let probe = reading.series().get("probe").filter(|_| keeps_apart).unwrap_or_default();
-                value.as_number().into_iter().for_each(|it| plain.entry((probe.into(), name.into())).or_default().push(it));
+        let mut plain = BTreeMap::<_, Vec<(Timestamp, f64)>>::new();
+        for (reading, (name, value)) in readings.iter().map(|it| (it, it.fields().iter().next().unwrap())) {
+            let key = (reading.series().get("probe").unwrap_or_default().to_owned(), name.to_owned());
+            plain.entry(key).or_default().push((reading.time(), Number::of(value).unwrap().as_float()));
+        }
+        let totals = Rollup::from_totals(&rollup.totals_to_bytes().unwrap(), START).unwrap();
+        for (rollup, length) in [(rollup, Rollup::QUARTER), (totals, Duration::MAX)] {
+            let cells = cells(&rollup);
+            prop_assert!(cells.keys().eq(plain.keys()));
+            for (cells, mut points) in cells.into_values().zip(plain.values().map(|points| &points[..])) {
+                for cell in cells {
+                    let stretch = match cell {
+                        Cell::One(time, value) => Stretch::of(Point { time, value: Number::of(&value).unwrap() }),
+                        Cell::Several { stretch, .. } => stretch,
+                    };
+                    let (all, own) = (&stretch.aggregate, points.split_off(..stretch.aggregate.count() as usize).unwrap());
+                    let (first, last, values) = (own[0], own[own.len() - 1], own.iter().map(|it| it.1));
+                    prop_assert!(length == Duration::MAX || bucket_of(first.0, length) == bucket_of(last.0, length));
+                    prop_assert_eq!([all.first, all.last].map(|it| (it.time, it.value.as_float())), [first, last]);
+                    let steps = || own.iter().zip(&own[1..]);
+                    let increase = steps().map(|(a, b)| if b.1 < a.1 && b.1 < 0.9 * a.1 { b.1 } else { b.1 - a.1 }).sum();
+                    let expected = [values.clone().fold(99.0, f64::min), values.clone().fold(-99.0, f64::max), values.sum(), increase];
+                    prop_assert_eq!([all.min, all.max, all.sum().unwrap(), stretch.increase().value().unwrap()].map(Number::as_float), expected);
+                    let area: f64 = steps().map(|(a, b)| a.1 * b.0.duration_since(a.0).as_secs_f64()).sum();
+                    let mean = (own.len() > 1).then(|| area / last.0.duration_since(first.0).as_secs_f64());
+                    prop_assert_eq!(stretch.time_mean(None, first.0..last.0, Timestamp::MAX), mean);
+                }
+                prop_assert_eq!(points, []);
             }
-            BTreeMap::from_iter(plain.into_iter().map(|(key, all)| {
-                let [min, max] = [f64::min, f64::max].map(|pick| all.iter().copied().reduce(pick).unwrap());
-                (key, [all.len() as f64, all.iter().sum(), min, max, all[0], all[all.len() - 1]])
-            }))
-        };
-        let (day, none) = (Totals::from_bytes(&rollup.totals().to_bytes(START), START).unwrap(), Series::default());
-        let quarters = rollup.into_quarters().into_iter().map(|(start, totals)| (start..start + Rollup::QUARTER, totals));
-        for (period, totals) in quarters.chain([(START..Timestamp::MAX, day)]) {
-            let within = Vec::from_iter(readings.iter().filter(|it| period.contains(&it.time())).cloned());
-            prop_assert_eq!(plainly(&totals), expected(&within, true));
-            prop_assert_eq!(plainly(&totals.iter().map(|(_, figures)| (&none, figures)).collect()), expected(&within, false));
         }
     }
 }

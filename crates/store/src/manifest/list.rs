@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use evenkeel_archive::{Day, Listed};
-use evenkeel_series::{Position, Reading, Totals};
+use evenkeel_series::{Position, Reading, Rollup};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::jobs::{DUE, due_lane};
 use evenkeel_table::{Entity, Error, Expiry};
@@ -210,7 +210,7 @@ impl DayList {
 
     /// Totals that version 0.2 wrote have no checksum. They are not used until an upgrade has worked them out again.
     pub fn intact_totals(&self) -> Option<&Bytes> {
-        self.totals.as_ref().filter(|bytes| Totals::are_intact(bytes))
+        self.totals.as_ref().filter(|bytes| Rollup::are_totals_intact(bytes))
     }
 
     pub fn mixes_series(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use evenkeel_shard::ShardTable;
-use evenkeel_table::{Entity, Expiry};
+use evenkeel_table::{Entity, Expiry, Id};
 use tokio::time::Instant;
 
 use super::Manifest;
@@ -24,18 +24,18 @@ struct ParkedItem {
 }
 
 impl Manifest {
-    /// Returns their id, and the number of their pieces.
-    pub async fn park(&self, group: &GroupId, bytes: &[u8]) -> Result<(Hex64, usize)> {
+    /// Returns their id, and the number of their pieces. `name` is the device or the user that they are about.
+    pub async fn park(&self, name: &Id, bytes: &[u8]) -> Result<(Hex64, usize)> {
         let (id, expires_at) = (Hex64(self.ambient().random.number()), Expiry::after(self.now(), DAY));
         for (data, number) in bytes.chunks(PIECE_BYTES).map(Bytes::copy_from_slice).zip(0..) {
-            self.table.put(&ParkedItem { group: group.name.clone(), id, number, data, expires_at }).await?;
+            self.table.put(&ParkedItem { group: GroupName::of(name), id, number, data, expires_at }).await?;
         }
         Ok((id, bytes.len().div_ceil(PIECE_BYTES)))
     }
 
     /// `None` once they have expired.
-    pub async fn parked(&self, group: &GroupId, id: Hex64, pieces: usize) -> Result<Option<Vec<u8>>> {
-        let found = self.table.all(ParkedItem::query(&group.name).within(id)).await?;
+    pub async fn parked(&self, name: &Id, id: Hex64, pieces: usize) -> Result<Option<Vec<u8>>> {
+        let found = self.table.all(ParkedItem::query(GroupName::of(name)).within(id)).await?;
         Ok((found.len() == pieces).then(|| found.into_iter().flat_map(|piece| piece.data).collect()))
     }
 

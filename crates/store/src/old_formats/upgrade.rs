@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_series::{Rollup, Tombstones, Totals, Window, day_ends, utc_day};
+use evenkeel_series::{Rollup, Tombstones, Window, utc_day};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::{Entity, Stored, Table};
 use futures::StreamExt;
@@ -57,7 +57,7 @@ enum Upgrade {
 /// What became of a sealed day's rollups.
 enum Rollups {
     Sound,
-    Renewed(Totals),
+    Renewed(Vec<u8>),
     Mixed,
 }
 
@@ -159,7 +159,7 @@ impl Upgrader {
         let renew = |stored: Option<DayList>| {
             let mut stored = stored.filter(|stored| stored.sealed_objects() == list.sealed_objects())?;
             if let Rollups::Renewed(totals) = &rollups {
-                stored.totals = Some(totals.to_bytes(day_ends(list.date).0.time).into());
+                stored.totals = Some(totals.clone().into());
             } else {
                 stored.mixed = Some(true);
                 stored.bring_forward(manifest.now());
@@ -176,13 +176,13 @@ impl Upgrader {
         let day = DaySnapshot::of_objects(list.date, parse_all(list.day(), list.sealed_objects())?);
         let rollup = match (day.objects.last().is_some_and(|last| !last.rolled_up().is_empty()), &list.totals)
         {
-            (true, _) => self.compactor.reader.quarters(group, &day).await?,
+            (true, _) => self.compactor.reader.quarters(group, &day).await?.0.remove(&0).flatten(),
             (false, Some(_)) => self.roll_up(group, &day).await?,
             (false, None) => return Ok(Rollups::Sound),
         };
-        Ok(match rollup.map(|rollup| rollup.totals()) {
+        Ok(match rollup.map(|rollup| rollup.totals_in_format_1()) {
             Some(_) if list.totals.is_none() => Rollups::Sound,
-            Some(totals) if totals.are_of_one_series() => Rollups::Renewed(totals),
+            Some(Ok(totals)) => Rollups::Renewed(totals),
             _ => Rollups::Mixed,
         })
     }

@@ -7,7 +7,7 @@ mod snapshot;
 use std::ops::RangeInclusive;
 
 use evenkeel_archive::Archive;
-use evenkeel_series::{Rollup, Window};
+use evenkeel_series::{Members, Rollups, Window};
 use evenkeel_table::{Order, Table};
 use jiff::civil::Date;
 
@@ -29,6 +29,19 @@ pub struct Reader {
 impl Reader {
     /// The scan's next readings, by a snapshot of just as many days as they need.
     pub async fn read(&self, placement: &Placement, scan: Scan) -> Result<Chunk> {
+        let runs = placement.runs_in(scan.rest());
+        let (end, of) = match &runs[..] {
+            [] => (None, &placement.on(*scan.rest().days().start())),
+            [(_, only)] => (None, only),
+            [(end, first), ..] => (Some(*end), first),
+        };
+        let window = end.map_or(scan.window, |end| scan.window.through(end));
+        let chunk = self.read_members(&of.group, of.members(), Scan { window, ..scan }).await?;
+        Ok(Chunk { end: chunk.end.or(end), ..chunk })
+    }
+
+    /// As [`Reader::read`], for some members of a group. All of them must be in it throughout the window.
+    pub async fn read_members(&self, group: &GroupId, members: Members, scan: Scan) -> Result<Chunk> {
         let more_days = |days: &[DaySnapshot]| {
             let found = days.iter().map(|day| day.fewest_in(scan.rest())).sum::<u64>() as usize;
             match days.len() {
@@ -40,38 +53,33 @@ impl Reader {
             }
         };
         let read = || async move {
-            let snapshot = self.snapshot(placement, scan.rest(), more_days).await?;
+            let snapshot = self.snapshot(group, members, scan.rest(), more_days).await?;
             self.scan(&snapshot, &Vec::from_iter(&snapshot.days), scan).await
         };
         self.retry_if_stale(read).await
     }
 
-    /// Covers the window from its start, for as long as the device is in one group. `more_days` says how many more are
-    /// wanted, given those so far.
+    /// Covers the window from its start. `more_days` says how many more are wanted, given those so far.
     pub async fn snapshot(
         &self,
-        placement: &Placement,
+        group: &GroupId,
+        members: Members,
         window: Window,
         more_days: impl Fn(&[DaySnapshot]) -> usize,
     ) -> Result<Snapshot> {
-        let runs = placement.runs_in(window);
-        let (end, of) = match &runs[..] {
-            [] => (None, &placement.on(*window.days().start())),
-            [(_, only)] => (None, only),
-            [(end, first), ..] => (Some(*end), first),
-        };
-        let (head, within) =
-            (self.manifest.head(&of.group.name).await?, end.map_or(window, |end| window.through(end)));
-        let snapshot =
-            Snapshot::take(&self.manifest, &of.group, of.members(), &head, within, more_days).await?;
-        Ok(Snapshot { horizon: snapshot.horizon.or(end), ..snapshot })
+        let head = self.manifest.head(&group.name).await?;
+        Snapshot::take(&self.manifest, group, members, &head, window, more_days).await
     }
 
-    /// The figures of each quarter hour, if the day [has them](DaySnapshot::has_quarters), and they keep series apart.
-    pub async fn quarters(&self, group: &GroupId, day: &DaySnapshot) -> Result<Option<Rollup>> {
-        let Some(last) = day.objects.last() else { return Ok(None) };
-        let rollups = self.checked(group, day, self.archive.rollups(last, day.members).await).await?;
-        Ok(rollups.and_then(|rollups| rollups.0.into_values().next()?))
+    /// The rollups of a day that [has them](DaySnapshot::size_of_quarters), for the members that are read.
+    pub async fn quarters(&self, group: &GroupId, day: &DaySnapshot) -> Result<Rollups> {
+        let members = day.present_members();
+        let Some(last) = day.objects.last().filter(|_| !members.is_empty()) else {
+            return Ok(Rollups::default());
+        };
+        let rollups =
+            self.checked(group, day, self.archive.rollups(last, members).await).await?.unwrap_or_default();
+        Ok(Rollups(members.iter().map(|member| (member, None)).chain(rollups.0).collect()))
     }
 
     /// Those of these UTC days that are sealed, so that their readings are read from S3 alone. Oldest first.

@@ -55,6 +55,7 @@ impl Reader {
         Box::pin(async move {
             let mut selection = Selection::new(scan.rest(), scan.count, scan.weight)
                 .of(snapshot.members)
+                .only(snapshot.fields.clone())
                 .without(snapshot.tombstones.clone());
             if let Some(horizon) = snapshot.horizon {
                 selection.stop_at(horizon);

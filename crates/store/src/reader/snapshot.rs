@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use evenkeel_archive::Listed;
-use evenkeel_series::{Members, Position, Tombstones, Totals, UnusableFigures, Window, day_ends};
+use evenkeel_series::{
+    Fields, Members, Position, Rollup, Rollups, Tombstones, UnusableFigures, Window, day_ends,
+};
 use evenkeel_shard::Layout;
 use evenkeel_table::Error::Corrupt;
 use jiff::Timestamp;
@@ -28,6 +30,8 @@ pub struct Snapshot {
     pub group: GroupId,
     /// Whose readings are read.
     pub(crate) members: Members,
+    /// A scan may leave out other fields.
+    pub fields: Fields,
     /// `None` leaves DynamoDB out.
     pub(crate) layout: Option<Arc<Layout>>,
     /// Items of DynamoDB that may have arrived later than this are left out.
@@ -64,6 +68,7 @@ impl Snapshot {
         Self {
             group: group.clone(),
             members,
+            fields: Fields::ALL,
             layout,
             arrived_by: Timestamp::MAX,
             generation,
@@ -149,21 +154,37 @@ impl DaySnapshot {
         self.has_rollups() && self.totals.is_some()
     }
 
-    /// Whether [`Reader::quarters`](super::Reader::quarters) can.
-    pub fn has_quarters(&self) -> bool {
-        self.has_rollups() && self.objects.last().is_some_and(|last| last.rolled_up().meets(self.members))
+    /// If [`Reader::quarters`](super::Reader::quarters) can, about the bytes that it fetches.
+    pub fn size_of_quarters(&self) -> Option<u64> {
+        let last = self.objects.last().filter(|_| self.has_rollups())?;
+        let all_have_one = (self.present_members() - last.rolled_up()).is_empty();
+        all_have_one.then(|| {
+            if self.members.len() > 1 {
+                last.rollup_bytes()
+            } else {
+                last.rolled_up().share(last.rollup_bytes(), self.members)
+            }
+        })
+    }
+
+    /// Those of the members that are read which have readings in its objects.
+    pub(crate) fn present_members(&self) -> Members {
+        self.objects.iter().fold(Members::NONE, |all, it| all | it.bounds().members) & self.members
     }
 
     fn has_rollups(&self) -> bool {
         self.is_sealed && !self.has_deleted && !self.mixes_series
     }
 
-    /// `None` if they do not keep series apart.
-    pub fn totals(&self) -> Result<Option<Totals>> {
-        match Totals::from_bytes(self.totals.as_deref().unwrap_or_default(), day_ends(self.date).0.time) {
-            Err(UnusableFigures::Mixed) => Ok(None),
-            totals => Ok(Some(totals.map_err(|damage| Corrupt(format!("{}: {damage}", self.date)))?)),
-        }
+    /// Only a group of one has them. Its entry is `None` if they do not keep series apart.
+    pub fn totals(&self) -> Result<Rollups> {
+        let totals =
+            match Rollup::from_totals(self.totals.as_deref().unwrap_or_default(), day_ends(self.date).0.time)
+            {
+                Err(UnusableFigures::Mixed) => None,
+                totals => Some(totals.map_err(|damage| Corrupt(format!("{}: {damage}", self.date)))?),
+            };
+        Ok(Rollups([(0, totals)].into()))
     }
 
     /// The fewest readings that it can have in the window, if all members have as many.
@@ -179,7 +200,7 @@ impl DaySnapshot {
     }
 
     /// The most readings that its objects can hold, if all members have as many.
-    pub(super) fn most(&self) -> u64 {
+    pub fn most(&self) -> u64 {
         let counts = self.objects.iter().map(|listed| self.share_of(listed).unwrap_or(u64::MAX));
         counts.fold(if self.needs_upgrade { u64::MAX } else { 0 }, u64::saturating_add)
     }

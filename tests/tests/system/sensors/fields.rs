@@ -64,7 +64,7 @@ async fn a_search_that_runs_out_of_time_never_says_that_there_is_nothing() {
     let iot = world.stack.instance("api").iot().clone();
     let device = iot.devices.get(&"d".parse().unwrap()).await.unwrap();
     let mut query = evenkeel_query::Query::new(&iot.store.reader, device.placement(), Instant::now());
-    query.fields = Fields::from_iter(["door"]);
+    query.plan.fields = Fields::from_iter(["door"]);
     let refusal = query.latest().await.unwrap_err().to_string();
     assert!(refusal.contains("give to=1970-01-01T00:49:59.000000001Z"), "{refusal}");
 }

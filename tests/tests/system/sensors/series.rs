@@ -2,7 +2,7 @@
 
 use evenkeel_archive::CompactionLimits;
 use evenkeel_functions::Job;
-use evenkeel_query::{Query, parse_calendar};
+use evenkeel_query::Query;
 use evenkeel_table::PageRequest;
 use evenkeel_tests::{Answer, Client, Fault, MINUTE, World};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::sensors::checksums::item_of_type;
 use crate::sensors::fleet::with_gateway;
 use crate::sensors::sealing::{count, seal};
+use crate::sensors::summary::hurried_page;
 
 /// 2026-01-01T00:00:00Z.
 const T: i64 = 1_767_225_600;
@@ -285,23 +286,19 @@ async fn a_bucket_with_more_series_than_a_page_holds_gives_each_once_and_whole()
             .map(|n| format!("m,device=d,id={:02} v={n} {}\n", n % SERIES, T + n));
         gateway.write_lines(String::from_iter(lines)).await.is(204);
     }
-    let iot = world.stack.instance("api").iot().clone();
-    let group = iot.devices.get(&"d".parse().unwrap()).await.unwrap().placement();
     // Each page's time is up at once, so it ends inside the bucket, and the limit differs from page to page.
-    let (query, calendar) =
-        (Query::new(&iot.store.reader, group, Instant::now()), parse_calendar("1d", None).unwrap());
     let (mut found, mut cursor, mut pages) = (Vec::new(), None, 0);
     while pages == 0 || cursor.is_some() {
-        let page = query.summary(&calendar, &PageRequest::new([11, 7, 9][pages % 3], cursor)).await.unwrap();
+        let page = hurried_page(&world, PageRequest::new([11, 7, 9][pages % 3], cursor)).await;
         let counts = page
             .items
             .iter()
-            .map(|it| (it.series.get("id").unwrap().to_owned(), it.figures.iter().next().unwrap().1.count()));
+            .map(|it| (it.series.get("id").unwrap().to_owned(), it.fields[0].1[0].unwrap().as_float()));
         found.extend(counts);
         (cursor, pages) = (page.next, pages + 1);
         assert!(pages < 20, "it does not end");
     }
-    assert_eq!(found, Vec::from_iter((0..SERIES).map(|id| (format!("{id:02}"), 420))));
+    assert_eq!(found, Vec::from_iter((0..SERIES).map(|id| (format!("{id:02}"), 420.0))));
     assert!(pages > 6, "{pages}");
 }
 

@@ -1,9 +1,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use evenkeel_formats::Batch;
-use evenkeel_query::{Query, parse_calendar};
-use evenkeel_series::{Mode, Reading, Value as Measured};
-use evenkeel_table::PageRequest;
+use evenkeel_query::{Fleet, FleetQuery, Plan, Subject, Summarising, Summary, parse_calendar};
+use evenkeel_series::{Mode, Reading, Rollup, Value as Measured};
+use evenkeel_table::{Page, PageRequest};
 use evenkeel_tests::{DAY, World, at_second, reading};
 use futures::{StreamExt, stream};
 use jiff::tz::TimeZone;
@@ -82,7 +84,7 @@ async fn a_small_value_between_two_large_ones_counts() {
 }
 
 /// The start of a second's bucket, in the plainest way. In a zone, `every` is one of [`IN_A_ZONE`].
-fn plain_start(second: i64, every: &str, zone: Option<&TimeZone>) -> i64 {
+pub fn plain_start(second: i64, every: &str, zone: Option<&TimeZone>) -> i64 {
     let Some(zone) = zone else {
         let length: i64 = every.trim_end_matches('s').parse().unwrap();
         return second.div_euclid(length) * length;
@@ -202,7 +204,14 @@ async fn many_days_are_read_side_by_side_and_each_once() {
     let record =
         world.items("ShardTable").await.into_iter().find(|item| item["type"]["S"] == "list").unwrap();
     let date = |day: &i64| (jiff::civil::date(1970, 1, 1) + day.days()).to_string();
-    let copy = |day| serde_json::from_str(&record.to_string().replace("1970-01-01", &date(day))).unwrap();
+    let copy = |day| {
+        let mut copy: Value =
+            serde_json::from_str(&record.to_string().replace("1970-01-01", &date(day))).unwrap();
+        let own = Reading::new(at_second(day * 86_400), [("v", Measured::Integer(1))].into_iter().collect());
+        copy["totals"]["B"] =
+            STANDARD.encode(Rollup::default().with(&[own]).unwrap().totals_to_bytes().unwrap()).into();
+        copy
+    };
     stream::iter(&days).for_each_concurrent(8, |day| world.forge(copy(day))).await;
 
     for (query, first, end) in [("", 0, 2_400), ("&from=1970-01-11&to=1975-06-24", 10, 2_000)] {
@@ -235,25 +244,27 @@ async fn one_large_bucket(fields: usize, readings: i64) -> World {
     world
 }
 
-/// The cursor of a daily summary whose time is up at once.
-pub async fn cursor_inside_the_first_day(world: &World) -> Value {
+/// A page of the daily summary of `d`, whose time is up at once.
+pub async fn hurried_page(world: &World, page: PageRequest) -> Page<Summary> {
     let iot = world.stack.instance("api").iot().clone();
-    let (device, page) = (iot.devices.get(&"d".parse().unwrap()).await.unwrap(), PageRequest::new(10, None));
-    let query = Query::new(&iot.store.reader, device.placement(), Instant::now());
-    let first = query.summary(&parse_calendar("1d", None).unwrap(), &page).await.unwrap();
+    let device = iot.devices.get(&"d".parse().unwrap()).await.unwrap();
+    let (fleet, plan) = (Fleet::One(Subject::from(device.placement()).into()), Plan::default());
+    let query =
+        FleetQuery { reader: &iot.store.reader, fleet, plan, now: world.now(), deadline: Instant::now() };
+    query.summary(&Summarising::new(parse_calendar("1d", None).unwrap()), &page).await.unwrap()
+}
+
+pub async fn cursor_inside_the_first_day(world: &World) -> Value {
+    let first = hurried_page(world, PageRequest::first(10)).await;
     assert_eq!(first.items, []);
     json!(first.next)
 }
 
 #[tokio::test]
 async fn a_bucket_that_outlasts_a_page_arrives_whole_however_many_fields_it_has() {
-    for (fields, readings, is_parked) in [(1, 10_001, false), (300, 1_300, true)] {
+    for (fields, readings) in [(1, 10_001), (300, 1_300)] {
         let world = one_large_bucket(fields, readings).await;
         let cursor = cursor_inside_the_first_day(&world).await;
-        assert_eq!(
-            world.items("ShardTable").await.iter().any(|item| item["type"]["S"] == "parked"),
-            is_parked
-        );
 
         let last = readings - 1;
         let figures = json!({"count": readings, "min": 0, "max": last, "mean": last as f64 / 2.0,

@@ -11,6 +11,8 @@ enum Who {
     Device,
     /// Has the owner's write key.
     Gateway,
+    /// Has the owner's read key.
+    Dashboard,
     Reader,
     Owner,
     Operator,
@@ -60,13 +62,17 @@ async fn status(
 fn refusal(who: Who, method: &str, route: &str) -> Option<i64> {
     let operators_only = method != "GET"
         && (route.starts_with("/v1/catalog") || route.ends_with("/shards") || route.ends_with("/unseen"));
+    let (reads, writes) =
+        (route.starts_with("/v1/query/"), route == "/v1/ingest" || route.contains("/write"));
     match who {
-        _ if ["/v1/ingest", "/query", "/api/v2/me"].contains(&route) || route.contains("/write") => {
-            (who != Who::Gateway).then_some(401)
+        Who::Gateway if reads => Some(403),
+        Who::Dashboard if writes => Some(403),
+        _ if reads || writes || ["/query", "/api/v2/me"].contains(&route) => {
+            (![Who::Gateway, Who::Dashboard].contains(&who)).then_some(401)
         }
         _ if !route.starts_with("/v1/") => None,
         _ if route.starts_with("/v1/ingest/") => (who != Who::Device).then_some(401),
-        Who::Nobody | Who::Device | Who::Gateway => Some(401),
+        Who::Nobody | Who::Device | Who::Gateway | Who::Dashboard => Some(401),
         Who::Operator => None,
         _ if operators_only => Some(403),
         Who::Owner => None,
@@ -82,6 +88,7 @@ fn names(access: &str, who: Who) -> bool {
         Who::Stranger => &["Any user"],
         Who::Device => &["device itself"],
         Who::Gateway => &["gateway"],
+        Who::Dashboard => &["read key"],
         Who::Reader => &["reader"],
         Who::Owner => &["Any user", "That user", "owner"],
         Who::Operator => &["operator"],
@@ -100,6 +107,7 @@ async fn every_route_admits_exactly_the_callers_that_it_should() {
                 Who::Stranger,
                 Who::Device,
                 Who::Gateway,
+                Who::Dashboard,
                 Who::Reader,
                 Who::Owner,
                 Who::Operator,
@@ -107,11 +115,13 @@ async fn every_route_admits_exactly_the_callers_that_it_should() {
                 checked += 1;
                 let id = format!("n{checked}");
                 let key = world.register(&id).await;
-                let write_key = world.send("POST", "/v1/users/ann/keys", r#"{"name": "n"}"#).await.is(201);
-                let path = route.replace("{user}", "ann").replace("{id}", write_key["id"].as_str().unwrap());
+                let new =
+                    json!({"name": "n", "access": if who == Who::Dashboard { "read" } else { "write" }});
+                let user_key = world.send("POST", "/v1/users/ann/keys", new.to_string()).await.is(201);
+                let path = route.replace("{user}", "ann").replace("{id}", user_key["id"].as_str().unwrap());
                 let path = path.replace("{other}", &id).replace("{device}", &id);
                 let claims = match who {
-                    Who::Nobody | Who::Device | Who::Gateway => None,
+                    Who::Nobody | Who::Device | Who::Gateway | Who::Dashboard => None,
                     Who::Stranger => Some(
                         json!({"sub": "Ann", "username": "ann", "cognito:groups": "[not-operators]", "groups": "[operators]"}),
                     ),
@@ -122,7 +132,7 @@ async fn every_route_admits_exactly_the_callers_that_it_should() {
                 // The local identity rule must mean nothing here.
                 let token = match who {
                     Who::Device => &key,
-                    Who::Gateway => write_key["key"].as_str().unwrap(),
+                    Who::Gateway | Who::Dashboard => user_key["key"].as_str().unwrap(),
                     _ => "user:ann",
                 };
                 let status = status(&api, &method, &path, claims, &format!("Bearer {token}")).await;
@@ -141,7 +151,7 @@ async fn every_route_admits_exactly_the_callers_that_it_should() {
             }
         }
     }
-    assert!(checked >= 7 * 46, "{checked}");
+    assert!(checked >= 8 * 53, "{checked}");
     assert_eq!(status(&api, "GET", "/v1/unknown", None, "").await, 401);
 }
 

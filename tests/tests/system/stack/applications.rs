@@ -31,7 +31,11 @@ fn owner(path: &str) -> Option<Application> {
     match path {
         "/healthz" | "/openapi.json" => None,
         _ if has(&["/catalog"]) => Some(Catalog),
-        _ if has(&["/devices", "/keys", "/ingest"]) || !path.starts_with("/v1/") => Some(Sensors),
+        _ if has(&["/devices", "/keys", "/ingest", "/summary", "/state", "/readings"])
+            || !path.starts_with("/v1/") =>
+        {
+            Some(Sensors)
+        }
         _ => Some(Dating),
     }
 }

@@ -354,7 +354,9 @@ async fn release_two_s_totals_are_not_trusted_until_an_upgrade_has_worked_them_o
     let gets_of_a_summary = async || {
         recorded
             .check(&world, |path| {
-                path.contains("/devices") && !path.contains("unlisted") && !path.contains("latest")
+                // These three need the day that is still unlisted.
+                path.contains("/devices")
+                    && !["unlisted", "latest", "tag="].iter().any(|it| path.contains(it))
             })
             .await;
         world.tap.take();

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use utoipa_axum::routes;
 
-use crate::keys::Gateway;
+use crate::keys::AnyKey;
 use crate::params::Params;
 use crate::routes::{App, Routes};
 
@@ -55,6 +55,6 @@ async fn ready(app: App) -> impl IntoResponse {
 
 /// Whose key this is. AWS IoT Core checks a destination with it
 #[utoipa::path(get, path = "/api/v2/me", responses((status = 200, description = "The key is valid", body = Object)))]
-async fn me(Gateway(key): Gateway) -> Json<Value> {
+async fn me(AnyKey(key): AnyKey) -> Json<Value> {
     Json(json!({"id": key.id, "name": key.owner, "status": "active"}))
 }

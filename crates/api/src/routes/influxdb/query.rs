@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use crate::Problem;
 use crate::body::QueryOrForm;
-use crate::keys::Gateway;
+use crate::keys::AnyKey;
 use crate::routes::{Answer, Routes};
 
 /// They come in the query string, or in a form.
@@ -39,19 +39,19 @@ pub(super) fn routes() -> Routes {
 
 /// Answer the InfluxQL that senders start with
 #[utoipa::path(get, path = "/query", params(Asked), responses((status = 200, description = "Each statement's result", body = Object)))]
-async fn query(gateway: Gateway, QueryOrForm(asked): QueryOrForm<Asked>) -> Answer<Value> {
-    answer(gateway, asked)
+async fn query(key: AnyKey, QueryOrForm(asked): QueryOrForm<Asked>) -> Answer<Value> {
+    answer(key, asked)
 }
 
 /// The same, with parameters in a form too
 #[utoipa::path(post, path = "/query", params(Asked),
     request_body(content = Option<Object>, content_type = "application/x-www-form-urlencoded"),
     responses((status = 200, description = "Each statement's result", body = Object)))]
-async fn query_by_form(gateway: Gateway, QueryOrForm(asked): QueryOrForm<Asked>) -> Answer<Value> {
-    answer(gateway, asked)
+async fn query_by_form(key: AnyKey, QueryOrForm(asked): QueryOrForm<Asked>) -> Answer<Value> {
+    answer(key, asked)
 }
 
-fn answer(Gateway(key): Gateway, Asked { q, db, .. }: Asked) -> Answer<Value> {
+fn answer(AnyKey(key): AnyKey, Asked { q, db, .. }: Asked) -> Answer<Value> {
     let statements = influxql::parse(&q.unwrap_or_default()).map_err(|cause| Problem::invalid("q", cause))?;
     // Any name means the user's one database, and clients look for theirs in the list.
     let database = db.unwrap_or_else(|| key.owner.to_string());

@@ -100,8 +100,7 @@ pub(crate) async fn report_refusals(app: App, request: Request, next: Next) -> R
     let (mut parts, body) = request.into_parts();
     let secret = key_in(&mut parts, &app).await.ok().flatten();
     let response = next.run(Request::from_parts(parts, body)).await;
-    let secret = secret
-        .filter(|it| it.starts_with(UserKey::SECRET_PREFIX) && app.served.contains(&Application::Sensors));
+    let secret = secret.filter(|it| UserKey::could_be(it) && app.served.contains(&Application::Sensors));
     let problem = response.extensions().get::<Problem>().filter(|_| response.status().is_client_error());
     if let Some((secret, problem)) = secret.zip(problem) {
         let lines = response.extensions().get().map_or(1, |RefusedLines(lines)| *lines);

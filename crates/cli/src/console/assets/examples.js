@@ -29,7 +29,9 @@ const register = (device) => quietly("PUT", `/v1/users/${ANN}/devices/${device}`
 /** @type {(from: string, to: string) => string} */
 const like = (from, to) => quietly("PUT", `/v1/users/${from}/likes/${to}`);
 const NEW_WRITE_KEY = curl("POST", `/v1/users/${ANN}/keys`, { name: "example" });
+const NEW_READ_KEY = curl("POST", `/v1/users/${ANN}/keys`, { name: "example", access: "read" });
 const STORE = quietly("POST", `/v1/devices/${IDS.device}/readings`, READINGS);
+const STORED = [register(IDS.device), STORE];
 const LINE = `air,device=${IDS.device} celsius=21.5`;
 
 export const FIRST_READING = [
@@ -67,6 +69,13 @@ const EXAMPLES = {
   readings: { before: [STORE] },
   latest: { before: [STORE] },
   summary: { before: [STORE], query: "?every=1d" },
+  state: { before: [STORE], query: "?from=2026-01-01" },
+  fleet_summary: { before: STORED, query: "?every=1d&by=site&stat=mean" },
+  fleet_state: { before: STORED, query: "?from=2026-01-01" },
+  fleet_readings: { before: STORED },
+  summary_by_key: { before: STORED, query: "?every=1d&by=site&stat=mean" },
+  state_by_key: { before: STORED, query: "?from=2026-01-01" },
+  readings_by_key: { before: STORED },
   delete_readings: { query: "?from=2026-01-01&to=2026-01-02" },
   create_key: { body: { name: "example" } },
   revoke_key: { before: [keep("id", NEW_WRITE_KEY)], ids: { id: "$id" } },
@@ -78,7 +87,8 @@ const EXAMPLES = {
 export function example(method, route, operation, scheme) {
   const { before = [], body, query = "", ids: own } = EXAMPLES[operation] ?? {};
   const ids = /** @type {Record<string, string>} */ ({ ...IDS, ...own });
-  const newKey = { deviceKey: curl("POST", `/v1/devices/${ids.device}/key`), writeKey: NEW_WRITE_KEY }[scheme ?? ""];
+  const deviceKey = curl("POST", `/v1/devices/${ids.device}/key`);
+  const newKey = { deviceKey, writeKey: NEW_WRITE_KEY, readKey: NEW_READ_KEY }[scheme ?? ""];
   const command = curl(method, route.replace(/{(\w+)}/g, (_, name) => ids[name]) + query, body);
   return [
     ...(route.includes("{device}") && operation !== "register" ? [register(ids.device)] : []),

@@ -25,11 +25,11 @@ const MOST_OBJECT_BYTES: usize = 32 << 20;
 /// Each time a compaction has written this many objects, their weight limit grows by its original amount. That
 /// keeps the list of a very large day short.
 const OBJECTS_PER_GROWTH: usize = 64;
-/// A day with fewer readings gets no quarter-hour figures, because its readings are just as quick to read.
+/// A lone device's day with fewer readings gets no quarter-hour figures, because its readings are just as quick to read.
 const FEWEST_FOR_QUARTERS: u64 = 200;
 /// A quarter hour's figures hold five values, so they save space only if it averages this many readings.
 const READINGS_PER_QUARTER: u64 = 5;
-/// Enough for about 30 fields. Larger totals are added up from the quarter hours.
+/// Enough for about 20 fields. Larger totals are added up from the quarter hours.
 const MOST_TOTALS_BYTES: usize = 2_048;
 
 struct Merge<'a> {
@@ -193,11 +193,12 @@ impl Merge<'_> {
         (lineage.replaces, lineage.parts) = (names(&own.inputs), names(&own.parts));
         // The totals of all of a shared group's members would make every read of its lists dear.
         let totals = (rollups.0.get(&0).and_then(Option::as_ref))
-            .map(|it| it.totals().to_bytes(day_ends(list.date).0.time))
+            .and_then(|it| it.totals_to_bytes().ok())
             .filter(|bytes| bytes.len() <= MOST_TOTALS_BYTES);
-        for (member, rollup) in &mut rollups.0 {
+        // A shared group keeps every member's, as a query of the fleet would else read all of them.
+        if let Some(rollup) = rollups.0.get_mut(&0) {
             rollup.take_if(|it| {
-                counts[member] < FEWEST_FOR_QUARTERS.max(READINGS_PER_QUARTER * it.quarter_count() as u64)
+                counts[&0] < FEWEST_FOR_QUARTERS.max(READINGS_PER_QUARTER * it.quarter_count() as u64)
             });
         }
         own.parts.extend(archive.put(writer, &lineage, &rollups).await?.map(|part| part.to_string()));

@@ -1,0 +1,95 @@
+//! Turns a request into a query, and its page into an answer.
+
+use std::sync::Arc;
+
+use evenkeel_iot::{Device, UserKey};
+use evenkeel_query::{Fleet, FleetQuery};
+use evenkeel_store::Result as StoreResult;
+use evenkeel_table::{Id, Page, PageRequest};
+use jiff::SignedDuration;
+
+use super::items::{Bucket, FleetReading, State};
+use crate::Problem;
+use crate::params::{MAX_READINGS_LIMIT, Params};
+use crate::period::Period;
+use crate::routes::plan::{plan, subject, summarising};
+use crate::routes::{Answer, App, List, list};
+use crate::state::deadline;
+
+/// Whose series a request is about. The caller's access has been checked.
+#[derive(Clone, Copy)]
+pub(super) enum About<'a> {
+    Device(&'a Device),
+    User(&'a Id),
+    Key(&'a UserKey),
+}
+
+pub(super) struct Asker<'a> {
+    pub app: &'a App,
+    pub about: About<'a>,
+    pub params: &'a Params,
+}
+
+impl Asker<'_> {
+    pub async fn summary(&self) -> Answer<List<Bucket>> {
+        let fills = self.params.text("fill")?.is_some();
+        let period = Period::ending_now_if(fills, self.params, self.app.ambient.clock.now())?;
+        let summarising = summarising(self.params, &period)?;
+        let page = self
+            .ask(&period, self.params.page()?, async |query, page| query.summary(&summarising, page).await);
+        let (page, names) =
+            (page.await?, Arc::from_iter(summarising.statistics.iter().map(|it| it.name().into())));
+        list(page, |summary| Bucket::of(summary, &names))
+    }
+
+    pub async fn state(&self) -> Answer<List<State>> {
+        let has_start = self.params.text("from")?.is_some();
+        let mut period = Period::ending_now_if(!has_start, self.params, self.app.ambient.clock.now())?;
+        let usual = SignedDuration::from_hours(if matches!(self.about, About::Device(_)) { 24 } else { 1 });
+        period.from = period.from.or(period.to.and_then(|to| to.checked_sub(usual).ok()));
+        list(
+            self.ask(&period, self.params.page()?, async |query, page| query.state(page).await).await?,
+            State::from,
+        )
+    }
+
+    pub async fn readings(&self) -> Answer<List<FleetReading>> {
+        let period = Period::of(self.params, self.app.ambient.clock.now())?;
+        let page = self.params.page_of_at_most(MAX_READINGS_LIMIT)?;
+        list(
+            self.ask(&period, page, async |query, page| query.readings(page).await).await?,
+            FleetReading::from,
+        )
+    }
+
+    async fn ask<T>(
+        &self,
+        period: &Period,
+        page: PageRequest,
+        ask: impl AsyncFnOnce(&FleetQuery, &PageRequest) -> StoreResult<Page<T>>,
+    ) -> Result<Page<T>, Problem> {
+        let (mut plan, iot) = (plan(self.params, period)?, &self.app.iot);
+        let (owner, limits) = match self.about {
+            About::Device(Device { owner, .. }) | About::User(owner) => (owner, None),
+            About::Key(key) => (&key.owner, key.reads.as_ref().filter(|tags| !tags.is_empty())),
+        };
+        limits.into_iter().for_each(|tags| plan.tags.require(tags));
+        let directory = iot.fleets.of(owner);
+        let fleet = match self.about {
+            About::Device(device) => Fleet::One(subject(self.app, device, &plan).await?.into()),
+            _ => Fleet::Of(&directory),
+        };
+        let query = FleetQuery {
+            reader: &iot.store.reader,
+            fleet,
+            plan,
+            now: self.app.ambient.clock.now(),
+            deadline: deadline(),
+        };
+        match ask(&query, &period.unpin(page)).await.map_err(Problem::from) {
+            Ok(page) => Ok(period.pin(page)),
+            Err(problem) if limits.is_some() => Err(problem.naming_no_device()),
+            Err(problem) => Err(problem),
+        }
+    }
+}

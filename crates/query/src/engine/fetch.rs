@@ -1,0 +1,180 @@
+//! Fetches the next part of a lane: rollups for the sealed days that they can stand for, and readings for the rest.
+
+use std::time::Duration;
+
+use evenkeel_series::{Calendar, Cell, Members, Position, Reading, Rollup, Rollups, bucket_of, day_ends};
+use evenkeel_store::{Chunk, DaySnapshot, GroupId, Reader, Result, Scan, later};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::Question;
+use crate::lanes::{Period, TICK, window};
+
+const CONCURRENT_DAYS: usize = 16;
+/// About how many times its stored size a rollup takes in memory.
+const INFLATION: u64 = 4;
+/// What a day's totals count as.
+const TOTALS_BYTES: u64 = 2_048;
+
+/// What to fetch.
+pub(super) struct Step<'a> {
+    pub group: &'a GroupId,
+    pub members: Members,
+    pub period: Period,
+    /// Where an earlier step ended.
+    pub after: Option<Position>,
+    /// Whether only each field's last value matters.
+    pub wants_last: bool,
+    pub size: StepSize,
+}
+
+/// The most that a step takes.
+#[derive(Clone, Copy)]
+pub(super) struct StepSize {
+    pub days: usize,
+    pub readings: usize,
+    pub weight: usize,
+}
+
+/// All of a step's period from its start up to `end`, or to its own end if that is `None`.
+pub(super) struct Fetched {
+    pub readings: Vec<Reading>,
+    /// In order. No reading is of these days.
+    pub rollups: Vec<(Date, Rollups)>,
+    pub end: Option<Position>,
+    /// How many days with objects it has passed.
+    pub days: usize,
+}
+
+/// Which of a sealed day's rollups a step uses.
+#[derive(Clone, Copy)]
+enum Grain {
+    Totals,
+    Quarters { bytes: u64 },
+}
+
+/// The first time that has readings after this position.
+pub(super) fn time_after(position: Position) -> Timestamp {
+    later(position.time, if position == Position::last_at(position.time) { TICK } else { Duration::ZERO })
+}
+
+impl Step<'_> {
+    /// What is left of its period.
+    pub fn rest(&self) -> Period {
+        self.after.map_or(self.period.start, time_after)..self.period.end
+    }
+
+    pub async fn fetch(&self, reader: &Reader, question: &Question<'_>) -> Result<Fetched> {
+        reader.retry_if_stale(|| self.fetch_once(reader, question)).await
+    }
+
+    async fn fetch_once(&self, reader: &Reader, question: &Question<'_>) -> Result<Fetched> {
+        let StepSize { days, readings: count, weight } = self.size;
+        let scan = Scan { window: window(&self.period), after: self.after, count, weight };
+        let more_days = |known: &[DaySnapshot]| days.saturating_sub(known.len());
+        let mut snapshot = reader.snapshot(self.group, self.members, scan.rest(), more_days).await?;
+        snapshot.fields = question.plan.fields.clone();
+
+        let (mut read, mut rolled, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for day in &snapshot.days {
+            match self.grain(day, question) {
+                Some(_) if bytes * INFLATION >= weight as u64 => {
+                    snapshot.horizon = day.date.yesterday().ok().map(|before| day_ends(before).1);
+                    break;
+                }
+                Some(grain) => {
+                    bytes += if let Grain::Quarters { bytes } = grain { bytes } else { TOTALS_BYTES };
+                    rolled.push((day, grain));
+                }
+                None => read.push(day),
+            }
+        }
+        let mut chunk = reader.scan(&snapshot, &read, scan).await?;
+        let is_reached = |date, chunk: &Chunk| chunk.end.is_none_or(|end| day_ends(date).0 <= end);
+        rolled.retain(|(day, _)| is_reached(day.date, &chunk));
+        let fetches = Vec::from_iter(rolled.iter().map(|(day, grain)| self.rollups(reader, day, *grain)));
+        let fetched: Vec<_> = stream::iter(fetches).buffered(CONCURRENT_DAYS).try_collect().await?;
+
+        // Only now is it known which of version 0.2's rollups will not do.
+        let (usable, others): (Vec<_>, Vec<_>) = rolled
+            .iter()
+            .map(|(day, _)| *day)
+            .zip(fetched)
+            .partition(|(day, it)| self.can_use(it, day, question));
+        if !others.is_empty() {
+            read.extend(others.into_iter().map(|(day, _)| day));
+            read.sort_by_key(|day| day.date);
+            let end = chunk.end;
+            chunk = reader
+                .scan(
+                    &snapshot,
+                    &read,
+                    Scan { window: end.map_or(scan.window, |end| scan.window.through(end)), ..scan },
+                )
+                .await?;
+            chunk.end = chunk.end.or(end);
+        }
+        let rollups = usable.into_iter().map(|(day, rollups)| (day.date, rollups));
+        let rollups = Vec::from_iter(rollups.filter(|(date, _)| is_reached(*date, &chunk)));
+        let end = chunk.end.map(|end| rollups.last().map_or(end, |(date, _)| end.max(day_ends(*date).1)));
+        let days = snapshot.days.iter().filter(|day| is_reached(day.date, &chunk)).count();
+        Ok(Fetched { readings: chunk.readings, rollups, end, days })
+    }
+
+    async fn rollups(&self, reader: &Reader, day: &DaySnapshot, grain: Grain) -> Result<Rollups> {
+        match grain {
+            Grain::Totals => day.totals(),
+            Grain::Quarters { .. } => reader.quarters(self.group, day).await,
+        }
+    }
+
+    /// `None` if some cell of the day could lie across the end of a bucket, or of the period.
+    fn grain(&self, day: &DaySnapshot, question: &Question) -> Option<Grain> {
+        let ((first, last), Period { start, end }) = (day_ends(day.date), self.rest());
+        let starts_a_quarter = |time| bucket_of(time, Rollup::QUARTER).0 == time;
+        let is_within_an_instant = self.after.is_some_and(|after| after.time == start && after >= first);
+        let calendar = question.summarising.map(|it| &it.calendar).filter(|_| !self.wants_last);
+        if calendar.is_some() && (is_within_an_instant || question.needs_values) {
+            return None;
+        }
+        let is_one_bucket = start <= first.time && question.bucket_of(first.time).end > last.time;
+        if day.has_totals() && end > last.time && (self.wants_last || is_one_bucket) {
+            return Some(Grain::Totals);
+        }
+        let is_cut_at_quarters = |calendar: &Calendar| {
+            (start <= first.time || starts_a_quarter(start))
+                && calendar.cuts_only_at(day.date, Rollup::QUARTER)
+        };
+        let bytes = day.size_of_quarters()?;
+        ((end > last.time || starts_a_quarter(end)) && calendar.is_none_or(is_cut_at_quarters))
+            .then_some(Grain::Quarters { bytes })
+    }
+
+    fn can_use(&self, rollups: &Rollups, day: &DaySnapshot, question: &Question) -> bool {
+        let can_use_old = |rollup: &Rollup| {
+            // It has no booleans, so a field that is named must be a number in every reading.
+            let numbers =
+                |name: &str| {
+                    let cells = rollup
+                        .series()
+                        .filter_map(|(_, columns)| columns.get(name))
+                        .flat_map(|it| it.cells().flatten());
+                    cells
+                        .map(|cell| {
+                            if let Cell::Several { stretch, .. } = cell {
+                                stretch.aggregate.count()
+                            } else {
+                                1
+                            }
+                        })
+                        .sum::<u64>()
+                };
+            question.is_usual() && question.plan.fields.names().all(|name| numbers(name) == day.most())
+        };
+        rollups
+            .0
+            .values()
+            .all(|rollup| rollup.as_ref().is_some_and(|it| !it.is_of_format_1() || can_use_old(it)))
+    }
+}
