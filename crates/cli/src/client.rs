@@ -7,10 +7,9 @@ use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use evenkeel_ambient::Random;
 use evenkeel_series::Mode;
-use evenkeel_table::{Backoff, Id};
+use evenkeel_table::Backoff;
 use reqwest::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Method, Url};
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -84,12 +83,6 @@ impl Client {
         answer["stored"].as_u64().context("the API did not say how many it stored")
     }
 
-    pub async fn device_ids(&self, user: &Id) -> Result<Vec<Id>> {
-        let mut ids = Vec::new();
-        let keep = |device: &Value| Id::deserialize(&device["id"]).map(|id| ids.push(id)).map_err(Into::into);
-        self.list(self.url(&["users", user.as_str(), "devices"])?, keep).await.map(|()| ids)
-    }
-
     /// How many items a list has.
     pub async fn count(&self, url: Url) -> Result<u64> {
         let mut count = 0;
@@ -100,20 +93,48 @@ impl Client {
         self.list(url, tally).await.map(|()| count)
     }
 
-    /// Calls `each` on every item of a list, holding one page at a time.
-    pub async fn list(&self, url: Url, mut each: impl FnMut(&Value) -> Result<()>) -> Result<()> {
-        let mut cursor = None::<String>;
+    /// Whether a list has no item.
+    pub async fn is_empty(&self, url: Url) -> Result<bool> {
+        let mut cursor = None;
         loop {
-            let mut page_url = url.clone();
-            let after = cursor.map(|cursor| ("cursor", cursor));
-            page_url.query_pairs_mut().append_pair("limit", "1000").extend_pairs(after);
-            let page = self.send(Method::GET, page_url, String::new()).await?;
+            let page = self.page(&url, 1, cursor).await?;
+            cursor = page["next"].as_str().map(Into::into);
+            if cursor.is_none() || !items_of(&page)?.is_empty() {
+                return Ok(items_of(&page)?.is_empty());
+            }
+        }
+    }
+
+    /// Calls `each` on every item of a list, holding one page at a time.
+    pub async fn list(&self, url: Url, each: impl FnMut(&Value) -> Result<()>) -> Result<()> {
+        self.list_at_most(url, usize::MAX, each).await.map(drop)
+    }
+
+    /// Returns whether so many pages were all.
+    pub async fn list_at_most(
+        &self,
+        url: Url,
+        pages: usize,
+        mut each: impl FnMut(&Value) -> Result<()>,
+    ) -> Result<bool> {
+        let mut cursor = None;
+        for _ in 0..pages {
+            let page = self.page(&url, 1_000, cursor).await?;
             items_of(&page)?.iter().try_for_each(&mut each)?;
             cursor = page["next"].as_str().map(Into::into);
             if cursor.is_none() {
-                return Ok(());
+                return Ok(true);
             }
         }
+        Ok(false)
+    }
+
+    async fn page(&self, url: &Url, limit: usize, cursor: Option<String>) -> Result<Value> {
+        let mut url = url.clone();
+        url.query_pairs_mut()
+            .append_pair("limit", &limit.to_string())
+            .extend_pairs(cursor.map(|cursor| ("cursor", cursor)));
+        self.send(Method::GET, url, String::new()).await
     }
 
     pub async fn send(&self, method: Method, url: Url, body: String) -> Result<Value> {

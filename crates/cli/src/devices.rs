@@ -8,6 +8,7 @@ use evenkeel_table::Id;
 use serde_json::{Value, json};
 
 use crate::client::Target;
+use crate::unmatched::explain_for_devices;
 
 /// List a user's devices
 #[derive(Args)]
@@ -20,7 +21,7 @@ For a device that cannot be read, the last column says damaged.")]
 pub struct Devices {
     #[arg(long)]
     user: Id,
-    /// Only devices that have this tag. It may repeat
+    /// Only devices that have this tag, from their owner or in their newest readings. It may repeat
     #[arg(long, value_name = "NAME:TEXT")]
     tag: Vec<String>,
     /// Only devices that have no reading within this time, such as 1h
@@ -39,7 +40,9 @@ pub struct Devices {
 impl Devices {
     pub async fn run(self) -> Result<()> {
         let client = self.target.client()?;
+        let mut is_empty = true;
         let print = |device: &Value| {
+            is_empty = false;
             if let Some(cause) = device["problem"]["detail"].as_str() {
                 eprintln!("warning: {} is listed because it cannot be read: {cause}", text(&device["id"]));
             }
@@ -51,7 +54,8 @@ impl Devices {
             .extend_pairs(self.tag.iter().map(|tag| ("tag", tag)))
             .extend_pairs(self.silent_for.iter().map(|length| ("silent_for", length)))
             .extend_pairs(self.latest.then_some(("include", "latest")));
-        client.list(url, print).await
+        client.list(url, print).await?;
+        if is_empty { explain_for_devices(&client, &self.user, &self.tag).await } else { Ok(()) }
     }
 
     fn line(&self, device: &Value) -> String {

@@ -14,8 +14,10 @@ mod import;
 mod keys;
 mod rebuild;
 mod repair;
+mod sheet;
 mod storage;
 mod summary;
+mod unmatched;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,7 @@ enum Command {
     #[command(subcommand)]
     Export(export::Export),
     Summary(summary::Summary),
+    State(summary::State),
     #[command(subcommand)]
     Delete(delete::Delete),
     Devices(devices::Devices),
@@ -67,6 +70,7 @@ async fn main() -> ExitCode {
         Command::Import(command) => command.run().await,
         Command::Export(command) => command.run().await,
         Command::Summary(command) => command.run().await,
+        Command::State(command) => command.run().await,
         Command::Delete(command) => command.run().await,
         Command::Devices(command) => command.run().await,
         Command::Keys(command) => command.run().await,
