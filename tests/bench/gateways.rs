@@ -36,7 +36,7 @@ pub async fn rate(client: &Client, bodies: Vec<String>) -> f64 {
 }
 
 /// 5,000 lines in the shape of TSBS's `cpu-only`: hosts that take turns, each with ten tags and ten fields that walk.
-fn tsbs(name: &str, walks: &mut [[i64; 10]], start: i64, random: &mut StdRng) -> String {
+pub fn tsbs(name: &str, walks: &mut [[i64; 10]], start: i64, random: &mut StdRng) -> String {
     const TAGS: [(&str, usize); 9] = [
         ("region", 9),
         ("datacenter", 27),

@@ -19,7 +19,7 @@ const GATEWAY: usize = 200;
 
 impl Past {
     /// Gateways send a reading a minute from each sensor, these many minutes at a time.
-    async fn fleet_day(&self, gateway: &Client, sensors: usize, day: i64, minutes: i64) {
+    pub async fn fleet_day(&self, gateway: &Client, sensors: usize, day: i64, minutes: i64) {
         let values = Vec::from_iter(real_values().take(20_000));
         for start in (day * 1_440..(day + 1) * 1_440).step_by(minutes as usize) {
             self.set_clock((start + minutes) * MINUTE_MILLIS);

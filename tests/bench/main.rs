@@ -14,6 +14,7 @@ mod lambda;
 mod library;
 mod meter;
 mod peers;
+mod queries;
 mod reads;
 mod rig;
 mod sealing;
@@ -25,7 +26,7 @@ use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 33] = [
+const BENCHMARKS: [(&str, Benchmark); 36] = [
     ("peers", || Box::pin(peers::beside_time_series_databases())),
     ("lines", || Box::pin(gateways::lines_beside_influxdb())),
     ("series", || Box::pin(series::memory())),
@@ -50,6 +51,9 @@ const BENCHMARKS: [(&str, Benchmark); 33] = [
     ("swipes", || Box::pin(swipes::screen())),
     ("growth", || Box::pin(growth::at_ten_times_the_size())),
     ("summary", || Box::pin(history::summaries_beside_time_series_databases())),
+    ("hosts", || Box::pin(queries::hosts())),
+    ("meters", || Box::pin(queries::meters())),
+    ("fleet-queries", || Box::pin(queries::at_ten_times_the_fleet())),
     ("years", || Box::pin(history::ten_years())),
     ("calendar", || Box::pin(corrections::local_days())),
     ("deletions", || Box::pin(corrections::deletions())),
