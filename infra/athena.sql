@@ -1,5 +1,5 @@
--- The archive in Athena. Replace ARCHIVE_BUCKET with the stack's ArchiveBucketName output, run the two
--- statements one at a time, and query the view `readings`.
+-- The archive in Athena. Replace ARCHIVE_BUCKET with the stack's ArchiveBucketName output, run the
+-- statements one at a time, and query the view `readings` or `fleet`.
 
 -- Every row of every object. A reading can be in several objects, so this table holds copies.
 --
@@ -51,3 +51,22 @@ FROM (
     FROM archived_rows
   )
 );
+
+-- The files that `evenkeel devices --json` wrote, one for each owner, once you have copied them here.
+CREATE EXTERNAL TABLE devices (
+  id string,
+  owner string,
+  tags map<string, string>,
+  named_by map<string, string>
+)
+ROW FORMAT SERDE 'org.openx.data.jsonserde.JsonSerDe'
+WITH SERDEPROPERTIES ('case.insensitive' = 'false')
+LOCATION 's3://ARCHIVE_BUCKET/devices/';
+
+-- Each reading with its device's owner, and with the tags that the API sees. No device may be in two files.
+CREATE OR REPLACE VIEW fleet AS
+SELECT
+  r.device, d.owner, r."time", r.epoch_micros, r.nanos, r.numbers, r.integers, r.strings, r.booleans,
+  map_concat(coalesce(d.named_by, map()), r.tags, coalesce(d.tags, map())) AS tags,
+  r."date"
+FROM readings r LEFT JOIN devices d ON d.id = r.device;

@@ -41,9 +41,9 @@ class Stack:
         readings = [{"time": START + STEP * n, "values": {"n": n}} for n in numbers]
         self.call(release, "POST", "/v1/devices/d/readings", {"readings": readings})
 
-    def pages(self, path, query):
+    def pages(self, path, query, releases=(OLD, NEW)):
         """Every item of a list, with the releases taking turns at its pages."""
-        found, cursor, releases = [], "", [OLD, NEW]
+        found, cursor = [], ""
         while cursor is not None:
             page = self.call(releases[0], "GET", path, None, f"{query}&cursor={cursor}")
             found, cursor, releases = found + page["items"], page["next"], releases[::-1]
@@ -51,7 +51,14 @@ class Stack:
 
     def assert_both_show(self, numbers):
         assert [item["values"]["n"] for item in self.pages("/v1/devices/d/readings", "limit=7")] == [*numbers]
-        buckets = self.pages("/v1/devices/d/summary", "every=1d&limit=2")
+        # The last release refuses the totals that this one writes, whose first byte is 2.
+        has_new_totals = any(
+            day.get("totals", {}).get("B", b"")[:1] == b"\x02" for day in self.items("SHARD_TABLE", "list")
+        )
+        buckets = self.pages("/v1/devices/d/summary", "every=1d&limit=2", [NEW] if has_new_totals else [OLD, NEW])
+        if has_new_totals:
+            event = http_event("GET", "/v1/devices/d/summary", OPERATOR) | {"rawQueryString": "every=1d"}
+            assert self.invoke(OLD, "api", event)["statusCode"] == 500
         assert sum(bucket["fields"]["n"]["sum"] for bucket in buckets) == sum(numbers)
 
     def items(self, table, kind=None):

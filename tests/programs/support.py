@@ -15,6 +15,7 @@ from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import boto3
+import duckdb
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
@@ -49,6 +50,14 @@ def last_release(part):
 
 def aws_client(service, endpoint):
     return boto3.Session("local", "local", None, "us-east-1").client(service, endpoint_url=endpoint)
+
+
+def archive_views(folder, devices):
+    """DuckDB with the documented views of a data folder."""
+    database = duckdb.connect()
+    database.sql(f"SET VARIABLE archive = '{folder}/buckets/archive'; SET VARIABLE devices = '{devices}'")
+    database.sql((ROOT / "infra/duckdb.sql").read_text())
+    return database
 
 
 def free_port():

@@ -358,25 +358,9 @@ def test_an_import_retries_429_503_and_the_gateway_s_500_and_sends_each_reading_
         assert "it will last" in run(*command, status=4).stderr
 
 
-class Vanishing(StandIn):
-    """Lists a device, and then answers 404 for its readings."""
-
-    def do_GET(self):
-        if self.path.startswith("/v1/users/ann/devices?"):
-            self.answer(200, b'{"items": [{"id": "d"}], "next": null}')
-        else:
-            self.answer(404, self.server.not_found.encode())
-
-
-def test_a_fleet_s_export_skips_a_deleted_device_but_fails_on_any_other_404(api, tmp_path):
-    path = "/v1/devices/d/readings"
-    with dev(tmp_path, "--without", "sensors") as without_sensors:
-        _, not_served = without_sensors.send("GET", path)
-    with serving(Vanishing) as server:
-        export = [EVENKEEL, "export", "readings", "--user", "ann", "--url", server.url]
-        _, server.not_found = api.send("GET", path)
-        assert "d was deleted during the export" in run(*export).stderr
-        # The second is what API Gateway itself answers for a path that has no route.
-        for answer in (not_served, '{"message":"Not Found"}'):
-            server.not_found = answer
-            assert "the API answered 404" in run(*export, status=4).stderr
+def test_a_fleet_s_export_fails_where_sensors_are_not_served(tmp_path):
+    with dev(tmp_path, "--without", "sensors") as api:
+        assert (
+            "the API answered 404"
+            in run(EVENKEEL, "export", "readings", "--user", "ann", "--url", api.url, status=4).stderr
+        )

@@ -18,6 +18,7 @@ OPEN_WITH_CALLS = [
     "fleet",
     "import",
     "groups",
+    "queries",
     "series",
     "sharding",
 ]

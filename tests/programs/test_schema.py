@@ -19,6 +19,9 @@ def api(tmp_path):
     with dev(tmp_path / "data", "--ttl-sweep", "off") as started:
         started.key = started.call("PUT", "/v1/users/ann/devices/d")["key"]
         started.write_key = started.call("POST", "/v1/users/ann/keys", {"name": "gateway"})["key"]
+        started.read_key = started.call(
+            "POST", "/v1/users/ann/keys", {"name": "n", "access": "read", "tags": {"device": "d"}}
+        )["key"]
         started.call(
             "POST",
             "/v1/devices/d/readings",
@@ -27,21 +30,24 @@ def api(tmp_path):
         yield started
 
 
-@pytest.mark.parametrize("aim", ["any ids", "ids that exist", "the device key's route", "a write key's routes"])
+@pytest.mark.parametrize(
+    "aim", ["any ids", "ids that exist", "the device key's route", "a write key's routes", "a read key's routes"]
+)
 def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(api, tmp_path, aim):
     """With ids of its own it meets mostly 404s, so the later runs are aimed at a device and a match."""
     flags = ["--checks", CHECKS, "--seed", 1, "--max-examples", 40, "--phases", "coverage,fuzzing"]
     # A made-up token would get nothing but 401s, and a request without one is the operator's.
     flags += ["--generation-with-security-parameters", "false"]
     flags += {
-        "any ids": ["--exclude-path-regex", f"/ingest|{WRITE_KEY_ROUTES}"],
+        "any ids": ["--exclude-path-regex", f"/ingest|^/v1/query/|{WRITE_KEY_ROUTES}"],
         "ids that exist": [
             "--exclude-method",
             "DELETE",
             "--exclude-path-regex",
-            f"/ingest|{WRITE_KEY_ROUTES}|/key$|/blocks/",
+            f"/ingest|^/v1/query/|{WRITE_KEY_ROUTES}|/key$|/blocks/",
         ],
         "the device key's route": ["--include-path-regex", "/ingest/", "--header", f"Authorization: Bearer {api.key}"],
+        "a read key's routes": ["--include-path-regex", "^/v1/query/", "-H", f"Authorization: Bearer {api.read_key}"],
         "a write key's routes": [
             "--include-path-regex",
             WRITE_KEY_ROUTES,

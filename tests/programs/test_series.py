@@ -8,7 +8,7 @@ import tarfile
 
 import duckdb
 import pytest
-from support import EVENKEEL, ROOT, dev, eventually, run
+from support import EVENKEEL, ROOT, archive_views, dev, eventually, run
 
 T = 1_767_225_600  # 2026-01-01
 HISTORY = """entity_id,state,last_changed
@@ -106,7 +106,7 @@ def test_sql_tells_tags_from_other_text_in_old_and_new_objects_together(tmp_path
     with tarfile.open(ROOT / "tests/released/format-2/data-folder.tar.gz") as packed:
         packed.extractall(tmp_path, filter="data")
     originals = {file: file.read_bytes() for file in tmp_path.glob("buckets/archive/readings/date=2020-09-14/*/*")}
-    plain, view = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/archive.md").read_text(), re.DOTALL)
+    plain, by_site = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/archive.md").read_text(), re.DOTALL)
     cases = [
         ({"t.value": 1, "t.door": "open", "room": "a"}, ["room"]),
         ({"t.value": 2, "room": "b"}, []),
@@ -126,6 +126,9 @@ def test_sql_tells_tags_from_other_text_in_old_and_new_objects_together(tmp_path
             return len(duckdb.connect().sql(f"SELECT DISTINCT device, time FROM {files}").fetchall())
 
     with dev(tmp_path, "--schedule-every", "1s", "--ttl-sweep", "off") as api:
+        (tmp_path / "devices.jsonl").write_text(
+            run(EVENKEEL, "devices", "--user", "ann", "--json", "--url", api.url).stdout
+        )
         api.call("PUT", "/v1/users/ann/devices/new")
         api.call("PUT", "/v1/devices/new/readings", {"readings": readings})
         api.call("POST", "/v1/users/ann/devices", {"ids": ["member", "other"]})
@@ -136,11 +139,10 @@ def test_sql_tells_tags_from_other_text_in_old_and_new_objects_together(tmp_path
     for file, content in originals.items():
         file.write_bytes(content)
 
-    database = duckdb.connect()
+    database = archive_views(tmp_path, tmp_path / "devices.jsonl")
     assert ("new", 2, 3, 4, 7) in database.sql(plain.replace(".evenkeel", str(tmp_path))).fetchall()
-    assert ("kitchen", {"probe": "fridge", "site": "s0"}, pytest.approx(4.37, abs=0.01)) in database.sql(
-        view.replace(".evenkeel", str(tmp_path))
-    ).fetchall()
+    # The owner's site hides that of the lines.
+    assert ("ann", "hill", "fridge", pytest.approx(4.37, abs=0.01)) in database.sql(by_site).fetchall()
     for device, count in (("new", 5), ("member", 5), ("other", 2)):
         found = database.sql(f"SELECT tags, booleans['room'] FROM readings WHERE device = '{device}' ORDER BY time")
         assert found.fetchall() == [({name: values[name] for name in tags}, None) for values, tags in cases[:count]]
