@@ -165,7 +165,7 @@ fn throttled(full: &Place) -> Reply {
             ("ThrottlingException", "throttlingReasons", "TableWriteMaxOnDemand", table.clone())
         }
         Place::Partition { table, index, .. } => {
-            let reason = if index.is_some() { "IndexUserKeyRange" } else { "TableUserKeyRange" };
+            let reason = if index.is_some() { "IndexWriteKeyRange" } else { "TableWriteKeyRange" };
             let resource = index.as_ref().map_or(table.clone(), |index| format!("{table}/index/{index}"));
             ("ProvisionedThroughputExceededException", "ThrottlingReasons", reason, resource)
         }

@@ -42,7 +42,7 @@ const FAULTS: [Fault; 7] = [
     Fault::Unavailable,
     Fault::TimedOut,
     Fault::TimedOut,
-    Fault::Throttled("TableUserKeyRangeThroughputExceeded"),
+    Fault::Throttled("TableWriteKeyRangeThroughputExceeded"),
     Fault::Throttled("TableWriteAccountLimitExceeded"),
     Fault::Conflict,
     Fault::Unprocessed(3),
