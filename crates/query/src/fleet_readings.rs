@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use evenkeel_series::{Position, Reading};
+use evenkeel_series::{Position, Reading, utc_day};
 use evenkeel_store::{Chunk, Hex64, Result, Scan};
 use evenkeel_table::{Error, Id, Page, PageRequest};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -26,6 +26,7 @@ type Start = (Id, Option<Position>);
 /// It shows a caller nothing but the place of a reading that they were given. Any other place is parked.
 #[derive(Serialize, Deserialize)]
 enum Cursor {
+    /// Without the device's number in its group, which says how many others there are.
     After(Id, Position),
     Parked(Hex64),
 }
@@ -58,7 +59,9 @@ impl FleetQuery<'_> {
         let has_more = stopped.is_some() || count < found.len();
         found.truncate(count);
         let cursor = match (found.last(), stopped) {
-            (Some((device, last)), _) => has_more.then(|| Cursor::After((*device).clone(), last.range().1)),
+            (Some((device, last)), _) => {
+                has_more.then(|| Cursor::After((*device).clone(), Position { member: 0, ..last.range().1 }))
+            }
             (None, Some(start)) => {
                 let bytes = serde_json::json!(start).to_string();
                 Some(Cursor::Parked(self.reader.manifest.park(self.name(), bytes.as_bytes()).await?.0))
@@ -89,7 +92,9 @@ impl FleetQuery<'_> {
         let (mut found, mut weight, mut size, mut after) = (Vec::new(), 0, FIRST_DEVICES, None);
         if let Some((device, position)) = start {
             subjects = &subjects[subjects.partition_point(|it| it.placement.device < device)..];
-            after = position.filter(|_| subjects.first().is_some_and(|it| it.placement.device == device));
+            let own = subjects.first().map(|it| &it.placement).filter(|it| it.device == device);
+            after =
+                position.zip(own).map(|(at, own)| Position { member: own.on(utc_day(at.time)).member, ..at });
         }
         let mut to_scan = 0;
         while !subjects.is_empty() {

@@ -3,6 +3,7 @@
 //! It says where the next page starts. A page can also run out of time before it has one whole row. All that it has counted
 //! is then parked in the store, and the cursor holds only an id. So it shows nothing of series that its caller may not see.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use evenkeel_series::{Position, leading_u64};
@@ -23,6 +24,7 @@ use crate::{Fleet, FleetQuery, Subject};
 
 /// Parking this much takes some seconds, and 8,000 write units.
 const MOST_PARKED_BYTES: usize = 8 << 20;
+const MOST_RESTARTS: u8 = 3;
 
 /// Version 0.2 reads it too, and its own may have more. Without that, the page's first bucket is just read again.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,6 +36,9 @@ pub(super) struct Cursor {
     /// The id of what is parked, and the number of its pieces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     parked: Option<(Hex64, usize)>,
+    /// How many times the page's parked figures have had to be thrown away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    restarts: Option<u8>,
     /// When a fleet's first page began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     began: Option<Timestamp>,
@@ -67,48 +72,83 @@ impl Cursor {
     pub fn at(&self, query: &FleetQuery, (time, open): Start) -> Self {
         let after = time.checked_sub(TICK).ok();
         let began = matches!(query.fleet, Fleet::Of(_)).then(|| self.began.unwrap_or(query.now));
-        Self { after: after.map(|time| Place::Digest { time, digest: u64::MAX }), open, parked: None, began }
+        Self {
+            after: after.map(|time| Place::Digest { time, digest: u64::MAX }),
+            open,
+            parked: None,
+            restarts: None,
+            began,
+        }
     }
 
-    /// This cursor, with `progress` parked.
+    /// The cursor that follows this one if its page is unfinished. `is_afresh` says whether the page began with nothing.
     pub async fn parking(
-        self,
+        &self,
         query: &FleetQuery<'_>,
-        about: u64,
+        about: &About<'_>,
         progress: &(impl Serialize + Sync),
+        is_afresh: bool,
     ) -> Result<Self> {
+        let too_long = |cause| {
+            Error::Invalid(format!(
+                "every: {cause}; use a shorter bucket or range, or fewer series or fields"
+            ))
+        };
+        let restarts =
+            self.restarts.unwrap_or(0).saturating_add(u8::from(is_afresh && self.parked.is_some()));
+        if restarts > MOST_RESTARTS {
+            return Err(too_long("the devices keep changing before one bucket is done"));
+        }
+        let registrations = Vec::from_iter(about.subjects.iter().map(|it| it.placement.registration.0));
         let compress = || {
-            let encoder =
-                postcard::to_io(&(about, progress), zstd::Encoder::new(Vec::new(), 1).ok()?).ok()?;
+            let parked = (registrations, about.fingerprint(), progress);
+            let encoder = postcard::to_io(&parked, zstd::Encoder::new(Vec::new(), 1).ok()?).ok()?;
             encoder.finish().ok().filter(|bytes| bytes.len() <= MOST_PARKED_BYTES)
         };
-        let cause = "every: time ran out within one bucket; use a shorter one, or fewer series or fields";
-        let bytes = compress().ok_or_else(|| Error::Invalid(cause.into()))?;
-        Ok(Self { parked: Some(query.reader.manifest.park(query.name(), &bytes).await?), ..self })
+        let bytes = compress().ok_or_else(|| too_long("time ran out within one bucket"))?;
+        let parked = Some(query.reader.manifest.park(query.name(), &bytes).await?);
+        Ok(Self { parked, restarts: Some(restarts), ..self.at(query, about.start.clone()) })
     }
 
-    /// `None` if nothing is parked, if it has expired, or if it is about something else.
+    /// What is parked, unless it has expired or one of its devices has changed. Devices that are newer are then left out.
     pub async fn progress<T: DeserializeOwned>(
         &self,
         query: &FleetQuery<'_>,
-        about: impl FnOnce() -> u64,
+        about: &mut About<'_>,
     ) -> Result<Option<T>> {
         let Some((id, pieces)) = self.parked else { return Ok(None) };
         let bytes = query.reader.manifest.parked(query.name(), id, pieces).await?;
         let bytes = bytes.and_then(|bytes| zstd::decode_all(&bytes[..]).ok()).unwrap_or_default();
-        let parked = postcard::take_from_bytes::<u64>(&bytes).ok().filter(|(stated, _)| *stated == about());
-        Ok(parked.and_then(|(_, rest)| postcard::from_bytes(rest).ok()))
+        let Ok(((registrations, fingerprint), rest)) =
+            postcard::take_from_bytes::<(HashSet<u64>, u64)>(&bytes)
+        else {
+            return Ok(None);
+        };
+        let known = about.subjects.iter().filter(|it| registrations.contains(&it.placement.registration.0));
+        let then =
+            About { subjects: known.cloned().collect(), start: about.start.clone(), scope: about.scope };
+        let progress = (then.fingerprint() == fingerprint).then(|| postcard::from_bytes(rest).ok()).flatten();
+        Ok(progress.inspect(|_| *about = then))
     }
 }
 
-/// What parked figures are about: this version, the query, its page, and its devices as they are. It changes with each deletion.
-pub(super) fn fingerprint(scope: &CursorScope, start: &Start, subjects: &[Arc<Subject>]) -> u64 {
-    let mut hash = Sha256::new().chain_update(scope.seal(&(env!("CARGO_PKG_VERSION"), start)));
-    for Subject { placement, lent } in subjects.iter().map(Arc::as_ref) {
-        hash.update(
-            serde_json::json!([placement.registration, placement.revision, placement.stays, lent])
-                .to_string(),
-        );
+/// What a page is about.
+pub(super) struct About<'a> {
+    pub scope: &'a CursorScope,
+    pub start: Start,
+    pub subjects: Vec<Arc<Subject>>,
+}
+
+impl About<'_> {
+    /// It changes with the version, and with each deletion of a device's readings.
+    fn fingerprint(&self) -> u64 {
+        let mut hash = Sha256::new().chain_update(self.scope.seal(&(env!("CARGO_PKG_VERSION"), &self.start)));
+        for Subject { placement, lent } in self.subjects.iter().map(Arc::as_ref) {
+            hash.update(
+                serde_json::json!([placement.registration, placement.revision, placement.stays, lent])
+                    .to_string(),
+            );
+        }
+        leading_u64(&hash.finalize())
     }
-    leading_u64(&hash.finalize())
 }

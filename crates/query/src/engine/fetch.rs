@@ -65,13 +65,18 @@ impl Step<'_> {
         self.after.map_or(self.period.start, time_after)..self.period.end
     }
 
+    /// Where the step before ended, if its instant may have more readings.
+    fn within_an_instant(&self) -> Option<Position> {
+        self.after.filter(|after| time_after(*after) == after.time)
+    }
+
     pub async fn fetch(&self, reader: &Reader, question: &Question<'_>) -> Result<Fetched> {
         reader.retry_if_stale(|| self.fetch_once(reader, question)).await
     }
 
     async fn fetch_once(&self, reader: &Reader, question: &Question<'_>) -> Result<Fetched> {
         let StepSize { days, readings: count, weight } = self.size;
-        let scan = Scan { window: window(&self.period), after: self.after, count, weight };
+        let scan = Scan { window: window(&self.rest()), after: self.within_an_instant(), count, weight };
         let more_days = |known: &[DaySnapshot]| days.saturating_sub(known.len());
         let mut snapshot = reader.snapshot(self.group, self.members, scan.rest(), more_days).await?;
         snapshot.fields = question.plan.fields.clone();
@@ -133,7 +138,7 @@ impl Step<'_> {
     fn grain(&self, day: &DaySnapshot, question: &Question) -> Option<Grain> {
         let ((first, last), Period { start, end }) = (day_ends(day.date), self.rest());
         let starts_a_quarter = |time| bucket_of(time, Rollup::QUARTER).0 == time;
-        let is_within_an_instant = self.after.is_some_and(|after| after.time == start && after >= first);
+        let is_within_an_instant = self.within_an_instant().is_some_and(|after| after >= first);
         let calendar = question.summarising.map(|it| &it.calendar).filter(|_| !self.wants_last);
         if calendar.is_some() && (is_within_an_instant || question.needs_values) {
             return None;

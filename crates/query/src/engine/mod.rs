@@ -28,7 +28,7 @@ use evenkeel_table::{Page, PageRequest};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use self::cursor::{Cursor, fingerprint};
+use self::cursor::{About, Cursor};
 pub(crate) use self::figures::Figures;
 use self::pass::Pass;
 pub(crate) use self::question::Question;
@@ -64,21 +64,21 @@ impl FleetQuery<'_> {
         self.plan.check()?;
         let scope = self.scope(view);
         let cursor: Cursor = scope.open(page)?.unwrap_or_default();
-        let (start, subjects) = (cursor.start(question), self.subjects(cursor.listed_since()).await?);
-        let about = || fingerprint(&scope, &start, &subjects);
+        let subjects = self.subjects(cursor.listed_since()).await?;
+        let mut about = About { scope: &scope, start: cursor.start(question), subjects };
+        let parked = cursor.progress(self, &mut about).await?;
         let afresh = || {
-            let tally = Tally::new(question, &subjects, R::new(question, start.clone(), page.limit));
+            let tally =
+                Tally::new(question, &about.subjects, R::new(question, about.start.clone(), page.limit));
             Progress { tally, pass: 0, frontiers: cursor.frontiers() }
         };
-        let mut progress = cursor.progress(self, about).await?.unwrap_or_else(afresh);
-        let (items, next) = match self.work(question, &subjects, &mut progress, page.limit).await? {
+        let (is_afresh, mut progress) = (parked.is_none(), parked.unwrap_or_else(afresh));
+        let (items, next) = match self.work(question, &about.subjects, &mut progress, page.limit).await? {
             true => {
                 let (items, next) = progress.tally.rows.finish(question, page.limit);
                 (items, next.map(|start| cursor.at(self, start)))
             }
-            false => {
-                (Vec::new(), Some(cursor.at(self, start.clone()).parking(self, about(), &progress).await?))
-            }
+            false => (Vec::new(), Some(cursor.parking(self, &about, &progress, is_afresh).await?)),
         };
         Ok(Page { items, next: next.map(|cursor| scope.seal(&cursor)) })
     }

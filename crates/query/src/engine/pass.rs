@@ -43,9 +43,11 @@ impl Pass<'_> {
         tally: &mut Tally<impl Rows>,
         frontiers: &mut Vec<Frontier>,
     ) -> Result<Option<Timestamp>> {
-        let start =
-            (0..self.subjects.len()).map(|device| tally.start_of(device)).min().unwrap_or(Timestamp::MIN);
-        let mut schedule = Schedule::new(self.lanes, std::mem::take(frontiers), start, self.first_days());
+        let start = |lane: &Lane| {
+            lane.seats.values().map(|device| tally.start_of(*device)).fold(Timestamp::MAX, Ord::min)
+        };
+        let starts = self.lanes.iter().map(start).collect();
+        let mut schedule = Schedule::new(self.lanes, std::mem::take(frontiers), starts, self.first_days());
         let (mut steps, mut has_moved) = (FuturesUnordered::new(), false);
         loop {
             while (!has_moved || Instant::now() < self.deadline)

@@ -41,8 +41,8 @@ pub(super) struct Schedule<'a> {
     waits: Vec<(usize, Vec<usize>)>,
     /// By the time that they have reached, and then by their first device, which is the order of rows too.
     ready: BinaryHeap<Reverse<(Timestamp, Option<usize>, usize)>>,
-    /// Where the page starts. Lanes that look back count as being there.
-    start: Timestamp,
+    /// Where the page starts for each lane's devices. A lane that looks back counts as being there.
+    starts: Vec<Timestamp>,
     /// The steps under way, and their weight.
     running: (usize, usize),
 }
@@ -60,7 +60,7 @@ impl Frontier {
 
 impl<'a> Schedule<'a> {
     /// `frontiers` are those of an earlier page, or none. `days` is how many days a first step takes.
-    pub fn new(lanes: &'a [Lane], mut frontiers: Vec<Frontier>, start: Timestamp, days: usize) -> Self {
+    pub fn new(lanes: &'a [Lane], mut frontiers: Vec<Frontier>, starts: Vec<Timestamp>, days: usize) -> Self {
         frontiers.resize(lanes.len(), Frontier::Start);
         let weight = Scan::MAX_WEIGHT.min(MOST_WEIGHT / lanes.len().clamp(1, CONCURRENT_LANES));
         let (mut waits, mut last_of) = (vec![(0, Vec::new()); lanes.len()], HashMap::new());
@@ -80,7 +80,7 @@ impl<'a> Schedule<'a> {
             sizes: vec![StepSize { days, readings: FIRST_READINGS, weight }; lanes.len()],
             waits,
             ready: BinaryHeap::new(),
-            start,
+            starts,
             running: (0, 0),
         };
         free.into_iter().for_each(|at| schedule.make_ready(at));
@@ -135,6 +135,6 @@ impl<'a> Schedule<'a> {
 
     fn make_ready(&mut self, lane: usize) {
         let first_device = self.lanes[lane].seats.values().min().copied();
-        self.ready.push(Reverse((self.reached(lane).max(self.start), first_device, lane)));
+        self.ready.push(Reverse((self.reached(lane).max(self.starts[lane]), first_device, lane)));
     }
 }

@@ -169,7 +169,8 @@ impl Rows for Filled {
     }
 }
 
-/// Each cell says whether it has readings. An empty bucket keeps its own count, and the mean of what holds in it.
+/// Each cell says whether it has readings. An empty bucket keeps the mean of what holds in it, and nothing is made up
+/// that people add up: the bucket after a gap already has the gap's whole increase.
 fn filled(
     cells: &BTreeMap<Timestamp, (bool, Values)>,
     time: Timestamp,
@@ -190,7 +191,8 @@ fn filled(
         Some(earlier + (later - earlier) * share).filter(|it| it.is_finite()).map(Number::Float)
     };
     let value = |(at, statistic): (usize, &Statistic)| match (statistic, fill) {
-        (Statistic::Count | Statistic::TimeMean, _) | (_, None | Some(Fill::Null)) => own[at],
+        (Statistic::Count | Statistic::Sum | Statistic::Increase | Statistic::TimeMean, _)
+        | (_, None | Some(Fill::Null)) => own[at],
         (_, Some(Fill::Previous)) => before?.1.1[at],
         (_, Some(Fill::Linear)) => between(at),
     };

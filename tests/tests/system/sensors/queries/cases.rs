@@ -116,6 +116,37 @@ async fn a_sealed_fleet_takes_one_request_for_each_group_and_day_and_none_for_ea
 }
 
 #[tokio::test]
+async fn a_lane_of_several_steps_fetches_each_day_once() {
+    let (world, gateway) = started().await;
+    gateway.ingest("", [("a", reading(T, 0)), ("b", reading(T, 0))]).await.is(200);
+    for device in ["a", "b"] {
+        world
+            .store(device, (1..30).map(|day| json!({"time": T + day * 86_400, "values": {"other": 1}})))
+            .await;
+    }
+    seal(&world).await;
+    world.tap.take();
+    // A page of two items starts with a few days, and takes more as they turn out to be empty.
+    assert_eq!(each(&world, "count", "every=1d&field=v&limit=2").await, json!([1, 1]));
+    assert_eq!(count(&world.tap.take(), "GetObject", ""), 30);
+}
+
+#[tokio::test]
+async fn a_later_page_of_a_large_fleet_looks_back_only_for_devices_near_its_own() {
+    let world = World::new().await;
+    for device in (0..150).map(|n| format!("d{n:03}")) {
+        world.register(&device).await;
+        world.store(&device, [reading(T, 1)]).await;
+    }
+    let path = "/v1/users/ann/summary?stat=time_mean&every=1d&from=2026-03-02&to=2026-03-09";
+    let cursor = world.get(&format!("{path}&limit=110")).await.is(200)["next"].take();
+    world.tap.take();
+    assert_eq!(world.page(&format!("{path}&limit=5"), &cursor).await["items"][0]["tags"]["device"], "d110");
+    let confirmed = count(&world.tap.take(), "BatchGetItem", "");
+    assert!(confirmed < 110, "{confirmed} lanes were read");
+}
+
+#[tokio::test]
 async fn a_later_page_leaves_out_a_device_that_has_moved_or_been_deleted_since_the_first() {
     for view in ["summary?every=1d&", "state?from=0&", "readings?"] {
         let (world, gateway) = started().await;

@@ -3,7 +3,7 @@
 use evenkeel_query::{Fill, Fleet, FleetQuery, Plan, Summarising, Summary, parse_calendar};
 use evenkeel_series::Value as Measured;
 use evenkeel_table::PageRequest;
-use evenkeel_tests::{World, at_second};
+use evenkeel_tests::{World, at_second, reading};
 use jiff::tz::TimeZone;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -115,4 +115,31 @@ async fn a_random_fleet_s_answers_equal_a_plain_computation() {
         }
         assert!(items > 2_000, "seed {seed} asked for only {items} items");
     }
+}
+
+#[tokio::test]
+async fn a_bucket_of_several_pages_ignores_a_new_device_and_gives_up_on_one_that_keeps_changing() {
+    let world = World::new().await;
+    world.register("d").await;
+    for first in [0, 4_000, 8_000] {
+        world.store("d", (first..first + 4_000).map(|second| reading(second, 1))).await;
+    }
+    let (iot, owner) = (world.stack.instance("api").iot().clone(), "ann".parse().unwrap());
+    let (directory, summarising) =
+        (iot.fleets.of(&owner), Summarising::new(parse_calendar("1d", None).unwrap()));
+    let (plan, now, deadline) = (Plan::default(), world.now(), Instant::now());
+    let query = FleetQuery { reader: &iot.store.reader, fleet: Fleet::Of(&directory), plan, now, deadline };
+    let page = async |cursor| query.summary(&summarising, &PageRequest::new(9, cursor)).await;
+
+    let mut cursor = page(None).await.unwrap().next;
+    world.register("a").await;
+    assert_eq!(page(cursor.clone()).await.unwrap().items.len(), 1);
+    for round in 0..4 {
+        world.patch_device("d", json!({"tags": {"round": round.to_string()}})).await.is(200);
+        match page(cursor.clone()).await {
+            Ok(next) => cursor = next.next.filter(|_| next.items.is_empty()),
+            Err(refusal) => return assert!(round == 3 && refusal.to_string().contains("keep changing")),
+        }
+    }
+    panic!("it would start again for ever");
 }

@@ -174,7 +174,7 @@ impl Fleet {
                     Some(a? + (b? - a?) * (edges[at] as f64 - from) / (to - from))
                 };
                 let value = |stat: &str| match ask.fill {
-                    _ if known.contains(&at) || ["count", "time_mean"].contains(&stat) => {
+                    _ if known.contains(&at) || ["count", "sum", "increase", "time_mean"].contains(&stat) => {
                         bucket[stat].clone()
                     }
                     Some("previous") => json!(before.map(|it| &buckets[*it][stat])),

@@ -64,7 +64,8 @@ async fn no_answer_to_one_site_s_key_depends_on_the_other_site_s_data() {
 
             let cursor = keys[1].get(&path.replace("limit=1000", "limit=1")).await.is(200)["next"].take();
             let bytes = URL_SAFE_NO_PAD.decode(cursor.as_str().unwrap_or_default()).unwrap();
-            assert!(!String::from_utf8_lossy(&bytes).contains("-secret"), "{path}");
+            let text = String::from_utf8_lossy(&bytes);
+            assert!(!text.contains("-secret") && !text.contains(r#""member":"#), "{path}");
         }
         if round == 15 {
             futures::future::join_all(sites.iter().map(|site| seal(&site.world))).await;
