@@ -36,6 +36,8 @@ impl ObjectStore {
         let serving = tokio::spawn(async move {
             loop {
                 let Ok((socket, _)) = listener.accept().await else { continue };
+                // A reply's head and body are written apart, and the body must not wait for the head's acknowledgement.
+                let _ = socket.set_nodelay(true);
                 let (server, service) = (auto::Builder::new(TokioExecutor::new()), service.clone());
                 tokio::spawn(async move { server.serve_connection(TokioIo::new(socket), service).await });
             }

@@ -1,8 +1,10 @@
-//! `s3s-fs`, with two faults fixed. It never deletes the two metadata files that it keeps for each object. And
-//! each listing walks down from the bucket's root, so listing every day's folder takes quadratic time.
+//! `s3s-fs`, with three faults fixed. It never deletes the two metadata files that it keeps for each object.
+//! Each listing walks down from the bucket's root, so listing every day's folder takes quadratic time. And it
+//! reads an object 4 KB at a time, each on another thread, which takes longer than the query that asked for it.
 
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::path::{Component, Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -31,12 +33,39 @@ impl Files {
     }
 }
 
+fn read(path: &Path, range: Option<dto::Range>) -> S3Result<dto::GetObjectOutput> {
+    let mut file = File::open(path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => S3ErrorCode::NoSuchKey.into(),
+        _ => S3Error::internal_error(error),
+    })?;
+    let size = file.metadata().map_err(S3Error::internal_error)?.len();
+    let part = range.map(|range| range.check(size)).transpose()?;
+    let std::ops::Range { start, end } = part.clone().unwrap_or(0..size);
+    let mut bytes = vec![0; (end - start) as usize];
+    file.seek(SeekFrom::Start(start))
+        .and_then(|_| file.read_exact(&mut bytes))
+        .map_err(S3Error::internal_error)?;
+    Ok(dto::GetObjectOutput {
+        content_length: Some(bytes.len() as i64),
+        content_range: part.map(|_| format!("bytes {start}-{}/{size}", end - 1)),
+        body: Some(s3s::Body::from(bytes).into()),
+        ..Default::default()
+    })
+}
+
 type Reply<T> = S3Result<S3Response<T>>;
 
 #[async_trait::async_trait]
 impl S3 for Files {
     async fn get_object(&self, request: S3Request<dto::GetObjectInput>) -> Reply<dto::GetObjectOutput> {
-        self.inner.get_object(request).await
+        let dto::GetObjectInput { bucket, key, range, .. } = request.input;
+        let path = Path::new(&bucket).join(key);
+        if !path.components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(S3ErrorCode::NoSuchKey.into());
+        }
+        let path = self.root.join(path);
+        let read = tokio::task::spawn_blocking(move || read(&path, range));
+        read.await.map_err(S3Error::internal_error)?.map(S3Response::new)
     }
 
     async fn put_object(&self, request: S3Request<dto::PutObjectInput>) -> Reply<dto::PutObjectOutput> {
