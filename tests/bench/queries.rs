@@ -117,6 +117,8 @@ pub async fn hosts() {
     let mut walks = Vec::from_iter((0..100).map(|_| [0; 10].map(|_| random.random_range(0..=100))));
     let bodies =
         Vec::from_iter((from..to).step_by(500_000).map(|start| tsbs("host", &mut walks, start, &mut random)));
+    let lines = Vec::from_iter(bodies.iter().flat_map(|body| body.lines()).take(100 * 12 * 360));
+    let bodies = Vec::from_iter(lines.chunks(5_000).map(|lines| lines.join("\n")));
     for server in [&open, &influx, &victoria, &sealed] {
         let mut client = Client::new(&server.url);
         if server.kind == Kind::Evenkeel {
@@ -196,7 +198,8 @@ pub async fn meters() {
     let year = Timestamp::from_millisecond(past.midnight).unwrap().in_tz("UTC").unwrap().year() - 1;
     let from = format!("{year}-11-01T00:00:00+01:00").parse::<Timestamp>().unwrap().as_millisecond();
     let (to, mut random, mut totals) = (from + 30 * DAY_MILLIS, StdRng::seed_from_u64(1), [0; 2_000]);
-    for start in (from..to).step_by(DAY_MILLIS as usize) {
+    // The day before has the values that the first changes start from.
+    for start in (from - DAY_MILLIS..to).step_by(DAY_MILLIS as usize) {
         let mut body = |first: usize| {
             let pairs = (start..start + DAY_MILLIS)
                 .step_by(900_000)
@@ -216,14 +219,17 @@ pub async fn meters() {
         }
     }
     victoria.call("GET", "/internal/force_flush", String::new()).await;
-    while past.sealed().await.1 < 2_000 * 96 * 30 {
+    while past.sealed().await.1 < 2_000 * 96 * 31 {
         past.compact().await;
     }
     // InfluxDB compacts what it has just taken.
     tokio::time::sleep(Duration::from_secs(30)).await;
 
     let range = format!("time >= {from}ms AND time < {to}ms");
-    let changes = format!("SELECT non_negative_difference(kwh) AS used FROM energy WHERE {range} GROUP BY *");
+    // This misses a reset, but takes a fraction of the time that the changes between all readings take.
+    let changes = format!(
+        "SELECT non_negative_difference(last(kwh)) AS used FROM energy WHERE {range} GROUP BY time(1d), * tz('Europe/Berlin')"
+    );
     let influxql = format!(
         "SELECT sum(used) FROM ({changes}) WHERE {range} GROUP BY time(1d), site tz('Europe/Berlin')"
     );

@@ -43,6 +43,10 @@ ORDER BY start, kind
 """
 
 
+def near(number):
+    return None if number is None else pytest.approx(number, rel=1e-9, abs=1e-9)
+
+
 def rows_of(device):
     return csv.DictReader(data_file(FILES[device]).read_text().splitlines())
 
@@ -93,8 +97,7 @@ def test_a_fleet_s_statistics_equal_duckdb_s(api, source, every, unit, zone):
         found = [(it["time"], it["tags"]["kind"], [it["fields"]["value"][name] for name in stats]) for it in items]
         assert len(expected) > 10
         assert [(datetime.fromisoformat(start).timestamp(), *rest) for start, *rest in found] == [
-            (start, kind, pytest.approx(figures[: len(stats)], rel=1e-9, abs=1e-9))
-            for start, kind, *figures in expected
+            (start, kind, [near(figure) for figure in figures[: len(stats)]]) for start, kind, *figures in expected
         ]
 
 

@@ -40,6 +40,12 @@ pub(crate) struct Section {
     pub checksum: u32,
 }
 
+impl Section {
+    pub fn end(self) -> u64 {
+        self.offset + self.length
+    }
+}
+
 impl Listed {
     /// An object that was only seen in the bucket.
     pub(crate) fn seen(object: Object, size: u64) -> Self {

@@ -9,7 +9,8 @@ use evenkeel_bucket::{Bucket, Error as BucketError};
 use evenkeel_series::{Bounds, Member, Members, Part, Reading};
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::ParquetStatisticsPolicy::SkipAll;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 use serde::de::DeserializeOwned;
 
@@ -67,7 +68,10 @@ impl Opened {
             return Err(mismatch());
         }
         let footer = guarded(&listed, || {
-            let mut reader = ParquetMetaDataReader::new();
+            let options = ParquetMetaDataOptions::new()
+                .with_encoding_stats_policy(SkipAll)
+                .with_size_stats_policy(SkipAll);
+            let mut reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));
             reader.try_parse_sized(&tail.bytes, tail.len()).and_then(|()| reader.finish())
         })?;
         let format = footer::entry(&footer, FORMAT).unwrap_or("not stated");

@@ -8,7 +8,7 @@
 //! ```
 
 use bytes::Bytes;
-use evenkeel_series::{Member, Members, Rollup, Rollups, UnusableFigures};
+use evenkeel_series::{Fields, Member, Members, Rollup, Rollups, UnusableFigures};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::ChunkReader;
 
@@ -28,7 +28,8 @@ pub(crate) fn write(file: &mut File, rollups: &Rollups) -> ParquetResult<(Option
     };
     let mut index = Index::new();
     for (member, rollup) in &rollups.0 {
-        index.push((*member, rollup.as_ref().map(|rollup| append(rollup.to_bytes())).transpose()?));
+        let bytes = rollup.as_ref().map(Rollup::to_bytes).transpose().map_err(unwritable)?;
+        index.push((*member, bytes.map(&mut append).transpose()?));
     }
     let rolled_up = Members::from_iter(index.iter().filter(|it| it.1.is_some()).map(|it| it.0));
     let section = match index[..] {
@@ -36,44 +37,47 @@ pub(crate) fn write(file: &mut File, rollups: &Rollups) -> ParquetResult<(Option
         [(0, section)] => section,
         _ => {
             let bytes = postcard::to_extend(&index, Vec::new());
-            Some(append(bytes.map_err(|error| ParquetError::General(error.to_string()))?)?)
+            Some(append(bytes.map_err(unwritable)?)?)
         }
     };
     Ok((section, rolled_up))
 }
 
+fn unwritable(error: impl ToString) -> ParquetError {
+    ParquetError::General(error.to_string())
+}
+
 impl Archive {
-    /// These members' rollups, if the object has any. One that does not keep series apart counts as too large.
-    pub async fn rollups(&self, listed: &Listed, members: Members) -> Result<Option<Rollups>> {
+    /// These members' rollups, if the object has any, with at least these fields. One that does not keep series apart counts
+    /// as too large.
+    pub async fn rollups(
+        &self,
+        listed: &Listed,
+        members: Members,
+        fields: &Fields,
+    ) -> Result<Option<Rollups>> {
         let Some(section) = listed.rollup else { return Ok(None) };
         let start =
             if members.len() > 1 { section.offset.saturating_sub(listed.indexed) } else { section.offset };
-        let in_hand = get(&self.bucket, listed, Some(start..section.offset + section.length)).await?;
-        let index: Index = match listed.members {
+        let mut in_hand = get(&self.bucket, listed, Some(start..section.end())).await?;
+        let mut index: Index = match listed.members {
             Members::ALONE => vec![(0, Some(section))],
             _ => postcard::from_bytes(&checked(listed, &in_hand, section)?)
                 .map_err(|error| unreadable(listed, error))?,
         };
-        let mut rollups = Rollups::default();
-        for (member, section) in index.into_iter().filter(|(member, _)| members.has(*member)) {
-            let rollup = match section {
-                Some(section) => self.rollup(listed, &in_hand, section).await?,
-                None => None,
-            };
-            rollups.0.insert(member, rollup);
+        index.retain(|(member, _)| members.has(*member));
+        if let [(_, Some(own))] = index[..]
+            && own.offset < start
+        {
+            in_hand = get(&self.bucket, listed, Some(own.offset..own.end())).await?;
         }
-        Ok(Some(rollups))
-    }
-
-    async fn rollup(&self, listed: &Listed, in_hand: &Slice, section: Section) -> Result<Option<Rollup>> {
-        let bytes = match section.offset < in_hand.offset {
-            true => &get(&self.bucket, listed, Some(section.offset..section.offset + section.length)).await?,
-            false => in_hand,
-        };
-        match Rollup::from_bytes(&checked(listed, bytes, section)?) {
+        let rollup = |section| match Rollup::from_bytes(&checked(listed, &in_hand, section)?, fields) {
             Err(UnusableFigures::Mixed) => Ok(None),
             rollup => rollup.map(Some).map_err(|damage| unreadable(listed, damage)),
-        }
+        };
+        let rollups =
+            index.into_iter().map(|(member, section)| Ok((member, section.map_or(Ok(None), rollup)?)));
+        Ok(Some(Rollups(rollups.collect::<Result<_>>()?)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A **series** is one set of tags. A tag is a text that says what was measured, such as `probe=freezer`.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -25,6 +26,15 @@ impl Series {
             let hash = AllValues(&tags.0, &[]).digest().max(1);
             Arc::new(Tags { hash, weight: tags.weight(), values: tags })
         }))
+    }
+
+    /// Of names and texts in order of name. It is quick for a series that this thread has just made, as a gateway's packs
+    /// and a device's days each have the same ones.
+    pub(crate) fn known(tags: &[(&str, &str)]) -> Self {
+        thread_local! {
+            static KNOWN: RefCell<SeriesCache> = RefCell::default();
+        }
+        KNOWN.with_borrow_mut(|known| known.get(tags.iter().copied()))
     }
 
     /// The [digest](AllValues::digest) of its tags, or 0 if it has none.

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use evenkeel_series::{Calendar, Cell, Members, Position, Reading, Rollup, Rollups, bucket_of, day_ends};
+use evenkeel_series::{
+    Calendar, Cell, Fields, Members, Position, Reading, Rollup, Rollups, bucket_of, day_ends,
+};
 use evenkeel_store::{Chunk, DaySnapshot, GroupId, Reader, Result, Scan, later};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -98,7 +100,9 @@ impl Step<'_> {
         let mut chunk = reader.scan(&snapshot, &read, scan).await?;
         let is_reached = |date, chunk: &Chunk| chunk.end.is_none_or(|end| day_ends(date).0 <= end);
         rolled.retain(|(day, _)| is_reached(day.date, &chunk));
-        let fetches = Vec::from_iter(rolled.iter().map(|(day, grain)| self.rollups(reader, day, *grain)));
+        let fetches = Vec::from_iter(
+            rolled.iter().map(|(day, grain)| self.rollups(reader, day, *grain, &question.plan.fields)),
+        );
         let fetched: Vec<_> = stream::iter(fetches).buffered(CONCURRENT_DAYS).try_collect().await?;
 
         // Only now is it known which of version 0.2's rollups will not do.
@@ -127,10 +131,16 @@ impl Step<'_> {
         Ok(Fetched { readings: chunk.readings, rollups, end, days })
     }
 
-    async fn rollups(&self, reader: &Reader, day: &DaySnapshot, grain: Grain) -> Result<Rollups> {
+    async fn rollups(
+        &self,
+        reader: &Reader,
+        day: &DaySnapshot,
+        grain: Grain,
+        fields: &Fields,
+    ) -> Result<Rollups> {
         match grain {
-            Grain::Totals => day.totals(),
-            Grain::Quarters { .. } => reader.quarters(self.group, day).await,
+            Grain::Totals => day.totals(fields),
+            Grain::Quarters { .. } => reader.quarters(self.group, day, fields).await,
         }
     }
 

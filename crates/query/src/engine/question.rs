@@ -108,15 +108,11 @@ impl<'a> Question<'a> {
             .tags
             .admits(subject, series)
             .then(|| self.plan.tags.shown(subject, series, self.is_of_a_fleet))?;
-        Some(Label { rank: Rank::new(self.sorts_under(subject), &series), series })
+        let bytes = r#"{"tags":,"fields":{}},"#.len() + TIME_BYTES + json_cost(&series);
+        Some(Label { rank: Rank::new(self.sorts_under(subject), &series), series, bytes })
     }
 
-    /// The most that a row counts towards a page's size, without its fields.
-    pub fn row_bytes(&self, series: &Series) -> usize {
-        r#"{"tags":,"fields":{}},"#.len() + TIME_BYTES + json_cost(series)
-    }
-
-    /// The same for one of its fields, without a text that it has.
+    /// The most that a row's field counts towards a page's size, without a text that it has.
     pub fn field_bytes(&self, name: &str) -> usize {
         let inside = match self.summarising {
             Some(_) => self.statistics().iter().map(|it| it.name().len() + NUMBER_BYTES).sum(),

@@ -78,7 +78,14 @@ impl<R: Rows> Tally<R> {
         let mut outcome = Ok(());
         for (series, columns) in rollup.series() {
             self.feed(question, device, series, columns.iter(), |column, track, sink| {
-                for cell in column.cells() {
+                let start = sink.start;
+                // Of what lies before the page, only the last value matters.
+                let is_in_a_bucket = |first, last| {
+                    last < start || (first >= period.start && last < question.bucket_of(first).end)
+                };
+                for cell in column.cells_joined_if(|first, last| {
+                    last < period.start || (last < period.end && is_in_a_bucket(first, last))
+                }) {
                     match cell {
                         Ok(cell) if cell.last_time() >= period.end => break,
                         Ok(cell) if cell.last_time() >= period.start => track.add_cell(cell, sink),

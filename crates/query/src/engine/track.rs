@@ -86,7 +86,7 @@ impl Track {
             (Cell::Several { stretch, .. }, Some(open)) if time < open.bucket.end => {
                 open.stretch.append(&stretch, sink.question.now)
             }
-            (Cell::Several { stretch, .. }, _) => self.begin(stretch, sink),
+            (Cell::Several { stretch, .. }, _) => self.begin(*stretch, sink),
         }
     }
 

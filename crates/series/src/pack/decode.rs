@@ -101,12 +101,7 @@ impl Stated<'_> {
     fn decode(&mut self) -> Result<()> {
         let Some((count, mut input)) = self.tags.take() else { return Ok(()) };
         let tags = (0..count).map(|_| Ok((input.text()?, input.text()?))).collect::<Result<Vec<_>>>()?;
-        thread_local! {
-            /// A gateway's packs each have the same series, often with one reading of each.
-            static KNOWN: RefCell<SeriesCache> = RefCell::default();
-        }
-        let known = || KNOWN.with_borrow_mut(|known| known.get(tags.iter().copied()));
-        self.series = tags.is_sorted_by(|a, b| a.0 < b.0).then(known);
+        self.series = tags.is_sorted_by(|a, b| a.0 < b.0).then(|| Series::known(&tags));
         self.series.as_ref().map(drop).ok_or(BAD_SERIES)
     }
 }
@@ -166,7 +161,9 @@ impl<'a> Input<'a> {
             for _ in 1..pack.count {
                 let nanos =
                     self.change(&mut gap)?.checked_mul(unit).filter(|nanos| *nanos >= 0).ok_or(BAD)?;
-                time = time.checked_add(SignedDuration::from_nanos(nanos)).map_err(|_| BAD)?;
+                if nanos > 0 {
+                    time = time.checked_add(SignedDuration::from_nanos(nanos)).map_err(|_| BAD)?;
+                }
                 times.push(time);
             }
         }
@@ -198,8 +195,12 @@ impl<'a> Input<'a> {
     fn skip(&mut self, kind: u8, total: usize) -> Result<()> {
         match kind {
             0..=MOST_DECIMALS => {
-                let mut ends = (1..).zip(self.0).filter(|(_, byte)| **byte < 0x80);
-                self.take(ends.nth(total.saturating_sub(1)).ok_or(SHORT)?.0).map(drop)
+                // Each number takes a byte or more, and ends with the only one that is under 128.
+                let mut left = total;
+                while left > 0 {
+                    left = self.take(left)?.iter().filter(|byte| **byte >= 0x80).count();
+                }
+                Ok(())
             }
             FLOAT => Ok(()),
             TEXT => (0..total).try_for_each(|_| self.text().map(drop)),

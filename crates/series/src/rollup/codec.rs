@@ -1,17 +1,22 @@
-//! Rollups as bytes, in postcard's wire format.
+//! Rollups as bytes, in postcard's wire format. Each field is compressed apart, so a query inflates only those that it needs.
 //!
 //! ```text
-//! totals = format: 1 byte | body | CRC-32 of all before it: 4 bytes
-//! rollup = format: 1 byte | zstd( body )
-//! body   = list of (a series' tags, list of column), in format 2
-//! column = name | start in epoch seconds | nanoseconds from there to its last time | length | cells
+//! totals = rollup | CRC-32 of all before it: 4 bytes
+//! rollup = format: 1 byte | frame of each series' tags | list of (a field's name, frame of its columns)
+//! frame  = length | zstd( list )
+//! column = its series' place | start in epoch seconds | nanoseconds from there to its last time | length | entries
 //! ```
 
-use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use zstd::bulk::Compressor;
 
 use super::{Column, Rollup, format_1};
-use crate::Series;
+use crate::{Fields, Series};
 
 const FORMAT: u8 = 2;
 
@@ -28,35 +33,46 @@ pub enum UnusableFigures {
 use UnusableFigures::Damaged;
 
 pub(super) type Result<T> = std::result::Result<T, UnusableFigures>;
-type Body<'a, Cells> = Vec<(Vec<(&'a str, &'a str)>, Vec<(&'a str, i64, u64, Cells)>)>;
+type Frames<'a, Frame> = (Frame, Vec<(&'a str, Frame)>);
+type Columns<Cells> = Vec<(usize, i64, u64, Cells)>;
 
 impl Rollup {
-    pub fn to_bytes(&self) -> Vec<u8> {
-        [vec![FORMAT], zstd::bulk::compress(&self.body(), 0).expect("compressing in memory cannot fail")]
-            .concat()
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut fields = BTreeMap::<&str, Columns<_>>::new();
+        for (place, (_, columns)) in self.series().enumerate() {
+            for (name, column) in columns {
+                let Column { start, bytes, reached, .. } = column.stored()?;
+                let reach = reached.duration_since(start).as_nanos() as u64;
+                fields.entry(name).or_default().push((place, start.as_second(), reach, bytes));
+            }
+        }
+        let mut compressor = Compressor::default();
+        let mut frame =
+            |list: Vec<u8>| compressor.compress(&list).expect("compressing in memory cannot fail");
+        let tags = frame(to_bytes(&Vec::from_iter(self.series().map(|(series, _)| series))));
+        let frames: Frames<_> =
+            (tags, fields.into_iter().map(|(name, columns)| (name, frame(to_bytes(&columns)))).collect());
+        Ok([vec![FORMAT], to_bytes(&frames)].concat())
     }
 
-    /// The bytes carry no checksum, so check them first.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let (format, frame) = bytes.split_first().ok_or(Damaged)?;
-        let body = crate::pack::inflate(frame, 4 * Self::MAX_WEIGHT).map_err(|_| Damaged)?;
-        match *format {
-            format_1::FORMAT => format_1::rollup(&body),
-            FORMAT => Self::of_body(&body),
+    /// It may leave out other fields. The bytes carry no checksum, so check them first.
+    pub fn from_bytes(bytes: &[u8], fields: &Fields) -> Result<Self> {
+        match bytes {
+            [format_1::FORMAT, frame @ ..] => format_1::rollup(&inflate(frame)?),
+            [FORMAT, body @ ..] => Self::of_frames(from_bytes(body)?, fields),
             _ => Err(Damaged),
         }
     }
 
     /// Its [totals](Rollup::totals), as an item holds them.
     pub fn totals_to_bytes(&self) -> Result<Vec<u8>> {
-        Ok(with_checksum([vec![FORMAT], self.totals()?.body()].concat()))
+        Ok(with_checksum(self.totals()?.to_bytes()?))
     }
 
-    pub fn from_totals(bytes: &[u8], midnight: Timestamp) -> Result<Self> {
+    pub fn from_totals(bytes: &[u8], midnight: Timestamp, fields: &Fields) -> Result<Self> {
         match checked(bytes)? {
             [format_1::FORMAT, body @ ..] => format_1::totals(body, midnight),
-            [FORMAT, body @ ..] => Self::of_body(body),
-            _ => Err(Damaged),
+            rollup => Self::from_bytes(rollup, fields),
         }
     }
 
@@ -65,38 +81,27 @@ impl Rollup {
         checked(bytes).is_ok()
     }
 
-    fn body(&self) -> Vec<u8> {
-        let mut body = Body::new();
-        for (series, columns) in self.series() {
-            let columns = columns.iter().map(|(name, column)| {
-                let (cells, last) = column.encoded();
-                (
-                    &**name,
-                    column.start.as_second(),
-                    last.duration_since(column.start).as_nanos() as u64,
-                    cells,
-                )
-            });
-            body.push((series.tags().collect(), columns.collect()));
+    fn of_frames((tags, fields): Frames<&[u8]>, wanted: &Fields) -> Result<Self> {
+        let tags = inflate(tags)?;
+        let series = from_bytes::<Vec<Vec<(&str, &str)>>>(&tags)?;
+        let mut all = Vec::from_iter(series.into_iter().map(|tags| (Series::known(&tags), BTreeMap::new())));
+        for (name, frame) in fields.into_iter().filter(|(name, _)| wanted.has(name)) {
+            let name = Arc::<str>::from(name);
+            for (place, start, reach, cells) in from_bytes::<Columns<&[u8]>>(&inflate(frame)?)? {
+                let start = Timestamp::from_second(start).map_err(|_| Damaged)?;
+                let reached = start.checked_add(Duration::from_nanos(reach)).map_err(|_| Damaged)?;
+                let column = Column { start, bytes: cells.into(), reached, open: None };
+                all.get_mut(place).ok_or(Damaged)?.1.insert(name.clone(), column);
+            }
         }
-        to_bytes(&body)
-    }
-
-    fn of_body(body: &[u8]) -> Result<Self> {
-        let column = |(name, start, reach, cells): (&str, i64, u64, &[u8])| {
-            let start = Timestamp::from_second(start).ok()?;
-            let reached = start.checked_add(SignedDuration::from_nanos(reach.try_into().ok()?)).ok()?;
-            Some((name.into(), Column { start, bytes: cells.into(), reached, open: None }))
-        };
         let mut rollup = Self::default();
-        for (tags, columns) in from_bytes::<Body<_>>(body)? {
-            rollup.insert(
-                Series::from_iter(tags),
-                columns.into_iter().map(column).collect::<Option<_>>().ok_or(Damaged)?,
-            );
-        }
+        all.into_iter().for_each(|(series, columns)| rollup.insert(series, columns));
         Ok(rollup)
     }
+}
+
+fn inflate(frame: &[u8]) -> Result<Vec<u8>> {
+    crate::pack::inflate(frame, 4 * Rollup::MAX_WEIGHT).map_err(|_| Damaged)
 }
 
 pub(super) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {

@@ -41,7 +41,7 @@ fn of_periods(periods: Vec<(i64, Fields)>) -> Result<Rollup> {
             stretch.aggregate =
                 Aggregate { count, sum, min, max, last: Point { time, value: last }, ..stretch.aggregate };
             let column = columns.entry(name.into()).or_insert_with(|| Column::starting(time));
-            column.push(Cell::Several { stretch, are_booleans: false }, time);
+            column.push(Cell::Several { stretch: stretch.into(), are_booleans: false }, time);
         }
     }
     let mut rollup = Rollup { is_of_format_1: true, ..Rollup::default() };

@@ -4,8 +4,10 @@
 //! which it has a value. Every time zone in use differs from UTC by whole quarter hours, so these add up to the hours
 //! and days of any zone. Cells stay encoded, so a query decodes only the columns that it needs.
 
+mod cell;
 mod codec;
 mod column;
+mod entry;
 mod format_1;
 #[cfg(test)]
 mod tests;
@@ -16,8 +18,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::cell::Cell;
 pub use self::codec::UnusableFigures;
-pub use self::column::{Cell, Column};
+pub use self::column::Column;
 use crate::{Member, Reading, Series};
 
 #[derive(Clone, Debug, Default)]
@@ -56,7 +59,7 @@ impl Rollup {
                     }
                 };
                 self.weight -= column.weight();
-                column.add(reading.time(), &field.value, quarter.start);
+                column.push(Cell::One(reading.time(), field.value.clone()), quarter.start);
                 self.weight += column.weight();
             }
             if self.weight > Self::MAX_WEIGHT {

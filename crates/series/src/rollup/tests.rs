@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::Value::{self, Float, Integer};
-use crate::{Aggregate, Number, Point, Series, Stretch};
+use crate::{Aggregate, Fields, Number, Point, Series, Stretch};
 
 const START: Timestamp = Timestamp::constant(-86_400, 0);
 
@@ -67,11 +67,15 @@ fn tagged(second: i64, probe: &str, name: &str, value: Value) -> Reading {
 
 /// By each series' probe and field's name.
 fn cells(rollup: &Rollup) -> BTreeMap<(String, String), Vec<Cell>> {
+    cells_joined_if(rollup, false)
+}
+
+fn cells_joined_if(rollup: &Rollup, may_join: bool) -> BTreeMap<(String, String), Vec<Cell>> {
     let columns = rollup.series().flat_map(|(series, columns)| columns.iter().map(move |it| (series, it)));
     let cells = |(series, (name, column)): (&Series, (&Arc<str>, &Column))| {
         (
             (series.get("probe").unwrap_or_default().into(), name.to_string()),
-            column.cells().map(Result::unwrap).collect(),
+            column.cells_joined_if(|_, _| may_join).map(Result::unwrap).collect(),
         )
     };
     columns.map(cells).collect()
@@ -89,14 +93,18 @@ fn stored_figures_open_and_are_written_as_before() {
         tagged(9, "in", "t.door", Value::Text("shut".into())),
         tagged(900, "in", "t.v", Value::Boolean(true)),
     ];
-    let rollup = Rollup::default().with(&readings).unwrap();
+    let block = Vec::from_iter((2..6).map(|quarter| tagged(quarter * 900, "", "t.v", Integer(quarter))));
+    let rollup = Rollup::default().with(&readings).and_then(|rollup| rollup.with(&block)).unwrap();
     let golden = expect_file!["../../golden/rollup.txt"];
     golden.assert_eq(&String::from_iter(
-        [rollup.totals_to_bytes().unwrap(), rollup.to_bytes()].map(|it| hex::encode(it) + "\n"),
+        [rollup.totals_to_bytes().unwrap(), rollup.to_bytes().unwrap()].map(|it| hex::encode(it) + "\n"),
     ));
     let stored = Vec::from_iter(golden.data().lines().map(|line| hex::decode(line).unwrap()));
-    assert_eq!(cells(&Rollup::from_totals(&stored[0], START).unwrap()), cells(&rollup.totals().unwrap()));
-    assert_eq!(cells(&Rollup::from_bytes(&stored[1]).unwrap()), cells(&rollup));
+    assert_eq!(
+        cells(&Rollup::from_totals(&stored[0], START, &Fields::ALL).unwrap()),
+        cells(&rollup.totals().unwrap())
+    );
+    assert_eq!(cells(&Rollup::from_bytes(&stored[1], &Fields::ALL).unwrap()), cells(&rollup));
 }
 
 #[test]
@@ -106,7 +114,10 @@ fn release_two_s_figures_open_unless_a_field_has_a_dot() {
     });
     let readings =
         [reading(-1, "a", Integer(-7)), reading(0, "a", Float(2.5)), reading(1, "é", Float(1e300))];
-    let opened = [Rollup::from_totals(&totals, START).unwrap(), Rollup::from_bytes(&rollup).unwrap()];
+    let opened = [
+        Rollup::from_totals(&totals, START, &Fields::ALL).unwrap(),
+        Rollup::from_bytes(&rollup, &Fields::ALL).unwrap(),
+    ];
     assert!(opened.iter().all(Rollup::is_of_format_1));
     for rollup in opened.into_iter().chain(Rollup::default().with(&readings)) {
         assert_eq!(rollup.totals_in_format_1().as_ref(), Ok(&totals));
@@ -116,7 +127,7 @@ fn release_two_s_figures_open_unless_a_field_has_a_dot() {
         .into_iter()
         .map(|byte| if byte == b'a' { b'.' } else { byte });
     let dotted = [&rollup[..1], &zstd::bulk::compress(&Vec::from_iter(body), 0).unwrap()].concat();
-    assert_eq!(Rollup::from_bytes(&dotted).err(), Some(UnusableFigures::Mixed));
+    assert_eq!(Rollup::from_bytes(&dotted, &Fields::ALL).err(), Some(UnusableFigures::Mixed));
 }
 
 #[test]
@@ -131,7 +142,7 @@ proptest! {
     #[test]
     fn a_rollup_stored_midway_equals_a_plain_computation(
         // Eighths add up exactly, so the sums can be compared too.
-        points in prop::collection::btree_map((-20..40_i64, "[xy]?"), ("[abc]", -99..99_i32), 1..60),
+        points in prop::collection::btree_map((-20..140_i64, "[xy]?"), ("[abc]", -99..99_i32), 1..200),
         (cut, tags_from) in (any::<Index>(), -30..50_i64),
     ) {
         let value = |name: &str, n: i32| if name == "c" && n > 0 { Value::Boolean(n % 2 == 0) } else { Float(f64::from(n) / 8.0) };
@@ -139,23 +150,23 @@ proptest! {
         let mut readings = Vec::from_iter(points.map(|((step, probe), (name, n))| tagged(step * 100, probe, name, value(name, *n))));
         crate::sort_and_combine(&mut readings);
         let (before, after) = readings.split_at(cut.index(readings.len() + 1));
-        let stored = Rollup::default().with(before).unwrap().to_bytes();
-        let rollup = Rollup::from_bytes(&stored).unwrap().with(after).unwrap();
+        let stored = Rollup::default().with(before).unwrap().to_bytes().unwrap();
+        let rollup = Rollup::from_bytes(&stored, &Fields::ALL).unwrap().with(after).unwrap();
 
         let mut plain = BTreeMap::<_, Vec<(Timestamp, f64)>>::new();
         for (reading, (name, value)) in readings.iter().map(|it| (it, it.fields().iter().next().unwrap())) {
             let key = (reading.series().get("probe").unwrap_or_default().to_owned(), name.to_owned());
             plain.entry(key).or_default().push((reading.time(), Number::of(value).unwrap().as_float()));
         }
-        let totals = Rollup::from_totals(&rollup.totals_to_bytes().unwrap(), START).unwrap();
-        for (rollup, length) in [(rollup, Rollup::QUARTER), (totals, Duration::MAX)] {
-            let cells = cells(&rollup);
+        let totals = Rollup::from_totals(&rollup.totals_to_bytes().unwrap(), START, &Fields::ALL).unwrap();
+        let stored = Rollup::from_bytes(&rollup.to_bytes().unwrap(), &Fields::ALL).unwrap();
+        for (cells, length) in [(cells(&stored), Rollup::QUARTER), (cells_joined_if(&stored, true), Duration::from_secs(10_800)), (cells(&totals), Duration::MAX)] {
             prop_assert!(cells.keys().eq(plain.keys()));
             for (cells, mut points) in cells.into_values().zip(plain.values().map(|points| &points[..])) {
                 for cell in cells {
                     let stretch = match cell {
                         Cell::One(time, value) => Stretch::of(Point { time, value: Number::of(&value).unwrap() }),
-                        Cell::Several { stretch, .. } => stretch,
+                        Cell::Several { stretch, .. } => *stretch,
                     };
                     let (all, own) = (&stretch.aggregate, points.split_off(..stretch.aggregate.count() as usize).unwrap());
                     let (first, last, values) = (own[0], own[own.len() - 1], own.iter().map(|it| it.1));

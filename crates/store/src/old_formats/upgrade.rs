@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_series::{Rollup, Tombstones, Window, utc_day};
+use evenkeel_series::{Fields, Rollup, Tombstones, Window, utc_day};
 use evenkeel_shard::ShardTable;
 use evenkeel_table::{Entity, Stored, Table};
 use futures::StreamExt;
@@ -176,7 +176,9 @@ impl Upgrader {
         let day = DaySnapshot::of_objects(list.date, parse_all(list.day(), list.sealed_objects())?);
         let rollup = match (day.objects.last().is_some_and(|last| !last.rolled_up().is_empty()), &list.totals)
         {
-            (true, _) => self.compactor.reader.quarters(group, &day).await?.0.remove(&0).flatten(),
+            (true, _) => {
+                self.compactor.reader.quarters(group, &day, &Fields::ALL).await?.0.remove(&0).flatten()
+            }
             (false, Some(_)) => self.roll_up(group, &day).await?,
             (false, None) => return Ok(Rollups::Sound),
         };

@@ -7,7 +7,7 @@ mod snapshot;
 use std::ops::RangeInclusive;
 
 use evenkeel_archive::Archive;
-use evenkeel_series::{Members, Rollups, Window};
+use evenkeel_series::{Fields, Members, Rollups, Window};
 use evenkeel_table::{Order, Table};
 use jiff::civil::Date;
 
@@ -72,13 +72,15 @@ impl Reader {
     }
 
     /// The rollups of a day that [has them](DaySnapshot::size_of_quarters), for the members that are read.
-    pub async fn quarters(&self, group: &GroupId, day: &DaySnapshot) -> Result<Rollups> {
+    pub async fn quarters(&self, group: &GroupId, day: &DaySnapshot, fields: &Fields) -> Result<Rollups> {
         let members = day.present_members();
         let Some(last) = day.objects.last().filter(|_| !members.is_empty()) else {
             return Ok(Rollups::default());
         };
-        let rollups =
-            self.checked(group, day, self.archive.rollups(last, members).await).await?.unwrap_or_default();
+        let rollups = self
+            .checked(group, day, self.archive.rollups(last, members, fields).await)
+            .await?
+            .unwrap_or_default();
         Ok(Rollups(members.iter().map(|member| (member, None)).chain(rollups.0).collect()))
     }
 

@@ -177,13 +177,15 @@ impl DaySnapshot {
     }
 
     /// Only a group of one has them. Its entry is `None` if they do not keep series apart.
-    pub fn totals(&self) -> Result<Rollups> {
-        let totals =
-            match Rollup::from_totals(self.totals.as_deref().unwrap_or_default(), day_ends(self.date).0.time)
-            {
-                Err(UnusableFigures::Mixed) => None,
-                totals => Some(totals.map_err(|damage| Corrupt(format!("{}: {damage}", self.date)))?),
-            };
+    pub fn totals(&self, fields: &Fields) -> Result<Rollups> {
+        let totals = match Rollup::from_totals(
+            self.totals.as_deref().unwrap_or_default(),
+            day_ends(self.date).0.time,
+            fields,
+        ) {
+            Err(UnusableFigures::Mixed) => None,
+            totals => Some(totals.map_err(|damage| Corrupt(format!("{}: {damage}", self.date)))?),
+        };
         Ok(Rollups([(0, totals)].into()))
     }
 

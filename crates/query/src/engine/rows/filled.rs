@@ -75,7 +75,7 @@ impl Rows for Filled {
         let line = self.series.entry(turn).or_insert_with(new);
         let before = line.size;
         if line.fields.is_empty() {
-            line.size.bytes += question.row_bytes(&line.series);
+            line.size.bytes += label.bytes;
         }
         let cells = line.fields.entry(field.clone()).or_insert_with(|| {
             line.size.bytes += question.field_bytes(field);

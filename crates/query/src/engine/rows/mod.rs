@@ -34,6 +34,8 @@ pub(crate) struct Rank(Arc<str>, Arc<str>, u64);
 pub(crate) struct Label {
     pub rank: Rank,
     pub series: Series,
+    /// The most that its row counts towards a page's size, without its fields.
+    pub bytes: usize,
 }
 
 /// Where a page starts: a bucket's start, and its first row if some were on the page before.

@@ -78,7 +78,7 @@ impl Rows for Sparse {
         });
         let before = row.size;
         if row.fields.is_empty() {
-            row.size.bytes += question.row_bytes(&row.series);
+            row.size.bytes += label.bytes;
         }
         let figures = row.fields.entry(field.clone()).or_insert_with(|| {
             row.size.bytes += question.field_bytes(field);

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel_archive::{Lineage, Listed, ObjectWriter};
-use evenkeel_series::{Member, Members, Rollups, Window, day_ends};
+use evenkeel_series::{Fields, Member, Members, Rollups, Window, day_ends};
 use jiff::Timestamp;
 use tokio::sync::MutexGuard;
 
@@ -29,7 +29,7 @@ const OBJECTS_PER_GROWTH: usize = 64;
 const FEWEST_FOR_QUARTERS: u64 = 200;
 /// A quarter hour's figures hold five values, so they save space only if it averages this many readings.
 const READINGS_PER_QUARTER: u64 = 5;
-/// Enough for about 20 fields. Larger totals are added up from the quarter hours.
+/// Enough for about 15 fields. Larger totals are added up from the quarter hours.
 const MOST_TOTALS_BYTES: usize = 2_048;
 
 struct Merge<'a> {
@@ -66,7 +66,7 @@ impl Merge<'_> {
         }
         let mut rollups = match (purpose, &last_part) {
             (Purpose::Merge, _) => None,
-            (_, Some(part)) => archive.rollups(part, Members::ALL).await?,
+            (_, Some(part)) => archive.rollups(part, Members::ALL, &Fields::ALL).await?,
             (_, None) => Some(Rollups::default()),
         };
         let (snapshot, inputs) = (self.snapshot().await?, DaySnapshot::of_objects(day.date, inputs));
