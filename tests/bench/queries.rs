@@ -225,7 +225,7 @@ pub async fn meters() {
     // InfluxDB compacts what it has just taken.
     tokio::time::sleep(Duration::from_secs(30)).await;
 
-    let range = format!("time >= {from}ms AND time < {to}ms");
+    let range = format!("time >= {}ms AND time < {to}ms", from - DAY_MILLIS);
     // This misses a reset, but takes a fraction of the time that the changes between all readings take.
     let changes = format!(
         "SELECT non_negative_difference(last(kwh)) AS used FROM energy WHERE {range} GROUP BY time(1d), * tz('Europe/Berlin')"

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
+use bytes::Bytes;
 use evenkeel_bucket::{Bucket, Error as BucketError};
 use evenkeel_series::{Bounds, Member, Members, Part, Reading};
 use jiff::Timestamp;
@@ -19,7 +21,7 @@ use crate::footer::{
     self, CHECKSUMS, FORMAT, LINEAGE, MEMBERS, NOTES, Notes, WITH_MEMBERS, WITH_SERIES, WITHOUT_SERIES,
 };
 use crate::name::Origin;
-use crate::{Damage, Devices, Error, Lineage, Listed, Result, decode};
+use crate::{Archive, Damage, Devices, Error, Lineage, Listed, Result, decode};
 
 /// One request for this much of the end brings the footer, and all of a small object.
 const TAIL_BYTES: u64 = 64 * 1024;
@@ -36,10 +38,23 @@ pub(crate) struct Run {
 pub(crate) struct Opened {
     listed: Listed,
     in_hand: Slice,
-    footer: ParquetMetaData,
+    footer: Arc<Footer>,
+}
+
+/// An object's footer, once it has been checked.
+#[derive(Debug)]
+pub(crate) struct Footer {
+    parquet: ParquetMetaData,
     /// One for each row group. `None` for an object of version 0.1.
     checksums: Option<Vec<u32>>,
     notes: BTreeMap<usize, Notes>,
+}
+
+impl Footer {
+    /// About the bytes that it takes in memory.
+    pub fn weight(&self) -> usize {
+        self.parquet.memory_size()
+    }
 }
 
 impl Opened {
@@ -53,6 +68,19 @@ impl Opened {
             tail = get(bucket, &listed, last(length as u64)).await?;
         }
         Self::from_tail(listed, tail)
+    }
+
+    /// As [`Opened::tail`], but a large object's footer is remembered, for its next page or a dashboard's next look.
+    pub async fn remembering(Archive { bucket, footers }: &Archive, listed: Listed) -> Result<Self> {
+        if let Some(footer) = footers.get(&listed.object.key()) {
+            return Ok(Self { listed, in_hand: Slice { offset: 0, bytes: Bytes::new() }, footer });
+        }
+        let opened = Self::tail(bucket, listed).await?;
+        // Only a listed object's name vouches for its footer. A small one's rows come with it anyway.
+        if listed.readings.is_some() && listed.size > TAIL_BYTES {
+            footers.insert(listed.object.key(), opened.footer.clone());
+        }
+        Ok(opened)
     }
 
     /// For a read of every row group.
@@ -83,13 +111,14 @@ impl Opened {
         if !is_intact && (checksums.is_some() || footer::entry(&footer, LINEAGE).is_some()) {
             return Err(mismatch());
         }
-        Ok(Self { listed, in_hand: tail, footer, checksums, notes: notes.unwrap_or_default() })
+        let footer = Footer { parquet: footer, checksums, notes: notes.unwrap_or_default() };
+        Ok(Self { listed, in_hand: tail, footer: footer.into() })
     }
 
     /// Each member's are in order of time.
     pub fn runs(&self) -> Vec<Run> {
         let mut runs = Vec::new();
-        for (group, stored) in self.footer.row_groups().iter().enumerate() {
+        for (group, stored) in self.footer.parquet.row_groups().iter().enumerate() {
             let (alone, mut first_row) = ([(0, stored.num_rows().unsigned_abs() as usize)], 0);
             let members = Some(&self.notes(group).members[..]).filter(|members| !members.is_empty());
             for &(member, rows) in members.unwrap_or(&alone) {
@@ -101,21 +130,21 @@ impl Opened {
     }
 
     pub fn count(&self) -> u64 {
-        self.footer.file_metadata().num_rows().unsigned_abs()
+        self.footer.parquet.file_metadata().num_rows().unsigned_abs()
     }
 
     /// `None` for an object of version 0.1.
     pub fn lineage(&self) -> Result<Option<Lineage>> {
-        json_entry(&self.listed, &self.footer, LINEAGE)
+        json_entry(&self.listed, &self.footer.parquet, LINEAGE)
     }
 
     pub fn has_series(&self) -> bool {
-        footer::entry(&self.footer, FORMAT) != Some(WITHOUT_SERIES)
+        footer::entry(&self.footer.parquet, FORMAT) != Some(WITHOUT_SERIES)
     }
 
     /// `None` for an object of a group of one.
     pub fn devices(&self) -> Result<Option<Devices>> {
-        json_entry(&self.listed, &self.footer, MEMBERS)
+        json_entry(&self.listed, &self.footer.parquet, MEMBERS)
     }
 
     pub fn members(&self) -> Members {
@@ -124,7 +153,7 @@ impl Opened {
 
     fn notes(&self, group: usize) -> &Notes {
         static NONE: Notes = Notes { members: Vec::new(), stamps: 0, range: None };
-        self.notes.get(&group).unwrap_or(&NONE)
+        self.footer.notes.get(&group).unwrap_or(&NONE)
     }
 
     pub fn generation(&self) -> Result<u32> {
@@ -136,8 +165,10 @@ impl Opened {
 
     pub fn bounds(&self, Run { group, member, .. }: Run, generation: u32) -> Result<Bounds> {
         let range = self.notes(group).range;
-        let range = range
-            .map_or_else(|| guarded(&self.listed, || decode::range(self.footer.row_group(group))), Ok)?;
+        let range = range.map_or_else(
+            || guarded(&self.listed, || decode::range(self.footer.parquet.row_group(group))),
+            Ok,
+        )?;
         Ok(Bounds { generation, members: Members::only(member), range })
     }
 
@@ -159,7 +190,7 @@ impl Opened {
             first_row + start..first_row + end
         };
         let readings = guarded(&self.listed, || {
-            decode::readings(self.footer.row_group(group), slice, &stamps, Part { rows, ..part })
+            decode::readings(self.footer.parquet.row_group(group), slice, &stamps, Part { rows, ..part })
         })?;
         Ok(readings.into_iter().map(|reading| reading.of_member(member)).collect())
     }
@@ -167,13 +198,18 @@ impl Opened {
     /// The device that `group` names. Its bytes must be in hand.
     pub fn device(&self, group: usize) -> Result<String> {
         let slice = self.checked(group)?;
-        guarded(&self.listed, || decode::device(self.footer.row_group(group), slice))
+        guarded(&self.listed, || decode::device(self.footer.parquet.row_group(group), slice))
     }
 
     fn checked(&self, group: usize) -> Result<Slice> {
         let Range { start, end } = self.bytes_of(group)?;
         let bytes = guarded(&self.listed, || self.in_hand.get_bytes(start, usize::try_from(end - start)?))?;
-        match self.checksums.as_ref().is_none_or(|all| all.get(group) == Some(&crc32fast::hash(&bytes))) {
+        match self
+            .footer
+            .checksums
+            .as_ref()
+            .is_none_or(|all| all.get(group) == Some(&crc32fast::hash(&bytes)))
+        {
             true => Ok(Slice { offset: start, bytes }),
             false => Err(unreadable(&self.listed, format!("row group {group} does not match its checksum"))),
         }
@@ -182,7 +218,8 @@ impl Opened {
     /// With its stamps.
     fn bytes_of(&self, group: usize) -> Result<Range<u64>> {
         guarded(&self.listed, || {
-            let chunks = || self.footer.row_group(group).columns().iter().map(|chunk| chunk.byte_range());
+            let chunks =
+                || self.footer.parquet.row_group(group).columns().iter().map(|chunk| chunk.byte_range());
             let start = chunks().map(|(start, _)| start).min().unwrap_or(0);
             let end = chunks().map(|(start, length)| start.saturating_add(length)).max().unwrap_or(0);
             Ok(start..end.saturating_add(self.notes(group).stamps as u64))

@@ -79,7 +79,7 @@ impl Archive {
     ) -> Result<OpenObject> {
         // Several members may lie in many row groups, which would take many requests.
         let opened = match (listed.members & members).len() {
-            ..=1 => Opened::tail(&self.bucket, listed).await?,
+            ..=1 => Opened::remembering(self, listed).await?,
             _ => Opened::whole(&self.bucket, listed).await?,
         };
         let (mut runs, generation) = (Vec::new(), opened.generation()?);

@@ -1,14 +1,34 @@
 //! Lists and deletes a day's objects.
 
+use std::sync::Arc;
+
 use evenkeel_bucket::Bucket;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 
 use crate::name::ROOT;
+use crate::object::Footer;
 use crate::{Day, Listed, Object, Result};
+
+/// How much memory remembered footers may take, and about how many that is.
+const FOOTERS_WEIGHT: u64 = 16 << 20;
+const USUAL_FOOTERS: usize = 32;
 
 /// The readings in one bucket. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Archive {
     pub(crate) bucket: Bucket,
+    /// By their objects' keys. An object never changes, so they never go stale.
+    pub(crate) footers: Arc<Cache<String, Arc<Footer>, FooterWeight>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct FooterWeight;
+
+impl Weighter<String, Arc<Footer>> for FooterWeight {
+    fn weight(&self, _: &String, footer: &Arc<Footer>) -> u64 {
+        footer.weight() as u64
+    }
 }
 
 impl Archive {
@@ -16,7 +36,7 @@ impl Archive {
     pub const SMALL_OBJECT_WEIGHT: usize = 8 << 20;
 
     pub fn new(bucket: Bucket) -> Self {
-        Self { bucket }
+        Self { bucket, footers: Cache::with_weighter(USUAL_FOOTERS, FOOTERS_WEIGHT, FooterWeight).into() }
     }
 
     /// The day's objects, by their first reading. Other files in its folder are passed over.

@@ -58,7 +58,7 @@ impl Functions {
     }
 
     /// Answers an event of the REST API.
-    pub async fn serve_rest(&self, event: ApiGatewayProxyRequest) -> anyhow::Result<ApiGatewayProxyResponse> {
+    async fn serve_rest(&self, event: ApiGatewayProxyRequest) -> anyhow::Result<ApiGatewayProxyResponse> {
         let (id, method) = (event.request_context.request_id.clone(), event.http_method.clone());
         let request = rest_request(event);
         let route = request.as_ref().ok().map(|request| format!("{method} {}", request.uri().path()));

@@ -1,6 +1,6 @@
 //! Particular questions, with their right answers.
 
-use evenkeel_tests::{Client, DAY, MINUTE, World, reading};
+use evenkeel_tests::{Client, DAY, MINUTE, World, heavy_reading, reading};
 use serde_json::{Value, json};
 
 use crate::sensors::sealing::{count, seal};
@@ -245,4 +245,19 @@ async fn the_device_list_finds_silent_devices_by_the_tags_of_their_lines() {
         world.advance(DAY);
         seal(&world).await;
     }
+}
+
+#[tokio::test]
+async fn a_large_object_s_footer_is_fetched_once_and_its_loss_is_still_noticed() {
+    let world = World::with(|options| options.api_instances = 1).await;
+    world.register("d").await;
+    world.store("d", (0..1_000).map(|n| heavy_reading(T + n, n))).await;
+    seal(&world).await;
+    let path = format!("/v1/devices/d/summary?every=1s&to={}", T + 5);
+    for gets in [2, 1] {
+        world.tap.take();
+        assert_eq!((world.all(&path).await.len(), count(&world.tap.take(), "GetObject", "")), (5, gets));
+    }
+    std::fs::remove_file(&world.objects("archive")[0]).unwrap();
+    world.get(&path).await.refuses(500, "missing");
 }
