@@ -13,7 +13,7 @@ pub use clock::Clock;
 pub use duration::{InvalidDuration, parse_duration};
 pub use metrics::Metrics;
 pub use random::Random;
-pub use requests::RequestLimit;
+pub use requests::{RequestLimit, as_task};
 
 /// What a process takes from its surroundings.
 #[derive(Clone, Debug)]

@@ -32,16 +32,21 @@ impl RequestLimit {
     /// ahead leaves its futures so, and could otherwise hold all the room that its consumer is waiting for.
     pub async fn run<T: Send + 'static>(&self, request: impl Future<Output = T> + Send + 'static) -> T {
         let room = self.0.clone();
-        let task = tokio::spawn(async move {
+        as_task(async move {
             let _permit = room.acquire().await;
             request.await
-        });
-        match AbortOnDropHandle::new(task).await.map_err(|failure| failure.try_into_panic()) {
-            Ok(reply) => reply,
-            Err(Ok(panic)) => resume_unwind(panic),
-            // The runtime is shutting down, and is about to drop the caller too.
-            Err(Err(_)) => std::future::pending().await,
-        }
+        })
+        .await
+    }
+}
+
+/// Runs the work on any of the runtime's threads. Dropping the future cancels it, and its panic is the caller's.
+pub async fn as_task<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    match AbortOnDropHandle::new(tokio::spawn(work)).await.map_err(|failure| failure.try_into_panic()) {
+        Ok(outcome) => outcome,
+        Err(Ok(panic)) => resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop the caller too.
+        Err(Err(_)) => std::future::pending().await,
     }
 }
 

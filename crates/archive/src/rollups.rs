@@ -8,6 +8,7 @@
 //! ```
 
 use bytes::Bytes;
+use evenkeel_ambient::as_task;
 use evenkeel_series::{Fields, Member, Members, Rollup, Rollups, UnusableFigures};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::ChunkReader;
@@ -71,14 +72,19 @@ impl Archive {
         {
             in_hand = get(&self.bucket, listed, Some(own.offset..own.end())).await?;
         }
-        let rollup = |section| match Rollup::from_bytes(&checked(listed, &in_hand, section)?, fields) {
-            Err(UnusableFigures::Mixed) => Ok(None),
-            rollup => rollup.map(Some).map_err(|damage| unreadable(listed, damage)),
-        };
-        let rollups =
-            index.into_iter().map(|(member, section)| Ok((member, section.map_or(Ok(None), rollup)?)));
-        Ok(Some(Rollups(rollups.collect::<Result<_>>()?)))
+        // As a task, so that it can run on another core while the caller adds up the day before.
+        let (listed, fields) = (*listed, fields.clone());
+        as_task(async move { decode(&listed, &in_hand, index, &fields) }).await.map(Some)
     }
+}
+
+fn decode(listed: &Listed, in_hand: &Slice, index: Index, fields: &Fields) -> Result<Rollups> {
+    let rollup = |section| match Rollup::from_bytes(&checked(listed, in_hand, section)?, fields) {
+        Err(UnusableFigures::Mixed) => Ok(None),
+        rollup => rollup.map(Some).map_err(|damage| unreadable(listed, damage)),
+    };
+    let rollups = index.into_iter().map(|(member, section)| Ok((member, section.map_or(Ok(None), rollup)?)));
+    rollups.collect::<Result<_>>().map(Rollups)
 }
 
 fn checked(listed: &Listed, in_hand: &Slice, Section { offset, length, checksum }: Section) -> Result<Bytes> {
