@@ -77,10 +77,9 @@ impl Archive {
         window: Window,
         tombstones: &Tombstones,
     ) -> Result<OpenObject> {
-        // Several members may lie in many row groups, which would take many requests.
-        let opened = match (listed.members & members).len() {
-            ..=1 => Opened::remembering(self, listed).await?,
-            _ => Opened::whole(&self.bucket, listed).await?,
+        let opened = match is_read_whole(&listed, members) {
+            true => Opened::whole(&self.bucket, listed).await?,
+            false => Opened::remembering(self, listed).await?,
         };
         let (mut runs, generation) = (Vec::new(), opened.generation()?);
         for run in opened.runs() {
@@ -95,6 +94,27 @@ impl Archive {
         }
         Ok(OpenObject { listed, opened, runs: runs.into() })
     }
+}
+
+impl OpenObject {
+    /// Offers the run that was fetched. Several members' runs all overlap, and each offer passes over what the selection
+    /// holds, so those go a few at a time.
+    fn offer_next(&mut self, selection: &mut Selection) -> Result<()> {
+        let (mut readings, is_in_hand) = (Vec::new(), is_read_whole(&self.listed, selection.members()));
+        while let Some((run, bounds, nearest)) = self.runs.pop_front() {
+            readings.append(&mut selection.decode(bounds, |part| self.opened.readings(run, part))?);
+            if !is_in_hand || selection.is_worth_offering(readings.len(), nearest) {
+                break;
+            }
+        }
+        selection.offer_all(readings);
+        Ok(())
+    }
+}
+
+/// Several members may lie in many row groups, which would take many requests.
+fn is_read_whole(listed: &Listed, members: Members) -> bool {
+    (listed.members & members).len() > 1
 }
 
 impl DayReader<'_> {
@@ -117,11 +137,7 @@ impl DayReader<'_> {
                 |object| self.archive.fetch_next_group(object, self.members, window, &self.tombstones);
             let fetches = Vec::from_iter(turns.into_iter().map(|turn| fetch(turn.source)));
             for mut object in try_join_all(fetches).await? {
-                if let Some((run, bounds, _)) = object.runs.pop_front() {
-                    let selection = merge.selection();
-                    let readings = selection.decode(bounds, |part| object.opened.readings(run, part))?;
-                    selection.offer_all(readings);
-                }
+                object.offer_next(merge.selection())?;
                 if let Some(&(.., frontier)) = object.runs.front() {
                     // `add`, not `resume`, so that the next row group is fetched only when the merge reaches
                     // it.

@@ -169,7 +169,7 @@ impl Selection {
 
     /// Whether to offer so many readings, which begin at `nearest`, before decoding more. An offer costs a pass over all
     /// that it holds beyond there, so offers grow with that. But until one is made the window does not narrow.
-    pub(crate) fn is_worth_offering(&self, count: usize, nearest: Position) -> bool {
+    pub fn is_worth_offering(&self, count: usize, nearest: Position) -> bool {
         let passed_over = self.readings.len() - self.held_before(nearest);
         count >= passed_over.min(self.max_count / 2).max(64)
     }

@@ -48,19 +48,21 @@ impl Pass<'_> {
         };
         let starts = self.lanes.iter().map(start).collect();
         let mut schedule = Schedule::new(self.lanes, std::mem::take(frontiers), starts, self.first_days());
+        // Each lane's members that are known to be the fleet's, once that has been asked.
+        let mut known = vec![None; self.lanes.len()];
         let (mut steps, mut has_moved) = (FuturesUnordered::new(), false);
         loop {
             while (!has_moved || Instant::now() < self.deadline)
                 && let Some((lane, size)) = schedule.next()
             {
-                match self.step(lane, size, &schedule, tally) {
-                    Some(step) => steps.push(self.take(lane, step, schedule.confirmed[lane])),
+                match self.step(lane, size, known[lane], &schedule, tally) {
+                    Some(step) => steps.push(self.take(lane, step, known[lane])),
                     None => schedule.take_back(lane, None),
                 }
             }
             let Some(taken) = steps.try_next().await? else { break };
             let Taken { lane, confirmed, fetched, .. } = &taken;
-            (schedule.confirmed[*lane], has_moved) = (Some(*confirmed), true);
+            (known[*lane], has_moved) = (Some(*confirmed), true);
             schedule.take_back(*lane, Some(fetched));
             self.add(&taken, schedule.reached(*lane).min(taken.period.end), tally)?;
         }
@@ -85,6 +87,7 @@ impl Pass<'_> {
         &self,
         at: usize,
         size: StepSize,
+        confirmed: Option<Members>,
         schedule: &Schedule,
         tally: &Tally<impl Rows>,
     ) -> Option<Step<'_>> {
@@ -92,10 +95,7 @@ impl Pass<'_> {
         let (mut members, mut end, mut looks_back) = (Members::NONE, Timestamp::MIN, true);
         for (member, device) in &lane.seats {
             let needed = tally.rows.needed(self.question.sorts_under(&self.subjects[*device]));
-            if !needed.is_empty()
-                && reached < needed.end
-                && schedule.confirmed[at].is_none_or(|it| it.has(*member))
-            {
+            if !needed.is_empty() && reached < needed.end && confirmed.is_none_or(|it| it.has(*member)) {
                 (members, end) = (members | Members::only(*member), end.max(needed.end));
                 looks_back &= lane.period.end <= needed.start;
             }

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap};
 
-use evenkeel_series::{Member, Members, Position};
+use evenkeel_series::{Member, Position};
 use evenkeel_store::Scan;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,8 +34,6 @@ pub(super) enum Frontier {
 pub(super) struct Schedule<'a> {
     lanes: &'a [Lane],
     pub frontiers: Vec<Frontier>,
-    /// Each lane's members that are known to be the fleet's, once that has been asked.
-    pub confirmed: Vec<Option<Members>>,
     sizes: Vec<StepSize>,
     /// For each lane, how many others it waits for, and those that wait for it.
     waits: Vec<(usize, Vec<usize>)>,
@@ -76,7 +74,6 @@ impl<'a> Schedule<'a> {
         let mut schedule = Self {
             lanes,
             frontiers,
-            confirmed: vec![None; lanes.len()],
             sizes: vec![StepSize { days, readings: FIRST_READINGS, weight }; lanes.len()],
             waits,
             ready: BinaryHeap::new(),
