@@ -126,17 +126,18 @@ async fn a_read_opens_only_the_objects_and_row_groups_that_it_touches() {
     world.expire().await;
     let whole = world.objects("archive")[0].metadata().unwrap().len() as usize;
 
-    for (query, first) in [
-        ("from=1970-01-01T11:06:40Z&to=1970-01-01T11:06:50Z", 40_000),
-        ("to=1970-01-01T11:06:50Z&order=desc&limit=10", 40_009),
-        ("limit=10", 0),
+    // Each read takes one row group, and the first the footer too.
+    for (query, first, requests) in [
+        ("from=1970-01-01T11:06:40Z&to=1970-01-01T11:06:50Z", 40_000, 2),
+        ("to=1970-01-01T11:06:50Z&order=desc&limit=10", 40_009, 1),
+        ("limit=10", 0, 1),
     ] {
         world.tap.take();
         let page = world.get(&format!("/v1/devices/d/readings?{query}")).await.is(200);
         assert_eq!(page["items"][0]["values"]["v"], first);
         let gets: Vec<_> =
             world.tap.take().into_iter().filter(|call| call.operation == "GetObject").collect();
-        assert_eq!(gets.len(), 2, "the footer and one row group: {gets:?}");
+        assert_eq!(gets.len(), requests, "{gets:?}");
         assert!(gets.iter().map(|get| get.amount).sum::<usize>() < whole / 4, "{gets:?} of {whole}");
     }
     world.get("/v1/devices/d/readings?from=1970-01-01T22:13:20Z&to=1970-01-02").await.is(200);
