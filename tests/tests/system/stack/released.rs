@@ -164,8 +164,6 @@ async fn release_one_s_data_folder_gives_the_same_answers_before_and_after_the_j
     recorded.check(&world, |_| true).await;
 
     run_every_job(&world).await;
-    // The objects that its last round replaced are kept for a grace period.
-    world.finish(Job::Compactor).await;
     recorded.check(&world, |path| !path.ends_with("/shards")).await;
     assert_eq!(count(&world, "ShardTable", "step").await + count(&world, "ShardTable", "erasure").await, 0);
     assert_eq!(world.objects("archive/readings/date=2020-09-14").len(), 1);

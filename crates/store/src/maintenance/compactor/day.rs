@@ -22,8 +22,9 @@ pub(super) async fn compact(task: &Task<'_>, date: Date, goal: Goal) -> Result<O
         None if matches!(goal, Goal::Clean(_)) => return Ok(Outcome::Done),
         None => DayList::empty(&task.group, date),
     };
-    let is_leased = list.compaction.as_ref().is_some_and(|it| it.leased_until > manifest.now());
-    if is_leased || (goal == Goal::Upkeep && list.due_at.is_none_or(|due| due > manifest.now())) {
+    let is_leased =
+        |list: &DayList| list.compaction.as_ref().is_some_and(|it| it.leased_until > manifest.now());
+    if is_leased(&list) || (goal == Goal::Upkeep && list.due_at.is_none_or(|due| due > manifest.now())) {
         return Ok(Outcome::Blocked);
     }
     let is_closed = task.head.openings.term_of(date).is_none();
@@ -31,6 +32,10 @@ pub(super) async fn compact(task: &Task<'_>, date: Date, goal: Goal) -> Result<O
     let planner = Planner { settings, now: task.began, may_seal, goal };
 
     sweep(task, &mut list).await?;
+    // A sweep reads the list again. To take over a job that has begun since would leave its last object unlisted.
+    if is_leased(&list) {
+        return Ok(Outcome::Blocked);
+    }
     let outcome = run_compactions(task, &mut list, planner).await;
     // Damage that cannot be repaired stays an error, but trying again at once would not help.
     if outcome.as_ref().map_or_else(Error::is_object_damage, |outcome| *outcome == Outcome::Done) {
