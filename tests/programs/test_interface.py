@@ -11,7 +11,9 @@ from support import LAST_RELEASE, ROOT
 def test_the_last_release_s_routes_fields_flags_and_parameters_all_still_exist():
     released = set((LAST_RELEASE / "interface.txt").read_text().splitlines())
     today = interface(json.loads((ROOT / "docs/openapi.json").read_text()), ROOT / "template.yaml")
-    assert sorted(released - demands(released) - today) == []
+    # A summary always has these unless it is given `stat`, which OpenAPI cannot say.
+    by_default = {line for line in released if "/summary: always has 200.items[].fields[]." in line}
+    assert sorted(released - demands(released) - by_default - today) == []
     new_demands = demands(today) - released
     assert sorted(line for line in new_demands if f"{line.split(': ')[0]}: exists" in released) == []
 

@@ -43,6 +43,24 @@ struct NewFleetReading {
     measurement: Option<String>,
 }
 
+/// The statistics that `stat` names, and without it the seven from `count` to `last`. A percentile has its own name.
+#[derive(ToSchema)]
+pub struct Figures {
+    #[schema(nullable = false)]
+    count: Option<u64>,
+    min: Option<f64>,
+    max: Option<f64>,
+    mean: Option<f64>,
+    /// Exact for integers, while it fits in 64 bits.
+    sum: Option<f64>,
+    /// The value of the bucket's first reading that has this field.
+    first: Option<f64>,
+    last: Option<f64>,
+    increase: Option<f64>,
+    time_mean: Option<f64>,
+    stddev: Option<f64>,
+}
+
 /// RFC 3339 with an offset, or epoch seconds, milliseconds, microseconds or nanoseconds.
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]

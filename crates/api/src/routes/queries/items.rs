@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
-use crate::routes::described::FieldValue;
+use crate::routes::described::{FieldValue, Figures};
 use crate::routes::readings::Reading;
 
 #[derive(Serialize, ToSchema)]
@@ -22,7 +22,7 @@ pub(super) struct Bucket {
     #[schema(value_type = BTreeMap<String, String>)]
     tags: Series,
     /// Each field's statistics. One is `null` where it has no value, or is too large for a float.
-    #[schema(value_type = BTreeMap<String, BTreeMap<String, Option<f64>>>)]
+    #[schema(value_type = BTreeMap<String, Figures>)]
     fields: BTreeMap<Arc<str>, Statistics>,
 }
 
