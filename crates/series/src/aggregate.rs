@@ -8,8 +8,9 @@ use crate::{Number, Point, Sum};
 pub struct Aggregate {
     pub(crate) count: u64,
     pub(crate) sum: Sum,
-    pub min: Number,
-    pub max: Number,
+    /// Of equal values, each is the earliest.
+    pub min: Point,
+    pub max: Point,
     pub first: Point,
     pub last: Point,
     /// A running mean, and the sum of the squared distances from it (Welford's method). A sum of squares would lose
@@ -22,7 +23,7 @@ impl Aggregate {
     pub fn of(point @ Point { value, .. }: Point) -> Self {
         let (mut sum, centre) = (Sum::default(), value.as_float());
         sum.add(value);
-        Self { count: 1, sum, min: value, max: value, first: point, last: point, centre, squares: 0.0 }
+        Self { count: 1, sum, min: point, max: point, first: point, last: point, centre, squares: 0.0 }
     }
 
     pub fn count(&self) -> u64 {
@@ -35,20 +36,20 @@ impl Aggregate {
     }
 
     pub fn mean(&self) -> f64 {
-        self.sum.divided_by(self.count as f64).max(self.min.as_float()).min(self.max.as_float())
+        self.sum.divided_by(self.count as f64).max(self.min.value.as_float()).min(self.max.value.as_float())
     }
 
     /// The sample's standard deviation. `None` for one value, or if its square is too large for a float.
     pub fn deviation(&self) -> Option<f64> {
-        let squares = if self.min == self.max { 0.0 } else { self.squares };
+        let squares = if self.min.value == self.max.value { 0.0 } else { self.squares };
         Some((squares / (self.count - 1) as f64).sqrt()).filter(|deviation| deviation.is_finite())
     }
 
-    /// It must be no earlier than the others.
+    /// Unless it is no earlier than the others, the first and the last value come to mean nothing.
     #[inline]
     pub fn add(&mut self, point @ Point { value, .. }: Point) {
         self.sum.add(value);
-        self.extend(1, value, value);
+        self.extend(1, point, point);
         let distance = value.as_float() - self.centre;
         self.centre += distance / self.count as f64;
         self.squares += distance * (value.as_float() - self.centre);
@@ -72,12 +73,12 @@ impl Aggregate {
     }
 
     #[inline]
-    fn extend(&mut self, count: u64, min: Number, max: Number) {
+    fn extend(&mut self, count: u64, min: Point, max: Point) {
         self.count = self.count.saturating_add(count);
-        if min.compare(self.min).is_lt() {
+        if min.value.compare(self.min.value).then(min.time.cmp(&self.min.time)).is_lt() {
             self.min = min;
         }
-        if max.compare(self.max).is_gt() {
+        if max.value.compare(self.max.value).then(self.max.time.cmp(&max.time)).is_gt() {
             self.max = max;
         }
     }

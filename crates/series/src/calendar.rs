@@ -22,6 +22,8 @@ pub enum Every {
     Seconds(u32),
     /// From 1 to 12.
     Months(u8),
+    /// Any length but zero, by the zone's clocks. Weeks too count from 1970-01-01. Every bucket is then moved by the offset.
+    Nanoseconds { length: u64, offset: i64 },
 }
 
 /// Buckets that cover all of time.
@@ -40,6 +42,7 @@ impl Calendar {
         let is_in_range = match every {
             Every::Seconds(seconds) => (1..=366 * DAY_SECONDS).contains(&seconds.into()),
             Every::Months(months) => (1..=12).contains(&months),
+            Every::Nanoseconds { length, .. } => length > 0,
         };
         let is_weeks =
             matches!(every, Every::Seconds(seconds) if u64::from(seconds) % (7 * DAY_SECONDS) == 0);
@@ -48,22 +51,37 @@ impl Calendar {
 
     /// About how long a bucket is.
     pub fn usual_length(&self) -> Duration {
-        Duration::from_secs(match self.every {
-            Every::Seconds(seconds) => seconds.into(),
-            Every::Months(months) => u64::from(months) * 31 * DAY_SECONDS,
-        })
+        match self.every {
+            Every::Seconds(seconds) => Duration::from_secs(seconds.into()),
+            Every::Months(months) => Duration::from_secs(u64::from(months) * 31 * DAY_SECONDS),
+            Every::Nanoseconds { length, .. } => Duration::from_nanos(length),
+        }
     }
 
     /// The start and end of the bucket that holds `time`. There is no end where time itself ends first.
     pub fn bucket_of(&self, time: Timestamp) -> (Timestamp, Option<Timestamp>) {
-        match (self.every, &self.zone) {
-            (Every::Seconds(_), None) => bucket_of(time, self.usual_length()),
-            (Every::Seconds(seconds), Some(zone)) if !u64::from(seconds).is_multiple_of(DAY_SECONDS) => {
-                let clock = WallClock { zone, length: self.usual_length().as_nanos() as i128 };
-                (clock.start(time), clock.end(time))
+        match self.every {
+            Every::Nanoseconds { offset, .. } => {
+                let offset = SignedDuration::from_nanos(offset);
+                let (start, end) = self.by_the_clock(time.checked_sub(offset).unwrap_or(time));
+                (
+                    start.checked_add(offset).unwrap_or(Timestamp::MIN),
+                    end.and_then(|end| end.checked_add(offset).ok()),
+                )
             }
-            (_, zone) => self.of_whole_days(time, zone.as_ref().unwrap_or(&TimeZone::UTC)),
+            Every::Seconds(seconds)
+                if self.zone.is_none() || !u64::from(seconds).is_multiple_of(DAY_SECONDS) =>
+            {
+                self.by_the_clock(time)
+            }
+            _ => self.of_whole_days(time, self.zone.as_ref().unwrap_or(&TimeZone::UTC)),
         }
+    }
+
+    fn by_the_clock(&self, time: Timestamp) -> (Timestamp, Option<Timestamp>) {
+        let Some(zone) = &self.zone else { return bucket_of(time, self.usual_length()) };
+        let clock = WallClock { zone, length: self.usual_length().as_nanos() as i128 };
+        (clock.start(time), clock.end(time))
     }
 
     fn of_whole_days(&self, time: Timestamp, zone: &TimeZone) -> (Timestamp, Option<Timestamp>) {
@@ -93,8 +111,8 @@ impl Calendar {
                 };
                 (start(first), start(first + i32::from(months)))
             }
-            Every::Seconds(seconds) => {
-                let days = i64::from(seconds) / DAY_SECONDS as i64;
+            _ => {
+                let days = (self.usual_length().as_secs() / DAY_SECONDS) as i64;
                 let anchor = if days % 7 == 0 { FIRST_MONDAY } else { EPOCH };
                 let back = (date.duration_since(anchor).as_hours() / 24).rem_euclid(days);
                 let shifted = |days: i64| date.checked_add(SignedDuration::from_hours(24 * days)).ok();
@@ -118,6 +136,7 @@ impl fmt::Display for Calendar {
         match self.every {
             Every::Seconds(seconds) => write!(f, "{seconds}")?,
             Every::Months(months) => write!(f, "{months}mo")?,
+            Every::Nanoseconds { length, offset } => write!(f, "{length}ns{offset:+}")?,
         }
         self.zone.iter().try_for_each(|zone| write!(f, " {}", zone.iana_name().unwrap_or("unnamed")))
     }
@@ -186,9 +205,10 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::Every::{Months, Seconds};
+    use crate::Every::{Months, Nanoseconds, Seconds};
 
     const DAY: Every = Seconds(86_400);
+    const MOVED_WEEK: Every = Nanoseconds { length: 7 * 86_400_000_000_000, offset: -3_600_000_000_000 };
     /// Between them, their clocks have jumped by half an hour, over midnight both ways, and over a whole day.
     const ZONES: [&str; 8] = [
         "Europe/Berlin",
@@ -217,6 +237,7 @@ mod tests {
             (Seconds(6 * 3_600), "Europe/Berlin", "2026-10-25T01:30Z", "2026-10-24T22:00Z", 7 * 60),
             (Seconds(7 * 86_400), "UTC", "2026-01-04T12:00Z", "2025-12-29T00:00Z", 7 * 1_440),
             (Seconds(7 * 86_400), "", "2026-01-04T12:00Z", "2025-12-29T00:00Z", 7 * 1_440),
+            (MOVED_WEEK, "Europe/Berlin", "2026-03-30T00:00Z", "2026-03-25T22:00Z", 7 * 1_440 - 60),
             (Months(1), "", "1968-02-29T12:00Z", "1968-02-01T00:00Z", 29 * 1_440),
             (Months(3), "Asia/Kolkata", "2026-03-31T18:30Z", "2026-03-31T18:30Z", 91 * 1_440),
             (Months(12), "America/New_York", "2025-01-01T04:59Z", "2024-01-01T05:00Z", 366 * 1_440),
@@ -244,7 +265,7 @@ mod tests {
 
         #[test]
         fn buckets_leave_no_gap_and_never_overlap(
-            every in select(&[Seconds(420), Seconds(3_600), Seconds(7_200), Seconds(100_000), DAY, Seconds(7 * 86_400), Months(1)][..]),
+            every in select(&[Seconds(420), Seconds(3_600), Seconds(7_200), Seconds(100_000), DAY, Seconds(7 * 86_400), Months(1), MOVED_WEEK][..]),
             zone in select(&ZONES[..]),
             (second, from_jump) in (0..1_800_000_000_i64, -7_200..7_200_i64),
         ) {

@@ -47,5 +47,7 @@ pub use stretch::{LONGEST_GAP, Stretch};
 pub use sum::Sum;
 pub use tombstone::{Bounds, Tombstone, Tombstones};
 pub use unread::{Encoded, Unread};
-pub use values::{AllValues, EXACT_AS_DOUBLE, Field, Names, Stamp, Value, Values, leading_u64};
+pub use values::{
+    AllValues, EXACT_AS_DOUBLE, Field, Names, Stamp, Value, Values, leading_u64, measurement_of,
+};
 pub use window::Window;

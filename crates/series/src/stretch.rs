@@ -80,7 +80,7 @@ impl Stretch {
         now: Timestamp,
     ) -> Option<f64> {
         let (Aggregate { first, last, min, max, .. }, mut held) = (&self.aggregate, self.held);
-        let (mut min, mut max) = (min.as_float(), max.as_float());
+        let (mut min, mut max) = (min.value.as_float(), max.value.as_float());
         if let Some(previous) = previous {
             held.add(previous.value, previous.holds_until(now).min(first.time).duration_since(period.start));
             (min, max) = (min.min(previous.value.as_float()), max.max(previous.value.as_float()));

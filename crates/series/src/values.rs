@@ -35,7 +35,7 @@ impl Value {
 
     /// `21.0` is `21`. A larger float stays one, as its digits would change if written out in full.
     #[inline]
-    pub(crate) fn normalise(&mut self) {
+    pub fn normalise(&mut self) {
         if let Self::Float(float) = *self
             && float.abs() <= EXACT_AS_DOUBLE as f64
             && float as i64 as f64 == float
@@ -48,12 +48,12 @@ impl Value {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    pub(crate) fn text_bytes(&self) -> usize {
+    pub fn text_bytes(&self) -> usize {
         self.as_text().map_or(0, str::len)
     }
 
     /// Booleans, then numbers, then texts.
-    pub(crate) fn compare(&self, other: &Self) -> Ordering {
+    pub fn compare(&self, other: &Self) -> Ordering {
         let kind = |value: &Self| (value.as_text().is_some(), value.as_number().is_some());
         kind(self).cmp(&kind(other)).then_with(|| match Number::of(self).zip(Number::of(other)) {
             Some((own, other)) => own.compare(other),
@@ -95,10 +95,15 @@ impl Field {
 
     /// InfluxDB's measurement, which starts its name. Either part of the name may have a dot.
     pub fn measurement(&self) -> Option<&str> {
-        match self.stamp.measurement {
-            0 => self.name.split_once('.').map(|(measurement, _)| measurement),
-            length => self.name.get(..length.into()),
-        }
+        measurement_of(&self.name, self.stamp.measurement)
+    }
+}
+
+/// The measurement that starts a field's name, given its [length](Stamp::measurement).
+pub fn measurement_of(name: &str, length: u16) -> Option<&str> {
+    match length {
+        0 => name.split_once('.').map(|(measurement, _)| measurement),
+        length => name.get(..length.into()),
     }
 }
 

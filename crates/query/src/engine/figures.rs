@@ -81,8 +81,8 @@ impl Figures {
         let (all, (time_means, series)) = (self.aggregate.as_ref().map(|it| &it.0), self.time_means);
         match statistic {
             Statistic::Count => Some(Number::Integer(all.map_or(0, |all| all.count().cast_signed()))),
-            Statistic::Min => Some(all?.min),
-            Statistic::Max => Some(all?.max),
+            Statistic::Min => Some(all?.min.value),
+            Statistic::Max => Some(all?.max.value),
             Statistic::Mean => Some(Number::Float(all?.mean())),
             Statistic::Sum => all?.sum(),
             Statistic::First => Some(all?.first.value),

@@ -4,7 +4,7 @@
 //! totals = rollup | CRC-32 of all before it: 4 bytes
 //! rollup = format: 1 byte | frame of each series' tags | list of (a field's name, frame of its columns)
 //! frame  = length | zstd( list )
-//! column = its series' place | start in epoch seconds | nanoseconds from there to its last time | length | entries
+//! column = its series' place | measurement's length | start in epoch seconds | nanoseconds from there to its last time | length | entries
 //! ```
 
 use std::collections::BTreeMap;
@@ -34,7 +34,7 @@ use UnusableFigures::Damaged;
 
 pub(super) type Result<T> = std::result::Result<T, UnusableFigures>;
 type Frames<'a, Frame> = (Frame, Vec<(&'a str, Frame)>);
-type Columns<Cells> = Vec<(usize, i64, u64, Cells)>;
+type Columns<Cells> = Vec<(usize, u16, i64, u64, Cells)>;
 
 impl Rollup {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -43,7 +43,13 @@ impl Rollup {
             for (name, column) in columns {
                 let Column { start, bytes, reached, .. } = column.stored()?;
                 let reach = reached.duration_since(start).as_nanos() as u64;
-                fields.entry(name).or_default().push((place, start.as_second(), reach, bytes));
+                fields.entry(name).or_default().push((
+                    place,
+                    column.measurement,
+                    start.as_second(),
+                    reach,
+                    bytes,
+                ));
             }
         }
         let mut compressor = Compressor::default();
@@ -87,10 +93,10 @@ impl Rollup {
         let mut all = Vec::from_iter(series.into_iter().map(|tags| (Series::known(&tags), BTreeMap::new())));
         for (name, frame) in fields.into_iter().filter(|(name, _)| wanted.has(name)) {
             let name = Arc::<str>::from(name);
-            for (place, start, reach, cells) in from_bytes::<Columns<&[u8]>>(&inflate(frame)?)? {
+            for (place, measurement, start, reach, cells) in from_bytes::<Columns<&[u8]>>(&inflate(frame)?)? {
                 let start = Timestamp::from_second(start).map_err(|_| Damaged)?;
                 let reached = start.checked_add(Duration::from_nanos(reach)).map_err(|_| Damaged)?;
-                let column = Column { start, bytes: cells.into(), reached, open: None };
+                let column = Column { measurement, start, bytes: cells.into(), reached, open: None };
                 all.get_mut(place).ok_or(Damaged)?.1.insert(name.clone(), column);
             }
         }

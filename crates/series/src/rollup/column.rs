@@ -19,6 +19,8 @@ const LEAST_JOINED: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Column {
+    /// As in a [`Stamp`](crate::Stamp). Where its values differ in this, it is the greatest.
+    pub measurement: u16,
     pub(super) start: Timestamp,
     /// The entries of all cells but the open one, and the last time in them.
     pub(super) bytes: Vec<u8>,
@@ -28,7 +30,7 @@ pub struct Column {
 
 impl Column {
     pub(super) fn starting(start: Timestamp) -> Self {
-        Self { start, bytes: Vec::new(), reached: start, open: None }
+        Self { measurement: 0, start, bytes: Vec::new(), reached: start, open: None }
     }
 
     /// In order of time. It ends after an error.
@@ -78,7 +80,7 @@ impl Column {
     /// With cells that are as long as they can be.
     pub(super) fn joined(&self) -> Result<Self, UnusableFigures> {
         let cells = self.cells().collect::<Result<Vec<_>, _>>()?;
-        Ok(Self::of(self.start, cells, Timestamp::MIN))
+        Ok(Self { measurement: self.measurement, ..Self::of(self.start, cells, Timestamp::MIN) })
     }
 
     /// As it is stored: in blocks, and with no open cell.

@@ -33,13 +33,13 @@ fn of_periods(periods: Vec<(i64, Fields)>) -> Result<Rollup> {
     let mut columns = BTreeMap::new();
     for (start, fields) in periods {
         let time = Timestamp::from_second(start).map_err(|_| Damaged)?;
-        for (name, count, sum, [min, max, first, last]) in fields {
+        for (name, count, sum, numbers) in fields {
             if may_have_tags(name) {
                 return Err(Mixed);
             }
-            let mut stretch = Stretch::of(Point { time, value: first });
-            stretch.aggregate =
-                Aggregate { count, sum, min, max, last: Point { time, value: last }, ..stretch.aggregate };
+            let [min, max, first, last] = numbers.map(|value| Point { time, value });
+            let mut stretch = Stretch::of(first);
+            stretch.aggregate = Aggregate { count, sum, min, max, last, ..stretch.aggregate };
             let column = columns.entry(name.into()).or_insert_with(|| Column::starting(time));
             column.push(Cell::Several { stretch: stretch.into(), are_booleans: false }, time);
         }
@@ -77,7 +77,7 @@ impl Rollup {
             if series.has_tags() || may_have_tags(name) {
                 return Err(Mixed);
             }
-            fields.push((name, count, sum, [min, max, first.value, last.value]));
+            fields.push((name, count, sum, [min, max, first, last].map(|point| point.value)));
         }
         Ok(with_checksum([vec![FORMAT], to_bytes(&fields)].concat()))
     }

@@ -59,6 +59,7 @@ impl Rollup {
                     }
                 };
                 self.weight -= column.weight();
+                column.measurement = column.measurement.max(field.stamp.measurement);
                 column.push(Cell::One(reading.time(), field.value.clone()), quarter.start);
                 self.weight += column.weight();
             }

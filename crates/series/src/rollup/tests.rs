@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::Value::{self, Float, Integer};
-use crate::{Aggregate, Fields, Number, Point, Series, Stretch};
+use crate::{Aggregate, Field, Fields, Number, Point, Series, Stretch, Values};
 
 const START: Timestamp = Timestamp::constant(-86_400, 0);
 
@@ -94,7 +94,11 @@ fn stored_figures_open_and_are_written_as_before() {
         tagged(900, "in", "t.v", Value::Boolean(true)),
     ];
     let block = Vec::from_iter((2..6).map(|quarter| tagged(quarter * 900, "", "t.v", Integer(quarter))));
-    let rollup = Rollup::default().with(&readings).and_then(|rollup| rollup.with(&block)).unwrap();
+    let mut dotted = Field::new("a.b.v".into(), Integer(1));
+    dotted.set_measurement("a.b");
+    let dotted = [Reading::new(Timestamp::from_second(9_000).unwrap(), Values::new(vec![dotted]))];
+    let rollup =
+        [&readings[..], &block, &dotted].into_iter().try_fold(Rollup::default(), Rollup::with).unwrap();
     let golden = expect_file!["../../golden/rollup.txt"];
     golden.assert_eq(&String::from_iter(
         [rollup.totals_to_bytes().unwrap(), rollup.to_bytes().unwrap()].map(|it| hex::encode(it) + "\n"),
@@ -175,7 +179,7 @@ proptest! {
                     let steps = || own.iter().zip(&own[1..]);
                     let increase = steps().map(|(a, b)| if b.1 < a.1 && b.1 < 0.9 * a.1 { b.1 } else { b.1 - a.1 }).sum();
                     let expected = [values.clone().fold(99.0, f64::min), values.clone().fold(-99.0, f64::max), values.sum(), increase];
-                    prop_assert_eq!([all.min, all.max, all.sum().unwrap(), stretch.increase().value().unwrap()].map(Number::as_float), expected);
+                    prop_assert_eq!([all.min.value, all.max.value, all.sum().unwrap(), stretch.increase().value().unwrap()].map(Number::as_float), expected);
                     let area: f64 = steps().map(|(a, b)| a.1 * b.0.duration_since(a.0).as_secs_f64()).sum();
                     let mean = (own.len() > 1).then(|| area / last.0.duration_since(first.0).as_secs_f64());
                     prop_assert_eq!(stretch.time_mean(None, first.0..last.0, Timestamp::MAX), mean);
