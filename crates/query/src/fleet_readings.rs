@@ -126,8 +126,9 @@ impl FleetQuery<'_> {
         let period = period(after.map(|it| it.time).max(self.plan.from), self.plan.to);
         let lanes = lanes(subjects.iter().enumerate().map(|(at, it)| (at, &it.placement, period.clone())));
         let weight = Scan::MAX_WEIGHT.min(2 * Scan::MAX_WEIGHT / lanes.len().max(1));
-        let read =
-            |lane| self.read_lane(lane, subjects, Scan { after, count, weight, window: window(&period) });
+        let read = |lane| {
+            self.read_lane(lane, subjects, Scan { after, count, weight, window: window(&period, false) })
+        };
         let reads = Vec::from_iter(lanes.iter().map(read));
         let chunks: Vec<_> = stream::iter(reads).buffered(CONCURRENT_LANES).try_collect().await?;
 
@@ -153,7 +154,7 @@ impl FleetQuery<'_> {
         if members.is_empty() {
             return Ok(Chunk { readings: Vec::new(), end: None });
         }
-        let window = window(&lane.period);
+        let window = window(&lane.period, false);
         let after = scan.after.filter(|after| window.contains(*after));
         self.reader.read_members(&lane.group, members, Scan { window, after, ..scan }).await
     }

@@ -32,8 +32,12 @@ pub(crate) fn period(from: Option<Timestamp>, to: Option<Timestamp>) -> Period {
     from.unwrap_or(Timestamp::MIN)..to.unwrap_or(Timestamp::MAX)
 }
 
-pub(crate) fn window(Period { start, end }: &Period) -> Window {
-    Window::new(Some(*start).filter(|it| *it > EARLIEST), Some(*end).filter(|it| *it < Timestamp::MAX), false)
+pub(crate) fn window(Period { start, end }: &Period, is_descending: bool) -> Window {
+    Window::new(
+        Some(*start).filter(|it| *it > EARLIEST),
+        Some(*end).filter(|it| *it < Timestamp::MAX),
+        is_descending,
+    )
 }
 
 /// The lanes that read these periods of these devices, in order of time. One device's

@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use evenkeel_series::{
-    Calendar, Cell, Fields, Members, Position, Reading, Rollup, Rollups, bucket_of, day_ends,
-};
+use evenkeel_series::{Cell, Fields, Members, Position, Reading, Rollup, Rollups, bucket_of, day_ends};
 use evenkeel_store::{Chunk, DaySnapshot, GroupId, Reader, Result, Scan, later};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::Question;
+use super::{Buckets, Detail};
 use crate::lanes::{Period, TICK, window};
+use crate::size::MOST_READINGS;
 
+pub(super) const CONCURRENT_LANES: usize = 32;
+/// The most that the steps under way may weigh together.
+pub(super) const MOST_WEIGHT: usize = 5 * Scan::MAX_WEIGHT;
+/// A question may need few readings, so steps start at this many, and grow.
+const FIRST_READINGS: usize = 10_000;
 const CONCURRENT_DAYS: usize = 16;
 /// About how many times its stored size a rollup takes in memory.
 const INFLATION: u64 = 4;
@@ -26,9 +30,19 @@ pub(super) struct Step<'a> {
     pub period: Period,
     /// Where an earlier step ended.
     pub after: Option<Position>,
-    /// Whether only each field's last value matters.
-    pub wants_last: bool,
+    pub need: Need<'a>,
     pub size: StepSize,
+}
+
+/// What is wanted of the readings.
+#[derive(Clone, Copy)]
+pub(crate) struct Need<'a> {
+    pub fields: &'a Fields,
+    pub detail: Detail<'a>,
+    /// Whether the rollups of version 0.2 have all that is asked of a number.
+    pub takes_format_1: bool,
+    /// Only with [`Detail::Readings`].
+    pub is_descending: bool,
 }
 
 /// The most that a step takes.
@@ -39,7 +53,24 @@ pub(super) struct StepSize {
     pub weight: usize,
 }
 
-/// All of a step's period from its start up to `end`, or to its own end if that is `None`.
+impl StepSize {
+    /// For the first step of each of so many lanes.
+    pub fn first(lanes: usize, days: usize) -> Self {
+        let weight = Scan::MAX_WEIGHT.min(MOST_WEIGHT / lanes.clamp(1, CONCURRENT_LANES));
+        Self { days, readings: FIRST_READINGS, weight }
+    }
+
+    /// For the step that follows one of this size.
+    pub fn after(self, fetched: &Fetched) -> Self {
+        Self {
+            days: 3 + 4 * fetched.days,
+            readings: MOST_READINGS.min(4 * self.readings),
+            weight: Scan::MAX_WEIGHT.min(2 * self.weight),
+        }
+    }
+}
+
+/// All of a step's period from where it began up to `end`, or to the period's far end if that is `None`.
 pub(super) struct Fetched {
     pub readings: Vec<Reading>,
     /// In order. No reading is of these days.
@@ -64,28 +95,34 @@ pub(super) fn time_after(position: Position) -> Timestamp {
 impl Step<'_> {
     /// What is left of its period.
     pub fn rest(&self) -> Period {
-        self.after.map_or(self.period.start, time_after)..self.period.end
+        let Period { start, end } = self.period;
+        match self.after {
+            None => start..end,
+            Some(after) if self.need.is_descending => start..end.min(later(after.time, TICK)),
+            Some(after) => time_after(after)..end,
+        }
     }
 
     /// Where the step before ended, if its instant may have more readings.
     fn within_an_instant(&self) -> Option<Position> {
-        self.after.filter(|after| time_after(*after) == after.time)
+        self.after.filter(|after| self.rest().contains(&after.time))
     }
 
-    pub async fn fetch(&self, reader: &Reader, question: &Question<'_>) -> Result<Fetched> {
-        reader.retry_if_stale(|| self.fetch_once(reader, question)).await
+    pub async fn fetch(&self, reader: &Reader) -> Result<Fetched> {
+        reader.retry_if_stale(|| self.fetch_once(reader)).await
     }
 
-    async fn fetch_once(&self, reader: &Reader, question: &Question<'_>) -> Result<Fetched> {
+    async fn fetch_once(&self, reader: &Reader) -> Result<Fetched> {
         let StepSize { days, readings: count, weight } = self.size;
-        let scan = Scan { window: window(&self.rest()), after: self.within_an_instant(), count, weight };
+        let window = window(&self.rest(), self.need.is_descending);
+        let scan = Scan { window, after: self.within_an_instant(), count, weight };
         let more_days = |known: &[DaySnapshot]| days.saturating_sub(known.len());
         let mut snapshot = reader.snapshot(self.group, self.members, scan.rest(), more_days).await?;
-        snapshot.fields = question.plan.fields.clone();
+        snapshot.fields = self.need.fields.clone();
 
         let (mut read, mut rolled, mut bytes) = (Vec::new(), Vec::new(), 0);
         for day in &snapshot.days {
-            match self.grain(day, question) {
+            match self.grain(day) {
                 Some(_) if bytes * INFLATION >= weight as u64 => {
                     snapshot.horizon = day.date.yesterday().ok().map(|before| day_ends(before).1);
                     break;
@@ -98,19 +135,17 @@ impl Step<'_> {
             }
         }
         let mut chunk = reader.scan(&snapshot, &read, scan).await?;
-        let is_reached = |date, chunk: &Chunk| chunk.end.is_none_or(|end| day_ends(date).0 <= end);
+        let is_reached = |date, chunk: &Chunk| {
+            let (first, last) = day_ends(date);
+            chunk.end.is_none_or(|end| window.through(end).touches(first, last))
+        };
         rolled.retain(|(day, _)| is_reached(day.date, &chunk));
-        let fetches = Vec::from_iter(
-            rolled.iter().map(|(day, grain)| self.rollups(reader, day, *grain, &question.plan.fields)),
-        );
+        let fetches = Vec::from_iter(rolled.iter().map(|(day, grain)| self.rollups(reader, day, *grain)));
         let fetched: Vec<_> = stream::iter(fetches).buffered(CONCURRENT_DAYS).try_collect().await?;
 
         // Only now is it known which of version 0.2's rollups will not do.
-        let (usable, others): (Vec<_>, Vec<_>) = rolled
-            .iter()
-            .map(|(day, _)| *day)
-            .zip(fetched)
-            .partition(|(day, it)| self.can_use(it, day, question));
+        let (usable, others): (Vec<_>, Vec<_>) =
+            rolled.iter().map(|(day, _)| *day).zip(fetched).partition(|(day, it)| self.can_use(it, day));
         if !others.is_empty() {
             read.extend(others.into_iter().map(|(day, _)| day));
             read.sort_by_key(|day| day.date);
@@ -131,42 +166,36 @@ impl Step<'_> {
         Ok(Fetched { readings: chunk.readings, rollups, end, days })
     }
 
-    async fn rollups(
-        &self,
-        reader: &Reader,
-        day: &DaySnapshot,
-        grain: Grain,
-        fields: &Fields,
-    ) -> Result<Rollups> {
+    async fn rollups(&self, reader: &Reader, day: &DaySnapshot, grain: Grain) -> Result<Rollups> {
         match grain {
-            Grain::Totals => day.totals(fields),
-            Grain::Quarters { .. } => reader.quarters(self.group, day, fields).await,
+            Grain::Totals => day.totals(self.need.fields),
+            Grain::Quarters { .. } => reader.quarters(self.group, day, self.need.fields).await,
         }
     }
 
     /// `None` if some cell of the day could lie across the end of a bucket, or of the period.
-    fn grain(&self, day: &DaySnapshot, question: &Question) -> Option<Grain> {
+    fn grain(&self, day: &DaySnapshot) -> Option<Grain> {
         let ((first, last), Period { start, end }) = (day_ends(day.date), self.rest());
         let starts_a_quarter = |time| bucket_of(time, Rollup::QUARTER).0 == time;
         let is_within_an_instant = self.within_an_instant().is_some_and(|after| after >= first);
-        let calendar = question.summarising.map(|it| &it.calendar).filter(|_| !self.wants_last);
-        if calendar.is_some() && (is_within_an_instant || question.needs_values) {
-            return None;
-        }
-        let is_one_bucket = start <= first.time && question.bucket_of(first.time).end > last.time;
-        if day.has_totals() && end > last.time && (self.wants_last || is_one_bucket) {
+        let buckets = match self.need.detail {
+            Detail::Last => None,
+            Detail::Figures(buckets) if !is_within_an_instant => Some(buckets),
+            _ => return None,
+        };
+        if day.has_totals() && end > last.time && self.need.detail.may_join(start, first.time, last.time) {
             return Some(Grain::Totals);
         }
-        let is_cut_at_quarters = |calendar: &Calendar| {
+        let is_cut_at_quarters = |buckets: &Buckets| {
             (start <= first.time || starts_a_quarter(start))
-                && calendar.cuts_only_at(day.date, Rollup::QUARTER)
+                && buckets.calendar.as_ref().is_none_or(|it| it.cuts_only_at(day.date, Rollup::QUARTER))
         };
         let bytes = day.size_of_quarters()?;
-        ((end > last.time || starts_a_quarter(end)) && calendar.is_none_or(is_cut_at_quarters))
+        ((end > last.time || starts_a_quarter(end)) && buckets.is_none_or(is_cut_at_quarters))
             .then_some(Grain::Quarters { bytes })
     }
 
-    fn can_use(&self, rollups: &Rollups, day: &DaySnapshot, question: &Question) -> bool {
+    fn can_use(&self, rollups: &Rollups, day: &DaySnapshot) -> bool {
         let can_use_old = |rollup: &Rollup| {
             // It has no booleans, so a field that is named must be a number in every reading.
             let numbers =
@@ -185,7 +214,7 @@ impl Step<'_> {
                         })
                         .sum::<u64>()
                 };
-            question.is_usual() && question.plan.fields.names().all(|name| numbers(name) == day.most())
+            self.need.takes_format_1 && self.need.fields.names().all(|name| numbers(name) == day.most())
         };
         rollups
             .0

@@ -8,7 +8,9 @@
 //!
 //! A page ends with whole rows, a cursor, or an error that says how to ask for less. It never has part of a bucket.
 
+mod buckets;
 mod cursor;
+mod detail;
 mod distribution;
 mod fetch;
 mod figures;
@@ -28,7 +30,10 @@ use evenkeel_table::{Page, PageRequest};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::buckets::Buckets;
 use self::cursor::{About, Cursor};
+pub(crate) use self::detail::{Detail, cells_in};
+pub(crate) use self::fetch::Need;
 pub(crate) use self::figures::Figures;
 use self::pass::Pass;
 pub(crate) use self::question::Question;

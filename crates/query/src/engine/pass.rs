@@ -10,11 +10,11 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::Question;
 use super::fetch::{Fetched, Step, StepSize};
 use super::rows::Rows;
 use super::schedule::{Frontier, Schedule};
 use super::tally::Tally;
+use super::{Detail, Need, Question};
 use crate::lanes::{Lane, Period};
 use crate::{FleetQuery, Subject};
 
@@ -102,16 +102,14 @@ impl Pass<'_> {
         }
         let (period, after) =
             (lane.period.start..end.min(lane.period.end), schedule.frontiers[at].position());
-        let wants_last = looks_back || self.question.summarising.is_none();
+        let need = Need {
+            fields: &self.question.plan.fields,
+            detail: if looks_back { Detail::Last } else { self.question.detail() },
+            takes_format_1: self.question.is_usual(),
+            is_descending: false,
+        };
         let size = StepSize { days: if looks_back { usize::MAX } else { size.days }, ..size };
-        (reached < period.end).then_some(Step {
-            group: &lane.group,
-            members,
-            period,
-            after,
-            wants_last,
-            size,
-        })
+        (reached < period.end).then_some(Step { group: &lane.group, members, period, after, need, size })
     }
 
     async fn take(&self, lane: usize, step: Step<'_>, confirmed: Option<Members>) -> Result<Taken> {
@@ -121,7 +119,7 @@ impl Pass<'_> {
                 None => self.query.confirm(&self.lanes[lane], self.subjects).await,
             }
         };
-        let (confirmed, fetched) = futures::try_join!(confirm, step.fetch(self.query.reader, self.question))?;
+        let (confirmed, fetched) = futures::try_join!(confirm, step.fetch(self.query.reader))?;
         Ok(Taken { lane, period: step.rest(), confirmed, fetched })
     }
 

@@ -1,16 +1,13 @@
 //! What follows from a plan, and stays the same while a page is made.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
-
 use evenkeel_series::{Number, Series, Value};
 use jiff::Timestamp;
 
 use super::rows::{Label, Rank};
+use super::{Buckets, Detail};
 use crate::lanes::{Period, period};
 use crate::{Fleet, FleetQuery, Plan, Statistic, Subject, Summarising, json_cost};
 
-const MOST_REMEMBERED_BUCKETS: usize = 4_096;
 /// The longest number as JSON, with what stands around it and its name.
 const NUMBER_BYTES: usize = r#""":-1.2345678901234567e-308,"#.len();
 const TIME_BYTES: usize = r#""time":"0000-00-00T00:00:00.000000000Z","#.len();
@@ -26,8 +23,7 @@ pub(crate) struct Question<'a> {
     pub needs_time_mean: bool,
     pub needs_values: bool,
     is_of_a_fleet: bool,
-    /// Each bucket's end by its start. Working one out in a zone costs more than adding to it.
-    buckets: Mutex<BTreeMap<Timestamp, Timestamp>>,
+    pub buckets: Buckets,
 }
 
 impl<'a> Question<'a> {
@@ -45,7 +41,7 @@ impl<'a> Question<'a> {
             needs_time_mean: statistics.contains(&Statistic::TimeMean),
             needs_values: statistics.iter().any(|it| matches!(it, Statistic::Percentile(_))),
             is_of_a_fleet: matches!(fleet, Fleet::Of(_)),
-            buckets: Mutex::default(),
+            buckets: Buckets::new(summarising.map(|it| it.calendar.clone())),
         };
         if summarising.is_some() {
             let end = |to| Some(question.bucket_of(to)).filter(|it| it.start < to).map_or(to, |it| it.end);
@@ -74,16 +70,15 @@ impl<'a> Question<'a> {
     }
 
     pub fn bucket_of(&self, time: Timestamp) -> Period {
-        let Some(Summarising { calendar, .. }) = self.summarising else { return period(None, None) };
-        let mut known = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((start, end)) = known.range(..=time).next_back().filter(|(_, end)| time < **end) {
-            return *start..*end;
+        self.buckets.of(time)
+    }
+
+    pub fn detail(&self) -> Detail<'_> {
+        match self.summarising {
+            None => Detail::Last,
+            Some(_) if self.needs_values => Detail::Readings,
+            Some(_) => Detail::Figures(&self.buckets),
         }
-        if known.len() == MOST_REMEMBERED_BUCKETS {
-            known.clear();
-        }
-        let (start, end) = calendar.bucket_of(time);
-        start..*known.entry(start).or_insert(end.unwrap_or(Timestamp::MAX))
     }
 
     /// Only the booleans of a field that is named count.

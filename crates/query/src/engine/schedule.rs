@@ -7,19 +7,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap};
 
 use evenkeel_series::{Member, Position};
-use evenkeel_store::Scan;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::fetch::{Fetched, StepSize, time_after};
+use super::fetch::{CONCURRENT_LANES, Fetched, MOST_WEIGHT, StepSize, time_after};
 use crate::lanes::Lane;
-use crate::size::MOST_READINGS;
-
-const CONCURRENT_LANES: usize = 32;
-/// The most that the steps under way may weigh together.
-const MOST_WEIGHT: usize = 5 * Scan::MAX_WEIGHT;
-/// A page of short buckets may need few readings, so steps start at this many, and grow.
-const FIRST_READINGS: usize = 10_000;
 
 /// How far a lane has been read.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -60,7 +52,6 @@ impl<'a> Schedule<'a> {
     /// `frontiers` are those of an earlier page, or none. `days` is how many days a first step takes.
     pub fn new(lanes: &'a [Lane], mut frontiers: Vec<Frontier>, starts: Vec<Timestamp>, days: usize) -> Self {
         frontiers.resize(lanes.len(), Frontier::Start);
-        let weight = Scan::MAX_WEIGHT.min(MOST_WEIGHT / lanes.len().clamp(1, CONCURRENT_LANES));
         let (mut waits, mut last_of) = (vec![(0, Vec::new()); lanes.len()], HashMap::new());
         let unfinished = || (0..lanes.len()).filter(|at| !matches!(frontiers[*at], Frontier::Done));
         for at in unfinished() {
@@ -74,7 +65,7 @@ impl<'a> Schedule<'a> {
         let mut schedule = Self {
             lanes,
             frontiers,
-            sizes: vec![StepSize { days, readings: FIRST_READINGS, weight }; lanes.len()],
+            sizes: vec![StepSize::first(lanes.len(), days); lanes.len()],
             waits,
             ready: BinaryHeap::new(),
             starts,
@@ -107,12 +98,8 @@ impl<'a> Schedule<'a> {
     pub fn take_back(&mut self, lane: usize, fetched: Option<&Fetched>) {
         let size = &mut self.sizes[lane];
         self.running = (self.running.0 - 1, self.running.1 - size.weight);
-        if let Some(Fetched { end: Some(end), days, .. }) = fetched {
-            *size = StepSize {
-                days: 3 + 4 * days,
-                readings: MOST_READINGS.min(4 * size.readings),
-                weight: Scan::MAX_WEIGHT.min(2 * size.weight),
-            };
+        if let Some(fetched @ Fetched { end: Some(end), .. }) = fetched {
+            *size = size.after(fetched);
             self.frontiers[lane] = Frontier::after(*end);
             return self.make_ready(lane);
         }

@@ -8,9 +8,9 @@ use evenkeel_store::{Error, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Question;
 use super::rows::{Label, Rows};
 use super::track::{Sink, Track};
+use super::{Question, cells_in};
 use crate::Subject;
 use crate::lanes::Period;
 
@@ -78,18 +78,13 @@ impl<R: Rows> Tally<R> {
         let mut outcome = Ok(());
         for (series, columns) in rollup.series() {
             self.feed(question, device, series, columns.iter(), |column, track, sink| {
-                let start = sink.start;
+                let page = sink.start;
                 // Of what lies before the page, only the last value matters.
-                let is_in_a_bucket = |first, last| {
-                    last < start || (first >= period.start && last < question.bucket_of(first).end)
-                };
-                for cell in column.cells_joined_if(|first, last| {
-                    last < period.start || (last < period.end && is_in_a_bucket(first, last))
-                }) {
+                let may_join =
+                    |first, last| last < page || question.detail().may_join(period.start, first, last);
+                for cell in cells_in(column, period, may_join) {
                     match cell {
-                        Ok(cell) if cell.last_time() >= period.end => break,
-                        Ok(cell) if cell.last_time() >= period.start => track.add_cell(cell, sink),
-                        Ok(_) => {}
+                        Ok(cell) => track.add_cell(cell, sink),
                         Err(damage) => outcome = Err(damage),
                     }
                 }
