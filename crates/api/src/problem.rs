@@ -130,9 +130,9 @@ impl Problem {
         matches!(self.code, Code::ArchiveDamaged | Code::UpgradeNeeded)
     }
 
-    /// For a caller who must not learn of other devices. What is damaged is in the log.
-    pub(crate) fn naming_no_device(self) -> Self {
-        match self.is_damage() {
+    /// A key with tags must not learn of other devices. What is damaged is in the log.
+    pub(crate) fn told_to(self, key: &evenkeel_iot::UserKey) -> Self {
+        match self.is_damage() && key.reads.as_ref().is_some_and(|tags| !tags.is_empty()) {
             true => Self::new(
                 self.code,
                 "some stored readings cannot be read; their owner's own request names them",

@@ -12,7 +12,7 @@ use evenkeel_table::{Condition, Entity, Id, Index};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceTags, Error, Result, secret};
+use crate::{DeviceTags, Error, Result, catch_all, secret};
 
 /// Several keys can name one device, each by its own tags. Every writer loads them.
 const MOST_NAMING_TAGS: usize = 16;
@@ -76,7 +76,11 @@ impl Device {
     pub fn subject(&self, tags: DeviceTags) -> Subject {
         Subject {
             placement: self.placement(),
-            lent: LentTags { set: tags.into(), naming: self.naming_tags() },
+            lent: LentTags {
+                set: tags.into(),
+                naming: self.naming_tags(),
+                is_catch_all: catch_all::user_of(&self.id) == Some(self.owner.as_str()),
+            },
         }
     }
 

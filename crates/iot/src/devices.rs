@@ -1,5 +1,8 @@
 //! Registers, finds, moves and deletes devices.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use evenkeel_ambient::Cache;
 use evenkeel_shard::{Policy, ShardTable};
 use evenkeel_store::Hex64;
@@ -18,13 +21,14 @@ pub struct Devices {
     pub(crate) table: Table<ShardTable>,
     pub(crate) rosters: Rosters,
     cache: Cache<Id, Device>,
+    changes: Arc<AtomicU64>,
     only_operators_register: bool,
 }
 
 impl Devices {
     pub(crate) fn new(table: Table<ShardTable>, rosters: Rosters, only_operators_register: bool) -> Self {
         let cache = Cache::new(CACHED_DEVICES, |_| 1, Policy::CACHE_LIFETIME, table.ambient().clock.clone());
-        Self { table, rosters, cache, only_operators_register }
+        Self { table, rosters, cache, changes: Arc::default(), only_operators_register }
     }
 
     /// Gives the id to `owner`, and sets the tags if there are any, also of a device that was theirs already. The key
@@ -81,6 +85,7 @@ impl Devices {
             true => save.await,
             false => Transaction::new().with("device", save).with("tags", with_tags()).await,
         };
+        self.forget(id);
         let Err(error) = saved else { return Ok((device, Some(key))) };
         match error.found::<Device>()? {
             // A retry after a timeout met its own first attempt.
@@ -236,8 +241,15 @@ impl Devices {
         saved
     }
 
+    /// Call it after each write of a device.
     pub(crate) fn forget(&self, id: &Id) {
         self.cache.forget(id);
+        self.changes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// How many times this process has written a device.
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes.load(Ordering::Relaxed)
     }
 }
 

@@ -21,8 +21,13 @@ const MOST_DEVICES: usize = 100_000;
 /// A list serves the later pages of a query for this long. Without that, each page of a large fleet would list it all.
 const LIST_LIFETIME: Duration = Duration::from_secs(10);
 
-/// A list, and when it was begun.
-type List = (Timestamp, Arc<[Arc<Subject>]>);
+#[derive(Clone)]
+struct List {
+    subjects: Arc<[Arc<Subject>]>,
+    began: Timestamp,
+    /// [`Devices::changes`] at that time. Whoever has just added a device must find it.
+    changes: u64,
+}
 
 pub struct Fleets {
     devices: Devices,
@@ -37,7 +42,8 @@ pub struct FleetDirectory<'a> {
 
 impl Fleets {
     pub(crate) fn new(devices: Devices) -> Self {
-        let (weight, clock) = (|list: &List| list.1.len() as u32, devices.table.ambient().clock.clone());
+        let (weight, clock) =
+            (|list: &List| list.subjects.len() as u32, devices.table.ambient().clock.clone());
         Self { devices, lists: Cache::new(MOST_DEVICES as u64, weight, LIST_LIFETIME, clock) }
     }
 
@@ -49,10 +55,10 @@ impl Fleets {
 impl FleetDirectory<'_> {
     async fn all(&self, since: Option<Timestamp>) -> Result<Vec<Arc<Subject>>> {
         let Fleets { devices, lists } = self.fleets;
-        if let Some((_, list)) =
-            lists.get(self.owner).filter(|(began, _)| since.is_some_and(|since| *began >= since))
-        {
-            return Ok(list.to_vec());
+        let changes = devices.changes();
+        let will_do = |list: &List| list.changes == changes && since.is_some_and(|since| list.began >= since);
+        if let Some(list) = lists.get(self.owner).filter(will_do) {
+            return Ok(list.subjects.to_vec());
         }
         let (began, mut all) = (devices.table.now(), Vec::new());
         let mut owned = OwnedDevices::new(&devices.table, self.owner, None);
@@ -67,7 +73,7 @@ impl FleetDirectory<'_> {
                 )));
             }
         }
-        lists.insert(self.owner.clone(), (began, all.as_slice().into()), began);
+        lists.insert(self.owner.clone(), List { subjects: all.as_slice().into(), began, changes }, began);
         Ok(all)
     }
 

@@ -26,6 +26,15 @@ impl Lane {
     pub fn members(&self) -> Members {
         self.seats.keys().copied().collect()
     }
+
+    /// The devices of these members, by member.
+    pub fn devices(&self, members: Members) -> [Option<usize>; Members::MOST as usize + 1] {
+        let mut devices = [None; _];
+        for (member, device) in self.seats.iter().filter(|(member, _)| members.has(**member)) {
+            devices[usize::from(*member)] = Some(*device);
+        }
+        devices
+    }
 }
 
 pub(crate) fn period(from: Option<Timestamp>, to: Option<Timestamp>) -> Period {

@@ -16,6 +16,9 @@ pub struct LentTags {
     pub set: BTreeMap<String, String>,
     /// Those that named it in line protocol. A reading's tag of the same name hides them.
     pub naming: BTreeMap<String, String>,
+    /// Whether it takes the lines that name no device, so that its id was in none of them.
+    #[serde(skip)]
+    pub is_catch_all: bool,
 }
 
 /// The default is every series, each apart.

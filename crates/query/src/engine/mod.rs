@@ -1,4 +1,4 @@
-//! The engine behind summaries and states.
+//! The engine behind summaries and states. InfluxQL has no pages, and [walks](Walk) the same lanes in the same steps.
 //!
 //! ```text
 //! devices ─▶ lanes ─ Schedule ─▶ Step ── readings and rollups ──▶ Tally: tracks ─▶ rows ─▶ a page
@@ -20,6 +20,7 @@ mod rows;
 mod schedule;
 mod tally;
 mod track;
+mod walk;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,6 +42,7 @@ use self::rows::Rows;
 pub(crate) use self::rows::{Filled, Sparse};
 use self::schedule::Frontier;
 use self::tally::Tally;
+pub(crate) use self::walk::{Visitor, Walk};
 use crate::lanes::{Lane, Period, lanes};
 use crate::{FleetQuery, Subject};
 

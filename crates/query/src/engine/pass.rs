@@ -113,12 +113,7 @@ impl Pass<'_> {
     }
 
     async fn take(&self, lane: usize, step: Step<'_>, confirmed: Option<Members>) -> Result<Taken> {
-        let confirm = async {
-            match confirmed {
-                Some(members) => Ok(members),
-                None => self.query.confirm(&self.lanes[lane], self.subjects).await,
-            }
-        };
+        let confirm = self.query.confirm(&self.lanes[lane], self.subjects, confirmed);
         let (confirmed, fetched) = futures::try_join!(confirm, step.fetch(self.query.reader))?;
         Ok(Taken { lane, period: step.rest(), confirmed, fetched })
     }
@@ -130,10 +125,8 @@ impl Pass<'_> {
         tally: &mut Tally<impl Rows>,
     ) -> Result<()> {
         let (Lane { seats, group, .. }, question) = (&self.lanes[*lane], self.question);
-        let mut devices = [None; Members::MOST as usize + 1];
-        for (member, device) in seats.iter().filter(|(member, _)| confirmed.has(**member)) {
-            devices[usize::from(*member)] = Some((*device, &*self.subjects[*device]));
-        }
+        let devices =
+            self.lanes[*lane].devices(*confirmed).map(|device| device.map(|at| (at, &*self.subjects[at])));
         let mut readings = fetched.readings.iter().peekable();
         for day in fetched.rollups.iter().map(Some).chain([None]) {
             let midnight = day.map_or(Timestamp::MAX, |(date, _)| day_ends(*date).0.time);

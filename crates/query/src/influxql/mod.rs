@@ -1,70 +1,53 @@
-//! InfluxQL, as far as senders need it. Whatever else is asked is refused by name.
+//! InfluxQL, as InfluxDB 1 answers it. Whatever is not covered is refused by name.
+//!
+//! ```text
+//! text ─ grammar ─▶ syntax ─ plan ─▶ Statement ─ run ─▶ Answer
+//!                                                 ▲
+//!                        the engine's walk, or a subquery's answer
+//! ```
+//!
+//! `docs/influxql.md` says where it differs from InfluxDB, and why.
 
-use winnow::Parser;
-use winnow::ascii::multispace0;
-use winnow::combinator::{alt, delimited, preceded, repeat, separated, terminated};
-use winnow::token::{any, none_of, take_till};
+mod answer;
+mod expression;
+mod grammar;
+mod name;
+mod plan;
+mod run;
+mod syntax;
+#[cfg(test)]
+mod tests;
 
-/// How much of a refused statement an error repeats.
-const QUOTED_CHARS: usize = 40;
+use jiff::Timestamp;
+use serde_json::{Map, Value as Json};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Statement {
-    /// It does nothing, because a user is one database.
-    CreateDatabase,
-    ShowDatabases,
-}
+pub use self::answer::{Answer, Table};
+pub use self::run::{Database, HOW_TO_NARROW, spelled_tag};
 
-/// One statement or more. The error says what is wrong.
-pub fn parse(text: &str) -> Result<Vec<Statement>, String> {
-    let words = terminated(repeat::<_, _, Vec<&str>, _, _>(.., preceded(multispace0, word)), multispace0);
-    let all: Vec<Vec<&str>> =
-        separated(.., words, ';').parse(text).map_err(|_| "has a quote that is never closed")?;
-    let statements = all.iter().filter(|words| !words.is_empty()).map(|words| statement(words));
-    Some(statements.collect::<Result<Vec<_>, _>>()?).filter(|all| !all.is_empty()).ok_or("is missing".into())
-}
+const MOST_BYTES: usize = 64 << 10;
+const MOST_STATEMENTS: usize = 100;
 
-fn word<'a>(input: &mut &'a str) -> winnow::Result<&'a str> {
-    let quoted = |mark: char| {
-        delimited(mark, repeat::<_, _, (), _, _>(.., alt((preceded('\\', any), none_of(mark)))), mark).take()
-    };
-    alt((quoted('"'), quoted('\''), take_till(1.., [' ', '\t', '\r', '\n', ';', '"', '\''])))
-        .parse_next(input)
-}
+/// One that can be answered.
+pub struct Statement(syntax::Statement<plan::Select, plan::Filter>);
 
-fn statement(words: &[&str]) -> Result<Statement, String> {
-    let upper = Vec::from_iter(words.iter().take(4).map(|word| word.to_uppercase()));
-    match Vec::from_iter(upper.iter().map(String::as_str))[..] {
-        ["CREATE", "DATABASE", _] | ["CREATE", "DATABASE", _, "WITH"] => Ok(Statement::CreateDatabase),
-        ["SHOW", "DATABASES"] => Ok(Statement::ShowDatabases),
-        _ => {
-            let start = String::from_iter(words.join(" ").chars().take(QUOTED_CHARS));
-            Err(format!("{start:?} is not supported; only CREATE DATABASE and SHOW DATABASES are"))
-        }
+impl Statement {
+    /// If not, it shows nothing of what is stored.
+    pub fn needs_a_read_key(&self) -> bool {
+        !matches!(self.0, syntax::Statement::CreateDatabase | syntax::Statement::ShowDatabases)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::Statement::{CreateDatabase, ShowDatabases};
-    use super::*;
-
-    #[test]
-    fn senders_statements_are_read_and_any_other_refuses_them_all() {
-        assert_eq!(
-            parse(r#"create database "a;\" b" ; Show  Databases;"#).unwrap(),
-            [CreateDatabase, ShowDatabases]
-        );
-        assert_eq!(parse("CREATE DATABASE telegraf WITH NAME autogen\n").unwrap(), [CreateDatabase]);
-        for (text, words) in [
-            (" ; ", "is missing"),
-            ("CREATE DATABASE", "not supported"),
-            ("CREATE DATABASE a DROP DATABASE a", "not supported"),
-            ("CREATE DATABASE \"a", "never closed"),
-            ("SHOW DATABASES; DROP DATABASE a", "\"DROP DATABASE a\" is not supported"),
-            ("SELECT * FROM m WHERE t = 'a;b'", "\"SELECT * FROM m"),
-        ] {
-            assert!(parse(text).unwrap_err().contains(words), "{text}");
+/// One statement or more. `params` has the values of their `$names`. The error says what is wrong.
+pub fn parse(text: &str, params: &Map<String, Json>, now: Timestamp) -> Result<Vec<Statement>, String> {
+    if text.len() > MOST_BYTES {
+        return Err(format!("a query has at most {MOST_BYTES} bytes"));
+    }
+    let written = grammar::statements(text, params)?;
+    match written.len() {
+        0 => Err("is missing".into()),
+        1..=MOST_STATEMENTS => {
+            written.into_iter().map(|it| plan::statement(it, now).map(Statement)).collect()
         }
+        _ => Err(format!("a query has at most {MOST_STATEMENTS} statements")),
     }
 }

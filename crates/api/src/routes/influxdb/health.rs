@@ -12,7 +12,7 @@ use crate::routes::{App, Routes};
 
 /// The version of InfluxDB that has the routes of both 1 and 2.
 const VERSION: &str = "1.8.0-evenkeel";
-const HEADERS: [(&str, &str); 2] = [("x-influxdb-version", VERSION), ("x-influxdb-build", "OSS")];
+pub(super) const HEADERS: [(&str, &str); 2] = [("x-influxdb-version", VERSION), ("x-influxdb-build", "OSS")];
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(ping)).routes(routes!(health)).routes(routes!(ready)).routes(routes!(me))

@@ -2,6 +2,7 @@
 
 mod health;
 mod query;
+mod results;
 mod write;
 
 use axum::Json;

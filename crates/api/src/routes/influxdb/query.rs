@@ -1,65 +1,139 @@
 //! InfluxDB 1's `/query`.
 
-use axum::Json;
-use evenkeel_query::influxql::{self, Statement};
-use serde_json::{Value, json};
+use std::time::Duration;
+
+use axum::http::{HeaderMap, header};
+use evenkeel_iot::UserKey;
+use evenkeel_query::TagChoice;
+use evenkeel_query::influxql::{self, Database, Statement};
+use tokio::time::Instant;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
+use super::results::{Format, Results};
 use crate::Problem;
+use crate::access::forbidden;
 use crate::body::QueryOrForm;
 use crate::keys::AnyKey;
-use crate::routes::{Answer, Routes};
+use crate::routes::{App, Routes};
+
+/// An answer has no pages, so it gets most of a request's time.
+const PATIENCE: Duration = Duration::from_secs(20);
+const CHUNK_ROWS: usize = 10_000;
 
 /// They come in the query string, or in a form.
 #[derive(serde::Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-#[expect(dead_code, reason = "clients send them all, and no statement here needs the rest")]
+#[expect(dead_code, reason = "clients send them all")]
 struct Asked {
-    /// `CREATE DATABASE`, which does nothing, or `SHOW DATABASES`
+    /// InfluxQL: one statement, or several with `;` between them
     q: Option<String>,
+    /// A JSON object with the values of the statements' `$names`
+    params: Option<String>,
+    /// Gives times as numbers in this unit: `ns`, `u`, `ms`, `s`, `m` or `h`
+    epoch: Option<String>,
+    /// `true` gives a line of JSON for each series, or each part of one
+    chunked: Option<String>,
+    /// The most rows in such a part
+    chunk_size: Option<String>,
+    /// `true` indents the JSON
+    pretty: Option<String>,
     /// What to call the user's one database
     db: Option<String>,
     /// The key, for a client that cannot send a header
     p: Option<String>,
-    /// Ignored, as are the rest
+    /// Ignored
     u: Option<String>,
+    /// Ignored
     rp: Option<String>,
-    epoch: Option<String>,
-    chunked: Option<String>,
-    chunk_size: Option<String>,
-    pretty: Option<String>,
-    params: Option<String>,
 }
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(query, query_by_form))
 }
 
-/// Answer the InfluxQL that senders start with
-#[utoipa::path(get, path = "/query", params(Asked), responses((status = 200, description = "Each statement's result", body = Object)))]
-async fn query(key: AnyKey, QueryOrForm(asked): QueryOrForm<Asked>) -> Answer<Value> {
-    answer(key, asked)
+/// Answer InfluxQL
+#[utoipa::path(get, path = "/query", params(Asked),
+    responses((status = 200, description = "Each statement's result", content((Object = "application/json"), (String = "text/csv")))))]
+async fn query(
+    app: App,
+    AnyKey(key): AnyKey,
+    headers: HeaderMap,
+    QueryOrForm(asked): QueryOrForm<Asked>,
+) -> Result<Results, Problem> {
+    answer(&app, &key, &headers, &asked).await
 }
 
 /// The same, with parameters in a form too
 #[utoipa::path(post, path = "/query", params(Asked),
     request_body(content = Option<Object>, content_type = "application/x-www-form-urlencoded"),
-    responses((status = 200, description = "Each statement's result", body = Object)))]
-async fn query_by_form(key: AnyKey, QueryOrForm(asked): QueryOrForm<Asked>) -> Answer<Value> {
-    answer(key, asked)
+    responses((status = 200, description = "Each statement's result", content((Object = "application/json"), (String = "text/csv")))))]
+async fn query_by_form(
+    app: App,
+    AnyKey(key): AnyKey,
+    headers: HeaderMap,
+    QueryOrForm(asked): QueryOrForm<Asked>,
+) -> Result<Results, Problem> {
+    answer(&app, &key, &headers, &asked).await
 }
 
-fn answer(AnyKey(key): AnyKey, Asked { q, db, .. }: Asked) -> Answer<Value> {
-    let statements = influxql::parse(&q.unwrap_or_default()).map_err(|cause| Problem::invalid("q", cause))?;
-    // Any name means the user's one database, and clients look for theirs in the list.
-    let database = db.unwrap_or_else(|| key.owner.to_string());
-    let result = |(id, statement)| match statement {
-        Statement::CreateDatabase => json!({"statement_id": id}),
-        Statement::ShowDatabases => {
-            json!({"statement_id": id, "series": [{"name": "databases", "columns": ["name"], "values": [[database]]}]})
+/// If one statement fails, the whole request does. InfluxDB would answer 200, and in CSV show no error at all.
+async fn answer(app: &App, key: &UserKey, headers: &HeaderMap, asked: &Asked) -> Result<Results, Problem> {
+    let (now, mut results) = (app.ambient.clock.now(), Results::new(asked.format(headers)?, asked.unit()?));
+    let params = serde_json::from_str(asked.params.as_deref().unwrap_or("{}"))
+        .map_err(|error| Problem::invalid("params", error))?;
+    let statements = influxql::parse(asked.q.as_deref().unwrap_or_default(), &params, now)
+        .map_err(|cause| Problem::invalid("q", cause))?;
+    let mut limits = TagChoice::default();
+    match &key.reads {
+        Some(tags) => limits.require(tags),
+        None if statements.iter().any(Statement::needs_a_read_key) => {
+            return Err(forbidden("Authorization: this key can only write; SELECT and SHOW take a read key"));
         }
+        None => {}
+    }
+    let database = Database {
+        name: asked.db.as_deref().unwrap_or(key.owner.as_str()),
+        reader: &app.iot.store.reader,
+        directory: &app.iot.fleets.of(&key.owner),
+        limits,
+        now,
+        deadline: Instant::now() + PATIENCE,
     };
-    Ok(Json(json!({"results": Vec::from_iter(statements.into_iter().enumerate().map(result))})))
+    for statement in &statements {
+        results.add(&database.run(statement).await.map_err(|error| Problem::from(error).told_to(key))?)?;
+    }
+    Ok(results)
+}
+
+impl Asked {
+    fn format(&self, headers: &HeaderMap) -> Result<Format, Problem> {
+        let is_on = |flag: &Option<String>| flag.as_deref() == Some("true");
+        let accepted =
+            headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()?.split([',', ';']).next());
+        let size = self
+            .chunk_size
+            .as_deref()
+            .map_or(Ok(0), str::parse)
+            .map_err(|error| Problem::invalid("chunk_size", error))?;
+        Ok(match accepted.map(str::trim) {
+            Some("application/csv" | "text/csv") => Format::Csv,
+            _ if is_on(&self.chunked) => Format::Chunks(if size == 0 { CHUNK_ROWS } else { size }),
+            _ => Format::Json { is_pretty: is_on(&self.pretty) },
+        })
+    }
+
+    fn unit(&self) -> Result<Option<i64>, Problem> {
+        Ok(Some(match self.epoch.as_deref() {
+            None | Some("rfc3339") => return Ok(None),
+            Some("n" | "ns") => 1,
+            Some("u" | "us" | "µ") => 1_000,
+            Some("ms") => 1_000_000,
+            Some("s") => 1_000_000_000,
+            Some("m") => 60_000_000_000,
+            Some("h") => 3_600_000_000_000,
+            Some(_) => return Err(Problem::invalid("epoch", "must be ns, u, ms, s, m or h")),
+        }))
+    }
 }

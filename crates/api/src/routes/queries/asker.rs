@@ -71,7 +71,7 @@ impl Asker<'_> {
         let (mut plan, iot) = (plan(self.params, period)?, &self.app.iot);
         let (owner, limits) = match self.about {
             About::Device(Device { owner, .. }) | About::User(owner) => (owner, None),
-            About::Key(key) => (&key.owner, key.reads.as_ref().filter(|tags| !tags.is_empty())),
+            About::Key(key) => (&key.owner, key.reads.as_ref()),
         };
         limits.into_iter().for_each(|tags| plan.tags.require(tags));
         let directory = iot.fleets.of(owner);
@@ -88,7 +88,7 @@ impl Asker<'_> {
         };
         match ask(&query, &period.unpin(page)).await.map_err(Problem::from) {
             Ok(page) => Ok(period.pin(page)),
-            Err(problem) if limits.is_some() => Err(problem.naming_no_device()),
+            Err(problem) if let About::Key(key) = self.about => Err(problem.told_to(key)),
             Err(problem) => Err(problem),
         }
     }

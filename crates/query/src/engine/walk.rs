@@ -1,0 +1,143 @@
+//! A **walk** reads all of a plan's range for a visitor, in one go. It has no pages, and keeps no order between lanes.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use evenkeel_series::{Members, Position, Reading, Rollup, bucket_of, utc_day};
+use evenkeel_store::Result;
+use futures::TryStreamExt;
+use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
+
+use super::Detail;
+use super::fetch::{CONCURRENT_LANES, Fetched, MOST_WEIGHT, Need, Step, StepSize};
+use crate::lanes::{Lane, Period, lanes, period};
+use crate::{FleetQuery, Subject};
+
+/// How many days with objects a first step takes, if it may need no more than its first readings.
+const FIRST_DAYS: usize = 4;
+
+pub(crate) struct Walk<'a> {
+    pub detail: Detail<'a>,
+    /// Only with [`Detail::Readings`].
+    pub is_descending: bool,
+    /// No cell lies across one of these.
+    pub cuts: &'a [Timestamp],
+}
+
+/// A device is given as its place among the walk's subjects.
+pub(crate) trait Visitor: Send {
+    /// Asked before each step. It may only shrink. An error ends the walk.
+    fn needed(&mut self) -> Result<Period>;
+
+    fn reading(&mut self, device: usize, reading: &Reading) -> Result<()>;
+
+    /// Only the cells that end within the period count.
+    fn rollup(&mut self, device: usize, rollup: &Rollup, period: &Period) -> Result<()>;
+}
+
+/// How far a lane has come.
+struct Leg<'a> {
+    lane: &'a Lane,
+    after: Option<Position>,
+    size: StepSize,
+    /// Its members that are the fleet's, once that has been asked.
+    confirmed: Option<Members>,
+}
+
+impl FleetQuery<'_> {
+    pub(crate) async fn walk(
+        &self,
+        subjects: &[Arc<Subject>],
+        walk: Walk<'_>,
+        visitor: &mut impl Visitor,
+    ) -> Result<()> {
+        let Walk { detail, is_descending, .. } = walk;
+        let periods = walk.periods(period(self.plan.from, self.plan.to), self.now);
+        let devices = || subjects.iter().enumerate();
+        let mut lanes = lanes(
+            periods.iter().flat_map(|part| devices().map(|(at, it)| (at, &it.placement, part.clone()))),
+        );
+        if is_descending {
+            lanes.reverse();
+        }
+        let days = if matches!(detail, Detail::Readings) { FIRST_DAYS } else { usize::MAX };
+        let size = StepSize::first(lanes.len(), days);
+        let mut legs =
+            VecDeque::from_iter(lanes.iter().map(|lane| Leg { lane, after: None, size, confirmed: None }));
+        let need = Need { fields: &self.plan.fields, detail, takes_format_1: false, is_descending };
+        let (mut steps, mut weight) = (FuturesUnordered::new(), 0);
+        loop {
+            while let Some(leg) = legs
+                .pop_front_if(|leg| steps.len() < CONCURRENT_LANES && weight + leg.size.weight <= MOST_WEIGHT)
+            {
+                if let Some(step) = leg.step(need, visitor.needed()?) {
+                    weight += leg.size.weight;
+                    steps.push(self.take_step(leg, step, subjects));
+                }
+            }
+            let Some((leg, period, fetched)) = steps.try_next().await? else { return Ok(()) };
+            weight -= leg.size.weight;
+            leg.visit(&fetched, &period, visitor)?;
+            legs.extend(fetched.end.map(|end| Leg {
+                after: Some(end),
+                size: leg.size.after(&fetched),
+                ..leg
+            }));
+        }
+    }
+
+    async fn take_step<'a>(
+        &self,
+        leg: Leg<'a>,
+        step: Step<'_>,
+        subjects: &[Arc<Subject>],
+    ) -> Result<(Leg<'a>, Period, Fetched)> {
+        let (confirmed, fetched) =
+            futures::try_join!(self.confirm(leg.lane, subjects, leg.confirmed), step.fetch(self.reader))?;
+        Ok((Leg { confirmed: Some(confirmed), ..leg }, step.rest(), fetched))
+    }
+}
+
+impl Walk<'_> {
+    /// The range in parts. Where an end lies within a quarter hour of a past day, only that piece needs readings.
+    fn periods(&self, range: Period, now: Timestamp) -> Vec<Period> {
+        let mut cuts = BTreeSet::from_iter(self.cuts.iter().copied().chain([range.start, range.end]));
+        if !matches!(self.detail, Detail::Readings) {
+            let is_past = |cut: &&Timestamp| **cut > Timestamp::MIN && utc_day(**cut) < utc_day(now);
+            let quarters = cuts.iter().filter(is_past).map(|cut| (*cut, bucket_of(*cut, Rollup::QUARTER)));
+            let ends = quarters
+                .filter(|(cut, (start, _))| cut != start)
+                .flat_map(|(_, (start, end))| [Some(start), end]);
+            cuts.extend(Vec::from_iter(ends.flatten()));
+        }
+        cuts.retain(|cut| (range.start..=range.end).contains(cut));
+        cuts.iter().zip(cuts.iter().skip(1)).map(|(start, end)| *start..*end).collect()
+    }
+}
+
+impl<'a> Leg<'a> {
+    /// `None` if no more of the lane is needed.
+    fn step(&self, need: Need<'a>, needed: Period) -> Option<Step<'a>> {
+        let Self { lane, after, size, confirmed } = *self;
+        let period = lane.period.start.max(needed.start)..lane.period.end.min(needed.end);
+        let members = confirmed.unwrap_or_else(|| lane.members());
+        Some(Step { group: &lane.group, members, period, after, need, size })
+            .filter(|step| !members.is_empty() && !step.period.is_empty() && !step.rest().is_empty())
+    }
+
+    fn visit(&self, fetched: &Fetched, period: &Period, visitor: &mut impl Visitor) -> Result<()> {
+        let devices = self.lane.devices(self.confirmed.unwrap_or(Members::NONE));
+        for reading in &fetched.readings {
+            if let Some(device) = devices[usize::from(reading.member())] {
+                visitor.reading(device, reading)?;
+            }
+        }
+        for (member, rollup) in fetched.rollups.iter().flat_map(|(_, rollups)| &rollups.0) {
+            if let Some((device, rollup)) = devices[usize::from(*member)].zip(rollup.as_ref()) {
+                visitor.rollup(device, rollup, period)?;
+            }
+        }
+        Ok(())
+    }
+}

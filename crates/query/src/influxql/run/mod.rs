@@ -1,0 +1,172 @@
+//! Runs statements. Only this file does I/O.
+//!
+//! ```text
+//! walk ─ Feed ─┬─▶ Gather: groups of rows, or of tracks' buckets ─▶ tables ─┬─▶ the answer
+//!              │     ▲                                                      │
+//!              │     └───────────────────── of a subquery ──────────────────┘
+//!              └─▶ Census, for SHOW
+//! ```
+
+mod approach;
+mod budget;
+mod census;
+mod columns;
+mod feed;
+mod gather;
+mod group;
+mod reduce;
+mod row;
+mod schema;
+mod sent;
+mod tables;
+mod track;
+
+use std::time::Duration;
+
+use evenkeel_series::{Fields, Value};
+use evenkeel_store::{Reader, Result};
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use self::approach::Guess;
+use self::budget::Budget;
+pub use self::budget::HOW_TO_NARROW;
+use self::census::Census;
+pub use self::census::spelled_tag;
+use self::feed::{Feed, Known, Scope, Sink};
+use self::gather::Gather;
+use super::name::Name;
+use super::plan::{Filter, Operand, Select};
+use super::syntax::{self, Show};
+use super::{Answer, Statement, Table};
+use crate::engine::{Detail, Walk};
+use crate::lanes::{Period, period};
+use crate::{Directory, Fleet, FleetQuery, Plan, TagChoice};
+
+/// A dashboard's panels all ask at once, so a list of the fleet that is this old will do.
+const LIST_AGE: Duration = Duration::from_secs(1);
+/// How far back a `SHOW` without a time looks. It goes on to the next unless it has met so many readings, and in the end
+/// looks at all of time. So a large fleet is not read for long, and a small or idle one is seen whole.
+const RECENT: [(Duration, usize); 2] =
+    [(Duration::from_hours(1), 50_000), (Duration::from_hours(31 * 24), 1)];
+
+/// One user's readings, as far as a key may see them.
+pub struct Database<'a> {
+    /// Clients look for the one that they were given in the list.
+    pub name: &'a str,
+    pub reader: &'a Reader,
+    pub directory: &'a dyn Directory,
+    pub limits: TagChoice,
+    pub now: Timestamp,
+    pub deadline: Instant,
+}
+
+/// What to read of some measurements.
+struct Read<'a> {
+    measurements: &'a [Name],
+    filter: &'a Filter,
+    period: Period,
+    fields: Fields,
+    walk: Walk<'a>,
+}
+
+impl Database<'_> {
+    pub async fn run(&self, Statement(statement): &Statement) -> Result<Answer> {
+        let (budget, text) = (Budget::new(self.deadline), |text: &str| Value::Text(text.into()));
+        let one_row = |name: Option<&str>, columns, row| {
+            Vec::from_iter(Table::listing(name.map(Into::into), columns, [row].into_iter()))
+        };
+        let tables = match statement {
+            syntax::Statement::CreateDatabase => Vec::new(),
+            syntax::Statement::ShowDatabases => one_row(Some("databases"), &["name"], vec![text(self.name)]),
+            syntax::Statement::ShowRetentionPolicies => one_row(
+                None,
+                &["name", "duration", "shardGroupDuration", "replicaN", "default"],
+                vec![text("autogen"), text("0s"), text("168h0m0s"), Value::Integer(1), Value::Boolean(true)],
+            ),
+            syntax::Statement::Show(show) => self.show(show, &budget).await?,
+            syntax::Statement::Select(select) => {
+                return Ok(Answer { tables: self.select(select, &budget).await?, zone: select.zone.clone() });
+            }
+        };
+        Ok(Answer { tables, zone: None })
+    }
+
+    fn select<'a>(&'a self, select: &'a Select, budget: &'a Budget) -> BoxFuture<'a, Result<Vec<Table>>> {
+        Box::pin(async move {
+            let (mut inner, mut guess) = (Vec::new(), Guess::first(select));
+            for subquery in &select.subqueries {
+                inner.append(&mut self.select(subquery, budget).await?);
+            }
+            loop {
+                let (mut gather, detail) = (Gather::new(select, &guess, budget), guess.detail(select));
+                inner.iter().try_for_each(|table| gather.table(table))?;
+                let is_descending = matches!(detail, Detail::Readings) && approach::reads_backwards(select);
+                let read = Read {
+                    measurements: &select.measurements,
+                    filter: &select.filter,
+                    period: select.reach(),
+                    fields: approach::fields(select),
+                    walk: Walk { detail, is_descending, cuts: &gather.cuts() },
+                };
+                self.read(read, &mut gather, budget).await?;
+                match gather.better_guess {
+                    Some(better) => guess = better,
+                    None => return tables::tables(select, &gather.schema, gather.groups, budget),
+                }
+            }
+        })
+    }
+
+    async fn show(&self, show: &Show<Filter>, budget: &Budget) -> Result<Vec<Table>> {
+        let (stated, mut census) = (&show.filter.period, Census::new(show, budget));
+        let recent = RECENT.iter().filter(|_| *stated == period(None, None));
+        let starts =
+            recent.map(|(age, enough)| (self.now.checked_sub(*age).unwrap_or(stated.start), *enough));
+        let (mut end, mut met) = (stated.end, 0);
+        for (start, enough) in starts.chain([(stated.start, 0)]) {
+            let walk = Walk { detail: Detail::Last, is_descending: false, cuts: &[] };
+            let read = Read {
+                measurements: &show.measurements,
+                filter: &show.filter,
+                period: start..end,
+                fields: Fields::ALL,
+                walk,
+            };
+            (end, met) = (start, met + self.read(read, &mut census, budget).await?);
+            if met >= enough {
+                break;
+            }
+        }
+        Ok(census.finish())
+    }
+
+    /// Returns how much it [met](Feed::met).
+    async fn read(&self, read: Read<'_>, sink: &mut impl Sink, budget: &Budget) -> Result<usize> {
+        let (
+            Self { reader, directory, now, deadline, .. },
+            Read { measurements, filter, period, fields, walk },
+        ) = (self, read);
+        if measurements.is_empty() || period.is_empty() {
+            return Ok(0);
+        }
+        let plan = Plan { from: Some(period.start), to: Some(period.end), fields, tags: self.limits.clone() };
+        let query = FleetQuery { reader, fleet: Fleet::Of(*directory), plan, now: *now, deadline: *deadline };
+        let mut subjects = Vec::new();
+        for subject in query.subjects(now.checked_sub(LIST_AGE).ok()).await? {
+            budget.spend(0)?;
+            let naming = |(name, _): &Operand| {
+                sent::naming_tags(&subject).find(|tag| *tag.0 == **name).map(|tag| tag.1)
+            };
+            if filter.given(naming).truth() != Some(false) {
+                subjects.push(subject);
+            }
+        }
+        let scope =
+            Scope { subjects: &subjects, limits: &self.limits, measurements, detail: walk.detail, budget };
+        let mut feed = Feed { sink, scope, known: Known::default(), met: 0 };
+        query.walk(&subjects, walk, &mut feed).await?;
+        Ok(feed.met)
+    }
+}
