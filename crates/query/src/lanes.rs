@@ -41,6 +41,11 @@ pub(crate) fn period(from: Option<Timestamp>, to: Option<Timestamp>) -> Period {
     from.unwrap_or(Timestamp::MIN)..to.unwrap_or(Timestamp::MAX)
 }
 
+/// It is empty if they have none.
+pub(crate) fn overlap(a: &Period, b: &Period) -> Period {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
 pub(crate) fn window(Period { start, end }: &Period, is_descending: bool) -> Window {
     Window::new(
         Some(*start).filter(|it| *it > EARLIEST),
@@ -56,7 +61,7 @@ pub(crate) fn lanes<'a>(wanted: impl IntoIterator<Item = (usize, &'a Placement, 
     for (subject, placement, period) in wanted {
         for (days, membership) in placement.runs() {
             let (first, last) = (day_ends(*days.start()).0.time, day_ends(*days.end()).1.time);
-            let part = period.start.max(first)..period.end.min(later(last, TICK));
+            let part = overlap(&period, &(first..later(last, TICK)));
             if !part.is_empty() {
                 groups.entry(membership.group).or_default().push((membership.member, subject, part));
             }

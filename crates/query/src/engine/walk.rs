@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::Detail;
 use super::fetch::{CONCURRENT_LANES, Fetched, MOST_WEIGHT, Need, Step, StepSize};
-use crate::lanes::{Lane, Period, lanes, period};
+use crate::lanes::{Lane, Period, lanes, overlap, period};
 use crate::{FleetQuery, Subject};
 
 /// How many days with objects a first step takes, if it may need no more than its first readings.
@@ -120,7 +120,7 @@ impl<'a> Leg<'a> {
     /// `None` if no more of the lane is needed.
     fn step(&self, need: Need<'a>, needed: Period) -> Option<Step<'a>> {
         let Self { lane, after, size, confirmed } = *self;
-        let period = lane.period.start.max(needed.start)..lane.period.end.min(needed.end);
+        let period = overlap(&lane.period, &needed);
         let members = confirmed.unwrap_or_else(|| lane.members());
         Some(Step { group: &lane.group, members, period, after, need, size })
             .filter(|step| !members.is_empty() && !step.period.is_empty() && !step.rest().is_empty())

@@ -198,12 +198,10 @@ impl Comparison {
         }
     }
 
-    /// Null, or a value of another type, is neither equal nor unequal. But beside a boolean, InfluxDB takes null for false.
+    /// Null, or a value of another type, is neither equal nor unequal.
     fn holds(self, left: Option<&Value>, right: Option<&Value>) -> bool {
         let order = match (left, right) {
             (Some(Value::Boolean(a)), Some(Value::Boolean(b))) => a.cmp(b),
-            (Some(Value::Boolean(a)), None) => a.cmp(&false),
-            (None, Some(Value::Boolean(b))) => false.cmp(b),
             (Some(Value::Text(a)), Some(Value::Text(b))) => a.cmp(b),
             (Some(a), Some(b)) if a.as_number().is_some() && b.as_number().is_some() => match (a, b) {
                 (Value::Integer(a), Value::Integer(b)) => a.cmp(b),

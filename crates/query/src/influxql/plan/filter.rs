@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use crate::influxql::expression::{Comparison, Expression, Operation, Operator};
 use crate::influxql::name::Kind;
 use crate::influxql::syntax::{Term, Written};
-use crate::lanes::{Period, period};
+use crate::lanes::{Period, overlap, period};
 
 /// A field or a tag, by its name.
 pub(in crate::influxql) type Operand = (Arc<str>, Kind);
@@ -108,7 +108,7 @@ fn without_times(written: &Written, clock: &Clock, period: &mut Period) -> Resul
                 Comparison::AtLeast => (at, Timestamp::MAX),
                 Comparison::Unequal => return Err("time != is not supported".into()),
             };
-            *period = period.start.max(start)..period.end.min(end);
+            *period = overlap(period, &(start..end));
             Ok(None)
         }
         Expression::Apply(Operation::Compare(_) | Operation::Match { .. }, _)

@@ -18,13 +18,15 @@ use super::expression::Expression;
 use super::name::{Kind, Name};
 use super::syntax::{self, Fill, Show, Slice, Source, Statement, Term, Written};
 use crate::engine::Buckets;
-use crate::lanes::Period;
+use crate::lanes::{Period, overlap, period};
 
 pub(super) struct Select {
     pub outputs: Outputs,
     pub measurements: Vec<Name>,
     pub subqueries: Vec<Select>,
     pub filter: Filter,
+    /// What the statement around it reads. It does not look back beyond that.
+    bounds: Period,
     /// The tags that keep series apart.
     pub by: Vec<Name>,
     pub buckets: Buckets,
@@ -45,12 +47,12 @@ impl Select {
         let (mut by, every) = dimensions(&written.by, &clock)?;
         let mut calendar = every.and_then(|every| Calendar::new(every, zone.clone()));
         let mut is_descending = written.is_descending == Some(true);
+        let bounds = outer.map_or(period(None, None), Self::reach);
         if let Some(outer) = outer {
             if written.is_descending.is_some_and(|own| own != outer.is_descending) {
                 return Err("a subquery must have the ORDER BY of the statement around it".into());
             }
-            let (own, around) = (filter.period, outer.reach());
-            filter.period = own.start.max(around.start)..own.end.min(around.end);
+            filter.period = overlap(&filter.period, &bounds);
             by.extend(outer.by.iter().filter(|name| name.exact().is_some()).cloned());
             (calendar, is_descending) = (calendar.or(outer.buckets.calendar.clone()), outer.is_descending);
         }
@@ -75,6 +77,7 @@ impl Select {
             measurements: Vec::new(),
             subqueries: Vec::new(),
             filter,
+            bounds,
             by,
             buckets: Buckets::new(calendar),
             fill,
@@ -101,11 +104,12 @@ impl Select {
     pub fn period(&self, look_back: u32) -> Period {
         let Period { start, end } = self.filter.period;
         let more = self.every().map_or(0, |every| every.as_nanos() as i128 * i128::from(look_back));
-        match self.is_descending {
+        let widened = match self.is_descending {
             _ if start >= end => start..end,
             true => start..instant(end.as_nanosecond() + more),
             false => instant(start.as_nanosecond() - more)..end,
-        }
+        };
+        overlap(&widened, &self.bounds)
     }
 
     /// All that it reads.

@@ -9,7 +9,7 @@ use super::budget::Budget;
 use super::row::Place;
 use super::schema::{Field, Schema};
 use crate::influxql::expression::Expression;
-use crate::influxql::name::{Key, Kind, Name};
+use crate::influxql::name::{Key, Kind};
 use crate::influxql::plan::{Input, Output, Select};
 
 pub(super) struct Columns {
@@ -99,13 +99,13 @@ fn matches(output: &Output, select: &Select, schema: &Schema) -> Vec<Option<(Arc
     }
 }
 
-/// Those that keep series apart are shown with their table instead.
+/// Those that keep series apart are shown with their table instead. After a wildcard in `GROUP BY`, InfluxDB shows none.
 fn shown_tags<'a>(
     key: &'a Key,
     select: &'a Select,
     schema: &'a Schema,
 ) -> impl Iterator<Item = &'a Arc<str>> {
-    let is_apart = |name: &str| select.by.iter().any(|by: &Name| by.matches(name));
+    let is_apart = |name: &Arc<str>| select.by.iter().any(|by| by.exact().is_none_or(|by| by == name));
     schema.tags.iter().filter(move |name| key.matches(Kind::Tag, name) && !is_apart(name))
 }
 
