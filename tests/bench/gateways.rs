@@ -35,6 +35,9 @@ pub async fn rate(client: &Client, bodies: Vec<String>) -> f64 {
     count as f64 / began.elapsed().as_secs_f64()
 }
 
+pub const TSBS_FIELDS: [&str; 10] =
+    ["user", "system", "idle", "nice", "iowait", "irq", "softirq", "steal", "guest", "guest_nice"];
+
 /// 5,000 lines in the shape of TSBS's `cpu-only`: hosts that take turns, each with ten tags and ten fields that walk.
 pub fn tsbs(name: &str, walks: &mut [[i64; 10]], start: i64, random: &mut StdRng) -> String {
     const TAGS: [(&str, usize); 9] = [
@@ -48,15 +51,13 @@ pub fn tsbs(name: &str, walks: &mut [[i64; 10]], start: i64, random: &mut StdRng
         ("service_version", 2),
         ("service_environment", 3),
     ];
-    const FIELDS: [&str; 10] =
-        ["user", "system", "idle", "nice", "iowait", "irq", "softirq", "steal", "guest", "guest_nice"];
     let line = |n: usize| {
         let (host, time) = (n % walks.len(), start + (n / walks.len()) as i64 * 10_000);
         let tags =
             String::from_iter(TAGS.map(|(tag, kinds)| format!(",{tag}={}-{}", &tag[..2], host * 7 % kinds)));
         walks[host] = walks[host].map(|value| (value + random.random_range(-2..=2)).clamp(0, 100));
         let fields = Vec::from_iter(
-            FIELDS.iter().zip(walks[host]).map(|(field, value)| format!("usage_{field}={value}i")),
+            TSBS_FIELDS.iter().zip(walks[host]).map(|(field, value)| format!("usage_{field}={value}i")),
         );
         format!("cpu,hostname={name}_{host}{tags} {} {time}\n", fields.join(","))
     };

@@ -29,16 +29,33 @@ fn millis(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
 }
 
-pub async fn beside_node() {
-    let rig = Rig::new().await;
-    let environment = rig.environment().await;
-    let [mut starts, mut likes, mut batches]: [[Vec<f64>; 2]; 3] = Default::default();
-    for turn in 0..2 * STARTS {
+/// For each of two programs in turn, the milliseconds from its start to its first like.
+async fn starts(rig: &Rig, count: usize, command: impl Fn(usize) -> Command) -> [Vec<f64>; 2] {
+    let (environment, mut starts) = (rig.environment().await, [Vec::new(), Vec::new()]);
+    for turn in 0..2 * count {
         let began = Instant::now();
         let mut lambda = Lambda::start(command(turn % 2), &environment).await;
         lambda.request("PUT", &format!("/v1/users/first{turn}/likes/star"), None).await;
         starts[turn % 2].push(millis(began.elapsed()));
     }
+    starts
+}
+
+/// `EVENKEEL_EARLIER_API` names that build. Without it both are this one, which shows the noise.
+pub async fn start_beside_an_earlier_build() {
+    let (rig, earlier) =
+        (Rig::new().await, std::env::var_os("EVENKEEL_EARLIER_API").map_or(built("api"), Into::into));
+    let programs = [built("api"), earlier];
+    let [ours, earlier] = starts(&rig, 20 * STARTS, |side| Command::new(&programs[side])).await.map(median);
+    println!("start to first like: {ours:.2} ms, {:.3} of the earlier build's {earlier:.2}", ours / earlier);
+    rig.stop().await;
+}
+
+pub async fn beside_node() {
+    let rig = Rig::new().await;
+    let environment = rig.environment().await;
+    let [mut likes, mut batches]: [[Vec<f64>; 2]; 2] = Default::default();
+    let starts = starts(&rig, STARTS, command).await;
 
     let mut lambdas =
         [Lambda::start(command(0), &environment).await, Lambda::start(command(1), &environment).await];

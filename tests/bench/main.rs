@@ -8,7 +8,9 @@ mod groups;
 mod growth;
 mod handlers;
 mod history;
+mod hosts;
 mod import;
+mod influxql;
 mod ingest;
 mod lambda;
 mod library;
@@ -26,7 +28,7 @@ use futures::future::LocalBoxFuture;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 36] = [
+const BENCHMARKS: [(&str, Benchmark); 38] = [
     ("peers", || Box::pin(peers::beside_time_series_databases())),
     ("lines", || Box::pin(gateways::lines_beside_influxdb())),
     ("series", || Box::pin(series::memory())),
@@ -41,6 +43,7 @@ const BENCHMARKS: [(&str, Benchmark); 36] = [
     ("overlap", || Box::pin(series::overlapping_backfills())),
     ("ingest", || Box::pin(ingest::beside_a_bare_loop())),
     ("handlers", || Box::pin(handlers::beside_node())),
+    ("start", || Box::pin(handlers::start_beside_an_earlier_build())),
     ("library", || Box::pin(library::beside_the_bare_sdk())),
     ("merge", || Box::pin(reads::beside_entity_manager())),
     ("pages", || Box::pin(reads::after_changes_of_load())),
@@ -54,6 +57,7 @@ const BENCHMARKS: [(&str, Benchmark); 36] = [
     ("hosts", || Box::pin(queries::hosts())),
     ("meters", || Box::pin(queries::meters())),
     ("fleet-queries", || Box::pin(queries::at_ten_times_the_fleet())),
+    ("tsbs", || Box::pin(influxql::tsbs())),
     ("years", || Box::pin(history::ten_years())),
     ("calendar", || Box::pin(corrections::local_days())),
     ("deletions", || Box::pin(corrections::deletions())),

@@ -10,13 +10,12 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::gateways::{rate, tsbs};
+use crate::gateways::rate;
+use crate::hosts::{HOUR_MILLIS, Hosts};
 use crate::lambda::Lambda;
 use crate::meter::S3Requests;
-use crate::rig::{DAY_MILLIS, Past, built, median, now_millis};
+use crate::rig::{DAY_MILLIS, Past, built, median};
 use crate::server::{Kind, Server};
-
-const HOUR_MILLIS: i64 = 3_600_000;
 
 /// One server's way of asking a question.
 struct Case<'a> {
@@ -107,34 +106,10 @@ async fn compare(question: &str, rounds: usize, cases: &[Case<'_>]) {
 }
 
 pub async fn hosts() {
-    let from = (now_millis() / DAY_MILLIS - 3) * DAY_MILLIS;
-    let (to, hour) = (from + 12 * HOUR_MILLIS, from + 5 * HOUR_MILLIS);
-    let sealed = Server::start(Kind::Evenkeel, &["--schedule-every", "2s", "--ttl-sweep", "off"]).await;
-    let open = Server::start(Kind::Evenkeel, &["--seal-after", "off", "--ttl-sweep", "off"]).await;
     let [influx, victoria] =
         [Server::start(Kind::InfluxDb, &[]).await, Server::start(Kind::VictoriaMetrics, &[]).await];
-    let mut random = StdRng::seed_from_u64(1);
-    let mut walks = Vec::from_iter((0..100).map(|_| [0; 10].map(|_| random.random_range(0..=100))));
-    let bodies =
-        Vec::from_iter((from..to).step_by(500_000).map(|start| tsbs("host", &mut walks, start, &mut random)));
-    let lines = Vec::from_iter(bodies.iter().flat_map(|body| body.lines()).take(100 * 12 * 360));
-    let bodies = Vec::from_iter(lines.chunks(5_000).map(|lines| lines.join("\n")));
-    for server in [&open, &influx, &victoria, &sealed] {
-        let mut client = Client::new(&server.url);
-        if server.kind == Kind::Evenkeel {
-            client = client.gateway("ann", json!({"device_tags": ["hostname"]})).await;
-        }
-        rate(&client, bodies.clone()).await;
-    }
-    victoria.call("GET", "/internal/force_flush", String::new()).await;
-    let is_sealed = async || {
-        let openings = sealed.call("GET", "/_local/tables/ShardTable?type=openings", String::new()).await;
-        !openings.contains(&Timestamp::from_millisecond(from).unwrap().to_string()[..10])
-    };
-    while !is_sealed().await {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-    tokio::time::sleep(Duration::from_secs(10)).await;
+    let Hosts { from, sealed, open } = Hosts::load(12, &[&influx, &victoria]).await;
+    let (to, hour) = (from + 12 * HOUR_MILLIS, from + 5 * HOUR_MILLIS);
 
     let range = |from, to| (format!("from={from}&to={to}"), format!("time >= {from}ms AND time < {to}ms"));
     let (day, one_hour) = (range(from, to), range(hour, hour + HOUR_MILLIS));

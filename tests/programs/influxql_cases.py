@@ -11,8 +11,14 @@ from datetime import UTC, datetime
 START, END = 1_774_656_000, 1_774_915_200
 # Each measurement's floats, its other fields, and its tags' values.
 SCHEMA = {
-    "air": (["t", "h"], ["n", "ok", "note"], {"device": ["a0", "a1", "a4", "lone"], "site": ["hill", "St. Jo's"], "probe": ["in", "out"]}),
+    "air": (
+        ["t", "h"],
+        ["n", "ok", "note"],
+        {"device": ["a0", "a1", "a4", "lone"], "site": ["hill", "St. Jo's"], "probe": ["in", "out"]},
+    ),
     "power.ac": (["kwh", "l1.volts"], [], {"device": ["a0", "a2", "lone"], "site": ["hill", "vale"]}),
+    # Its series share their times, so it is asked only what does not depend on their order.
+    "tick": (["t"], ["n"], {"device": ["a0", "a3"], "site": ["hill", "vale"]}),
     "disk": (["used"], ["n"], {"device": ["sda1", "a/b"], "host": ["pi", "nas", "box"]}),
 }
 WILDCARD = re.compile(r"[ (]\*(?![ ]*[\d(\"])|[ (,]/\S+/(?=[ ,)]|$)")
@@ -56,10 +62,16 @@ def lines(chance):
             gathered += [air(tags + probe, time) for time in sent]
         # One uplink's lines share their time.
         gathered += meter(tags, sent[::2])
+        beats = [time for time in range(START, END, 1_200) if chance.random() < 0.8]
+        gathered += [f"tick,{tags} t={chance.uniform(0, 9)},n={chance.randrange(9)}i {time}" for time in beats]
     gathered += disk("device=a/b,host=box", times(60))
     dense = times(900, START + 70_000, START + 130_000)
     lone = [air("device=lone,site=hill", time) for time in dense] + list(meter("device=lone,site=hill", dense))
-    by_host = [line for tags in ["device=sda1,host=pi", "device=sdb1,host=pi", "device=sda1,host=nas"] for line in disk(tags, times(80))]
+    by_host = [
+        line
+        for tags in ["device=sda1,host=pi", "device=sdb1,host=pi", "device=sda1,host=nas"]
+        for line in disk(tags, times(80))
+    ]
     return [gathered, lone], [by_host]
 
 
@@ -75,10 +87,14 @@ class Queries:
         return "; ".join(statements)
 
     def statement(self):
-        self.measurement = self.pick(["air", "air", "air", "power.ac", "disk"])
+        self.measurement = self.pick(["air", "air", "air", "power.ac", "disk", "tick"])
         self.floats, self.others, self.tags = SCHEMA[self.measurement]
+        if self.measurement == "tick":
+            return self.aggregates()
         kinds = [self.raw, self.raw, self.aggregates, self.aggregates, self.aggregates, self.selector]
-        return self.pick([*kinds, self.many, self.transformed, self.transformed, self.subquery, self.subquery, self.show])()
+        return self.pick(
+            [*kinds, self.many, self.transformed, self.transformed, self.subquery, self.subquery, self.show]
+        )()
 
     def float(self):
         return f'"{self.pick(self.floats)}"'
@@ -99,7 +115,14 @@ class Queries:
     def time(self, second):
         moment = datetime.fromtimestamp(second, UTC)
         return self.pick(
-            [f"{second}s", f"{second * 1000}ms", f"{second * 10**9}", f"'{moment:%FT%TZ}'", f"'{moment:%F %T}'", f"{second + 5400}s - 1h30m"]
+            [
+                f"{second}s",
+                f"{second * 1000}ms",
+                f"{second * 10**9}",
+                f"'{moment:%FT%TZ}'",
+                f"'{moment:%F %T}'",
+                f"{second + 5400}s - 1h30m",
+            ]
         )
 
     def range(self, longest=END - START, step=None):
@@ -115,12 +138,20 @@ class Queries:
         name = self.pick([tag, f'"{tag}"', f'"{tag}"::tag'])
         return self.pick(
             [f"{name} = '{quoted}'"] * 3
-            + [f"{name} != '{quoted}'", f"{name} =~ /^({'|'.join(escaped)})$/", f"{name} !~ /{escaped[1][:1]}/", f"{name} =~ /.*/"]
+            + [
+                f"{name} != '{quoted}'",
+                f"{name} =~ /^({'|'.join(escaped)})$/",
+                f"{name} !~ /{escaped[1][:1]}/",
+                f"{name} =~ /.*/",
+            ]
         )
 
     def on_a_field(self):
         compare = self.pick(["<", "<=", ">", ">=", "!=", "="])
-        numeric = [f"{self.number()} {compare} {self.pick([0, 3, 10.5, -2, 230])}", f"{self.float()} * 2 - 1 {compare} {self.number()}"]
+        numeric = [
+            f"{self.number()} {compare} {self.pick([0, 3, 10.5, -2, 230])}",
+            f"{self.float()} * 2 - 1 {compare} {self.number()}",
+        ]
         others = ["ok = true", "ok != true", "note = 'shut'", "note != 'shut'", "note =~ /wide/", "abs(t) > 15"]
         return self.pick(numeric * 2 + (others if self.measurement == "air" else []))
 
@@ -134,13 +165,25 @@ class Queries:
         return " WHERE " + " AND ".join(parts) if parts else ""
 
     def by(self, every=None):
-        tags = self.pick([[], [], [self.tag()], [self.tag()], self.chance.sample(list(self.tags), 2), ["*"], ["/^[dh]/"]])
+        tags = self.pick(
+            [[], [], [self.tag()], [self.tag()], self.chance.sample(list(self.tags), 2), ["*"], ["/^[dh]/"]]
+        )
         parts = ([f"time({every})"] if every else []) + tags
         return " GROUP BY " + ", ".join(parts) if parts else ""
 
     def buckets(self):
         """A length with any offset, a range that suits it, and a zone."""
-        every, longest = self.pick([("1m", 5_000), ("7m", 40_000), ("15m", 90_000), ("1h", 200_000), ("6h", 259_200), ("1d", 259_200), ("1w", 259_200)])
+        every, longest = self.pick(
+            [
+                ("1m", 5_000),
+                ("7m", 40_000),
+                ("15m", 90_000),
+                ("1h", 200_000),
+                ("6h", 259_200),
+                ("1d", 259_200),
+                ("1w", 259_200),
+            ]
+        )
         zones = ["", "", " tz('Asia/Kathmandu')"] + [" tz('Europe/Berlin')"] * (every in ["1m", "15m", "1h", "1d"])
         zone = self.pick(zones)
         offset = self.pick(["", "", "", ", 15m", ", -4m"]) if "Berlin" not in zone else ""
@@ -153,7 +196,15 @@ class Queries:
     def calculated(self, operand):
         a, b = operand(), operand()
         return self.pick(
-            [a] * 6 + [f'{a} AS "the one"', f"{a} * 8", f"-{a} + 1.5", f"({a} - {b}) / {b}", f"abs({a} / 2)", f"round({a} * 3) % 4 AS x"]
+            [a] * 6
+            + [
+                f'{a} AS "the one"',
+                f"{a} * 8",
+                f"-{a} + 1.5",
+                f"({a} - {b}) / {b}",
+                f"abs({a} / 2)",
+                f"round({a} * 3) % 4 AS x",
+            ]
         )
 
     def raw(self):
@@ -166,12 +217,18 @@ class Queries:
         source = self.pick([self.source()] * 9 + ["air, disk"])
         return f"SELECT {columns} FROM {source}{self.where(times)}{self.by()}{ending}"
 
-    def call(self, number=None, names=("mean", "sum", "min", "max", "first", "last", "count", "spread", "median", "percentile")):
+    def call(
+        self,
+        number=None,
+        names=("mean", "sum", "min", "max", "first", "last", "count", "spread", "median", "percentile"),
+    ):
         name, field = self.pick(names), (number or self.number)()
         return f"percentile({field}, {self.pick([50, 95, 99.9])})" if name == "percentile" else f"{name}({field})"
 
     def aggregates(self):
-        every, times, zone = self.buckets() if self.maybe(0.75) else (None, self.pick([self.range(), self.range(), None]), "")
+        every, times, zone = (
+            self.buckets() if self.maybe(0.75) else (None, self.pick([self.range(), self.range(), None]), "")
+        )
         fill = self.pick(["", "null", "none", "0", "-1", "previous", "linear"]) if every else ""
         if fill == "linear":
             zone = ""
@@ -181,7 +238,9 @@ class Queries:
         if self.maybe(0.3) and fill != "linear":
             others = [f"count({self.field()})", f"stddev({self.number()})", f"count(distinct({self.field()}))"]
             others += [self.call(self.field, ["first", "last"])] if fill in ["", "null", "none", "previous"] else []
-            columns = self.pick([[*columns, self.pick(others)], [self.pick(others)], ["mean(*)"], ["count(/^[tnku]/) AS c"]])
+            columns = self.pick(
+                [[*columns, self.pick(others)], [self.pick(others)], ["mean(*)"], ["count(/^[tnku]/) AS c"]]
+            )
         # A lone percentile has the time of any of its equal values, and LIMIT cuts each function apart.
         columns += ["count(*)"] if not every and "percentile" in columns[0] else []
         ending = self.ending(may_limit=fill != "none")
@@ -189,12 +248,20 @@ class Queries:
 
     def selector(self):
         every, times, zone = self.buckets() if self.maybe(0.3) else (None, self.pick([self.range(), None]), "")
-        call = self.pick([self.call(names=["min", "max"]), self.call(self.field, ["first", "last"]), f'percentile("{self.floats[-1 if self.measurement != "air" else 0]}", 90)'])
+        call = self.pick(
+            [
+                self.call(names=["min", "max"]),
+                self.call(self.field, ["first", "last"]),
+                f'percentile("{self.floats[-1 if self.measurement != "air" else 0]}", 90)',
+            ]
+        )
         beside = self.pick(["", "", f", {self.tag()}", f", {self.field()}, {self.tag()}"])
         fill = self.pick(["", " fill(none)"]) if every else ""
         if self.maybe(0.1):
             return f"SELECT max({self.floats[0]}) FROM {self.source()} GROUP BY *{self.ending()} SLIMIT 2 SOFFSET 1"
-        return f"SELECT {call}{beside} FROM {self.source()}{self.where(times)}{self.by(every)}{fill}{self.ending()}{zone}"
+        return (
+            f"SELECT {call}{beside} FROM {self.source()}{self.where(times)}{self.by(every)}{fill}{self.ending()}{zone}"
+        )
 
     def many(self):
         every, times, zone = self.buckets() if self.maybe(0.5) else (None, self.range(), "")
@@ -212,7 +279,16 @@ class Queries:
         return f"SELECT {column} FROM {self.source()}{self.where(times)}{self.by(every)}{zone}"
 
     def transformation(self, operand):
-        name = self.pick(["derivative", "non_negative_derivative", "difference", "non_negative_difference", "moving_average", "cumulative_sum"])
+        name = self.pick(
+            [
+                "derivative",
+                "non_negative_derivative",
+                "difference",
+                "non_negative_difference",
+                "moving_average",
+                "cumulative_sum",
+            ]
+        )
         more = ", 3" if name == "moving_average" else self.pick(["", ", 1s", ", 1h"]) if "derivative" in name else ""
         return f"{name}({operand}{more})"
 
@@ -233,13 +309,28 @@ class Queries:
         fill = self.pick(["", " fill(previous)", " fill(0)"]) if by else ""
         inner, has_times_alike = self.pick(
             [
-                (f"{self.calculated(self.float).split(' AS ')[0]} AS v FROM {self.source()}{self.where(None)}{self.pick(['', f' GROUP BY {tag}'])}", False),
-                (f"{self.call()} AS v FROM {self.source()}{self.where(self.pick([times, None]))} GROUP BY time({every}), {tag}{fill}", True),
-                (f"{self.call(names=['mean', 'sum', 'max', 'last'])} AS v FROM {self.source()}{self.where(None)} GROUP BY {self.pick([tag, '*'])}", True),
-                (f"non_negative_difference({self.call(names=['max', 'last'])}) AS v FROM {self.source()}{self.where(None)} GROUP BY time({every}), *", True),
+                (
+                    f"{self.calculated(self.float).split(' AS ')[0]} AS v FROM {self.source()}{self.where(None)}{self.pick(['', f' GROUP BY {tag}'])}",
+                    False,
+                ),
+                (
+                    f"{self.call()} AS v FROM {self.source()}{self.where(self.pick([times, None]))} GROUP BY time({every}), {tag}{fill}",
+                    True,
+                ),
+                (
+                    f"{self.call(names=['mean', 'sum', 'max', 'last'])} AS v FROM {self.source()}{self.where(None)} GROUP BY {self.pick([tag, '*'])}",
+                    True,
+                ),
+                (
+                    f"non_negative_difference({self.call(names=['max', 'last'])}) AS v FROM {self.source()}{self.where(None)} GROUP BY time({every}), *",
+                    True,
+                ),
             ]
         )
-        condition = self.pick(["", "", "v > 5 AND "] + ([f"{tag} != '{self.tags[tag][0]}' AND "] if f" {tag}" in inner.partition("GROUP BY")[2] else []))
+        condition = self.pick(
+            ["", "", "v > 5 AND "]
+            + ([f"{tag} != '{self.tags[tag][0]}' AND "] if f" {tag}" in inner.partition("GROUP BY")[2] else [])
+        )
         if self.maybe(0.25):
             column = self.pick(["v", "v * 2 AS w", "top(v, 2)", "cumulative_sum(v)"])
             by = tag if has_times_alike and "*" not in inner.partition("GROUP BY")[2] else by
@@ -267,13 +358,16 @@ class Queries:
 def comparable(query, answer):
     """The results, less what is documented to differ."""
     results = []
-    for statement, result in zip(query.split("; "), answer["results"], strict=False):
-        if "error" in result:
-            return "refused"
+    for statement, result in zip(query.split("; "), answer["results"], strict=True):
+        assert "error" not in result, f"{statement}: {result['error']}"
         tables = result.get("series", [])
         for table in tables if WILDCARD.search(re.sub(r"[=!]~ /\S+( \S+)?/|FROM /\S+/", "", statement)) else []:
             # A wildcard stands only for what the range has.
-            kept = [at for at in range(len(table["columns"])) if at == 0 or any(row[at] not in nothing(statement) for row in table["values"])]
+            kept = [
+                at
+                for at in range(len(table["columns"]))
+                if at == 0 or any(row[at] not in nothing(statement) for row in table["values"])
+            ]
             table["columns"] = [table["columns"][at] for at in kept]
             table["values"] = [[row[at] for at in kept] for row in table["values"]]
             table["tags"] = {name: text for name, text in table.get("tags", {}).items() if text}
@@ -302,7 +396,12 @@ def difference(ours, theirs, path=""):
     if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
         return next(filter(None, (difference(ours[key], theirs[key], f"{path}.{key}") for key in ours)), None)
     if isinstance(ours, list) and isinstance(theirs, list):
-        inner = next(filter(None, (difference(a, b, f"{path}[{at}]") for at, (a, b) in enumerate(zip(ours, theirs, strict=False)))), None)
+        inner = next(
+            filter(
+                None, (difference(a, b, f"{path}[{at}]") for at, (a, b) in enumerate(zip(ours, theirs, strict=False)))
+            ),
+            None,
+        )
         return inner or (f"{path}: {len(ours)} items, not {len(theirs)}" if len(ours) != len(theirs) else None)
     if {type(ours), type(theirs)} <= {int, float}:
         is_equal = ours == theirs if path.endswith("[0]") else math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9)

@@ -141,3 +141,12 @@ class Api:
 def dev(folder, *flags):
     with running(EVENKEEL, "dev", "--port", 0, "--data-dir", folder, *flags, stdout=subprocess.PIPE) as process:
         yield Api(re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline()).group(), process)
+
+
+@contextlib.contextmanager
+def influxdb_server(folder):
+    """InfluxDB 1.6, as its address."""
+    port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with running(ROOT / "scripts/servers", "influxdb", folder, port, **quiet):
+        eventually(lambda: is_listening(port))
+        yield f"http://127.0.0.1:{port}"

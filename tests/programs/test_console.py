@@ -1,12 +1,15 @@
 """The demo, and the console's layout, dating and API pages in headless Chromium."""
 
+import json
 import re
 import subprocess
+import time
+import urllib.parse
 
 import pytest
 from console_rig import region, screenshot
 from playwright.sync_api import expect
-from support import EVENKEEL, Api, dev, run, running
+from support import EVENKEEL, ROOT, Api, dev, run, running
 
 LONG = "x" * 128
 PAGES = {
@@ -37,6 +40,35 @@ def test_the_demo_tells_its_story(demo):
     assert set(verbs) == told, demo.story
     assert "6000 of its 6000 readings read back" in demo.story
     assert "returns 48 of the boiler's 48" in demo.story
+
+
+def test_every_query_of_the_grafana_dashboard_finds_the_demo_s_readings(demo):
+    """Grafana itself is not run. This fills in the variables and sends the requests as its source does."""
+    dashboard = json.loads((ROOT / "infra/grafana/sensors.json").read_text())
+    key = demo.call("POST", "/v1/users/ann/keys", {"name": "Grafana", "access": "read"})["key"]
+
+    def rows(query):
+        path = "/query?" + urllib.parse.urlencode({"db": "any", "epoch": "ms", "q": query})
+        status, answer = demo.send("GET", path, headers={"Authorization": f"Token {key}"})
+        assert status == 200, answer
+        return [row for series in answer["results"][0].get("series", []) for row in series["values"]]
+
+    assert rows("SHOW measurements") == [["readings"]]
+    assert rows('SHOW RETENTION POLICIES on "any"')[0][0] == "autogen"
+    assert ["celsius", "float"] in rows('SHOW FIELD KEYS FROM "autogen"."readings"')
+    [variable] = [it for it in dashboard["templating"]["list"] if it["type"] == "query"]
+    devices = [text for _, text in rows(variable["query"])]
+    assert {"boiler", "greenhouse", "turbine"} <= set(devices)
+    assert dashboard["time"] == {"from": "now-2d", "to": "now"}
+    now = int(time.time() * 1000)
+    variables = {
+        "$timeFilter": f"time >= {now - 2 * 86_400_000}ms and time <= {now}ms",
+        "$__interval": "2m",
+        "$device": f"({'|'.join(devices)})",
+    }
+    for query in [target["query"] for panel in dashboard["panels"] for target in panel["targets"]]:
+        found = rows(re.sub(r"\$\w+", lambda name: variables[name.group()], query))
+        assert any(row[1] for row in found), query
 
 
 def test_a_hot_device_shows_its_changes_and_zooms(demo, page):

@@ -17,6 +17,7 @@ OPEN_WITH_CALLS = [
     "dating",
     "fleet",
     "import",
+    "influxql",
     "groups",
     "queries",
     "series",

@@ -4,14 +4,13 @@ import csv
 import json
 import random
 import re
-import subprocess
 import urllib.error
 import urllib.parse
 import urllib.request
 from datetime import UTC, datetime
 
 import pytest
-from support import DIRECT, EVENKEEL, ROOT, data_file, dev, eventually, free_port, is_listening, run, running
+from support import DIRECT, EVENKEEL, ROOT, data_file, dev, influxdb_server, run
 
 # 2026-01-01, in seconds.
 START = 1_767_225_600
@@ -26,13 +25,11 @@ def api(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def influx(tmp_path_factory):
-    port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with running(ROOT / "scripts/servers", "influxdb", tmp_path_factory.mktemp("influxdb"), port, **quiet):
-        eventually(lambda: is_listening(port))
-        query(f"http://127.0.0.1:{port}", "CREATE DATABASE test")
+    with influxdb_server(tmp_path_factory.mktemp("influxdb")) as url:
+        query(url, "CREATE DATABASE test")
         # If a database's first write is partly refused, InfluxDB shows none of it. So no test's write is the first.
-        DIRECT.open(f"http://127.0.0.1:{port}/write?db=test&precision=s", f"first v=1 {START}".encode()).close()
-        yield f"http://127.0.0.1:{port}"
+        DIRECT.open(f"{url}/write?db=test&precision=s", f"first v=1 {START}".encode()).close()
+        yield url
 
 
 def query(influx, text):

@@ -47,7 +47,7 @@ def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(api, tmp
             f"/ingest|^/v1/query/|{WRITE_KEY_ROUTES}|/key$|/blocks/",
         ],
         "the device key's route": ["--include-path-regex", "/ingest/", "--header", f"Authorization: Bearer {api.key}"],
-        "a read key's routes": ["--include-path-regex", "^/v1/query/", "-H", f"Authorization: Bearer {api.read_key}"],
+        "a read key's routes": ["--include-path-regex", "^(/v1)?/query", "-H", f"Authorization: Bearer {api.read_key}"],
         "a write key's routes": [
             "--include-path-regex",
             WRITE_KEY_ROUTES,

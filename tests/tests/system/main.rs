@@ -35,6 +35,7 @@ mod sensors {
     pub mod fields;
     pub mod fleet;
     pub mod gathering;
+    pub mod influxql;
     pub mod ingest;
     pub mod line_protocol;
     pub mod members;

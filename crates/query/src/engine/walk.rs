@@ -100,6 +100,8 @@ impl FleetQuery<'_> {
 }
 
 impl Walk<'_> {
+    pub const LAST_VALUES: Walk<'static> = Walk { detail: Detail::Last, is_descending: false, cuts: &[] };
+
     /// The range in parts. Where an end lies within a quarter hour of a past day, only that piece needs readings.
     fn periods(&self, range: Period, now: Timestamp) -> Vec<Period> {
         let mut cuts = BTreeSet::from_iter(self.cuts.iter().copied().chain([range.start, range.end]));

@@ -81,6 +81,12 @@ impl<Leaf> Expression<Leaf> {
         })
     }
 
+    /// About the bytes that it takes.
+    pub fn weight(&self) -> usize {
+        let text = |node: &Self| if let Self::Constant(Some(value)) = node { value.text_bytes() } else { 0 };
+        self.nodes().map(|node| size_of::<Self>() + text(node)).sum()
+    }
+
     pub fn leaves(&self) -> impl Iterator<Item = &Leaf> {
         self.nodes().filter_map(|node| if let Self::Leaf(leaf) = node { Some(leaf) } else { None })
     }
@@ -135,7 +141,10 @@ impl<Leaf> Expression<Leaf> {
                     |left: Value, (operator, at): (&Operator, _)| operator.apply(&left, &*operand(at)?);
                 operators.iter().zip(1..).try_fold(operand(0)?.into_owned(), apply)?
             }
-            Operation::Math(math) => math.apply(&*operand(0)?, &*operand(math.arguments - 1)?)?,
+            Operation::Math(math) => {
+                let second = if math.arguments == 2 { operand(1)?.as_number()? } else { 0.0 };
+                math.apply(&*operand(0)?, second)?
+            }
             Operation::Compare(comparison) => {
                 Value::Boolean(comparison.holds(operand(0).as_deref(), operand(1).as_deref()))
             }
@@ -248,12 +257,12 @@ impl Math {
         .find(|math| math.name == name)
     }
 
-    fn apply(self, first: &Value, last: &Value) -> Option<Value> {
+    fn apply(self, first: &Value, second: f64) -> Option<Value> {
         match (self.name, first) {
             // A large integer has no float of its own.
             ("round" | "floor" | "ceil", Value::Integer(_)) => Some(first.clone()),
             ("abs", &Value::Integer(integer)) if integer > i64::MIN => Some(Value::Integer(integer.abs())),
-            _ => finite((self.function)(first.as_number()?, last.as_number()?)),
+            _ => finite((self.function)(first.as_number()?, second)),
         }
     }
 }

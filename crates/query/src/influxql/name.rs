@@ -95,6 +95,6 @@ impl Key {
     }
 
     pub fn is_time(&self) -> bool {
-        self.kind == Kind::Either && self.name.exact().is_some_and(|name| name.eq_ignore_ascii_case("time"))
+        self.kind == Kind::Either && self.name.exact().is_some_and(|name| &**name == "time")
     }
 }

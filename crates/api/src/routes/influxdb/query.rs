@@ -81,8 +81,9 @@ async fn query_by_form(
 /// If one statement fails, the whole request does. InfluxDB would answer 200, and in CSV show no error at all.
 async fn answer(app: &App, key: &UserKey, headers: &HeaderMap, asked: &Asked) -> Result<Results, Problem> {
     let (now, mut results) = (app.ambient.clock.now(), Results::new(asked.format(headers)?, asked.unit()?));
-    let params = serde_json::from_str(asked.params.as_deref().unwrap_or("{}"))
-        .map_err(|error| Problem::invalid("params", error))?;
+    // The Go client sends null for none.
+    let params = serde_json::from_str::<Option<_>>(asked.params.as_deref().unwrap_or("null"));
+    let params = params.map_err(|error| Problem::invalid("params", error))?.unwrap_or_default();
     let statements = influxql::parse(asked.q.as_deref().unwrap_or_default(), &params, now)
         .map_err(|cause| Problem::invalid("q", cause))?;
     let mut limits = TagChoice::default();

@@ -12,8 +12,8 @@ use winnow::token::{any, none_of};
 
 use self::expression::expression;
 use self::token::{
-    Error, Input, Parsed, ahead, blank, bracketed, constant, expect, identifier, keyword, mark, pattern,
-    quoted, refuse, word,
+    Error, Input, Parsed, ahead, blank, bracketed, constant, count_a_subquery, expect, identifier, keyword,
+    mark, pattern, quoted, refuse, word,
 };
 use super::expression::Expression;
 use super::name::Name;
@@ -80,7 +80,8 @@ fn select(input: &mut Input) -> Parsed<Select> {
     if opt(keyword("into")).parse_next(input)?.is_some() {
         return refuse("INTO is not supported, as no statement writes");
     }
-    let subquery = bracketed(expect("SELECT", select)).map(|select| Source::Subquery(select.into()));
+    let subquery = bracketed(preceded(count_a_subquery, expect("SELECT", select)))
+        .map(|select| Source::Subquery(select.into()));
     let source = expect("a measurement or a subquery", alt((subquery, measurement.map(Source::Measurement))));
     Ok(Select {
         fields,

@@ -8,10 +8,12 @@ use winnow::error::{ContextError, ErrMode};
 use winnow::token::{none_of, one_of, take_till, take_until, take_while};
 use winnow::{Parser, Stateful};
 
+use crate::influxql::MOST_BYTES;
 use crate::influxql::name::Pattern;
 
 const MOST_NESTING: usize = 20;
 const MOST_PATTERNS: usize = 100;
+const MOST_SUBQUERIES: usize = 100;
 /// How much of the text an error repeats.
 const QUOTED_CHARS: usize = 40;
 /// InfluxDB reserves more, but these are all that could be taken for a name.
@@ -25,6 +27,9 @@ pub(super) struct State<'a> {
     params: &'a Map<String, Json>,
     nesting: usize,
     patterns: usize,
+    subqueries: usize,
+    /// Of the texts that stand in for parameters.
+    bound_bytes: usize,
 }
 
 pub(super) type Input<'a> = Stateful<&'a str, State<'a>>;
@@ -32,7 +37,7 @@ pub(super) type Error = ErrMode<ContextError<String>>;
 pub(super) type Parsed<T> = Result<T, Error>;
 
 pub(super) fn input<'a>(text: &'a str, params: &'a Map<String, Json>) -> Input<'a> {
-    Stateful { input: text, state: State { params, nesting: 0, patterns: 0 } }
+    Stateful { input: text, state: State { params, nesting: 0, patterns: 0, subqueries: 0, bound_bytes: 0 } }
 }
 
 /// An error after which no other way is tried.
@@ -73,6 +78,14 @@ pub(super) fn bracketed<'a, T>(
         let found = inside.parse_next(input);
         input.state.nesting -= 1;
         found.and_then(|found| expect(")", mark(")")).parse_next(input).map(|_| found))
+    }
+}
+
+pub(super) fn count_a_subquery(input: &mut Input) -> Parsed<()> {
+    input.state.subqueries += 1;
+    match input.state.subqueries {
+        ..=MOST_SUBQUERIES => Ok(()),
+        _ => refuse(format!("a query has at most {MOST_SUBQUERIES} subqueries")),
     }
 }
 
@@ -165,6 +178,12 @@ fn bound(input: &mut Input) -> Parsed<Value> {
     let name = preceded('$', expect("a parameter's name", alt((quoted('"'), bare)))).parse_next(input)?;
     let shown = String::from_iter(name.chars().take(QUOTED_CHARS));
     let Some(json) = input.state.params.get(&name) else { return refuse(format!("params has no {shown:?}")) };
+    input.state.bound_bytes += json.as_str().map_or(0, str::len);
+    if input.state.bound_bytes > MOST_BYTES {
+        return refuse(format!(
+            "parameters have at most {MOST_BYTES} bytes, counted each time that they are used"
+        ));
+    }
     serde::Deserialize::deserialize(json)
         .or_else(|_| refuse(format!("params.{shown} must be a text, a number or a boolean")))
 }

@@ -9,7 +9,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use crate::influxql::expression::{Comparison, Expression, Operation, Operator};
-use crate::influxql::name::Kind;
+use crate::influxql::name::{Key, Kind, Name};
 use crate::influxql::syntax::{Term, Written};
 use crate::lanes::{Period, overlap, period};
 
@@ -75,18 +75,28 @@ impl Filter {
 }
 
 fn is_time(written: &Written) -> bool {
-    matches!(written, Expression::Leaf(Term::Key(key)) if key.is_time())
+    let Expression::Leaf(Term::Key(Key { name: Name::Is(name), kind: Kind::Either })) = written else {
+        return false;
+    };
+    // Only here does InfluxDB take any letter case.
+    name.eq_ignore_ascii_case("time")
 }
 
 /// Narrows the period by the conditions on time, and returns the others.
 fn without_times(written: &Written, clock: &Clock, period: &mut Period) -> Result<Option<Written>, String> {
     match written {
         Expression::Apply(operation @ (Operation::And | Operation::Or), operands) => {
-            let rest =
-                operands.iter().map(|it| without_times(it, clock, period)).collect::<Result<Vec<_>, _>>()?;
+            let (mut rest, mut stated) = (Vec::new(), Vec::new());
+            for operand in operands {
+                let mut own = self::period(None, None);
+                rest.push(without_times(operand, clock, &mut own)?);
+                *period = overlap(period, &own);
+                stated.extend(operand.nodes().any(is_time).then_some(own));
+            }
             // Dashboards have `a OR b AND time > …`, and InfluxDB applies that time to both.
-            let timed = operands.iter().filter(|it| it.nodes().any(is_time)).count();
-            if *operation == Operation::Or && (timed > 1 || rest.contains(&None)) {
+            if *operation == Operation::Or
+                && (stated.iter().any(|it| *it != stated[0]) || rest.contains(&None))
+            {
                 return Err("OR between conditions on time is not supported; ask for each range in a statement of its own".into());
             }
             let rest = Vec::from_iter(rest.into_iter().flatten());

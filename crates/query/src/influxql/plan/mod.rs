@@ -53,6 +53,11 @@ impl Select {
                 return Err("a subquery must have the ORDER BY of the statement around it".into());
             }
             filter.period = overlap(&filter.period, &bounds);
+            for call in &outer.outputs.calls {
+                if let Reduction::Ranked { tags, .. } = &call.reduction {
+                    by.extend(tags.iter().cloned().map(Name::Is));
+                }
+            }
             by.extend(outer.by.iter().filter(|name| name.exact().is_some()).cloned());
             (calendar, is_descending) = (calendar.or(outer.buckets.calendar.clone()), outer.is_descending);
         }

@@ -52,8 +52,11 @@ impl Guess {
 }
 
 /// Whether it asks for just the last row of each of several tables.
-pub(super) fn wants_latest_rows(select: &Select) -> bool {
-    select.is_descending && select.rows.end() == Some(1) && !has_one_table(select)
+fn wants_latest_rows(select: &Select) -> bool {
+    select.is_descending
+        && select.rows.end() == Some(1)
+        && select.subqueries.is_empty()
+        && !has_one_table(select)
 }
 
 fn has_one_table(select: &Select) -> bool {
@@ -75,8 +78,7 @@ pub(super) fn can_end_early(select: &Select) -> bool {
 
 /// Whether its readings are best read from the last to the first.
 pub(super) fn reads_backwards(select: &Select) -> bool {
-    let calls = &select.outputs.calls;
-    select.is_descending && if calls.is_empty() { !wants_latest_rows(select) } else { can_end_early(select) }
+    select.is_descending && (select.outputs.calls.is_empty() || can_end_early(select))
 }
 
 /// The stored fields that it may need.
@@ -85,10 +87,14 @@ pub(super) fn fields(select: &Select) -> Fields {
     let compared =
         select.filter.condition.leaves().filter(|(_, kind)| *kind != Kind::Tag).map(|(name, _)| Some(name));
     let names = shown.chain(select.outputs.calls.iter().map(|call| call.field.exact())).chain(compared);
-    let names: Option<BTreeSet<_>> = names.collect();
+    names.collect::<Option<_>>().map_or(Fields::ALL, |names| stored(select, &names))
+}
+
+/// The stored fields that can have these names in its measurements.
+pub(super) fn stored(select: &Select, names: &BTreeSet<&Arc<str>>) -> Fields {
     let measurements: Option<BTreeSet<_>> = select.measurements.iter().map(Name::exact).collect();
-    match names.zip(measurements) {
-        Some((names, measurements)) if names.len() * measurements.len() <= MOST_NAMED => measurements
+    match measurements {
+        Some(measurements) if names.len() * measurements.len() <= MOST_NAMED => measurements
             .iter()
             .flat_map(|it| names.iter().flat_map(|name| sent::stored_names(it, name)))
             .collect(),

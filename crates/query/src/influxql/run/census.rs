@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use evenkeel_series::{Cell, Series, Value};
+use evenkeel_series::{Series, Value};
 use evenkeel_store::Result;
 use jiff::Timestamp;
 
@@ -13,7 +13,6 @@ use super::schema::Types;
 use crate::influxql::Table;
 use crate::influxql::plan::Filter;
 use crate::influxql::syntax::{Listing, Show};
-use crate::lanes::{Period, period};
 
 /// What the entry of a set takes beside its texts.
 const ENTRY_BYTES: usize = 128;
@@ -104,14 +103,26 @@ impl Sink for Census<'_> {
         }
         Ok(())
     }
+}
 
-    fn cell(&mut self, measurement: &Arc<str>, field: usize, cell: &Cell) -> Result<()> {
-        let (time, value) = cell.last();
-        self.row(measurement, time, &[(field, &value)])
+/// Notes only which fields there are.
+#[derive(Default)]
+pub(super) struct FieldNames(pub Vec<String>);
+
+impl Sink for FieldNames {
+    type Source = ();
+
+    fn field(&mut self, name: &str) -> Result<Option<usize>> {
+        self.0.push(name.into());
+        Ok(None)
     }
 
-    fn needed(&mut self) -> Period {
-        period(None, None)
+    fn source(&mut self, _: &Arc<str>, _: &Series) -> Result<Option<((), usize)>> {
+        Ok(None)
+    }
+
+    fn row(&mut self, (): &(), _: Timestamp, _: &[(usize, &Value)]) -> Result<()> {
+        Ok(())
     }
 }
 

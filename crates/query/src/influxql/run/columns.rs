@@ -25,7 +25,8 @@ impl Columns {
         let (mut names, mut expressions, mut tracks) = (Vec::new(), Vec::new(), BTreeMap::new());
         for output @ Output { expression, name, is_aliased } in &select.outputs.all {
             for matched in matches(output, select, schema) {
-                budget.spend(expression.nodes().count() * size_of::<Expression<Place>>())?;
+                budget
+                    .spend(expression.weight() + name.len() + matched.as_ref().map_or(0, |it| it.0.len()))?;
                 names.push(match (&matched, expression) {
                     (None, _) => (name.clone(), *is_aliased),
                     (Some((matched, _)), Expression::Leaf(Input::Key(_))) => (matched.to_string(), false),

@@ -12,7 +12,7 @@ use super::budget::Budget;
 use super::sent;
 use crate::engine::{Detail, Visitor, cells_in};
 use crate::influxql::name::Name;
-use crate::lanes::Period;
+use crate::lanes::{Period, period};
 use crate::{Subject, TagChoice};
 
 /// A tag may differ in every reading, so what is known of series is forgotten once it weighs this much.
@@ -31,17 +31,23 @@ pub(super) trait Sink: Send {
 
     fn row(&mut self, source: &Self::Source, time: Timestamp, values: &[(usize, &Value)]) -> Result<()>;
 
-    fn cell(&mut self, source: &Self::Source, field: usize, cell: &Cell) -> Result<()>;
+    /// By default it takes only the cell's last value.
+    fn cell(&mut self, source: &Self::Source, field: usize, cell: &Cell) -> Result<()> {
+        let (time, value) = cell.last();
+        self.row(source, time, &[(field, &value)])
+    }
 
     /// It may only shrink.
-    fn needed(&mut self) -> Period;
+    fn needed(&mut self) -> Period {
+        period(None, None)
+    }
 }
 
 pub(super) struct Feed<'a, S: Sink> {
     pub sink: &'a mut S,
     pub scope: Scope<'a>,
     pub known: Known<S::Source>,
-    /// How many readings and series' rollups it has met that the key may see, wanted or not.
+    /// How many readings and series' rollups of the measurements it has met, whatever the condition says.
     pub met: usize,
 }
 
@@ -96,6 +102,7 @@ impl Places {
             return Ok(*known);
         }
         scope.budget.spend(128 + 2 * name.len())?;
+        scope.budget.check_time()?;
         let place = match sent::split(name, length, scope.measurements) {
             Some((measurement, field)) => {
                 sink.field(field)?.map(|field| (self.number_of(measurement.into()), field))
@@ -135,7 +142,6 @@ impl<S: Sink> Feed<'_, S> {
         let Some(Sources(tags, sources)) = known.entry((device, series.hash())).or_insert_with(see) else {
             return Ok(());
         };
-        *met += 1;
         scope.budget.spend(0)?;
         for (name, length, value) in fields {
             found.extend(
@@ -144,12 +150,14 @@ impl<S: Sink> Feed<'_, S> {
                     .map(|(measurement, field)| (measurement, (field, value))),
             );
         }
+        *met += usize::from(!found.is_empty());
         found.sort_by_key(|(measurement, _)| *measurement);
         for together in found.chunk_by(|a, b| a.0 == b.0) {
             let measurement = together[0].0;
             let at = match sources.binary_search_by_key(&measurement, |it| it.0) {
                 Ok(at) => at,
                 Err(at) => {
+                    scope.budget.check_time()?;
                     let (source, bytes) = sink.source(&places.measurements[measurement], tags)?.unzip();
                     *weight += bytes.unwrap_or(0);
                     sources.insert(at, (measurement, source));

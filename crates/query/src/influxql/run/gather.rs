@@ -1,21 +1,22 @@
 //! Sorts a `SELECT`'s values into groups and buckets. It does no I/O.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use evenkeel_series::{Cell, Number, Series, Value};
 use evenkeel_store::{Result, later};
 use jiff::Timestamp;
 
-use super::approach::{Guess, can_end_early, wants_latest_rows};
+use super::approach::{Guess, can_end_early};
 use super::budget::{Budget, weight_of};
 use super::feed::Sink;
 use super::group::Group;
 use super::reduce::Kept;
 use super::row::{Row, Sample};
 use super::schema::Schema;
+use crate::engine::Detail;
 use crate::influxql::Table;
 use crate::influxql::expression::Expression;
 use crate::influxql::name::Kind;
@@ -28,6 +29,8 @@ pub(super) struct Gather<'a> {
     guess: &'a Guess,
     /// Set once the guess has turned out wrong. All must then be gathered again.
     pub better_guess: Option<Guess>,
+    /// The names that are guessed to be tags, but that no series has had.
+    pub unseen: BTreeSet<Arc<str>>,
     pub schema: Schema,
     pub groups: Vec<Group>,
     /// By measurement, and the hash of their tags.
@@ -37,11 +40,16 @@ pub(super) struct Gather<'a> {
     /// The last one that was used.
     bucket: Period,
     shows_rows: bool,
+    keeps_latest_rows: bool,
+    /// How many rows it has taken from subqueries.
+    inner_rows: u64,
 }
 
 pub(super) struct Source {
     group: usize,
     tags: Series,
+    /// See [`Sample::series`].
+    identity: u64,
     /// On the fields with these numbers.
     condition: Expression<usize>,
 }
@@ -65,12 +73,15 @@ impl<'a> Gather<'a> {
             budget,
             guess,
             better_guess: None,
+            unseen: guess.tags.clone(),
             schema,
             groups: Vec::new(),
             numbers: HashMap::new(),
             periods: calls.iter().map(|call| period_of(call.look_back())).collect(),
             bucket: Timestamp::MAX..Timestamp::MAX,
             shows_rows: select.outputs.keys().next().is_some(),
+            keeps_latest_rows: matches!(guess.detail(select), Detail::Last),
+            inner_rows: 0,
         }
     }
 
@@ -84,7 +95,7 @@ impl<'a> Gather<'a> {
         let fields = columns[1..].iter().map(|name| self.field(name)).collect::<Result<Vec<_>>>()?;
         let series =
             tags.iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (&**name, text)).collect();
-        let Some((source, _)) = self.source(&name.clone().unwrap_or_default(), &series)? else {
+        let Some((mut source, _)) = self.source(&name.clone().unwrap_or_default(), &series)? else {
             return Ok(());
         };
         self.schema.tags.extend(tags.iter().map(|(name, _)| name.clone()));
@@ -93,6 +104,7 @@ impl<'a> Gather<'a> {
                 fields.iter().zip(values).filter_map(|(field, value)| field.zip(value.as_ref())),
             );
             self.budget.spend(0)?;
+            (source.identity, self.inner_rows) = (self.inner_rows, self.inner_rows + 1);
             self.row(&source, time.unwrap_or_default(), &values)?;
         }
         Ok(())
@@ -151,6 +163,7 @@ impl Sink for Gather<'_> {
     }
 
     fn source(&mut self, measurement: &Arc<str>, tags: &Series) -> Result<Option<(Source, usize)>> {
+        self.unseen.retain(|name| tags.get(name).is_none());
         let condition = self
             .select
             .filter
@@ -178,14 +191,22 @@ impl Sink for Gather<'_> {
         };
         // Rows keep their series' tags.
         self.budget.spend(if self.shows_rows { tags.weight() } else { 0 })?;
-        let weight = size_of::<Source>() + condition.nodes().count() * size_of::<Expression<usize>>();
-        Ok(Some((Source { group, tags: tags.clone(), condition }, weight)))
+        let weight = size_of::<Source>() + condition.weight();
+        Ok(Some((Source { group, tags: tags.clone(), identity: tags.hash(), condition }, weight)))
     }
 
     #[inline]
     fn row(&mut self, source: &Source, time: Timestamp, values: &[(usize, &Value)]) -> Result<()> {
         values.iter().for_each(|(field, value)| self.schema.fields[*field].types.add(value));
         let value_of = |field: &usize| values.iter().find(|it| it.0 == *field).map(|it| Cow::Borrowed(it.1));
+        if source.condition.truth().is_none() {
+            // A pattern can take long on a long text.
+            values
+                .iter()
+                .filter(|it| it.1.text_bytes() > 0)
+                .take(1)
+                .try_for_each(|_| self.budget.check_time())?;
+        }
         if !source.condition.holds(&value_of) {
             return Ok(());
         }
@@ -197,7 +218,7 @@ impl Sink for Gather<'_> {
                 return Ok(());
             }
             let row = Row::new(time, &source.tags, values);
-            return if wants_latest_rows(select) {
+            return if self.keeps_latest_rows {
                 group.add_if_latest(row, self.budget)
             } else {
                 group.add(row, select, self.budget)
@@ -206,8 +227,7 @@ impl Sink for Gather<'_> {
         let row = self.shows_rows.then(|| Arc::new(Row::new(time, &source.tags, values)));
         let least_weight = size_of::<Sample>() + row.as_ref().map_or(0, |row| weight_of(&row.values));
         for &(field, value) in values {
-            let sample =
-                || Sample { time, value: value.clone(), series: source.tags.hash(), row: row.clone() };
+            let sample = || Sample { time, value: value.clone(), series: source.identity, row: row.clone() };
             let like = (time, value, least_weight + value.text_bytes());
             self.each_call((source, field), like, |reduction, kept| kept.add(reduction, sample()))?;
         }
@@ -231,7 +251,7 @@ impl Sink for Gather<'_> {
             if *are_booleans { Value::Boolean(number.as_float() > 0.0) } else { number.into() }
         };
         self.each_call((source, field), (time, &last, 0), |reduction, kept| {
-            kept.add_figures(reduction, &stretch.aggregate, source.tags.hash(), value_of)
+            kept.add_figures(reduction, &stretch.aggregate, source.identity, value_of)
         })
     }
 

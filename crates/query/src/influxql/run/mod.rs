@@ -21,6 +21,8 @@ mod sent;
 mod tables;
 mod track;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_series::{Fields, Value};
@@ -32,8 +34,8 @@ use tokio::time::Instant;
 use self::approach::Guess;
 use self::budget::Budget;
 pub use self::budget::HOW_TO_NARROW;
-use self::census::Census;
 pub use self::census::spelled_tag;
+use self::census::{Census, FieldNames};
 use self::feed::{Feed, Known, Scope, Sink};
 use self::gather::Gather;
 use super::name::Name;
@@ -46,6 +48,8 @@ use crate::{Directory, Fleet, FleetQuery, Plan, TagChoice};
 
 /// A dashboard's panels all ask at once, so a list of the fleet that is this old will do.
 const LIST_AGE: Duration = Duration::from_secs(1);
+/// As long as a shard of InfluxDB, which is what knows the fields there.
+const NEARBY: Duration = Duration::from_hours(7 * 24);
 /// How far back a `SHOW` without a time looks. It goes on to the next unless it has met so many readings, and in the end
 /// looks at all of time. So a large fleet is not read for long, and a small or idle one is seen whole.
 const RECENT: [(Duration, usize); 2] =
@@ -111,12 +115,40 @@ impl Database<'_> {
                     walk: Walk { detail, is_descending, cuts: &gather.cuts() },
                 };
                 self.read(read, &mut gather, budget).await?;
+                if gather.better_guess.is_none() && !gather.groups.is_empty() {
+                    let unseen = std::mem::take(&mut gather.unseen);
+                    for name in self.fields_among(&unseen, select, budget).await? {
+                        gather.field(&name)?;
+                    }
+                }
                 match gather.better_guess {
                     Some(better) => guess = better,
                     None => return tables::tables(select, &gather.schema, gather.groups, budget),
                 }
             }
         })
+    }
+
+    /// Those of the names that are fields in the days around the statement's range. Without this, a rare `alarm` would count as
+    /// an empty tag between its values, and `alarm != 'ok'` would hold for every row.
+    async fn fields_among(
+        &self,
+        names: &BTreeSet<Arc<str>>,
+        select: &Select,
+        budget: &Budget,
+    ) -> Result<Vec<String>> {
+        let (mut fields, Period { start, end }) = (FieldNames::default(), select.reach());
+        if !names.is_empty() {
+            let read = Read {
+                measurements: &select.measurements,
+                filter: &select.filter,
+                period: period(start.checked_sub(NEARBY).ok(), end.checked_add(NEARBY).ok()),
+                fields: approach::stored(select, &names.iter().collect()),
+                walk: Walk::LAST_VALUES,
+            };
+            self.read(read, &mut fields, budget).await?;
+        }
+        Ok(fields.0.into_iter().filter(|name| names.contains(name.as_str())).collect())
     }
 
     async fn show(&self, show: &Show<Filter>, budget: &Budget) -> Result<Vec<Table>> {
@@ -126,13 +158,12 @@ impl Database<'_> {
             recent.map(|(age, enough)| (self.now.checked_sub(*age).unwrap_or(stated.start), *enough));
         let (mut end, mut met) = (stated.end, 0);
         for (start, enough) in starts.chain([(stated.start, 0)]) {
-            let walk = Walk { detail: Detail::Last, is_descending: false, cuts: &[] };
             let read = Read {
                 measurements: &show.measurements,
                 filter: &show.filter,
                 period: start..end,
                 fields: Fields::ALL,
-                walk,
+                walk: Walk::LAST_VALUES,
             };
             (end, met) = (start, met + self.read(read, &mut census, budget).await?);
             if met >= enough {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use evenkeel_series::{Aggregate, Number, Point, Value};
+use evenkeel_series::{Aggregate, Number, Point, Series, Value};
 use jiff::Timestamp;
 
 use super::row::Sample;
@@ -15,8 +15,8 @@ use crate::influxql::plan::Reduction;
 pub(super) enum Kept {
     Count(u64),
     Figures(Option<Box<Aggregate>>),
-    /// The one that is selected so far.
-    One(Option<Box<Sample>>),
+    /// The one that is selected so far, and after it the newest, whose series may have another at its instant.
+    One(Vec<Sample>),
     /// One for each different value, or each combination of some tags.
     Each(BTreeMap<Sorted, Sample>),
     All(Vec<Sample>),
@@ -41,14 +41,16 @@ impl Ord for Sorted {
 }
 
 impl Kept {
-    /// About the bytes that one takes, with its place in a map and one sample.
+    /// About the bytes that one takes, with its place in a map.
     pub const WEIGHT: usize = 320;
 
     pub fn new(reduction: &Reduction) -> Self {
         match reduction {
             Reduction::Count => Self::Count(0),
             Reduction::Sum | Reduction::Mean | Reduction::Spread | Reduction::Stddev => Self::Figures(None),
-            Reduction::Min | Reduction::Max | Reduction::First | Reduction::Last => Self::One(None),
+            Reduction::Min | Reduction::Max | Reduction::First | Reduction::Last => {
+                Self::One(Vec::with_capacity(2))
+            }
             Reduction::Distinct | Reduction::CountDistinct => Self::Each(BTreeMap::new()),
             Reduction::Ranked { tags, .. } if !tags.is_empty() => Self::Each(BTreeMap::new()),
             _ => Self::All(Vec::new()),
@@ -60,9 +62,8 @@ impl Kept {
     pub fn len(&self) -> usize {
         match self {
             Self::Count(_) | Self::Figures(_) => 0,
-            Self::One(sample) => sample.iter().len(),
             Self::Each(samples) => samples.len(),
-            Self::All(samples) => samples.len(),
+            Self::One(samples) | Self::All(samples) => samples.len(),
         }
     }
 
@@ -81,9 +82,20 @@ impl Kept {
                     None => *figures = Some(Aggregate::of(point).into()),
                 }
             }
-            Self::One(Some(old)) if rank(reduction, &sample, old).is_lt() => **old = sample,
-            Self::One(Some(_)) => {}
-            Self::One(none) => *none = Some(sample.into()),
+            Self::One(samples) => match (samples.last_mut(), reduction) {
+                // Within one series and instant the order of readings decides, as it does in a rollup.
+                (Some(newest), Reduction::First | Reduction::Last)
+                    if (newest.time, newest.series) == (sample.time, sample.series) =>
+                {
+                    if *reduction == Reduction::Last {
+                        *newest = sample;
+                    }
+                }
+                _ => {
+                    keep_the_best(reduction, samples);
+                    samples.push(sample);
+                }
+            },
             Self::Each(samples) => match samples.entry(key_of(reduction, &sample)) {
                 Entry::Occupied(mut old) if rank(reduction, &sample, old.get()).is_lt() => {
                     *old.get_mut() = sample
@@ -139,7 +151,10 @@ impl Kept {
                     all.and_then(|it| Operator::Subtract.apply(&it.max.value.into(), &it.min.value.into()))?,
                 );
             }
-            (Self::One(sample), _) => return Some(vec![*sample?]),
+            (Self::One(mut samples), _) => {
+                keep_the_best(reduction, &mut samples);
+                return Some(samples);
+            }
             (Self::Each(samples), _) => samples.into_values().collect(),
             (Self::All(samples), _) => samples,
         };
@@ -171,17 +186,22 @@ impl Kept {
 #[inline]
 fn rank(reduction: &Reduction, new: &Sample, old: &Sample) -> Ordering {
     let (earlier, lower) = (new.time.cmp(&old.time), || new.value.compare(&old.value));
-    // Within one series and instant the order of readings decides, as it does in a rollup.
-    let at_one_instant =
-        |within_a_series| if new.series == old.series { within_a_series } else { lower().reverse() };
     match reduction {
         Reduction::Min | Reduction::Ranked { is_top: false, .. } => lower().then(earlier),
         Reduction::Max | Reduction::Ranked { is_top: true, .. } => lower().reverse().then(earlier),
-        Reduction::First => earlier.then_with(|| at_one_instant(Ordering::Greater)),
-        Reduction::Last => earlier.reverse().then_with(|| at_one_instant(Ordering::Less)),
+        Reduction::First => earlier.then_with(|| lower().reverse()),
+        Reduction::Last => earlier.then_with(lower).reverse(),
         _ => earlier,
     }
     .then(new.series.cmp(&old.series))
+}
+
+/// Of at most two.
+#[inline]
+fn keep_the_best(reduction: &Reduction, samples: &mut Vec<Sample>) {
+    if let [old, new] = &samples[..] {
+        samples.swap_remove(usize::from(rank(reduction, new, old).is_ge()));
+    }
 }
 
 fn keep_best(reduction: &Reduction, count: usize, samples: &mut Vec<Sample>) {
@@ -193,6 +213,6 @@ fn key_of(reduction: &Reduction, sample: &Sample) -> Sorted {
     let (Reduction::Ranked { tags, .. }, Some(row)) = (reduction, &sample.row) else {
         return Sorted(sample.value.clone());
     };
-    let texts = Vec::from_iter(tags.iter().map(|name| row.tags.get(name).unwrap_or_default()));
-    Sorted(Value::Text(format!("{texts:?}")))
+    let apart = Series::from_iter(row.tags.tags().filter(|(name, _)| tags.iter().any(|tag| **tag == **name)));
+    Sorted(Value::Integer(apart.hash().cast_signed()))
 }

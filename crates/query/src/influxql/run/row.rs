@@ -25,7 +25,7 @@ pub(super) struct Place {
 pub(super) struct Sample {
     pub time: Timestamp,
     pub value: Value,
-    /// The hash of its tags.
+    /// The hash of its tags. Rows of a subquery each have a number of their own.
     pub series: u64,
     /// Only where other columns are shown beside it.
     pub row: Option<Arc<Row>>,
