@@ -31,7 +31,7 @@ impl Archive {
     /// The id of the device whose readings it holds, in a group of one.
     pub async fn device_of(&self, listed: Listed) -> Result<String> {
         let mut opened = Opened::tail(&self.bucket, listed).await?;
-        opened.fetch(&self.bucket, 0).await?;
+        opened.fetch(&self.bucket, &[0]).await?;
         opened.device(0)
     }
 

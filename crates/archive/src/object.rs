@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use evenkeel_bucket::{Bucket, Error as BucketError};
 use evenkeel_series::{Bounds, Member, Members, Part, Reading};
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetStatisticsPolicy::SkipAll;
@@ -21,23 +21,25 @@ use crate::footer::{
     self, CHECKSUMS, FORMAT, LINEAGE, MEMBERS, NOTES, Notes, WITH_MEMBERS, WITH_SERIES, WITHOUT_SERIES,
 };
 use crate::name::Origin;
-use crate::{Archive, Damage, Devices, Error, Lineage, Listed, Result, decode};
+use crate::{Archive, Damage, Devices, Error, Lineage, Listed, Result, decode, ranges};
 
 /// One request for this much of the end brings the footer, and all of a small object.
 const TAIL_BYTES: u64 = 64 * 1024;
+/// An object of this size is read whole for any two of its members.
+const SMALL_BYTES: u64 = 512 * 1024;
 
 /// One member's rows in one row group. They are in order.
 #[derive(Clone, Copy)]
 pub(crate) struct Run {
     pub group: usize,
-    member: Member,
+    pub member: Member,
     first_row: usize,
-    rows: usize,
+    pub rows: usize,
 }
 
 pub(crate) struct Opened {
     listed: Listed,
-    in_hand: Slice,
+    in_hand: Vec<Slice>,
     footer: Arc<Footer>,
 }
 
@@ -70,12 +72,21 @@ impl Opened {
         Self::from_tail(listed, tail)
     }
 
-    /// As [`Opened::tail`], but a large object's footer is remembered, for its next page or a dashboard's next look.
-    pub async fn remembering(Archive { bucket, footers }: &Archive, listed: Listed) -> Result<Self> {
+    /// For a read of these members. A large object's footer is remembered, for its next page or a dashboard's next look.
+    pub async fn remembering(
+        Archive { bucket, footers }: &Archive,
+        listed: Listed,
+        members: Members,
+    ) -> Result<Self> {
         if let Some(footer) = footers.get(&listed.object.key()) {
-            return Ok(Self { listed, in_hand: Slice { offset: 0, bytes: Bytes::new() }, footer });
+            return Ok(Self { listed, in_hand: Vec::new(), footer });
         }
-        let opened = Self::tail(bucket, listed).await?;
+        // Where the members take up much of it, asking for the footer first would just add a request.
+        let wanted = (listed.members & members).len();
+        let opened = match wanted > 1 && (listed.size <= SMALL_BYTES || 4 * wanted >= listed.members.len()) {
+            true => Self::whole(bucket, listed).await?,
+            false => Self::tail(bucket, listed).await?,
+        };
         // Only a listed object's name vouches for its footer. A small one's rows come with it anyway.
         if listed.readings.is_some() && listed.size > TAIL_BYTES {
             footers.insert(listed.object.key(), opened.footer.clone());
@@ -112,7 +123,7 @@ impl Opened {
             return Err(mismatch());
         }
         let footer = Footer { parquet: footer, checksums, notes: notes.unwrap_or_default() };
-        Ok(Self { listed, in_hand: tail, footer: footer.into() })
+        Ok(Self { listed, in_hand: vec![tail], footer: footer.into() })
     }
 
     /// Each member's are in order of time.
@@ -172,11 +183,21 @@ impl Opened {
         Ok(Bounds { generation, members: Members::only(member), range })
     }
 
-    /// Fetches the row group's bytes, unless they are in memory already. They replace the bytes held before.
-    pub async fn fetch(&mut self, bucket: &Bucket, group: usize) -> Result<()> {
-        let bytes = self.bytes_of(group)?;
-        if bytes.start < self.in_hand.offset || bytes.end > self.in_hand.len() {
-            self.in_hand = get(bucket, &self.listed, Some(bytes)).await?;
+    pub fn has_in_hand(&self, group: usize) -> bool {
+        self.bytes_of(group).is_ok_and(|bytes| self.slice_with(&bytes).is_some())
+    }
+
+    fn slice_with(&self, bytes: &Range<u64>) -> Option<&Slice> {
+        self.in_hand.iter().find(|slice| slice.offset <= bytes.start && bytes.end <= slice.len())
+    }
+
+    /// Fetches these row groups side by side, unless the first is in memory already. They replace the bytes held before.
+    pub async fn fetch(&mut self, bucket: &Bucket, groups: &[usize]) -> Result<()> {
+        if groups.first().is_some_and(|first| !self.has_in_hand(*first)) {
+            let ranges =
+                ranges::joined(groups.iter().map(|group| self.bytes_of(*group)).collect::<Result<_>>()?);
+            self.in_hand =
+                try_join_all(ranges.into_iter().map(|range| get(bucket, &self.listed, Some(range)))).await?;
         }
         Ok(())
     }
@@ -202,8 +223,9 @@ impl Opened {
     }
 
     fn checked(&self, group: usize) -> Result<Slice> {
-        let Range { start, end } = self.bytes_of(group)?;
-        let bytes = guarded(&self.listed, || self.in_hand.get_bytes(start, usize::try_from(end - start)?))?;
+        let range @ Range { start, end } = self.bytes_of(group)?;
+        let slice = self.slice_with(&range).ok_or_else(|| unreadable(&self.listed, "it ends too soon"))?;
+        let bytes = guarded(&self.listed, || slice.get_bytes(start, usize::try_from(end - start)?))?;
         match self
             .footer
             .checksums

@@ -1,4 +1,4 @@
-//! Reads a range of one day. Each object is one source of the merge, and is fetched a row group at a time.
+//! Reads a range of one day. Each object is one source of the merge, and is fetched a few row groups at a time.
 
 use std::collections::VecDeque;
 
@@ -7,6 +7,9 @@ use futures::future::try_join_all;
 
 use crate::object::{Opened, Run};
 use crate::{Archive, Listed, Result};
+
+/// The most of a day's objects that are opened before the merge gets to them.
+const MOST_OPENED_AHEAD: usize = 8;
 
 enum Source {
     Closed(Listed),
@@ -28,63 +31,118 @@ pub struct DayReader<'a> {
     sources: Vec<Source>,
 }
 
+/// What a read still has room for. It is only a guide to how far to fetch ahead.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub window: Window,
+    pub readings: usize,
+    pub weight: usize,
+}
+
+impl Room {
+    pub fn of(selection: &Selection) -> Self {
+        Self { window: selection.window(), readings: selection.room(), weight: selection.max_weight() }
+    }
+
+    /// Takes so many readings of an object out of it. Returns whether any room was left for them.
+    fn take(&mut self, readings: usize, of: &Listed) -> bool {
+        let (had_room, each) = (
+            self.readings > 0 && self.weight > 0,
+            of.readings.map_or(u64::MAX, |all| of.object.weight() as u64 / all.max(1)),
+        );
+        self.readings = self.readings.saturating_sub(readings);
+        self.weight = self.weight.saturating_sub(readings.saturating_mul(each as usize));
+        had_room
+    }
+}
+
 impl Archive {
-    /// Begins to read these members in `window`. What is of other members, or deleted, is never fetched.
+    /// Begins to read these members in the room's window. What is of other members, or deleted, is never asked for.
     pub async fn open_day(
         &self,
         mut objects: Vec<Listed>,
         members: Members,
-        window: Window,
+        mut room: Room,
         tombstones: &Tombstones,
     ) -> Result<DayReader<'_>> {
+        let (window, mut day) = (
+            room.window,
+            DayReader { archive: self, members, tombstones: tombstones.clone(), sources: Vec::new() },
+        );
         let is_deleted = |it: &Listed| it.readings.is_some() && tombstones.cover(it.bounds().of(members));
         objects.retain(|it| window.touches(it.object.range().0, it.object.range().1) && !is_deleted(it));
         objects.sort_by_key(|it| window.near_end(it.object.range().0, it.object.range().1));
-        let nearest = if window.is_descending() { objects.len().checked_sub(1) } else { Some(0) };
-        let mut sources = Vec::with_capacity(objects.len());
-        for (number, listed) in objects.into_iter().enumerate() {
-            sources.push(match Some(number) == nearest {
-                true => Source::Open(
-                    self.fetch_next_group(Source::Closed(listed), members, window, tombstones).await?,
-                ),
-                false => Source::Closed(listed),
-            });
+        if window.is_descending() {
+            objects.reverse();
         }
-        Ok(DayReader { archive: self, members, tombstones: tombstones.clone(), sources })
+        let open = |(number, listed): (usize, Listed)| {
+            let (left, day) = (room, &day);
+            let share = listed.readings.map_or(u64::MAX, |all| listed.members.share(all, members));
+            let is_needed = (room.take(share as usize, &listed) && number < MOST_OPENED_AHEAD) || number == 0;
+            async move {
+                let closed = Source::Closed(listed);
+                if is_needed { day.fetch_next(closed, left).await.map(Source::Open) } else { Ok(closed) }
+            }
+        };
+        let opened = Vec::from_iter(objects.into_iter().enumerate().map(open));
+        day.sources = try_join_all(opened).await?;
+        Ok(day)
+    }
+}
+
+impl OpenObject {
+    /// The next row group, and those after it that are likely to be needed. Several members' runs overlap, so all are.
+    fn groups_ahead(&self, mut room: Room) -> Vec<usize> {
+        let Some((first, Bounds { range, .. }, _)) = self.runs.front() else { return Vec::new() };
+        room.take(first.rows, &self.listed);
+        let is_needed = |(run, Bounds { range: own, .. }, _): &&(Run, Bounds, _)| {
+            room.take(run.rows, &self.listed)
+                || (run.member != first.member && own.0 <= range.1 && range.0 <= own.1)
+        };
+        let ahead = self.runs.iter().skip(1).take_while(is_needed).map(|(run, ..)| run.group);
+        [first.group].into_iter().chain(ahead).collect()
     }
 
-    async fn fetch_next_group(
-        &self,
-        source: Source,
-        members: Members,
-        window: Window,
-        tombstones: &Tombstones,
-    ) -> Result<Box<OpenObject>> {
+    /// Offers the run that was fetched. Several members' runs all overlap, and each offer passes over what the selection
+    /// holds, so those go a few at a time.
+    fn offer_next(&mut self, selection: &mut Selection) -> Result<()> {
+        let mut readings = Vec::new();
+        while let Some((run, bounds, nearest)) = self.runs.pop_front() {
+            readings.append(&mut selection.decode(bounds, |part| self.opened.readings(run, part))?);
+            let has_another =
+                |(next, ..): &(Run, _, _)| next.member != run.member && self.opened.has_in_hand(next.group);
+            if !self.runs.front().is_some_and(has_another)
+                || selection.is_worth_offering(readings.len(), nearest)
+            {
+                break;
+            }
+        }
+        selection.offer_all(readings);
+        Ok(())
+    }
+}
+
+impl DayReader<'_> {
+    async fn fetch_next(&self, source: Source, room: Room) -> Result<Box<OpenObject>> {
         let mut object = match source {
-            Source::Closed(listed) => Box::new(self.open(listed, members, window, tombstones).await?),
+            Source::Closed(listed) => Box::new(self.open(listed, room.window).await?),
             Source::Open(object) => object,
         };
-        if let Some((run, ..)) = object.runs.front() {
-            object.opened.fetch(&self.bucket, run.group).await?;
+        if object.runs.front().is_some_and(|(run, ..)| !object.opened.has_in_hand(run.group)) {
+            object
+                .runs
+                .retain(|(_, Bounds { range: (first, last), .. }, _)| room.window.touches(*first, *last));
+            object.opened.fetch(&self.archive.bucket, &object.groups_ahead(room)).await?;
         }
         Ok(object)
     }
 
-    async fn open(
-        &self,
-        listed: Listed,
-        members: Members,
-        window: Window,
-        tombstones: &Tombstones,
-    ) -> Result<OpenObject> {
-        let opened = match is_read_whole(&listed, members) {
-            true => Opened::whole(&self.bucket, listed).await?,
-            false => Opened::remembering(self, listed).await?,
-        };
+    async fn open(&self, listed: Listed, window: Window) -> Result<OpenObject> {
+        let opened = Opened::remembering(self.archive, listed, self.members).await?;
         let (mut runs, generation) = (Vec::new(), opened.generation()?);
-        for run in opened.runs() {
-            let bounds @ Bounds { range: (first, last), .. } = opened.bounds(run, generation)?.of(members);
-            if window.touches(first, last) && !tombstones.cover(bounds) {
+        for run in opened.runs().into_iter().filter(|run| self.members.has(run.member)) {
+            let bounds @ Bounds { range: (first, last), .. } = opened.bounds(run, generation)?;
+            if window.touches(first, last) && !self.tombstones.cover(bounds) {
                 runs.push((run, bounds, window.near_end(first, last)));
             }
         }
@@ -94,34 +152,11 @@ impl Archive {
         }
         Ok(OpenObject { listed, opened, runs: runs.into() })
     }
-}
 
-impl OpenObject {
-    /// Offers the run that was fetched. Several members' runs all overlap, and each offer passes over what the selection
-    /// holds, so those go a few at a time.
-    fn offer_next(&mut self, selection: &mut Selection) -> Result<()> {
-        let (mut readings, is_in_hand) = (Vec::new(), is_read_whole(&self.listed, selection.members()));
-        while let Some((run, bounds, nearest)) = self.runs.pop_front() {
-            readings.append(&mut selection.decode(bounds, |part| self.opened.readings(run, part))?);
-            if !is_in_hand || selection.is_worth_offering(readings.len(), nearest) {
-                break;
-            }
-        }
-        selection.offer_all(readings);
-        Ok(())
-    }
-}
-
-/// Several members may lie in many row groups, which would take many requests.
-fn is_read_whole(listed: &Listed, members: Members) -> bool {
-    (listed.members & members).len() > 1
-}
-
-impl DayReader<'_> {
     /// Offers the objects' readings to `selection`, whose window must lie within the one that was opened.
-    pub async fn select(self, selection: &mut Selection) -> Result<()> {
+    pub async fn select(mut self, selection: &mut Selection) -> Result<()> {
         let mut merge = Merge::new(selection);
-        for source in self.sources {
+        for source in std::mem::take(&mut self.sources) {
             let (first, last) = match &source {
                 Source::Closed(listed) => listed.object.range(),
                 Source::Open(open) => open.listed.object.range(),
@@ -129,13 +164,11 @@ impl DayReader<'_> {
             merge.add_spanning(source, first, last);
         }
         loop {
-            let (turns, window) = (merge.next_turns(), merge.selection().window());
+            let (turns, room) = (merge.next_turns(), Room::of(merge.selection()));
             if turns.is_empty() {
                 return Ok(());
             }
-            let fetch =
-                |object| self.archive.fetch_next_group(object, self.members, window, &self.tombstones);
-            let fetches = Vec::from_iter(turns.into_iter().map(|turn| fetch(turn.source)));
+            let fetches = Vec::from_iter(turns.into_iter().map(|turn| self.fetch_next(turn.source, room)));
             for mut object in try_join_all(fetches).await? {
                 object.offer_next(merge.selection())?;
                 if let Some(&(.., frontier)) = object.runs.front() {

@@ -9,8 +9,11 @@
 //!
 //! A change gives the stamp from that field of that row on, with fields in order of name and tags left out.
 
-use evenkeel_series::{Reading, Stamp};
+use evenkeel_series::{Reading, Stamp, inflate};
 use parquet::errors::{ParquetError, Result};
+
+/// Far more than those of a row group take.
+const MOST_BYTES: usize = 16 << 20;
 
 type Change = (usize, usize, i64, u16);
 
@@ -35,7 +38,7 @@ pub(crate) fn encode(readings: &[Reading]) -> Result<Vec<u8>> {
 pub(crate) fn decode(bytes: &[u8]) -> Result<impl FnMut(usize, usize) -> Stamp> {
     let changes: Vec<Change> = match bytes {
         [] => Vec::new(),
-        _ => postcard::from_bytes(&zstd::decode_all(bytes)?).map_err(unreadable)?,
+        _ => postcard::from_bytes(&inflate(bytes, MOST_BYTES).map_err(unreadable)?).map_err(unreadable)?,
     };
     let (mut changes, mut last_row, mut last) = (changes.into_iter().peekable(), 0, Stamp::default());
     Ok(move |row, field| {
@@ -49,6 +52,6 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<impl FnMut(usize, usize) -> Stamp> 
     })
 }
 
-fn unreadable(error: postcard::Error) -> ParquetError {
+fn unreadable(error: impl std::fmt::Display) -> ParquetError {
     ParquetError::General(format!("a row group's stamps: {error}"))
 }

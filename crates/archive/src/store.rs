@@ -11,8 +11,8 @@ use crate::object::Footer;
 use crate::{Day, Listed, Object, Result};
 
 /// How much memory remembered footers may take, and about how many that is.
-const FOOTERS_WEIGHT: u64 = 16 << 20;
-const USUAL_FOOTERS: usize = 32;
+const FOOTERS_WEIGHT: u64 = 32 << 20;
+const USUAL_FOOTERS: usize = 64;
 
 /// The readings in one bucket. Clones are cheap.
 #[derive(Clone, Debug)]

@@ -95,16 +95,9 @@ impl FleetQuery<'_> {
         Ok(subjects)
     }
 
-    /// The lane's members that are the fleet's now, unless that is `known` already.
-    pub(crate) async fn confirm(
-        &self,
-        lane: &Lane,
-        subjects: &[Arc<Subject>],
-        known: Option<Members>,
-    ) -> Result<Members> {
-        let (Fleet::Of(directory), None) = (&self.fleet, known) else {
-            return Ok(known.unwrap_or_else(|| lane.members()));
-        };
+    /// The lane's members that are the fleet's now.
+    pub(crate) async fn confirm(&self, lane: &Lane, subjects: &[Arc<Subject>]) -> Result<Members> {
+        let Fleet::Of(directory) = self.fleet else { return Ok(lane.members()) };
         let members = lane.seats.iter().map(|(member, subject)| (*member, &subjects[*subject].placement));
         directory.confirm(&lane.group, members.collect()).await
     }

@@ -150,7 +150,7 @@ impl FleetQuery<'_> {
     }
 
     async fn read_lane(&self, lane: &Lane, subjects: &[Arc<Subject>], scan: Scan) -> Result<Chunk> {
-        let members = self.confirm(lane, subjects, None).await?;
+        let members = self.confirm(lane, subjects).await?;
         if members.is_empty() {
             return Ok(Chunk { readings: Vec::new(), end: None });
         }

@@ -36,7 +36,7 @@ pub use fields::Fields;
 pub use member::{Member, Members};
 pub use merge::{Merge, Pace, Turn};
 pub use number::{Number, Point};
-pub use pack::{Class, Damaged, Pack};
+pub use pack::{Class, Damaged, Pack, inflate};
 pub use part::Part;
 pub use position::{EARLIEST, Position, day_ends, utc_day};
 pub use reading::{Reading, by_member, runs};

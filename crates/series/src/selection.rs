@@ -174,7 +174,7 @@ impl Selection {
         count >= passed_over.min(self.max_count / 2).max(64)
     }
 
-    pub(crate) fn max_weight(&self) -> usize {
+    pub fn max_weight(&self) -> usize {
         self.max_weight
     }
 

@@ -1,5 +1,6 @@
 //! Reads one row group.
 
+mod pages;
 mod rows;
 
 use std::ops::Range;
@@ -10,14 +11,14 @@ use bytes::{Buf, Bytes};
 use evenkeel_series::{Part, Position, Reading};
 use jiff::Timestamp;
 use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{ByteArrayType, DataType, Int32Type, Int64Type};
+use parquet::data_type::{BoolType, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 
-use self::rows::{Map, Maps};
+use self::pages::Pages;
+use self::rows::{Map, Maps, Texts};
 use crate::stamps;
 
 /// The earliest and latest positions that the row group can hold.
@@ -45,11 +46,13 @@ pub(crate) fn readings(
     if picked.rows.is_empty() {
         return Ok(Vec::new());
     }
+    let (texts, places) = picked.texts("strings.key_value.value")?;
     let maps = Maps {
-        numbers: picked.map("numbers")?,
-        integers: picked.map("integers")?,
-        strings: picked.map("strings")?,
-        booleans: picked.map("booleans")?,
+        numbers: picked.map("numbers", |path| picked.column::<DoubleType>(path))?,
+        integers: picked.map("integers", |path| picked.column::<Int64Type>(path))?,
+        strings: picked.map("strings", |_| Ok(places))?,
+        booleans: picked.map("booleans", |path| picked.column::<BoolType>(path))?,
+        texts,
     };
     let mut stamp_of = stamps::decode(stamps)?;
     maps.readings(&times[picked.rows.clone()], part.fields, |row, field| {
@@ -70,6 +73,7 @@ struct Source<'a> {
     rows: Range<usize>,
 }
 
+#[derive(Default)]
 struct Column<T> {
     values: Vec<T>,
     defined: Vec<i16>,
@@ -77,10 +81,31 @@ struct Column<T> {
 }
 
 impl Source<'_> {
+    fn pages(&self, path: &str) -> Result<Pages> {
+        Pages::of(chunk(self.group, path)?, self.slice.clone(), usize::try_from(self.group.num_rows())?)
+    }
+
     fn column<T: DataType>(&self, path: &str) -> Result<Column<T::T>> {
-        let (chunk, total) = (chunk(self.group, path)?, usize::try_from(self.group.num_rows())?);
-        let pages = SerializedPageReader::new(self.slice.clone(), chunk, total, None)?;
-        let mut reader = ColumnReaderImpl::<T>::new(chunk.column_descr_ptr(), Box::new(pages));
+        self.read::<T>(self.pages(path)?)
+    }
+
+    /// A column of texts, as their places in a list.
+    fn texts(&self, path: &str) -> Result<(Texts, Column<i32>)> {
+        let mut pages = self.pages(path)?;
+        match pages.take_dictionary()? {
+            Some(texts) if texts.is_empty() => Ok(Default::default()),
+            Some(texts) => Ok((Texts(texts), self.read::<Int32Type>(pages)?)),
+            // The writer gives up on a dictionary that grows too large.
+            None => {
+                let Column { values, defined, repeated } = self.read::<ByteArrayType>(pages)?;
+                let places = Column { values: (0..).take(values.len()).collect(), defined, repeated };
+                Ok((Texts(values.iter().map(|text| Bytes::copy_from_slice(text.data())).collect()), places))
+            }
+        }
+    }
+
+    fn read<T: DataType>(&self, pages: Pages) -> Result<Column<T::T>> {
+        let mut reader = ColumnReaderImpl::<T>::new(pages.column.clone(), Box::new(pages));
         let (mut values, mut defined, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
         let skipped = reader.skip_records(self.rows.start)?;
         let (read, ..) =
@@ -92,14 +117,14 @@ impl Source<'_> {
         }
     }
 
-    fn map<T: DataType>(&self, name: &str) -> Result<Map<T>> {
-        let keys = self.column::<ByteArrayType>(&format!("{name}.key_value.key"))?.values;
+    /// `values` reads the column of its values, given the path.
+    fn map<T>(&self, name: &str, values: impl FnOnce(&str) -> Result<Column<T>>) -> Result<Map<T>> {
+        let (names, Column { values: keys, .. }) = self.texts(&format!("{name}.key_value.key"))?;
         if keys.is_empty() {
-            return Ok(Map { keys, values: Vec::new(), starts: vec![0; self.rows.len() + 1] });
+            return Ok(Map { names, keys, values: Vec::new(), starts: vec![0; self.rows.len() + 1] });
         }
         let path = format!("{name}.key_value.value");
-        let (entries, present) =
-            (self.column::<T>(&path)?, chunk(self.group, &path)?.column_descr().max_def_level());
+        let (entries, present) = (values(&path)?, chunk(self.group, &path)?.column_descr().max_def_level());
         let (mut stored, mut values, mut starts) =
             (entries.values.into_iter(), Vec::with_capacity(keys.len()), Vec::new());
         for (defined, repeated) in entries.defined.into_iter().zip(entries.repeated) {
@@ -110,7 +135,7 @@ impl Source<'_> {
         }
         starts.push(values.len());
         match values.len() == keys.len() && starts.len() == self.rows.len() + 1 {
-            true => Ok(Map { keys, values, starts }),
+            true => Ok(Map { names, keys, values, starts }),
             false => Err(damaged("a map is short")),
         }
     }
@@ -187,6 +212,21 @@ mod tests {
                 fields.into_iter().map(|(name, (value, stamp))| Field { name: name.into(), value, stamp });
             (tags.into_iter().collect(), Values::new(fields.collect()))
         })
+    }
+
+    #[test]
+    fn texts_too_many_for_a_dictionary_read_back() {
+        let reading = |n: i64| {
+            Reading::new(time(n, 0).unwrap(), [("v", Value::Text(format!("{n:1000}")))].into_iter().collect())
+        };
+        let (written, mut file) = (Vec::from_iter((0..3_000).map(reading)), encode::begin(false).unwrap());
+        encode::row_group(&mut file, &[("d", written.len())], &written).unwrap();
+        let bytes = Bytes::from(file.into_inner().unwrap());
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes).unwrap();
+        assert_eq!(
+            readings(footer.row_group(0), Slice { offset: 0, bytes }, &[], Part::WHOLE).unwrap(),
+            written
+        );
     }
 
     proptest! {

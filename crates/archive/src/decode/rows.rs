@@ -5,27 +5,35 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use evenkeel_series::{Field, Fields, Names, Reading, Series, SeriesCache, Shape, Stamp, Value, Values};
 use jiff::Timestamp;
-use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::errors::Result;
 
 use super::damaged;
 
+/// Equal places are equal texts, which is quick to see. Other places may be too.
+#[derive(Default)]
+pub(super) struct Texts(pub Vec<Bytes>);
+
 /// A map's entries in some rows.
-pub(super) struct Map<T: DataType> {
-    pub keys: Vec<ByteArray>,
-    pub values: Vec<Option<T::T>>,
+pub(super) struct Map<T> {
+    pub names: Texts,
+    /// Places among the names.
+    pub keys: Vec<i32>,
+    pub values: Vec<Option<T>>,
     /// Where each row's entries start, and where the last row's end.
     pub starts: Vec<usize>,
 }
 
 pub(super) struct Maps {
-    pub numbers: Map<DoubleType>,
-    pub integers: Map<Int64Type>,
-    pub strings: Map<ByteArrayType>,
+    pub numbers: Map<f64>,
+    pub integers: Map<i64>,
+    /// Its values are places among the texts.
+    pub strings: Map<i32>,
+    pub texts: Texts,
     /// A name without a value is that of a text which is a tag though its row's shape says not, or the other way round.
-    pub booleans: Map<BoolType>,
+    pub booleans: Map<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,27 +59,32 @@ struct Layout {
     tags: Vec<Entry>,
 }
 
-impl<T: DataType> Map<T> {
+impl Texts {
+    fn get(&self, place: i32) -> Result<&str> {
+        Ok(std::str::from_utf8(self.0.get(place as usize).ok_or_else(|| damaged("a dictionary is short"))?)?)
+    }
+}
+
+impl<T: Copy> Map<T> {
     fn entries(&self, row: usize) -> Range<usize> {
         self.starts[row]..self.starts[row + 1]
     }
 
     fn has_names_of_the_row_before(&self, row: usize) -> bool {
-        let names =
-            |row| self.entries(row).map(|entry| (self.keys[entry].data(), self.values[entry].is_some()));
-        names(row).eq(names(row - 1))
+        let present = |row| self.values[self.entries(row)].iter().map(Option::is_some);
+        self.keys[self.entries(row)] == self.keys[self.entries(row - 1)] && present(row).eq(present(row - 1))
     }
 
     /// Each with its place, if it has a value.
     fn names(&self, row: usize) -> impl Iterator<Item = Result<(&str, Option<usize>)>> {
         let name = |(place, entry): (usize, usize)| {
-            Ok((self.keys[entry].as_utf8()?, self.values[entry].as_ref().map(|_| place)))
+            Ok((self.names.get(self.keys[entry])?, self.values[entry].as_ref().map(|_| place)))
         };
         self.entries(row).enumerate().map(name)
     }
 
-    fn value(&self, row: usize, entry: &Entry) -> Result<&T::T> {
-        self.values[self.starts[row] + entry.place].as_ref().ok_or_else(|| damaged("a map is short"))
+    fn value(&self, row: usize, entry: &Entry) -> Result<T> {
+        self.values[self.starts[row] + entry.place].ok_or_else(|| damaged("a map is short"))
     }
 }
 
@@ -91,10 +104,12 @@ impl Maps {
             if !is_alike {
                 layout = self.layout(row, wanted, &mut names)?;
             }
-            let text = |row, tag| self.strings.value(row, tag).ok().map(ByteArray::data);
+            let text = |row, tag| self.strings.value(row, tag).ok();
             if !is_alike || layout.tags.iter().any(|tag| text(row, tag) != text(row - 1, tag)) {
-                let tags =
-                    layout.tags.iter().map(|tag| Ok((&*tag.name, self.strings.value(row, tag)?.as_utf8()?)));
+                let tags = layout
+                    .tags
+                    .iter()
+                    .map(|tag| Ok((&*tag.name, self.texts.get(self.strings.value(row, tag)?)?)));
                 series = known.get(tags.collect::<Result<Vec<_>>>()?.into_iter());
             }
 
@@ -144,10 +159,10 @@ impl Maps {
 
     fn value(&self, row: usize, entry: &Entry) -> Result<Value> {
         Ok(match entry.kind {
-            Kind::Number => Value::Float(*self.numbers.value(row, entry)?),
-            Kind::Integer => Value::Integer(*self.integers.value(row, entry)?),
-            Kind::Text => Value::Text(self.strings.value(row, entry)?.as_utf8()?.into()),
-            Kind::Boolean => Value::Boolean(*self.booleans.value(row, entry)?),
+            Kind::Number => Value::Float(self.numbers.value(row, entry)?),
+            Kind::Integer => Value::Integer(self.integers.value(row, entry)?),
+            Kind::Text => Value::Text(self.texts.get(self.strings.value(row, entry)?)?.into()),
+            Kind::Boolean => Value::Boolean(self.booleans.value(row, entry)?),
         })
     }
 }

@@ -113,7 +113,12 @@ impl Pass<'_> {
     }
 
     async fn take(&self, lane: usize, step: Step<'_>, confirmed: Option<Members>) -> Result<Taken> {
-        let confirm = self.query.confirm(&self.lanes[lane], self.subjects, confirmed);
+        let confirm = async {
+            match confirmed {
+                Some(members) => Ok(members),
+                None => self.query.confirm(&self.lanes[lane], self.subjects).await,
+            }
+        };
         let (confirmed, fetched) = futures::try_join!(confirm, step.fetch(self.query.reader))?;
         Ok(Taken { lane, period: step.rest(), confirmed, fetched })
     }

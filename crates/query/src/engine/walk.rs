@@ -1,6 +1,6 @@
 //! A **walk** reads all of a plan's range for a visitor, in one go. It has no pages, and keeps no order between lanes.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use evenkeel_series::{Members, Position, Reading, Rollup, bucket_of, utc_day};
@@ -8,6 +8,7 @@ use evenkeel_store::Result;
 use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
+use tokio::sync::OnceCell;
 
 use super::Detail;
 use super::fetch::{CONCURRENT_LANES, Fetched, MOST_WEIGHT, Need, Step, StepSize};
@@ -41,8 +42,8 @@ struct Leg<'a> {
     lane: &'a Lane,
     after: Option<Position>,
     size: StepSize,
-    /// Its members that are the fleet's, once that has been asked.
-    confirmed: Option<Members>,
+    /// Its members that are the fleet's, once that has been asked. Lanes with the same members share it.
+    confirmed: &'a OnceCell<Members>,
 }
 
 impl FleetQuery<'_> {
@@ -63,8 +64,10 @@ impl FleetQuery<'_> {
         }
         let days = if matches!(detail, Detail::Readings) { FIRST_DAYS } else { usize::MAX };
         let size = StepSize::first(lanes.len(), days);
-        let mut legs =
-            VecDeque::from_iter(lanes.iter().map(|lane| Leg { lane, after: None, size, confirmed: None }));
+        let seated = |lane: &Lane| (lane.group.clone(), lane.seats.clone());
+        let confirmed = BTreeMap::from_iter(lanes.iter().map(|lane| (seated(lane), OnceCell::new())));
+        let leg = |lane| Leg { lane, after: None, size, confirmed: &confirmed[&seated(lane)] };
+        let mut legs = VecDeque::from_iter(lanes.iter().map(leg));
         let need = Need { fields: &self.plan.fields, detail, takes_format_1: false, is_descending };
         let (mut steps, mut weight) = (FuturesUnordered::new(), 0);
         loop {
@@ -93,9 +96,9 @@ impl FleetQuery<'_> {
         step: Step<'_>,
         subjects: &[Arc<Subject>],
     ) -> Result<(Leg<'a>, Period, Fetched)> {
-        let (confirmed, fetched) =
-            futures::try_join!(self.confirm(leg.lane, subjects, leg.confirmed), step.fetch(self.reader))?;
-        Ok((Leg { confirmed: Some(confirmed), ..leg }, step.rest(), fetched))
+        let confirm = leg.confirmed.get_or_try_init(|| self.confirm(leg.lane, subjects));
+        let (_, fetched) = futures::try_join!(confirm, step.fetch(self.reader))?;
+        Ok((leg, step.rest(), fetched))
     }
 }
 
@@ -123,13 +126,13 @@ impl<'a> Leg<'a> {
     fn step(&self, need: Need<'a>, needed: Period) -> Option<Step<'a>> {
         let Self { lane, after, size, confirmed } = *self;
         let period = overlap(&lane.period, &needed);
-        let members = confirmed.unwrap_or_else(|| lane.members());
+        let members = confirmed.get().copied().unwrap_or_else(|| lane.members());
         Some(Step { group: &lane.group, members, period, after, need, size })
             .filter(|step| !members.is_empty() && !step.period.is_empty() && !step.rest().is_empty())
     }
 
     fn visit(&self, fetched: &Fetched, period: &Period, visitor: &mut impl Visitor) -> Result<()> {
-        let devices = self.lane.devices(self.confirmed.unwrap_or(Members::NONE));
+        let devices = self.lane.devices(self.confirmed.get().copied().unwrap_or(Members::NONE));
         for reading in &fetched.readings {
             if let Some(device) = devices[usize::from(reading.member())] {
                 visitor.reading(device, reading)?;

@@ -15,8 +15,8 @@ const SHORT: Damaged = Damaged("it ends too soon");
 const BAD_KIND: Damaged = Damaged("a column's kind is unknown");
 const BAD_SERIES: Damaged = Damaged("its series are out of order or range");
 
-/// `most` is the largest size that the frame may state.
-pub(crate) fn inflate(frame: &[u8], most: usize) -> Result<Vec<u8>> {
+/// Undoes zstd. `most` is the largest size that the frame may state.
+pub fn inflate(frame: &[u8], most: usize) -> Result<Vec<u8>> {
     let stated = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten();
     let size = stated.filter(|size| *size <= most as u64).ok_or(Damaged("its size is out of range"))?;
     thread_local! {

@@ -47,7 +47,7 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 pub use self::class::Class;
-pub(crate) use self::decode::inflate;
+pub use self::decode::inflate;
 use crate::{Bounds, Members, Part, Position, Reading, Tombstones, leading_u64, utc_day};
 
 const PLAIN: u8 = 1;

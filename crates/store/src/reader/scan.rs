@@ -1,7 +1,7 @@
 //! Scans a window a **chunk** at a time: the next readings, up to a count or a weight in memory, merged from
 //! DynamoDB and S3. Pages, summaries and compactions all read so.
 
-use evenkeel_archive::Error as ArchiveError;
+use evenkeel_archive::{Error as ArchiveError, Room};
 use evenkeel_series::{Position, Reading, Selection, Window};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -96,18 +96,19 @@ impl Reader {
         let mut days = days.iter().copied();
         loop {
             // As many days as are sure to be needed are fetched side by side.
-            let (window, mut room, mut opens) =
-                (selection.window(), selection.room().max(1) as u64, Vec::new());
+            let (left @ Room { window, .. }, mut opens) = (Room::of(selection), Vec::new());
+            let mut room = left.readings.max(1) as u64;
             while room > 0
                 && let Some(day) = days.find(|day| window.days().contains(&day.date))
             {
+                // Only the first day fetches ahead, as the weight may run out in it.
+                let left = if opens.is_empty() { left } else { Room { readings: 0, ..left } };
                 room = room.saturating_sub(day.most());
                 opens.push(async move {
                     if day.needs_upgrade {
                         return Err(Error::NeedsUpgrade(group.name.clone(), day.date));
                     }
-                    let opened =
-                        self.archive.open_day(day.objects.clone(), *members, window, tombstones).await;
+                    let opened = self.archive.open_day(day.objects.clone(), *members, left, tombstones).await;
                     Ok((day, self.checked(group, day, opened).await?))
                 });
             }
