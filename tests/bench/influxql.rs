@@ -123,6 +123,13 @@ pub async fn tsbs() {
         servers.push((server, serde_json::from_str::<Value>(&made).unwrap()["key"].as_str().unwrap().into()));
     }
     let (mut asker, mut logarithms) = (Asker { from, random: StdRng::seed_from_u64(1) }, [0.0; 2]);
+    // TSBS sends thousands of each, so its servers are warm.
+    for (_, question) in QUESTIONS.repeat(3) {
+        let requests = question(&mut asker);
+        for (server, key) in &servers {
+            ask(server, key, &requests).await;
+        }
+    }
     for (name, question) in QUESTIONS {
         let (mut times, mut found) = ([const { Vec::new() }; 3], 0);
         // In turn, so that a machine whose speed drifts does not move the ratios.

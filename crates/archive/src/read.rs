@@ -4,12 +4,16 @@ use std::collections::VecDeque;
 
 use evenkeel_series::{Bounds, Members, Merge, Position, Selection, Tombstones, Window};
 use futures::future::try_join_all;
+use jiff::SignedDuration;
 
 use crate::object::{Opened, Run};
 use crate::{Archive, Listed, Result};
 
 /// The most of a day's objects that are opened before the merge gets to them.
 const MOST_OPENED_AHEAD: usize = 8;
+
+/// An estimate for fewer readings than this would often end a chunk too soon.
+const FEWEST_ESTIMATED: usize = 2_000;
 
 enum Source {
     Closed(Listed),
@@ -19,6 +23,7 @@ enum Source {
 struct OpenObject {
     listed: Listed,
     opened: Opened,
+    has_offered: bool,
     /// The runs still to read, nearest first, each with the position where a reader meets it.
     runs: VecDeque<(Run, Bounds, Position)>,
 }
@@ -46,14 +51,16 @@ impl Room {
 
     /// Takes so many readings of an object out of it. Returns whether any room was left for them.
     fn take(&mut self, readings: usize, of: &Listed) -> bool {
-        let (had_room, each) = (
-            self.readings > 0 && self.weight > 0,
-            of.readings.map_or(u64::MAX, |all| of.object.weight() as u64 / all.max(1)),
-        );
+        let had_room = self.readings > 0 && self.weight > 0;
         self.readings = self.readings.saturating_sub(readings);
-        self.weight = self.weight.saturating_sub(readings.saturating_mul(each as usize));
+        self.weight = self.weight.saturating_sub(readings.saturating_mul(weight_of_a_reading(of)));
         had_room
     }
+}
+
+/// On average. Where the readings are not counted, it is the whole object's.
+fn weight_of_a_reading(of: &Listed) -> usize {
+    (of.object.weight() / of.readings.unwrap_or(1).max(1) as usize).max(1)
 }
 
 impl Archive {
@@ -103,9 +110,38 @@ impl OpenObject {
         [first.group].into_iter().chain(ahead).collect()
     }
 
+    /// About where the room runs out, if that is well within the runs of several members. Without this, the first members'
+    /// readings would be decoded far beyond there, only to be dropped for the others'.
+    fn likely_end(&self, room: Room) -> Option<Position> {
+        let ((front, _, nearest), window) = (self.runs.front()?, room.window);
+        let span = |(first, last): (Position, Position)| last.time.duration_since(first.time).as_secs_f64();
+        let start = window
+            .times()
+            .0
+            .filter(|_| !window.is_descending())
+            .or(window.times().1.filter(|_| window.is_descending()));
+        let start = start.filter(|_| !window.contains(*nearest)).unwrap_or(nearest.time);
+        let under_way =
+            self.runs.iter().filter(|(_, it, _)| (it.range.0.time..=it.range.1.time).contains(&start));
+        let rate: f64 = under_way.clone().map(|(run, it, _)| run.rows as f64 / span(it.range)).sum();
+        let fitting = room.readings.min(room.weight / weight_of_a_reading(&self.listed));
+        let length = SignedDuration::try_from_secs_f64(fitting as f64 / rate).ok()?;
+        let time = start.checked_add(if window.is_descending() { -length } else { length }).ok()?;
+        let end = window.near_end(Position::last_at(time), Position::first_at(time));
+        let is_shared = under_way.clone().any(|(run, ..)| run.member != front.member);
+        let is_within = under_way.into_iter().any(|(_, it, _)| (it.range.0..it.range.1).contains(&end));
+        (is_shared && is_within && fitting >= FEWEST_ESTIMATED && !length.is_zero() && window.contains(end))
+            .then_some(end)
+    }
+
     /// Offers the run that was fetched. Several members' runs all overlap, and each offer passes over what the selection
     /// holds, so those go a few at a time.
     fn offer_next(&mut self, selection: &mut Selection) -> Result<()> {
+        if !std::mem::replace(&mut self.has_offered, true)
+            && let Some(end) = self.likely_end(Room::of(selection))
+        {
+            selection.stop_at(end);
+        }
         let mut readings = Vec::new();
         while let Some((run, bounds, nearest)) = self.runs.pop_front() {
             readings.append(&mut selection.decode(bounds, |part| self.opened.readings(run, part))?);
@@ -150,7 +186,7 @@ impl DayReader<'_> {
         if window.is_descending() {
             runs.reverse();
         }
-        Ok(OpenObject { listed, opened, runs: runs.into() })
+        Ok(OpenObject { listed, opened, has_offered: false, runs: runs.into() })
     }
 
     /// Offers the objects' readings to `selection`, whose window must lie within the one that was opened.

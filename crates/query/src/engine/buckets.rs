@@ -1,7 +1,7 @@
 //! The buckets that a question cuts time into.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use evenkeel_series::Calendar;
 use jiff::Timestamp;
@@ -18,8 +18,8 @@ pub(crate) struct Buckets {
 }
 
 impl Buckets {
-    pub fn new(calendar: Option<Calendar>) -> Self {
-        Self { calendar, known: Mutex::default() }
+    pub fn new(calendar: Option<Calendar>) -> Arc<Self> {
+        Self { calendar, known: Mutex::default() }.into()
     }
 
     pub fn of(&self, time: Timestamp) -> Period {

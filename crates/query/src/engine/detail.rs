@@ -1,24 +1,26 @@
 //! How much a question must know of the values, which decides where rollups can stand for readings.
 
+use std::sync::Arc;
+
 use evenkeel_series::{Cell, Column, UnusableFigures};
 use jiff::Timestamp;
 
 use super::Buckets;
 use crate::lanes::Period;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Detail<'a> {
+#[derive(Clone)]
+pub(crate) enum Detail {
     /// Every reading.
     Readings,
     /// Each field's figures in these buckets.
-    Figures(&'a Buckets),
+    Figures(Arc<Buckets>),
     /// Each field's last value.
     Last,
 }
 
-impl Detail<'_> {
+impl Detail {
     /// Whether one cell can stand for the values from `first` to `last`, in a read that begins at `start`.
-    pub fn may_join(self, start: Timestamp, first: Timestamp, last: Timestamp) -> bool {
+    pub fn may_join(&self, start: Timestamp, first: Timestamp, last: Timestamp) -> bool {
         match self {
             Self::Readings => false,
             Self::Figures(buckets) => first >= start && last < buckets.of(first).end,

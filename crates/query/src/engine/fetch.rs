@@ -1,7 +1,9 @@
 //! Fetches the next part of a lane: rollups for the sealed days that they can stand for, and readings for the rest.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use evenkeel_ambient::as_task;
 use evenkeel_series::{Cell, Fields, Members, Position, Reading, Rollup, Rollups, bucket_of, day_ends};
 use evenkeel_store::{Chunk, DaySnapshot, GroupId, Reader, Result, Scan, later};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -24,21 +26,21 @@ const INFLATION: u64 = 4;
 const TOTALS_BYTES: u64 = 2_048;
 
 /// What to fetch.
-pub(super) struct Step<'a> {
-    pub group: &'a GroupId,
+pub(super) struct Step {
+    pub group: GroupId,
     pub members: Members,
     pub period: Period,
     /// Where an earlier step ended.
     pub after: Option<Position>,
-    pub need: Need<'a>,
+    pub need: Need,
     pub size: StepSize,
 }
 
 /// What is wanted of the readings.
-#[derive(Clone, Copy)]
-pub(crate) struct Need<'a> {
-    pub fields: &'a Fields,
-    pub detail: Detail<'a>,
+#[derive(Clone)]
+pub(crate) struct Need {
+    pub fields: Fields,
+    pub detail: Detail,
     /// Whether the rollups of version 0.2 have all that is asked of a number.
     pub takes_format_1: bool,
     /// Only with [`Detail::Readings`].
@@ -92,7 +94,7 @@ pub(super) fn time_after(position: Position) -> Timestamp {
     later(position.time, if position == Position::last_at(position.time) { TICK } else { Duration::ZERO })
 }
 
-impl Step<'_> {
+impl Step {
     /// What is left of its period.
     pub fn rest(&self) -> Period {
         let Period { start, end } = self.period;
@@ -108,8 +110,10 @@ impl Step<'_> {
         self.after.filter(|after| self.rest().contains(&after.time))
     }
 
-    pub async fn fetch(&self, reader: &Reader) -> Result<Fetched> {
-        reader.retry_if_stale(|| self.fetch_once(reader)).await
+    /// As a task, so that lanes are decoded on all cores while the caller adds up what has come.
+    pub async fn fetch(self, reader: &Reader) -> Result<Fetched> {
+        let reader = reader.clone();
+        as_task(async move { reader.retry_if_stale(|| self.fetch_once(&reader)).await }).await
     }
 
     async fn fetch_once(&self, reader: &Reader) -> Result<Fetched> {
@@ -117,7 +121,7 @@ impl Step<'_> {
         let window = window(&self.rest(), self.need.is_descending);
         let scan = Scan { window, after: self.within_an_instant(), count, weight };
         let more_days = |known: &[DaySnapshot]| days.saturating_sub(known.len());
-        let mut snapshot = reader.snapshot(self.group, self.members, scan.rest(), more_days).await?;
+        let mut snapshot = reader.snapshot(&self.group, self.members, scan.rest(), more_days).await?;
         snapshot.fields = self.need.fields.clone();
 
         let (mut read, mut rolled, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -168,8 +172,8 @@ impl Step<'_> {
 
     async fn rollups(&self, reader: &Reader, day: &DaySnapshot, grain: Grain) -> Result<Rollups> {
         match grain {
-            Grain::Totals => day.totals(self.need.fields),
-            Grain::Quarters { .. } => reader.quarters(self.group, day, self.need.fields).await,
+            Grain::Totals => day.totals(&self.need.fields),
+            Grain::Quarters { .. } => reader.quarters(&self.group, day, &self.need.fields).await,
         }
     }
 
@@ -178,7 +182,7 @@ impl Step<'_> {
         let ((first, last), Period { start, end }) = (day_ends(day.date), self.rest());
         let starts_a_quarter = |time| bucket_of(time, Rollup::QUARTER).0 == time;
         let is_within_an_instant = self.within_an_instant().is_some_and(|after| after >= first);
-        let buckets = match self.need.detail {
+        let buckets = match &self.need.detail {
             Detail::Last => None,
             Detail::Figures(buckets) if !is_within_an_instant => Some(buckets),
             _ => return None,
@@ -186,7 +190,7 @@ impl Step<'_> {
         if day.has_totals() && end > last.time && self.need.detail.may_join(start, first.time, last.time) {
             return Some(Grain::Totals);
         }
-        let is_cut_at_quarters = |buckets: &Buckets| {
+        let is_cut_at_quarters = |buckets: &Arc<Buckets>| {
             (start <= first.time || starts_a_quarter(start))
                 && buckets.calendar.as_ref().is_none_or(|it| it.cuts_only_at(day.date, Rollup::QUARTER))
         };

@@ -90,7 +90,7 @@ impl Pass<'_> {
         confirmed: Option<Members>,
         schedule: &Schedule,
         tally: &Tally<impl Rows>,
-    ) -> Option<Step<'_>> {
+    ) -> Option<Step> {
         let (lane, reached) = (&self.lanes[at], schedule.reached(at));
         let (mut members, mut end, mut looks_back) = (Members::NONE, Timestamp::MIN, true);
         for (member, device) in &lane.seats {
@@ -103,24 +103,25 @@ impl Pass<'_> {
         let (period, after) =
             (lane.period.start..end.min(lane.period.end), schedule.frontiers[at].position());
         let need = Need {
-            fields: &self.question.plan.fields,
-            detail: if looks_back { Detail::Last } else { self.question.detail() },
+            fields: self.question.plan.fields.clone(),
+            detail: if looks_back { Detail::Last } else { self.question.detail.clone() },
             takes_format_1: self.question.is_usual(),
             is_descending: false,
         };
         let size = StepSize { days: if looks_back { usize::MAX } else { size.days }, ..size };
-        (reached < period.end).then_some(Step { group: &lane.group, members, period, after, need, size })
+        (reached < period.end).then(|| Step { group: lane.group.clone(), members, period, after, need, size })
     }
 
-    async fn take(&self, lane: usize, step: Step<'_>, confirmed: Option<Members>) -> Result<Taken> {
+    async fn take(&self, lane: usize, step: Step, confirmed: Option<Members>) -> Result<Taken> {
         let confirm = async {
             match confirmed {
                 Some(members) => Ok(members),
                 None => self.query.confirm(&self.lanes[lane], self.subjects).await,
             }
         };
+        let period = step.rest();
         let (confirmed, fetched) = futures::try_join!(confirm, step.fetch(self.query.reader))?;
-        Ok(Taken { lane, period: step.rest(), confirmed, fetched })
+        Ok(Taken { lane, period, confirmed, fetched })
     }
 
     fn add(

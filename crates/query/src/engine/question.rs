@@ -1,5 +1,7 @@
 //! What follows from a plan, and stays the same while a page is made.
 
+use std::sync::Arc;
+
 use evenkeel_series::{Number, Series, Value};
 use jiff::Timestamp;
 
@@ -23,7 +25,8 @@ pub(crate) struct Question<'a> {
     pub needs_time_mean: bool,
     pub needs_values: bool,
     is_of_a_fleet: bool,
-    pub buckets: Buckets,
+    pub detail: Detail,
+    buckets: Arc<Buckets>,
 }
 
 impl<'a> Question<'a> {
@@ -32,6 +35,8 @@ impl<'a> Question<'a> {
         summarising: Option<&'a Summarising>,
     ) -> Self {
         let statistics = summarising.map_or(&[][..], |it| &it.statistics);
+        let buckets = Buckets::new(summarising.map(|it| it.calendar.clone()));
+        let needs_values = statistics.iter().any(|it| matches!(it, Statistic::Percentile(_)));
         let mut question = Self {
             plan,
             summarising,
@@ -39,9 +44,14 @@ impl<'a> Question<'a> {
             now: *now,
             needs_increase: statistics.contains(&Statistic::Increase),
             needs_time_mean: statistics.contains(&Statistic::TimeMean),
-            needs_values: statistics.iter().any(|it| matches!(it, Statistic::Percentile(_))),
+            needs_values,
             is_of_a_fleet: matches!(fleet, Fleet::Of(_)),
-            buckets: Buckets::new(summarising.map(|it| it.calendar.clone())),
+            detail: match summarising {
+                None => Detail::Last,
+                Some(_) if needs_values => Detail::Readings,
+                Some(_) => Detail::Figures(buckets.clone()),
+            },
+            buckets,
         };
         if summarising.is_some() {
             let end = |to| Some(question.bucket_of(to)).filter(|it| it.start < to).map_or(to, |it| it.end);
@@ -71,14 +81,6 @@ impl<'a> Question<'a> {
 
     pub fn bucket_of(&self, time: Timestamp) -> Period {
         self.buckets.of(time)
-    }
-
-    pub fn detail(&self) -> Detail<'_> {
-        match self.summarising {
-            None => Detail::Last,
-            Some(_) if self.needs_values => Detail::Readings,
-            Some(_) => Detail::Figures(&self.buckets),
-        }
     }
 
     /// Only the booleans of a field that is named count.

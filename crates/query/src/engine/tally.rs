@@ -81,7 +81,7 @@ impl<R: Rows> Tally<R> {
                 let page = sink.start;
                 // Of what lies before the page, only the last value matters.
                 let may_join =
-                    |first, last| last < page || question.detail().may_join(period.start, first, last);
+                    |first, last| last < page || question.detail.may_join(period.start, first, last);
                 for cell in cells_in(column, period, may_join) {
                     match cell {
                         Ok(cell) => track.add_cell(cell, sink),

@@ -19,7 +19,7 @@ use crate::{FleetQuery, Subject};
 const FIRST_DAYS: usize = 4;
 
 pub(crate) struct Walk<'a> {
-    pub detail: Detail<'a>,
+    pub detail: Detail,
     /// Only with [`Detail::Readings`].
     pub is_descending: bool,
     /// No cell lies across one of these.
@@ -53,7 +53,7 @@ impl FleetQuery<'_> {
         walk: Walk<'_>,
         visitor: &mut impl Visitor,
     ) -> Result<()> {
-        let Walk { detail, is_descending, .. } = walk;
+        let (detail, is_descending) = (walk.detail.clone(), walk.is_descending);
         let periods = walk.periods(period(self.plan.from, self.plan.to), self.now);
         let devices = || subjects.iter().enumerate();
         let mut lanes = lanes(
@@ -68,13 +68,13 @@ impl FleetQuery<'_> {
         let confirmed = BTreeMap::from_iter(lanes.iter().map(|lane| (seated(lane), OnceCell::new())));
         let leg = |lane| Leg { lane, after: None, size, confirmed: &confirmed[&seated(lane)] };
         let mut legs = VecDeque::from_iter(lanes.iter().map(leg));
-        let need = Need { fields: &self.plan.fields, detail, takes_format_1: false, is_descending };
+        let need = Need { fields: self.plan.fields.clone(), detail, takes_format_1: false, is_descending };
         let (mut steps, mut weight) = (FuturesUnordered::new(), 0);
         loop {
             while let Some(leg) = legs
                 .pop_front_if(|leg| steps.len() < CONCURRENT_LANES && weight + leg.size.weight <= MOST_WEIGHT)
             {
-                if let Some(step) = leg.step(need, visitor.needed()?) {
+                if let Some(step) = leg.step(&need, visitor.needed()?) {
                     weight += leg.size.weight;
                     steps.push(self.take_step(leg, step, subjects));
                 }
@@ -93,12 +93,13 @@ impl FleetQuery<'_> {
     async fn take_step<'a>(
         &self,
         leg: Leg<'a>,
-        step: Step<'_>,
+        step: Step,
         subjects: &[Arc<Subject>],
     ) -> Result<(Leg<'a>, Period, Fetched)> {
         let confirm = leg.confirmed.get_or_try_init(|| self.confirm(leg.lane, subjects));
+        let period = step.rest();
         let (_, fetched) = futures::try_join!(confirm, step.fetch(self.reader))?;
-        Ok((leg, step.rest(), fetched))
+        Ok((leg, period, fetched))
     }
 }
 
@@ -121,13 +122,13 @@ impl Walk<'_> {
     }
 }
 
-impl<'a> Leg<'a> {
+impl Leg<'_> {
     /// `None` if no more of the lane is needed.
-    fn step(&self, need: Need<'a>, needed: Period) -> Option<Step<'a>> {
+    fn step(&self, need: &Need, needed: Period) -> Option<Step> {
         let Self { lane, after, size, confirmed } = *self;
         let period = overlap(&lane.period, &needed);
         let members = confirmed.get().copied().unwrap_or_else(|| lane.members());
-        Some(Step { group: &lane.group, members, period, after, need, size })
+        Some(Step { group: lane.group.clone(), members, period, after, need: need.clone(), size })
             .filter(|step| !members.is_empty() && !step.period.is_empty() && !step.rest().is_empty())
     }
 

@@ -4,6 +4,7 @@ mod call;
 mod filter;
 mod outputs;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_series::{Calendar, Every};
@@ -29,7 +30,7 @@ pub(super) struct Select {
     bounds: Period,
     /// The tags that keep series apart.
     pub by: Vec<Name>,
-    pub buckets: Buckets,
+    pub buckets: Arc<Buckets>,
     pub fill: Fill,
     pub is_descending: bool,
     pub rows: Slice,

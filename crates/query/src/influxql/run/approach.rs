@@ -30,7 +30,7 @@ impl Guess {
         *kind == Kind::Tag || (*kind == Kind::Either && self.tags.contains(name))
     }
 
-    pub fn detail<'a>(&self, select: &'a Select) -> Detail<'a> {
+    pub fn detail(&self, select: &Select) -> Detail {
         let (calls, every) = (&select.outputs.calls, select.every());
         let is_of_quarters =
             every.is_none_or(|every| every.as_nanos().is_multiple_of(Rollup::QUARTER.as_nanos()));
@@ -46,7 +46,7 @@ impl Guess {
         } else if every.is_none() && calls.iter().all(|it| it.reduction == Reduction::Last) {
             Detail::Last
         } else {
-            Detail::Figures(&select.buckets)
+            Detail::Figures(select.buckets.clone())
         }
     }
 }

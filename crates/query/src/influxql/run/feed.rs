@@ -57,7 +57,7 @@ pub(super) struct Scope<'a> {
     /// The key's.
     pub limits: &'a TagChoice,
     pub measurements: &'a [Name],
-    pub detail: Detail<'a>,
+    pub detail: &'a Detail,
     pub budget: &'a Budget,
 }
 
@@ -78,6 +78,8 @@ struct Sources<Source>(Series, Vec<(usize, Option<Source>)>);
 struct Places {
     /// By a stored field's name and its measurement's length.
     of: HashMap<(Arc<str>, u16), Option<Place>>,
+    /// Those of the last reading's fields, which most readings share.
+    recent: Vec<(Arc<str>, u16, Option<Place>)>,
     measurements: Vec<Arc<str>>,
     numbers: HashMap<Arc<str>, usize>,
 }
@@ -89,8 +91,26 @@ impl<Source> Default for Known<Source> {
 }
 
 impl Places {
+    /// `at` is the field's place in its reading.
     #[inline]
     fn of(
+        &mut self,
+        at: usize,
+        name: &Arc<str>,
+        length: u16,
+        scope: Scope,
+        sink: &mut impl Sink,
+    ) -> Result<Option<Place>> {
+        if let Some((.., place)) = self.recent.get(at).filter(|it| it.0 == *name && it.1 == length) {
+            return Ok(*place);
+        }
+        let place = self.look_up(name, length, scope, sink)?;
+        self.recent.truncate(at);
+        self.recent.push((name.clone(), length, place));
+        Ok(place)
+    }
+
+    fn look_up(
         &mut self,
         name: &Arc<str>,
         length: u16,
@@ -143,10 +163,10 @@ impl<S: Sink> Feed<'_, S> {
             return Ok(());
         };
         scope.budget.spend(0)?;
-        for (name, length, value) in fields {
+        for (at, (name, length, value)) in fields.enumerate() {
             found.extend(
                 places
-                    .of(name, length, *scope, *sink)?
+                    .of(at, name, length, *scope, *sink)?
                     .map(|(measurement, field)| (measurement, (field, value))),
             );
         }

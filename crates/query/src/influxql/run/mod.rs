@@ -194,8 +194,13 @@ impl Database<'_> {
                 subjects.push(subject);
             }
         }
-        let scope =
-            Scope { subjects: &subjects, limits: &self.limits, measurements, detail: walk.detail, budget };
+        let scope = Scope {
+            subjects: &subjects,
+            limits: &self.limits,
+            measurements,
+            detail: &walk.detail.clone(),
+            budget,
+        };
         let mut feed = Feed { sink, scope, known: Known::default(), met: 0 };
         query.walk(&subjects, walk, &mut feed).await?;
         Ok(feed.met)
