@@ -7,6 +7,7 @@
 //!   is an error, never a wrong value. Version 0.1's objects have no checksums.
 //! - No user text becomes part of a path.
 
+mod ahead;
 mod compact;
 mod decode;
 mod encode;
@@ -23,12 +24,13 @@ mod stamps;
 mod store;
 mod writer;
 
+pub use ahead::Room;
 pub use compact::CompactionLimits;
 pub use error::{Damage, Error, Result};
 pub use footer::{Device, Devices, Lineage};
 pub use inspect::Inspection;
 pub use listed::Listed;
 pub use name::{Day, Object};
-pub use read::{DayReader, Room};
+pub use read::DayReader;
 pub use store::Archive;
 pub use writer::ObjectWriter;
