@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import urllib.parse
 
 import pytest
 from cfnlint.decode import cfn_yaml
@@ -112,6 +113,15 @@ def test_the_rest_api_has_no_route_that_needs_a_token(rest):
         refusal = rest.invoke("GET", path, requestContext=context)
         assert refusal["statusCode"] == 404 and "ApiUrl" in refusal["body"]
     assert rest.invoke("HEAD", "/ping")["statusCode"] == 204
+
+
+def test_influxql_is_answered_through_the_rest_api(rest):
+    assert rest.invoke("POST", f"/write?p={rest.key}", None, "m,device=é v=1 1772352000".encode())["statusCode"] == 204
+    key = rest.call("POST", "/v1/users/ann/keys", {"name": "dashboards", "access": "read"})["key"]
+    form = urllib.parse.urlencode({"q": "SELECT v + 1 FROM m WHERE device =~ /é+/ GROUP BY *"})
+    for method, target, body in [("GET", f"/query?epoch=s&{form}", None), ("POST", "/query?epoch=s", form.encode())]:
+        answer = rest.invoke(method, target, {"Authorization": f"Token {key}", "Accept": "text/csv"}, body)
+        assert answer["body"] == "name,tags,time,v\nm,device=é,1772352000,2\n"
 
 
 def test_a_replay_of_iot_core_s_calls_as_the_template_configures_them(rest):
