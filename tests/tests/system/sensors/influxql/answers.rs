@@ -49,18 +49,18 @@ async fn readings_are_seen_as_they_were_sent() {
 #[tokio::test]
 async fn added_readings_of_one_instant_all_count_and_a_field_may_change_its_type() {
     let (world, gateway, reader) = started().await;
-    let values = [json!(3), json!(9), json!(5), json!("text"), json!(true)];
-    let readings = values.iter().zip([0, 0, 0, 1, 2]).map(|(value, second)| reading(T + second, value));
+    let values = [json!(3), json!(9), json!(5), json!("one"), json!("two"), json!(true)];
+    let readings = values.iter().zip([0, 0, 0, 1, 2, 3]).map(|(value, second)| reading(T + second, value));
     gateway.ingest("", readings.flat_map(|it| [("d", it.clone()), ("e", it)])).await.is(200);
     let mut firsts = Vec::new();
     for _ in ["open", "sealed"] {
         assert_eq!(
             rows(&reader, "SELECT v FROM readings WHERE device = 'd'").await.as_array().unwrap().len(),
-            5
+            6
         );
         let figures =
             rows(&reader, "SELECT count(v), sum(v), max(v), last(v) FROM readings WHERE device = 'd'").await;
-        assert_eq!(figures, json!([[0, 5, 17, 9, true]]));
+        assert_eq!(figures, json!([[0, 6, 17, 9, true]]));
         assert_eq!(
             rows(&reader, "SHOW FIELD KEYS").await,
             json!([["v", "boolean"], ["v", "float"], ["v", "string"]])
