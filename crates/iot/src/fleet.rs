@@ -69,7 +69,7 @@ impl FleetDirectory<'_> {
             }
             if all.len() > MOST_DEVICES {
                 return Err(Error::Invalid(format!(
-                    "user: a query is of at most {MOST_DEVICES} devices; name some with tag=device:ID, on a route other than /query"
+                    "user: a query is of at most {MOST_DEVICES} devices; name some with tag=device:ID, outside InfluxQL"
                 )));
             }
         }

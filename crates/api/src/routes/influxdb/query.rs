@@ -55,7 +55,8 @@ pub(super) fn routes() -> Routes {
 
 /// Answer InfluxQL
 #[utoipa::path(get, path = "/query", params(Asked),
-    responses((status = 200, description = "Each statement's result", content((Object = "application/json"), (String = "text/csv")))))]
+    responses((status = 200, description = "Each statement's result",
+        content((Object = "application/json"), (String = "text/csv")))))]
 async fn query(
     app: App,
     AnyKey(key): AnyKey,
@@ -68,7 +69,8 @@ async fn query(
 /// The same, with parameters in a form too
 #[utoipa::path(post, path = "/query", params(Asked),
     request_body(content = Option<Object>, content_type = "application/x-www-form-urlencoded"),
-    responses((status = 200, description = "Each statement's result", content((Object = "application/json"), (String = "text/csv")))))]
+    responses((status = 200, description = "Each statement's result",
+        content((Object = "application/json"), (String = "text/csv")))))]
 async fn query_by_form(
     app: App,
     AnyKey(key): AnyKey,

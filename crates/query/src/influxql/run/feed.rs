@@ -61,36 +61,36 @@ pub(super) struct Scope<'a> {
     pub budget: &'a Budget,
 }
 
-/// The numbers of a measurement and of a field.
-type Place = (usize, usize);
+/// Where a stored field goes: the numbers of a measurement and of a field.
+type Target = (usize, usize);
 
 pub(super) struct Known<Source> {
     /// By device and hash. `None` is one that the key may not see.
     series: HashMap<(usize, u64), Option<Sources<Source>>>,
     weight: usize,
-    places: Places,
+    targets: Targets,
 }
 
 /// One series' tags as they were sent, and its source in each measurement.
 struct Sources<Source>(Series, Vec<(usize, Option<Source>)>);
 
 #[derive(Default)]
-struct Places {
+struct Targets {
     /// By a stored field's name and its measurement's length.
-    of: HashMap<(Arc<str>, u16), Option<Place>>,
+    of: HashMap<(Arc<str>, u16), Option<Target>>,
     /// Those of the last reading's fields, which most readings share.
-    recent: Vec<(Arc<str>, u16, Option<Place>)>,
+    recent: Vec<(Arc<str>, u16, Option<Target>)>,
     measurements: Vec<Arc<str>>,
     numbers: HashMap<Arc<str>, usize>,
 }
 
 impl<Source> Default for Known<Source> {
     fn default() -> Self {
-        Self { series: HashMap::new(), weight: 0, places: Places::default() }
+        Self { series: HashMap::new(), weight: 0, targets: Targets::default() }
     }
 }
 
-impl Places {
+impl Targets {
     /// `at` is the field's place in its reading.
     #[inline]
     fn of(
@@ -100,14 +100,14 @@ impl Places {
         length: u16,
         scope: Scope,
         sink: &mut impl Sink,
-    ) -> Result<Option<Place>> {
-        if let Some((.., place)) = self.recent.get(at).filter(|it| it.0 == *name && it.1 == length) {
-            return Ok(*place);
+    ) -> Result<Option<Target>> {
+        if let Some((.., target)) = self.recent.get(at).filter(|it| it.0 == *name && it.1 == length) {
+            return Ok(*target);
         }
-        let place = self.look_up(name, length, scope, sink)?;
+        let target = self.look_up(name, length, scope, sink)?;
         self.recent.truncate(at);
-        self.recent.push((name.clone(), length, place));
-        Ok(place)
+        self.recent.push((name.clone(), length, target));
+        Ok(target)
     }
 
     fn look_up(
@@ -116,20 +116,20 @@ impl Places {
         length: u16,
         scope: Scope,
         sink: &mut impl Sink,
-    ) -> Result<Option<Place>> {
+    ) -> Result<Option<Target>> {
         let key = (name.clone(), length);
         if let Some(known) = self.of.get(&key) {
             return Ok(*known);
         }
         scope.budget.spend(128 + 2 * name.len())?;
         scope.budget.check_time()?;
-        let place = match sent::split(name, length, scope.measurements) {
+        let target = match sent::split(name, length, scope.measurements) {
             Some((measurement, field)) => {
                 sink.field(field)?.map(|field| (self.number_of(measurement.into()), field))
             }
             None => None,
         };
-        Ok(*self.of.entry(key).or_insert(place))
+        Ok(*self.of.entry(key).or_insert(target))
     }
 
     fn number_of(&mut self, measurement: Arc<str>) -> usize {
@@ -149,7 +149,7 @@ impl<S: Sink> Feed<'_, S> {
         fields: impl Iterator<Item = (&'f Arc<str>, u16, T)>,
         mut take: impl FnMut(&mut S, &S::Source, &[(usize, T)]) -> Result<()>,
     ) -> Result<()> {
-        let (Self { sink, scope, known: Known { series: known, weight, places }, met }, mut found) =
+        let (Self { sink, scope, known: Known { series: known, weight, targets }, met }, mut found) =
             (self, Vec::new());
         if *weight > MOST_WEIGHT {
             (*known, *weight) = Default::default();
@@ -165,7 +165,7 @@ impl<S: Sink> Feed<'_, S> {
         scope.budget.spend(0)?;
         for (at, (name, length, value)) in fields.enumerate() {
             found.extend(
-                places
+                targets
                     .of(at, name, length, *scope, *sink)?
                     .map(|(measurement, field)| (measurement, (field, value))),
             );
@@ -178,7 +178,7 @@ impl<S: Sink> Feed<'_, S> {
                 Ok(at) => at,
                 Err(at) => {
                     scope.budget.check_time()?;
-                    let (source, bytes) = sink.source(&places.measurements[measurement], tags)?.unzip();
+                    let (source, bytes) = sink.source(&targets.measurements[measurement], tags)?.unzip();
                     *weight += bytes.unwrap_or(0);
                     sources.insert(at, (measurement, source));
                     at
