@@ -129,7 +129,12 @@ impl Rows for Sparse {
         while self.rows.len() > limit {
             self.drop_last(question);
         }
+        let last = self.rows.last_key_value().map(|((time, _), _)| *time);
+        // A bucket's first row needs no rank, which version 0.2 would refuse.
+        let start = |Edge(bucket, rank)| {
+            (bucket.start, rank.filter(|_| last.is_none_or(|last| last == bucket.start)))
+        };
         let rows = self.rows.into_iter().map(|((time, _), row)| (time, row));
-        (rows.collect(), self.next.map(|Edge(bucket, rank)| (bucket.start, rank)))
+        (rows.collect(), self.next.map(start))
     }
 }

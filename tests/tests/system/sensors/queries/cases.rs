@@ -1,5 +1,7 @@
 //! Particular questions, with their right answers.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use evenkeel_tests::{Client, DAY, MINUTE, World, heavy_reading, reading};
 use serde_json::{Value, json};
 
@@ -260,4 +262,15 @@ async fn a_large_object_s_footer_is_fetched_once_and_its_loss_is_still_noticed()
     }
     std::fs::remove_file(&world.objects("archive")[0]).unwrap();
     world.get(&path).await.refuses(500, "missing");
+}
+
+/// That is all that release two reads, and it serves pages too while a deploy runs.
+#[tokio::test]
+async fn a_cursor_between_two_buckets_names_no_row() {
+    let world = World::new().await;
+    world.register("d").await;
+    world.store("d", [reading(T, 1), reading(T + 3_600, 2)]).await;
+    let page = world.get("/v1/devices/d/summary?limit=1").await.is(200);
+    let cursor = URL_SAFE_NO_PAD.decode(page["next"].as_str().unwrap()).unwrap();
+    assert!(cursor.ends_with(br#""open":null}"#), "{}", String::from_utf8_lossy(&cursor));
 }
