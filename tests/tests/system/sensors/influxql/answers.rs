@@ -83,7 +83,6 @@ async fn added_readings_of_one_instant_all_count_and_a_field_may_change_its_type
         .refuses(400, "mean() needs numbers, but \"state\" is a string field");
 }
 
-/// InfluxDB 1.6 gets each of these wrong.
 #[tokio::test]
 async fn the_documented_differences_have_their_right_values() {
     let (_world, gateway, reader) = started().await;
@@ -120,7 +119,7 @@ async fn the_documented_differences_have_their_right_values() {
             ),
             json!([[120, 2]]),
         ),
-        ("SELECT ln(x) FROM m WHERE y = 5 OR x < 0 LIMIT 1".into(), json!([[0, null]])),
+        ("SELECT ln(x + 1) FROM m LIMIT 1".into(), json!([[0, null]])),
     ] {
         assert_eq!(rows(&reader, &query).await, expected, "{query}");
     }
