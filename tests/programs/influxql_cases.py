@@ -65,7 +65,7 @@ def lines(chance):
         beats = [time for time in range(START, END, 1_200) if chance.random() < 0.8]
         gathered += [f"tick,{tags} t={chance.uniform(0, 9)},n={chance.randrange(9)}i {time}" for time in beats]
     gathered += disk("device=a/b,host=box", times(60))
-    dense = times(900, START + 70_000, START + 130_000)
+    dense = times(900, START + 72_000, START + 130_000)
     lone = [air("device=lone,site=hill", time) for time in dense] + list(meter("device=lone,site=hill", dense))
     by_host = [
         line
@@ -241,6 +241,9 @@ class Queries:
             columns = self.pick(
                 [[*columns, self.pick(others)], [self.pick(others)], ["mean(*)"], ["count(/^[tnku]/) AS c"]]
             )
+        if self.measurement == "tick" and not every:
+            # Without buckets, InfluxDB takes any of the series that were first or last.
+            columns = [it.replace("first(", "min(").replace("last(", "max(") for it in columns]
         # A lone percentile has the time of any of its equal values, and LIMIT cuts each function apart.
         columns += ["count(*)"] if not every and "percentile" in columns[0] else []
         ending = self.ending(may_limit=fill != "none")
@@ -305,6 +308,11 @@ class Queries:
 
     def subquery(self):
         every, tag, times = self.pick(["15m", "1h", "6h"]), self.tag(), self.range(step=86_400).replace("> ", ">= ")
+        if self.maybe(0.1):
+            # As a dashboard lists the values of a tag that have readings.
+            column = self.pick([f"count(distinct({tag}))", f"count({tag})", f"{tag}, v", tag])
+            inner = f"mean({self.float()}) AS v FROM {self.source()} WHERE {tag} != '' GROUP BY {tag}"
+            return f"SELECT {column} FROM (SELECT {inner}) WHERE {times}"
         by = self.pick(["", "", tag])
         fill = self.pick(["", " fill(previous)", " fill(0)"]) if by else ""
         inner, has_times_alike = self.pick(

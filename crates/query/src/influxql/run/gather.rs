@@ -50,6 +50,8 @@ pub(super) struct Source {
     tags: Series,
     /// See [`Sample::series`].
     identity: u64,
+    /// Whether a row counts though it has no value to show.
+    keeps_empty_rows: bool,
     /// On the fields with these numbers.
     condition: Expression<usize>,
 }
@@ -90,7 +92,7 @@ impl<'a> Gather<'a> {
         self.periods.iter().flat_map(|period| [period.start, period.end]).collect()
     }
 
-    /// Takes a table of a subquery.
+    /// Takes a table of a subquery. Its tags are as good as columns, as in `distinct(host)`.
     pub fn table(&mut self, Table { name, tags, columns, rows }: &Table) -> Result<()> {
         let fields = columns[1..].iter().map(|name| self.field(name)).collect::<Result<Vec<_>>>()?;
         let series =
@@ -99,10 +101,17 @@ impl<'a> Gather<'a> {
             return Ok(());
         };
         self.schema.tags.extend(tags.iter().map(|(name, _)| name.clone()));
+        let (outputs, mut taken_tags) = (&self.select.outputs, Vec::new());
+        for (name, text) in tags.iter().filter(|(name, _)| !columns.iter().any(|it| **it == **name)) {
+            if outputs.calls.iter().any(|call| call.field.exact() == Some(name)) {
+                taken_tags.push((self.field(name)?, Some(Value::Text(text.clone()))));
+            }
+        }
+        source.keeps_empty_rows = fields.iter().flatten().any(|field| self.schema.fields[*field].is_shown)
+            || outputs.keys().any(|key| tags.iter().any(|(name, _)| key.matches(Kind::Tag, name)));
         for (time, values) in rows {
-            let values = Vec::from_iter(
-                fields.iter().zip(values).filter_map(|(field, value)| field.zip(value.as_ref())),
-            );
+            let all = fields.iter().zip(values).chain(taken_tags.iter().map(|(field, text)| (field, text)));
+            let values = Vec::from_iter(all.filter_map(|(field, value)| field.zip(value.as_ref())));
             self.budget.spend(0)?;
             (source.identity, self.inner_rows) = (self.inner_rows, self.inner_rows + 1);
             self.row(&source, time.unwrap_or_default(), &values)?;
@@ -192,7 +201,10 @@ impl Sink for Gather<'_> {
         // Rows keep their series' tags.
         self.budget.spend(if self.shows_rows { tags.weight() } else { 0 })?;
         let weight = size_of::<Source>() + condition.weight();
-        Ok(Some((Source { group, tags: tags.clone(), identity: tags.hash(), condition }, weight)))
+        Ok(Some((
+            Source { group, tags: tags.clone(), identity: tags.hash(), keeps_empty_rows: false, condition },
+            weight,
+        )))
     }
 
     #[inline]
@@ -212,9 +224,8 @@ impl Sink for Gather<'_> {
         }
         let (select, group) = (self.select, &mut self.groups[source.group]);
         if select.outputs.calls.is_empty() {
-            if !group.may_take(time, select)
-                || !values.iter().any(|(field, _)| self.schema.fields[*field].is_shown)
-            {
+            let is_shown = |(field, _): &(usize, _)| self.schema.fields[*field].is_shown;
+            if !group.may_take(time, select) || !(source.keeps_empty_rows || values.iter().any(is_shown)) {
                 return Ok(());
             }
             let row = Row::new(time, &source.tags, values);

@@ -173,6 +173,9 @@ async fn a_subquery_s_rows_of_one_instant_stay_apart() {
         ("SELECT x, y FROM (SELECT * FROM m) ORDER BY time DESC LIMIT 1", json!([[0, null, 2]])),
         ("SELECT last(v) FROM (SELECT v FROM m)", json!([[0, 9]])),
         ("SELECT top(v, device, 3) FROM (SELECT v FROM m)", json!([[0, 9, "a"], [0, 2, "b"]])),
+        ("SELECT distinct(device) FROM (SELECT v FROM m GROUP BY *)", json!([[0, "a"], [0, "b"]])),
+        ("SELECT device FROM (SELECT v FROM m GROUP BY *)", json!([[0, "a"], [0, "b"]])),
+        ("SELECT x FROM (SELECT x, v FROM m)", json!([[0, 1], [0, null]])),
         ("SELECT Time FROM m", json!([[0, 3]])),
     ] {
         assert_eq!(rows(&reader, query).await, expected, "{query}");
