@@ -208,7 +208,8 @@ async fn show_looks_at_31_days_or_at_the_hour_of_a_busy_fleet_or_at_all_of_an_id
     assert_eq!(listed("").await, r#"[["old"]]"#);
     gateway.write_lines(line("month", 30 * DAY) + &line("now", MINUTE)).await.is(204);
     assert_eq!(listed("").await, r#"[["month"],["now"]]"#);
-    let lines = (0..50_000).map(|n| format!("now,device=d v=1 {}\n", world.now().as_millisecond() - 2 * n));
+    let now = world.now().as_millisecond();
+    let lines = (0..50_000).map(|n| format!("now,device=d v=1 {}\n", now - n));
     gateway.send("POST", "/write?precision=ms", String::from_iter(lines)).await.is(204);
     assert_eq!(listed("").await, r#"[["now"]]"#);
     assert_eq!(listed("WITH MEASUREMENT = month").await, r#"[["month"]]"#);
