@@ -300,6 +300,8 @@ class Queries:
             columns = ", ".join(self.transformation(self.number()) for _ in range(self.pick([1, 1, 2])))
             return f"SELECT {columns} FROM {self.source()}{self.where(self.range(40_000))}{self.by()}{self.ending(may_limit=', ' not in columns)}"
         every, times, zone = self.buckets()
+        # A local time could come before the range's start.
+        times = re.sub(r"'(\S+) (\S+)'", r"'\1T\2Z'", times)
         column = self.transformation(self.call(names=["max", "min", "last", "count", "median"]))
         columns = self.pick([column] * 4 + [f"{column} * 8", f"{column}, {self.call()}", f"cumulative_sum({column})"])
         fill = self.pick(["", " fill(none)", " fill(0)", " fill(previous)"])
