@@ -12,13 +12,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::lanes::{Lane, lanes, period, window};
+use crate::lanes::{CONCURRENT_LANES, Lane, lanes, period, window};
 use crate::size::{MOST_READINGS, fitting};
 use crate::{FleetQuery, Subject, json_cost};
 
 const FIRST_DEVICES: usize = 16;
 const MOST_DEVICES: usize = 256;
-const CONCURRENT_LANES: usize = 32;
 
 /// A device, and how far it has been read.
 type Start = (Id, Option<Position>);

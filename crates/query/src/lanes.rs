@@ -13,6 +13,7 @@ use jiff::Timestamp;
 /// An end that is left open is the first or the last time there is.
 pub(crate) type Period = Range<Timestamp>;
 
+pub(crate) const CONCURRENT_LANES: usize = 32;
 pub(crate) const TICK: Duration = Duration::from_nanos(1);
 
 pub(crate) struct Lane {

@@ -11,10 +11,9 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::{Buckets, Detail};
-use crate::lanes::{Period, TICK, window};
+use crate::lanes::{CONCURRENT_LANES, Period, TICK, window};
 use crate::size::MOST_READINGS;
 
-pub(super) const CONCURRENT_LANES: usize = 32;
 /// The most that the steps under way may weigh together.
 pub(super) const MOST_WEIGHT: usize = 5 * Scan::MAX_WEIGHT;
 /// A question may need few readings, so steps start at this many, and grow.

@@ -10,8 +10,8 @@ use evenkeel_series::{Member, Position};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::fetch::{CONCURRENT_LANES, Fetched, MOST_WEIGHT, StepSize, time_after};
-use crate::lanes::Lane;
+use super::fetch::{Fetched, MOST_WEIGHT, StepSize, time_after};
+use crate::lanes::{CONCURRENT_LANES, Lane};
 
 /// How far a lane has been read.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::Detail;
-use super::fetch::{CONCURRENT_LANES, Fetched, MOST_WEIGHT, Need, Step, StepSize};
-use crate::lanes::{Lane, Period, lanes, overlap, period};
+use super::fetch::{Fetched, MOST_WEIGHT, Need, Step, StepSize};
+use crate::lanes::{CONCURRENT_LANES, Lane, Period, lanes, overlap, period};
 use crate::{FleetQuery, Subject};
 
 /// How many days with objects a first step takes, if it may need no more than its first readings.

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use axum::http::{HeaderMap, header};
-use evenkeel_iot::UserKey;
 use evenkeel_query::TagChoice;
 use evenkeel_query::influxql::{self, Database, Statement};
 use tokio::time::Instant;
@@ -63,26 +62,7 @@ async fn query(
     headers: HeaderMap,
     QueryOrForm(asked): QueryOrForm<Asked>,
 ) -> Result<Results, Problem> {
-    answer(&app, &key, &headers, &asked).await
-}
-
-/// The same, with parameters in a form too
-#[utoipa::path(post, path = "/query", params(Asked),
-    request_body(content = Option<Object>, content_type = "application/x-www-form-urlencoded"),
-    responses((status = 200, description = "Each statement's result",
-        content((Object = "application/json"), (String = "text/csv")))))]
-async fn query_by_form(
-    app: App,
-    AnyKey(key): AnyKey,
-    headers: HeaderMap,
-    QueryOrForm(asked): QueryOrForm<Asked>,
-) -> Result<Results, Problem> {
-    answer(&app, &key, &headers, &asked).await
-}
-
-/// If one statement fails, the whole request does. InfluxDB would answer 200, and in CSV show no error at all.
-async fn answer(app: &App, key: &UserKey, headers: &HeaderMap, asked: &Asked) -> Result<Results, Problem> {
-    let (now, mut results) = (app.ambient.clock.now(), Results::new(asked.format(headers)?, asked.unit()?));
+    let (now, mut results) = (app.ambient.clock.now(), Results::new(asked.format(&headers)?, asked.unit()?));
     // The Go client sends null for none.
     let params = serde_json::from_str::<Option<_>>(asked.params.as_deref().unwrap_or("null"));
     let params = params.map_err(|error| Problem::invalid("params", error))?.unwrap_or_default();
@@ -104,10 +84,25 @@ async fn answer(app: &App, key: &UserKey, headers: &HeaderMap, asked: &Asked) ->
         now,
         deadline: Instant::now() + PATIENCE,
     };
+    // If one fails, the whole request does. InfluxDB would answer 200, and in CSV show no error at all.
     for statement in &statements {
-        results.add(&database.run(statement).await.map_err(|error| Problem::from(error).told_to(key))?)?;
+        results.add(&database.run(statement).await.map_err(|error| Problem::from(error).told_to(&key))?)?;
     }
     Ok(results)
+}
+
+/// The same, with parameters in a form too
+#[utoipa::path(post, path = "/query", params(Asked),
+    request_body(content = Option<Object>, content_type = "application/x-www-form-urlencoded"),
+    responses((status = 200, description = "Each statement's result",
+        content((Object = "application/json"), (String = "text/csv")))))]
+async fn query_by_form(
+    app: App,
+    key: AnyKey,
+    headers: HeaderMap,
+    asked: QueryOrForm<Asked>,
+) -> Result<Results, Problem> {
+    query(app, key, headers, asked).await
 }
 
 impl Asked {

@@ -109,7 +109,7 @@ impl Call {
     /// It passes over other values.
     pub fn takes(&self, value: &Value) -> bool {
         match self.reduction {
-            Reduction::Count | Reduction::CountDistinct => true,
+            _ if self.reduction.is_a_count() => true,
             _ if !self.transformations.is_empty() => value.as_number().is_some(),
             Reduction::Distinct | Reduction::First | Reduction::Last => true,
             Reduction::Min | Reduction::Max => value.as_text().is_none(),
@@ -166,6 +166,10 @@ impl Reduction {
             _ => return Err(format!("the function {name:.40}() is not supported")),
         };
         rest.is_empty().then_some(plain).ok_or_else(|| format!("{name}() takes one field"))
+    }
+
+    pub fn is_a_count(&self) -> bool {
+        matches!(self, Self::Count | Self::CountDistinct)
     }
 
     /// Whether a rollup's cells have all that it needs.

@@ -14,7 +14,7 @@ use super::row::Row;
 use super::schema::Schema;
 use super::track::{Point, Track};
 use crate::influxql::Table;
-use crate::influxql::plan::{Reduction, Select};
+use crate::influxql::plan::Select;
 use crate::influxql::syntax::Fill;
 
 struct Tabulator<'a> {
@@ -77,8 +77,8 @@ impl Tabulator<'_> {
         let (Self { select, schema, columns, budget }, mut tracks) = (self, Vec::new());
         for (&number, &(call, field)) in &columns.tracks {
             let call = &select.outputs.calls[call];
-            let is_a_count = matches!(call.reduction, Reduction::Count | Reduction::CountDistinct);
-            let filler = self.filler(is_a_count || schema.fields[field].types.allow_numbers());
+            let filler =
+                self.filler(call.reduction.is_a_count() || schema.fields[field].types.allow_numbers());
             let track = Track { select, call, filler, is_alone: columns.tracks.len() == 1 };
             let points =
                 track.points(group.tracks.get_mut(number).map(std::mem::take).unwrap_or_default(), budget)?;

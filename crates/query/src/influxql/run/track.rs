@@ -139,11 +139,7 @@ impl Track<'_> {
             Fill::Previous => Point { time, ..previous.cloned().unwrap_or(Point::new(time, None)) },
             Fill::Linear => Point::new(time, previous.zip(next).and_then(|(from, to)| between(from, to))),
             Fill::Number(_) => Point::new(time, self.filler.clone()),
-            _ => Point::new(
-                time,
-                matches!(self.call.reduction, Reduction::Count | Reduction::CountDistinct)
-                    .then_some(Value::Integer(0)),
-            ),
+            _ => Point::new(time, self.call.reduction.is_a_count().then_some(Value::Integer(0))),
         }
     }
 }
