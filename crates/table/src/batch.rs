@@ -88,7 +88,7 @@ impl<S: Schema> Table<S> {
             let wanted = wanted.set_projection_expression(projection).set_expression_attribute_names(names);
             let request = self.database.client.batch_get_item();
             let request = request.request_items(&*self.name, wanted.build().map_err(incomplete)?);
-            let reply = self.database.send(request).await?;
+            let reply = self.send(request).await?;
             items.extend(reply.responses.into_iter().flatten().flat_map(|(_, items)| items));
             left = reply.unprocessed_keys.into_iter().flatten().flat_map(|(_, left)| left.keys).collect();
             if left.is_empty() {
@@ -116,7 +116,7 @@ impl<S: Schema> Table<S> {
 
     async fn send_batch(&self, batch: Vec<WriteRequest>) -> Result<Vec<WriteRequest>> {
         let request = self.database.client.batch_write_item().request_items(&*self.name, batch);
-        let reply = self.database.send(request).await?;
+        let reply = self.send(request).await?;
         let left: Vec<_> = reply.unprocessed_items.into_iter().flatten().flat_map(|(_, left)| left).collect();
         self.ambient().metrics.count("Throttles", usize::from(!left.is_empty()));
         Ok(left)

@@ -2,6 +2,7 @@
 //!
 //! The SDK's own retries wait up to seconds and hide every throttle, so they are switched off.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_dynamodb::Client;
@@ -51,19 +52,19 @@ impl Database {
     }
 
     /// Sends a request again after each transient failure, until the time runs out.
-    pub(crate) async fn send<R: Request>(&self, request: R) -> Result<R::Reply> {
+    pub(crate) async fn send<R: Request>(&self, table: &Arc<str>, request: R) -> Result<R::Reply> {
         let mut backoff = self.backoff();
         while backoff.has_time() {
-            match self.attempt(request.clone()).await {
+            match self.attempt(table, request.clone()).await {
                 Err(error) if error.is_transient() => backoff.pause_or(error).await?,
                 outcome => return outcome,
             }
         }
-        self.attempt(request).await
+        self.attempt(table, request).await
     }
 
-    pub(crate) async fn attempt<R: Request>(&self, request: R) -> Result<R::Reply> {
-        let outcome = self.ambient.requests.run(request.send_once()).await;
+    pub(crate) async fn attempt<R: Request>(&self, table: &Arc<str>, request: R) -> Result<R::Reply> {
+        let outcome = self.ambient.requests.run(request.send_once(table.clone())).await;
         if let Err(Error::Throttled(_)) = outcome {
             self.ambient.metrics.count("Throttles", 1);
         }

@@ -31,14 +31,22 @@ pub enum Error {
     #[error("other writers kept changing the same item")]
     Contended,
     /// A timeout or a server fault. A write may or may not have taken effect.
-    #[error("DynamoDB is unavailable")]
+    #[error("DynamoDB is unavailable: {}", innermost(&**.0))]
     Unavailable(#[source] Source),
     /// A stored item does not match its checksum, or is of a known type and does not match its declaration.
     #[error("{0}")]
     Corrupt(String),
     /// A refusal that no retry will change, such as a missing table or permission.
-    #[error("DynamoDB refused the request")]
-    Refused(#[source] Source),
+    #[error(transparent)]
+    Refused(Source),
+}
+
+/// DynamoDB's own message need not name the table: that of a missing one does not.
+#[derive(Debug, thiserror::Error)]
+#[error("DynamoDB refused the request on table {table}: {}", reason(.source))]
+struct Refusal {
+    table: String,
+    source: Sdk,
 }
 
 /// What DynamoDB blamed for a throttle. It never names the key.
@@ -92,10 +100,11 @@ impl Error {
         matches!(self, Self::Throttled(_) | Self::Contended | Self::Unavailable(_))
     }
 
-    pub(crate) fn from_sdk<E>(error: SdkError<E>) -> Self
+    pub(crate) fn from_sdk<E>(error: SdkError<E>, table: &str) -> Self
     where
         Sdk: From<SdkError<E>>,
     {
+        let refusal = |source| Self::Refused(Refusal { table: table.into(), source }.into());
         let refused = match &error {
             SdkError::ServiceError(service) => !service.raw().status().is_server_error(),
             SdkError::ConstructionFailure(_) => true,
@@ -107,15 +116,17 @@ impl Error {
             }
             Sdk::TransactionCanceledException(cancelled) => {
                 Self::from_cancellation(cancelled.cancellation_reasons())
-                    .unwrap_or_else(|| Self::Refused(cancelled.into()))
+                    .unwrap_or_else(|| refusal(Sdk::TransactionCanceledException(cancelled)))
             }
             Sdk::ProvisionedThroughputExceededException(e) => Self::throttled(e.throttling_reasons()),
             Sdk::ThrottlingException(e) => Self::throttled(e.throttling_reasons()),
             Sdk::RequestLimitExceeded(_) => Self::Throttled(Throttle::Limit),
-            Sdk::TransactionConflictException(_) => Self::Contended,
+            Sdk::TransactionConflictException(_) | Sdk::ReplicatedWriteConflictException(_) => {
+                Self::Contended
+            }
             pending @ Sdk::TransactionInProgressException(_) => Self::Unavailable(pending.into()),
             other if other.code() == Some("ThrottlingException") => Self::Throttled(Throttle::Unexplained),
-            other if refused => Self::Refused(other.into()),
+            other if refused => refusal(other),
             other => Self::Unavailable(other.into()),
         }
     }
@@ -148,4 +159,18 @@ impl Error {
             has("TransactionConflict").then_some(Self::Contended)
         }
     }
+}
+
+fn reason(error: &Sdk) -> String {
+    let steps = match error {
+        Sdk::TransactionCanceledException(cancelled) => cancelled.cancellation_reasons(),
+        _ => &[],
+    };
+    let message = steps.iter().find_map(CancellationReason::message).or(error.message());
+    message.map_or_else(|| innermost(error), Into::into)
+}
+
+/// The SDK's outer errors say only such things as "dispatch failure".
+fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), innermost)
 }

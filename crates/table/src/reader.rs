@@ -163,8 +163,9 @@ impl<E: Readable> Reader<E> {
         let filter = filter.clone().map(|filter| filter.render(&mut placeholders)).transpose()?;
         let projection = selection.render(&mut placeholders);
         let (names, values) = placeholders.finish();
-        let database = &self.table.database;
-        let request = database
+        let request = self
+            .table
+            .database
             .client
             .query()
             .table_name(&*self.table.name)
@@ -180,7 +181,7 @@ impl<E: Readable> Reader<E> {
             .scan_index_forward(*order == Order::Ascending)
             .set_exclusive_start_key(self.start.clone())
             .set_limit(i32::try_from(limit.max(1)).ok());
-        let reply = database.send(request).await?;
+        let reply = self.table.send(request).await?;
         self.start = reply.last_evaluated_key.filter(|key| !key.is_empty());
         self.done = self.start.is_none();
         let mut items = reply.items.unwrap_or_default();

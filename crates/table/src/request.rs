@@ -3,6 +3,8 @@
 //! Rust compiles an `async fn` again in every crate that awaits it, and the SDK's are very large. A boxed
 //! future is compiled once, here. The box also keeps the SDK's tens of kilobytes out of every caller's future.
 
+use std::sync::Arc;
+
 use aws_sdk_dynamodb::operation;
 use futures::future::BoxFuture;
 
@@ -11,7 +13,8 @@ use crate::{Error, Result};
 pub(crate) trait Request: Clone {
     type Reply: Send + 'static;
 
-    fn send_once(self) -> BoxFuture<'static, Result<Self::Reply>>;
+    /// `table` is for the error, if there is one.
+    fn send_once(self, table: Arc<str>) -> BoxFuture<'static, Result<Self::Reply>>;
 }
 
 macro_rules! requests {
@@ -19,8 +22,8 @@ macro_rules! requests {
         impl Request for operation::$module::builders::$builder {
             type Reply = operation::$module::$reply;
 
-            fn send_once(self) -> BoxFuture<'static, Result<Self::Reply>> {
-                Box::pin(async { self.send().await.map_err(Error::from_sdk) })
+            fn send_once(self, table: Arc<str>) -> BoxFuture<'static, Result<Self::Reply>> {
+                Box::pin(async move { self.send().await.map_err(|error| Error::from_sdk(error, &table)) })
             }
         }
     )*};

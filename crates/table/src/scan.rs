@@ -107,7 +107,7 @@ impl<S: Schema> Table<S> {
             .set_expression_attribute_values(values)
             .set_exclusive_start_key(scope.open(page)?.map(start).transpose()?)
             .set_limit(i32::try_from(page.limit).ok());
-        let reply = self.database.send(request).await?;
+        let reply = self.send(request).await?;
 
         let seal = |last: Item| {
             let texts = primary_key::<S>().map(|key| key.text(&last)).collect::<Result<Vec<_>>>();

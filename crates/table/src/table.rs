@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use crate::request::Request;
 use crate::selection::Selection;
 use crate::write::Action;
 use crate::{
@@ -96,7 +97,11 @@ impl<S: Schema> Table<S> {
         let (projection, names) = Selection::of::<E>(None)?.alone();
         let request = self.database.client.get_item().table_name(&*self.name).consistent_read(true);
         let request = request.set_projection_expression(projection).set_expression_attribute_names(names);
-        Ok(self.database.send(request.set_key(Some(key.into_item()?))).await?.item)
+        Ok(self.send(request.set_key(Some(key.into_item()?))).await?.item)
+    }
+
+    pub(crate) fn send<R: Request>(&self, request: R) -> impl Future<Output = Result<R::Reply>> {
+        self.database.send(&self.name, request)
     }
 
     pub(crate) fn decode<E: Readable>(&self, item: Item) -> Result<Option<E>> {

@@ -1,5 +1,8 @@
 //! Several writes, in any tables, that all happen or none does.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use uuid::Uuid;
 
@@ -36,12 +39,13 @@ impl Transaction {
         let new_token = || {
             Uuid::new_v5(&Uuid::from_bytes(database.ambient().random.bytes()), table.as_bytes()).to_string()
         };
+        let tables = names_of(self.steps.iter().map(|step| &*step.table));
         let items = self.steps.into_iter().map(Step::into_transaction_item).collect::<Result<_>>()?;
         let request = database.client.transact_write_items().set_transact_items(Some(items));
         let mut token = new_token();
         let mut backoff = database.backoff();
         loop {
-            match database.attempt(request.clone().client_request_token(&token)).await {
+            match database.attempt(&tables, request.clone().client_request_token(&token)).await {
                 Ok(_) => return Ok(()),
                 Err(Error::ConditionFailed(mut failures)) => {
                     for failure in &mut failures {
@@ -68,4 +72,9 @@ impl IntoFuture for Transaction {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(self.commit())
     }
+}
+
+/// A transaction's tables, for an error to name.
+pub(crate) fn names_of<'a>(tables: impl Iterator<Item = &'a str>) -> Arc<str> {
+    Vec::from_iter(BTreeSet::from_iter(tables)).join(" or ").into()
 }

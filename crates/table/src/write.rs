@@ -97,17 +97,17 @@ impl Step {
         match action? {
             Action::Put(item) => {
                 let put = client.put_item().set_item(Some(item));
-                database.send(addressed!(put, table, condition, placeholders)).await.map(|_| None)
+                database.send(&table, addressed!(put, table, condition, placeholders)).await.map(|_| None)
             }
             Action::Delete(key) => {
                 let delete = client.delete_item().set_key(Some(key));
-                database.send(addressed!(delete, table, condition, placeholders)).await.map(|_| None)
+                database.send(&table, addressed!(delete, table, condition, placeholders)).await.map(|_| None)
             }
             Action::Update(key, changes) => {
                 let expression = changes.render(&mut placeholders);
                 let request = client.update_item().set_key(Some(key)).set_update_expression(expression);
                 let request = addressed!(request.return_values(returned), table, condition, placeholders);
-                Ok(database.send(request).await?.attributes)
+                Ok(database.send(&table, request).await?.attributes)
             }
             Action::Check(_) => Err(Error::Invalid("a check only runs inside a transaction".into())),
         }
