@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use aws_sdk_dynamodb::types::AttributeValue;
 use crc32fast::Hasher;
 
-use crate::schema::primary_key;
+use crate::key_attribute::primary_key;
 use crate::{Entity, Error, Item, Key, Result, Schema, number};
 
 /// Adds the checksum to an entity's item. `version` names the attribute that holds its version.

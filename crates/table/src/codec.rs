@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 
 pub use crate::checksum::{add as add_checksum, verify};
 use crate::entity::has_type;
+pub use crate::key_attribute::KeyAttribute;
 pub use crate::pattern::{Part, Pattern, Segment, Style};
-pub use crate::schema::KeyAttribute;
 pub use crate::spelling::Spelling;
 use crate::{
     Attribute, Clock, Entity, Error, Expiry, FromKeyPart, Index, Item, Key, KeyPart, KeyType, Member, Query,

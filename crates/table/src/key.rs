@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::schema::{KeyAttribute, primary_key};
+use crate::key_attribute::{KeyAttribute, primary_key};
 use crate::spelling::Problem;
 use crate::{Error, Item, Projection, Readable, Result, Schema, Stored};
 

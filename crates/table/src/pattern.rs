@@ -3,9 +3,9 @@
 //! A template escapes nothing, because the table's other programs do not. A value that would not read back
 //! is refused instead, so distinct parts still never give the same key.
 
+use crate::key_attribute::KeyAttribute;
 use crate::key_part::{SEPARATOR, join_all, unescape};
 use crate::number::{self, is_digits};
-use crate::schema::KeyAttribute;
 use crate::spelling::{Problem, Spelled, Spelling};
 use crate::{FromKeyPart, KeyPart, KeyType, PlainPart};
 

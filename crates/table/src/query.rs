@@ -6,9 +6,9 @@ use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 
+use crate::key_attribute::KeyAttribute;
 use crate::pattern::Pattern;
 use crate::range::{Range, Relation};
-use crate::schema::KeyAttribute;
 use crate::spelling::Problem;
 use crate::{Condition, CursorScope, Index, KeyPart, Projection, Readable, Stored};
 

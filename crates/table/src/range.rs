@@ -2,9 +2,9 @@
 
 use std::ops::{Bound, RangeBounds};
 
+use crate::key_attribute::KeyAttribute;
 use crate::key_part::{SEPARATOR, join};
 use crate::pattern::{Part, Pattern, Segment, Style};
-use crate::schema::KeyAttribute;
 use crate::spelling::{Problem, Spelling};
 use crate::{KeyPart, KeyType, Order, PlainPart};
 

@@ -4,10 +4,10 @@ use std::ops::Bound;
 
 use aws_sdk_dynamodb::types::Select;
 
+use crate::key_attribute::{KeyAttribute, primary_key, start_key};
 use crate::placeholders::Placeholders;
 use crate::query::Plan;
 use crate::range::key_of;
-use crate::schema::{KeyAttribute, primary_key, start_key};
 use crate::selection::Selection;
 use crate::{Error, Item, Key, Order, Query, Readable, Result, Schema, Stored, Table};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use aws_sdk_dynamodb::types::AttributeValue;
 
-use crate::schema::is_primary_key;
+use crate::key_attribute::is_primary_key;
 use crate::update::Change;
 use crate::write::Action;
 use crate::{

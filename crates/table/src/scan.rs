@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
+use crate::key_attribute::{primary_key, start_key};
 use crate::placeholders::Placeholders;
-use crate::schema::{primary_key, start_key};
 use crate::selection::Selection;
 use crate::{Condition, CursorScope, Error, Item, Page, PageRequest, Readable, Result, Schema, Table};
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::key_attribute::{KeyAttribute, primary_key};
 use crate::placeholders::Placeholders;
-use crate::schema::{KeyAttribute, primary_key};
 use crate::{Error, Index, Readable, Result, Schema};
 
 #[derive(Debug)]

@@ -6,8 +6,8 @@ use aws_sdk_dynamodb::types::{AttributeValue, ReturnValue};
 use futures::future::BoxFuture;
 use serde::Serialize;
 
+use crate::key_attribute::is_primary_key;
 use crate::placeholders::{Path, PathStep, Placeholders};
-use crate::schema::is_primary_key;
 use crate::write::Action;
 use crate::{Attribute, Condition, Entity, Error, Item, Key, Result, Schema, Set, SetMember, Table, Write};
 
