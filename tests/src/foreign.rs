@@ -20,6 +20,7 @@ pub struct Design<'a> {
 struct IndexDesign<'a> {
     name: &'a str,
     keys: &'a [&'a str],
+    is_local: bool,
     /// The attributes that it includes, unless it holds all.
     included: Option<&'a [&'a str]>,
 }
@@ -37,13 +38,21 @@ impl<'a> Design<'a> {
     }
 
     /// An index with the table's partition key is made a local one.
-    pub fn index(mut self, name: &'a str, keys: &'a [&'a str]) -> Self {
-        self.indexes.push(IndexDesign { name, keys, included: None });
-        self
+    pub fn index(self, name: &'a str, keys: &'a [&'a str]) -> Self {
+        let is_local = keys[0] == self.keys[0];
+        self.with(IndexDesign { name, keys, is_local, included: None })
     }
 
-    pub fn partial_index(mut self, name: &'a str, keys: &'a [&'a str], included: &'a [&'a str]) -> Self {
-        self.indexes.push(IndexDesign { name, keys, included: Some(included) });
+    pub fn global_index(self, name: &'a str, keys: &'a [&'a str]) -> Self {
+        self.with(IndexDesign { name, keys, is_local: false, included: None })
+    }
+
+    pub fn partial_index(self, name: &'a str, keys: &'a [&'a str], included: &'a [&'a str]) -> Self {
+        self.with(IndexDesign { name, keys, is_local: false, included: Some(included) })
+    }
+
+    fn with(mut self, index: IndexDesign<'a>) -> Self {
+        self.indexes.push(index);
         self
     }
 
@@ -58,7 +67,7 @@ impl<'a> Design<'a> {
                 AttributeDefinition::builder().attribute_name(key).attribute_type(key_type.into());
             request = request.attribute_definitions(definition.build().unwrap());
         }
-        for IndexDesign { name: index, keys, included } in self.indexes {
+        for IndexDesign { name: index, keys, is_local, included } in self.indexes {
             let projection = Projection::builder()
                 .projection_type(if included.is_some() {
                     ProjectionType::Include
@@ -67,7 +76,7 @@ impl<'a> Design<'a> {
                 })
                 .set_non_key_attributes(included.map(|names| names.iter().map(|it| it.to_string()).collect()))
                 .build();
-            request = if keys[0] == self.keys[0] {
+            request = if is_local {
                 let local = LocalSecondaryIndex::builder().index_name(index).set_key_schema(key_schema(keys));
                 request.local_secondary_indexes(local.projection(projection).build().unwrap())
             } else {

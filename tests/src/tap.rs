@@ -40,6 +40,8 @@ pub enum Fault {
     /// A throttle with this reason.
     Throttled(&'static str),
     Conflict,
+    /// Another Region of a global table is writing the item.
+    ReplicatedConflict,
     /// A batch's last items are left unprocessed.
     Unprocessed(usize),
     /// The same reply as this request got the last time, if it was made before.
@@ -128,6 +130,9 @@ impl Tap {
             }
             (Fault::Conflict, Some("PutItem" | "UpdateItem" | "DeleteItem")) => {
                 dynamodb_error(400, "TransactionConflictException", json!({}))
+            }
+            (Fault::ReplicatedConflict, _) => {
+                dynamodb_error(409, "ReplicatedWriteConflictException", json!({}))
             }
             (Fault::Throttled(reason), _) => {
                 dynamodb_error(400, "ThrottlingException", json!({"throttlingReasons": [{"reason": reason}]}))

@@ -1,6 +1,7 @@
 //! The items of the LIKE and MATCH tables.
 
 use evenkeel_shard::{Shard, Sharded};
+use evenkeel_table::codec::Declaration;
 use evenkeel_table::jobs::due_lane;
 use evenkeel_table::{Entity, Expiry, Id, Index, Item, Key, Result, Schema, Stored};
 use jiff::Timestamp;
@@ -127,8 +128,8 @@ pub(crate) struct EvenIfExpired(pub Stance);
 impl Stored for EvenIfExpired {
     type Table = LikeTable;
 
-    fn accepts(type_name: &str) -> bool {
-        Stance::accepts(type_name)
+    fn declarations(visit: &mut dyn FnMut(&'static Declaration)) {
+        Stance::declarations(visit);
     }
 
     fn primary_key(&self) -> Key<Self> {

@@ -22,12 +22,8 @@ pub fn expand(name: &Ident, data: &DataEnum) -> Result<TokenStream> {
         impl ::evenkeel_table::Stored for #name {
             type Table = <#first as ::evenkeel_table::Stored>::Table;
 
-            fn accepts(type_name: &str) -> bool {
-                #(<#types as ::evenkeel_table::Stored>::accepts(type_name))||*
-            }
-
-            fn recognises(item: &::evenkeel_table::Item) -> bool {
-                #(<#types as ::evenkeel_table::Stored>::recognises(item))||*
+            fn declarations(visit: &mut dyn FnMut(&'static ::evenkeel_table::codec::Declaration)) {
+                #(<#types as ::evenkeel_table::Stored>::declarations(visit);)*
             }
 
             fn primary_key(&self) -> ::evenkeel_table::Key<Self> {
@@ -54,7 +50,8 @@ pub fn expand(name: &Ident, data: &DataEnum) -> Result<TokenStream> {
                 #(if <#types as ::evenkeel_table::Stored>::recognises(&item) {
                     return Ok(<#types as ::evenkeel_table::Stored>::from_item(item)?.map(Self::#variants));
                 })*
-                ::evenkeel_table::codec::verify::<Self::Table>(&item).map(|()| None)
+                ::evenkeel_table::codec::verify::<Self::Table>(&item)?;
+                ::evenkeel_table::codec::pass_over::<Self, _>(&item, None)
             }
         }
     })

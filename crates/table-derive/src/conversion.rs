@@ -6,22 +6,21 @@ use quote::quote;
 use crate::declaration::{Declaration, Index, Projection};
 use crate::field::{Field, Role};
 use crate::key_form::{KeyForm, Spelling, Style};
-use crate::keys::{Key, distinct_fields, optional};
+use crate::keys::{Key, distinct_fields};
 
 pub fn to_item(entity: &Declaration) -> TokenStream {
     let writes = entity.attributes().map(|Field { ident, name, spelling, .. }| {
         let (spelling, field) = (Spelling::tokens(spelling.as_ref()), quote!(&self.#ident));
-        quote!(::evenkeel_table::codec::write(&mut __item, #name, #spelling, #field)?;)
+        let write = if entity.keys.uses(ident) { quote!(write_whole) } else { quote!(write) };
+        quote!(::evenkeel_table::codec::#write(&mut __item, #name, #spelling, #field)?;)
     });
     let indexes = entity.indexes.iter().map(|index| index_keys(entity, index));
-    let version = entity.fields.iter().find(|field| field.role == Role::Version);
-    let version = optional(version.map(|Field { name, .. }| quote!(#name)));
     quote! {
         fn to_item(&self) -> ::evenkeel_table::Result<::evenkeel_table::Item> {
             let mut __item = ::evenkeel_table::codec::start(self)?;
             #(#writes)*
             #(#indexes)*
-            ::evenkeel_table::codec::add_checksum::<Self>(&mut __item, #version);
+            ::evenkeel_table::codec::add_checksum::<Self>(&mut __item);
             Ok(__item)
         }
     }
@@ -34,16 +33,12 @@ pub fn from_item(entity: &Declaration) -> TokenStream {
     let check = has_template.then(|| quote!(::evenkeel_table::codec::check_key(&__entity, &__key)?;));
     let read = read_fields(entity, &Vec::from_iter(&entity.fields));
     quote! {
-        fn recognises(item: &::evenkeel_table::Item) -> bool {
-            ::evenkeel_table::codec::holds::<Self>(item, true, Self::__has_shape)
-        }
-
         #[allow(unused_mut)]
         fn from_item(mut __item: ::evenkeel_table::Item) -> ::evenkeel_table::Result<::core::option::Option<Self>> {
             // First, because the damage may be in the type.
             ::evenkeel_table::codec::verify::<Self::Table>(&__item)?;
             if !<Self as ::evenkeel_table::Stored>::recognises(&__item) {
-                return Ok(None);
+                return ::evenkeel_table::codec::pass_over::<Self, _>(&__item, None);
             }
             #remember
             let __entity = #read;
@@ -83,6 +78,7 @@ pub fn projection(entity: &Declaration, projection: &Projection) -> TokenStream 
         let constant = Key::source_of(entity, field).map(|(key, _)| key.constant());
         constant.map_or(quote!(#name), |constant| quote!(#constant.name()))
     });
+    let names = quote!([#(#names),*]);
     let (doc, read) = (format!("Some of the fields of `{source}`."), read_fields(entity, &fields));
     quote! {
         #[doc = #doc]
@@ -94,7 +90,9 @@ pub fn projection(entity: &Declaration, projection: &Projection) -> TokenStream 
         impl ::evenkeel_table::Readable for #ident {
             type Schema = #table;
 
-            const PROJECTED: ::core::option::Option<&'static [&'static str]> = Some(&[#(#names),*]);
+            fn projected() -> ::core::option::Option<::std::vec::Vec<&'static str>> {
+                Some(#names.into())
+            }
 
             #[allow(unused_mut)]
             fn read(
@@ -102,9 +100,11 @@ pub fn projection(entity: &Declaration, projection: &Projection) -> TokenStream 
                 __holds_type: bool,
                 __clock: &::evenkeel_table::Clock,
             ) -> ::evenkeel_table::Result<::core::option::Option<Self>> {
-                if !::evenkeel_table::codec::holds::<#source>(&__item, __holds_type, #source::__has_shape)
-                    || ::evenkeel_table::codec::is_hidden::<#source>(&__item, __clock)?
-                {
+                let __entity = <#source as ::evenkeel_table::Entity>::DECLARATION;
+                if !::evenkeel_table::codec::holds::<#table>(__entity, &__item, __holds_type) {
+                    return ::evenkeel_table::codec::pass_over::<#source, _>(&__item, Some(&#names));
+                }
+                if ::evenkeel_table::codec::is_hidden(__entity, &__item, __clock)? {
                     return Ok(None);
                 }
                 Ok(Some(#read))

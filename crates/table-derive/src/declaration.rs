@@ -8,6 +8,7 @@ use syn::{
     parenthesized,
 };
 
+use crate::description::summary;
 use crate::field::{Field, StoredIn, each_setting};
 use crate::key_form::{KeyForm, Part, Style};
 use crate::naming::Naming;
@@ -15,6 +16,7 @@ use crate::naming::Naming;
 pub struct Declaration {
     pub ident: Ident,
     pub visibility: Visibility,
+    pub summary: String,
     pub table: Path,
     pub name: Option<LitStr>,
     pub keys: Keys,
@@ -79,6 +81,7 @@ impl Declaration {
         Ok(Self {
             ident: input.ident.clone(),
             visibility: input.vis.clone(),
+            summary: summary(&input.attrs),
             table: table.ok_or_else(|| missing("table = ..."))?,
             name,
             keys,

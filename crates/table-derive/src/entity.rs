@@ -3,12 +3,12 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 
-use crate::conversion;
 use crate::declaration::Declaration;
 use crate::field::{Field, Role};
 use crate::key_form::Spelling;
-use crate::keys::{self, Key, distinct_fields, optional};
+use crate::keys::{self, distinct_fields};
 use crate::naming::constant_name;
+use crate::{conversion, description};
 
 pub fn expand(entity: &Declaration) -> TokenStream {
     let Declaration { ident, table, .. } = entity;
@@ -24,16 +24,13 @@ pub fn expand(entity: &Declaration) -> TokenStream {
     let (key_items, key_assertions) = (keys::items(entity), keys::assertions(entity));
     let key_fields = distinct_fields(entity, entity.keys.parts()).into_iter().map(|field| &field.ident);
     let constants = entity.attributes().map(|field| attribute_constant(entity, field));
-    let field_attributes = entity.attributes().map(|field| &field.name);
-    let index_keys =
-        entity.indexes.iter().flat_map(|index| Key::composed(entity, index)).map(|key| key.constant());
+    let declaration = description::constant(entity, &name);
     let (to_item, from_item) = (conversion::to_item(entity), conversion::from_item(entity));
     let has_shape = conversion::has_shape(entity);
     let projections = entity.projections.iter().map(|projection| conversion::projection(entity, projection));
 
     let with_role = |role| entity.fields.iter().find(|field| field.role == role);
     let hiding = with_role(Role::Expiry { hides: true });
-    let hiding_attribute = optional(hiding.map(|Field { name, .. }| quote!(#name)));
     let hidden_from = hiding.map_or(quote!(None), expiry_of);
     let shown_expiries =
         entity.fields.iter().filter(|field| field.role == Role::Expiry { hides: false }).map(expiry_of);
@@ -61,16 +58,14 @@ pub fn expand(entity: &Declaration) -> TokenStream {
 
         impl ::evenkeel_table::Entity for #ident {
             const TYPE: &'static str = #name;
-            const HIDING_ATTRIBUTE: ::core::option::Option<&'static str> = #hiding_attribute;
-            const FIELD_ATTRIBUTES: &'static [&'static str] = &[#(#field_attributes),*];
-            const INDEX_ATTRIBUTES: &'static [&'static str] = &[#(#index_keys.name()),*];
+            #declaration
         }
 
         impl ::evenkeel_table::Stored for #ident {
             type Table = #table;
 
-            fn accepts(type_name: &str) -> bool {
-                type_name == #name
+            fn declarations(visit: &mut dyn FnMut(&'static ::evenkeel_table::codec::Declaration)) {
+                visit(<Self as ::evenkeel_table::Entity>::DECLARATION);
             }
 
             fn primary_key(&self) -> ::evenkeel_table::Key<Self> {

@@ -92,8 +92,12 @@ impl Field {
 
 /// The `T` of an `Option<T>`.
 pub fn inside_option(ty: &Type) -> Option<&Type> {
+    argument_of("Option", ty)
+}
+
+pub fn argument_of<'a>(generic: &str, ty: &'a Type) -> Option<&'a Type> {
     let Type::Path(path) = ty else { return None };
-    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let last = path.path.segments.last().filter(|last| last.ident == generic)?;
     let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
     match arguments.args.first()? {
         GenericArgument::Type(inner) => Some(inner),

@@ -15,7 +15,7 @@ use crate::key_form::{KeyForm, Part, Segment, Spelling, Style};
 pub struct Key<'a> {
     entity: &'a Declaration,
     index: Option<&'a Index>,
-    is_sort: bool,
+    pub is_sort: bool,
     pub form: &'a KeyForm,
 }
 
@@ -24,6 +24,11 @@ impl<'a> Key<'a> {
         let Keys { partition, sort } = index.map_or(&entity.keys, |index| &index.keys);
         let forms = [(false, partition), (true, sort)].into_iter();
         forms.filter_map(move |(is_sort, form)| Some(Self { entity, index, is_sort, form: form.as_ref()? }))
+    }
+
+    /// A local index has the table's.
+    pub fn partition_of(entity: &'a Declaration, index: Option<&'a Index>) -> Option<Self> {
+        Self::of(entity, index).chain(Self::of(entity, None)).find(|key| !key.is_sort)
     }
 
     /// The index's keys that the entity has to write.
@@ -95,7 +100,9 @@ impl<'a> Key<'a> {
                 quote!(Segment::Literal(#text))
             }
             Segment::Part(part) => {
-                let own = self.entity.field_of(part).and_then(|field| field.spelling.as_ref());
+                // A list writes every value in its own way.
+                let field = self.entity.field_of(part).filter(|_| self.form.style != Style::List);
+                let own = field.and_then(|field| field.spelling.as_ref());
                 let (name, spelling) = (part.ident.to_string(), Spelling::tokens(part.spelling.as_ref().or(own)));
                 let (is_source, forbidden) = (self.field_read_from(position).is_some(), self.forbidden_in(at, part));
                 let is_whole = is_source || own.is_some_and(|own| part.spelling.as_ref().is_none_or(|it| it == own));
@@ -220,7 +227,7 @@ fn all_keys(entity: &Declaration) -> impl Iterator<Item = Key<'_>> {
     owners(entity).flat_map(|index| Key::of(entity, index))
 }
 
-fn index_argument(index: Option<&Index>) -> TokenStream {
+pub fn index_argument(index: Option<&Index>) -> TokenStream {
     optional(index.map(|Index { constant, .. }| quote!(#constant)))
 }
 
@@ -253,7 +260,7 @@ fn parameters<'a>(
 fn query_function(entity: &Declaration, index: Option<&Index>) -> Option<TokenStream> {
     let visibility = &entity.visibility;
     let name = index.map_or(format_ident!("query"), |index| index.query.clone());
-    let partition = Key::of(entity, index).chain(Key::of(entity, None)).find(|key| !key.is_sort)?;
+    let partition = Key::partition_of(entity, index)?;
     let sort = Key::of(entity, index).find(|key| key.is_sort).map(|key| key.constant());
     let (signature, borrows) = parameters(entity, partition.form.parts());
     let (index, partition, sort) =

@@ -4,6 +4,7 @@ mod checks;
 mod collection;
 mod conversion;
 mod declaration;
+mod description;
 mod entity;
 mod field;
 mod key_form;

@@ -24,6 +24,7 @@ impl<S: Schema> Table<S> {
         let keys = Vec::from_iter(keys);
         let (mut positions, mut distinct) = (HashMap::<_, Vec<usize>>::new(), Vec::new());
         for (position, key) in keys.iter().enumerate() {
+            key.check()?;
             let of_key = positions.entry(key.clone().into_texts()).or_default();
             if of_key.is_empty() {
                 distinct.push(key.clone().into_item()?);

@@ -14,15 +14,18 @@ use std::collections::BTreeMap;
 use aws_sdk_dynamodb::types::AttributeValue;
 use crc32fast::Hasher;
 
+use crate::declaration::Role;
+use crate::key::describe;
 use crate::key_attribute::primary_key;
-use crate::{Entity, Error, Item, Key, Result, Schema, number};
+use crate::{Entity, Error, Item, Result, Schema, number};
 
-/// Adds the checksum to an entity's item. `version` names the attribute that holds its version.
-pub fn add<E: Entity>(item: &mut Item, version: Option<&str>) {
+/// Adds the checksum to an entity's item.
+pub fn add<E: Entity>(item: &mut Item) {
     let Some(attribute) = E::Table::CHECKSUM_ATTRIBUTE else { return };
+    let version = E::DECLARATION.attribute_with(Role::Version);
     let lock = version.and_then(|name| Some(format!("{name}={}", item.get(name)?.as_n().ok()?)));
     let fields =
-        E::FIELD_ATTRIBUTES.iter().filter(|name| item.contains_key(**name) && Some(**name) != version);
+        E::DECLARATION.attributes().filter(|name| item.contains_key(*name) && Some(*name) != version);
     let words = Vec::from_iter(lock.into_iter().chain(fields.map(|name| name.to_string()))).join(" ");
     item.insert(attribute.into(), AttributeValue::S(checksum::<E::Table>(item, &words)));
 }
@@ -44,9 +47,7 @@ pub fn verify<S: Schema>(item: &Item) -> Result<()> {
     if is_stale || checksum::<S>(item, words) == text {
         return Ok(());
     }
-    let (partition, sort) = Key::<()>::of_item::<S>(item)?.into_texts();
-    let sort = sort.map(|sort| format!(", {sort}")).unwrap_or_default();
-    Err(Error::Corrupt(format!("the item {partition}{sort} does not match its checksum")))
+    Err(Error::Corrupt(format!("the item {} does not match its checksum", describe::<S>(item))))
 }
 
 fn stored<S: Schema>(item: &Item) -> Option<(&'static str, &str)> {

@@ -4,18 +4,21 @@ use aws_sdk_dynamodb::types::AttributeValue;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use crate::attribute_type::{of as attribute_type, of_set as set_type};
 pub use crate::checksum::{add as add_checksum, verify};
-use crate::entity::has_type;
+pub use crate::declaration::{Declaration, Field, Keys, Role};
 pub use crate::key_attribute::KeyAttribute;
 pub use crate::pattern::{Part, Pattern, Segment, Style};
+pub use crate::recognition::{holds, pass_over};
 pub use crate::spelling::Spelling;
+use crate::spelling::{Problem, TOO_FINE, hold_all_of};
 use crate::{
     Attribute, Clock, Entity, Error, Expiry, FromKeyPart, Index, Item, Key, KeyPart, KeyType, Member, Query,
     Result, Schema, Stored, set,
 };
 
 /// A key attribute, and how an entity fills it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct DeclaredKey(pub KeyAttribute, pub Pattern);
 
 type Values<'a> = &'a [&'a dyn KeyPart];
@@ -99,7 +102,22 @@ pub const fn member<Parent, T>(name: &'static str) -> Member<Parent, T> {
 
 pub fn key<E>(partition: (&DeclaredKey, Values), sort: Option<(&DeclaredKey, Values)>) -> Key<E> {
     let write = |(key, values): (&DeclaredKey, Values)| key.1.write(key.0, values);
-    Key::new(write(partition).and_then(|partition| Ok((partition, sort.map(write).transpose()?))))
+    let key = Key::new(write(partition).and_then(|partition| Ok((partition, sort.map(write).transpose()?))));
+    key.unless(shared_by_times([Some(partition), sort]))
+}
+
+/// Two times must not give one primary key, also where an attribute keeps what the key leaves out.
+fn shared_by_times(keys: [Option<(&DeclaredKey, Values)>; 2]) -> Option<Problem> {
+    let parts = keys.into_iter().flatten().flat_map(|(DeclaredKey(key, pattern), values)| {
+        pattern.parts().zip(values).map(move |(part, value)| (*key, part, *value))
+    });
+    let mut times = parts.clone().filter(|(_, part, _)| part.spelling.is_time() && !part.is_source);
+    times.find_map(|(key, part, value)| {
+        let places = parts.clone().filter(|(_, other, _)| other.name == part.name);
+        let spellings = Vec::from_iter(places.map(|(_, other, _)| other.spelling));
+        let cure = "or make the key of a field that holds no more than it spells";
+        (!hold_all_of(&spellings, value)).then(|| part.refusal(key, &format!("{TOO_FINE}, {cure}")))
+    })
 }
 
 pub fn query<E: Stored>(
@@ -111,9 +129,8 @@ pub fn query<E: Stored>(
     Query::new(index, pattern.write(*key, values), sort.map(|sort| sort.1))
 }
 
-/// Whether the item is an `E`: by its type attribute if there is one, and otherwise by its key.
-pub fn holds<E: Stored>(item: &Item, holds_type: bool, has_shape: fn(&Item) -> bool) -> bool {
-    has_type::<E>(item).filter(|_| holds_type).unwrap_or_else(|| has_shape(item))
+pub fn rewrite<E: Stored>(item: Item) -> Result<Option<Result<Item>>> {
+    Ok(E::from_item(item)?.map(|entity| entity.to_item()))
 }
 
 pub fn start<E: Entity>(entity: &E) -> Result<Item> {
@@ -140,6 +157,20 @@ pub fn write(item: &mut Item, attribute: &str, spelling: Spelling, field: &impl 
     match value(attribute, spelling, field)?.0 {
         AttributeValue::Null(_) => Ok(()),
         value => insert(item, attribute, value),
+    }
+}
+
+/// The attribute of a field that is in the primary key too. If it held less, the entity that is read would have
+/// another key.
+pub fn write_whole(
+    item: &mut Item,
+    attribute: &str,
+    spelling: Spelling,
+    field: &impl Serialize,
+) -> Result<()> {
+    match value(attribute, spelling, field)? {
+        (value, true) => insert(item, attribute, value),
+        (_, false) => Err(Error::Invalid(format!("attribute {attribute} {TOO_FINE}"))),
     }
 }
 
@@ -181,12 +212,11 @@ pub fn expiry<T: Into<Option<Expiry>>>(field: T) -> Option<Expiry> {
 }
 
 /// Whether expiry hides the item, for a projection that may not have that field.
-pub fn is_hidden<E: Entity>(item: &Item, clock: &Clock) -> Result<bool> {
-    let Some((name, value)) = E::HIDING_ATTRIBUTE.and_then(|name| item.get_key_value(name)) else {
-        return Ok(false);
-    };
-    let expiry: Option<Expiry> =
-        read::<E, _>(&mut Item::from([(name.clone(), value.clone())]), name, Spelling::Plain)?;
+pub fn is_hidden(entity: &Declaration, item: &Item, clock: &Clock) -> Result<bool> {
+    let hiding = entity.attribute_with(Role::Expiry { hides: true });
+    let Some((name, value)) = hiding.and_then(|name| item.get_key_value(name)) else { return Ok(false) };
+    let expiry: Option<Expiry> = serde_dynamo::from_attribute_value(value.clone())
+        .map_err(|problem| corrupt(entity.type_name, name, &format!("is unreadable: {problem}")))?;
     Ok(expiry.is_some_and(|expiry| expiry.has_passed(clock.now())))
 }
 
@@ -201,8 +231,8 @@ pub fn check_key<E: Entity>(entity: &E, stored: &Key<E>) -> Result<()> {
     if (own.partition(), own.sort()) == (stored.partition(), stored.sort()) {
         return Ok(());
     }
-    let problem = format!("a {} is stored under {stored:?}, but its declaration gives {own:?}", E::TYPE);
-    Err(Error::Corrupt(problem))
+    let problem = format!("a stored {} has another key than its declaration gives", E::TYPE);
+    Err(Error::Corrupt(format!("{problem}: {stored:?}, not {own:?}")))
 }
 
 fn corrupt(type_name: &str, attribute: &str, problem: &str) -> Error {

@@ -5,6 +5,7 @@ use std::ops::Not;
 use aws_sdk_dynamodb::types::AttributeValue;
 use jiff::Timestamp;
 
+use crate::declaration::Role;
 use crate::placeholders::{Path, Placeholders};
 use crate::{Attribute, Entity, Error, Expiry, Result, Schema};
 
@@ -98,7 +99,8 @@ impl Condition {
     }
 
     fn hidden<E: Entity>(now: Timestamp) -> Option<Self> {
-        E::HIDING_ATTRIBUTE.map(|name| Attribute::<Expiry>::named(name).at_most(Expiry::passed_at(now)))
+        let hiding = E::DECLARATION.attribute_with(Role::Expiry { hides: true });
+        hiding.map(|name| Attribute::<Expiry>::named(name).at_most(Expiry::passed_at(now)))
     }
 
     pub(crate) fn render(self, placeholders: &mut Placeholders) -> Result<String> {

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use aws_sdk_dynamodb::types::AttributeValue;
 use jiff::Timestamp;
 
+use crate::declaration::Declaration;
+use crate::recognition::holds;
 use crate::{Clock, Expiry, Key, Result, Schema};
 
 /// An item as the SDK holds it.
@@ -15,8 +17,9 @@ pub trait Stored: Sized + Send + Sync + 'static {
     /// The table that holds it.
     type Table: Schema;
 
-    /// Whether an item with this in its type attribute is one of these.
-    fn accepts(type_name: &str) -> bool;
+    /// Visits the declaration of each entity that it may be.
+    #[doc(hidden)]
+    fn declarations(visit: &mut dyn FnMut(&'static Declaration));
 
     /// The key that it is stored under.
     fn primary_key(&self) -> Key<Self>;
@@ -38,27 +41,19 @@ pub trait Stored: Sized + Send + Sync + 'static {
 
     /// Whether the item is one of these, by its type attribute or else by the shape of its key.
     fn recognises(item: &Item) -> bool {
-        has_type::<Self>(item).unwrap_or(true)
+        let mut is_one = false;
+        Self::declarations(&mut |entity| is_one = is_one || holds::<Self::Table>(entity, item, true));
+        is_one
     }
-}
-
-/// Whether the item's type attribute is that of an `E`. `None` in a table that has no such attribute.
-pub(crate) fn has_type<E: Stored>(item: &Item) -> Option<bool> {
-    let type_name = item.get(E::Table::TYPE_ATTRIBUTE?).and_then(|value| value.as_s().ok());
-    Some(type_name.is_some_and(|name| E::accepts(name)))
 }
 
 /// One type of item.
 pub trait Entity: Stored {
     /// The value of its type attribute.
     const TYPE: &'static str;
-    /// The attribute behind [`Stored::hidden_from`].
-    const HIDING_ATTRIBUTE: Option<&'static str>;
-    /// The attributes that hold its fields, which [`Table::save`](crate::Table::save) must tell from another
-    /// program's.
-    const FIELD_ATTRIBUTES: &'static [&'static str];
-    /// The index key attributes that it makes from its fields.
-    const INDEX_ATTRIBUTES: &'static [&'static str];
+    /// All that it declares.
+    #[doc(hidden)]
+    const DECLARATION: &'static Declaration;
 }
 
 /// An entity with an optimistic lock. Version 0 means that it has never been stored with a version.
@@ -82,7 +77,9 @@ pub trait Readable: Sized + Send + Sync + 'static {
 
     /// The attributes to ask for, besides the keys and the type. `None` asks for all.
     #[doc(hidden)]
-    const PROJECTED: Option<&'static [&'static str]>;
+    fn projected() -> Option<Vec<&'static str>> {
+        None
+    }
 
     /// `None` for an item of another type, or one that expiry hides. An index may leave out the type attribute.
     #[doc(hidden)]
@@ -91,8 +88,6 @@ pub trait Readable: Sized + Send + Sync + 'static {
 
 impl<E: Stored> Readable for E {
     type Schema = E::Table;
-
-    const PROJECTED: Option<&'static [&'static str]> = None;
 
     fn read(item: Item, _holds_type: bool, clock: &Clock) -> Result<Option<Self>> {
         Ok(E::from_item(item)?
@@ -108,8 +103,6 @@ pub trait Projection<E: Stored>: Readable<Schema = E::Table> {}
 /// Read as a `Result`, an item that is damaged fails only itself, and not the items that are read with it.
 impl<E: Stored> Readable for Result<E> {
     type Schema = E::Table;
-
-    const PROJECTED: Option<&'static [&'static str]> = None;
 
     fn read(item: Item, holds_type: bool, clock: &Clock) -> Result<Option<Self>> {
         Ok(E::read(item, holds_type, clock).transpose())

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use aws_sdk_dynamodb::types::AttributeValue;
+
 use crate::key_attribute::{KeyAttribute, primary_key};
 use crate::spelling::Problem;
 use crate::{Error, Item, Projection, Readable, Result, Schema, Stored};
@@ -32,6 +34,15 @@ impl<E> Key<E> {
         let problem = parts.as_ref().err().cloned();
         let (partition, sort) = parts.unwrap_or_default();
         Self { partition, sort, problem, entity: PhantomData }
+    }
+
+    /// The same key, which no request may use if there is a problem.
+    pub(crate) fn unless(self, problem: Option<Problem>) -> Self {
+        Self { problem: self.problem.or(problem), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.problem.clone().map_or(Ok(()), |problem| Err(Error::Invalid(problem)))
     }
 
     /// The key of a stored item.
@@ -64,9 +75,7 @@ impl<E: Stored> Key<E> {
 
 impl<E: Readable> Key<E> {
     pub(crate) fn into_item(self) -> Result<Item> {
-        if let Some(problem) = self.problem {
-            return Err(Error::Invalid(problem));
-        }
+        self.check()?;
         let mut item = Item::with_capacity(8);
         for (key, text) in primary_key::<E::Schema>().zip([self.partition].into_iter().chain(self.sort)) {
             item.insert(key.name.into(), key.value(text)?);
@@ -86,4 +95,14 @@ impl<E> fmt::Debug for Key<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Key").field(&self.partition).field(&self.sort).finish()
     }
+}
+
+/// A stored item's primary key, for a message.
+pub(crate) fn describe<S: Schema>(item: &Item) -> String {
+    let text = |key: KeyAttribute| match item.get(key.name) {
+        Some(AttributeValue::S(text) | AttributeValue::N(text)) => text.clone(),
+        Some(AttributeValue::B(bytes)) => hex::encode(bytes),
+        _ => format!("with no {}", key.name),
+    };
+    Vec::from_iter(primary_key::<S>().map(text)).join(", ")
 }

@@ -163,6 +163,13 @@ impl<T: KeyPart + ?Sized> KeyPart for &T {
     }
 }
 
+/// A value's text, unescaped.
+pub(crate) fn own_text(value: &dyn KeyPart) -> String {
+    let mut text = String::new();
+    value.write_part(&mut text);
+    text
+}
+
 pub(crate) fn join(parts: &[&dyn KeyPart]) -> String {
     join_all(parts.iter().copied())
 }

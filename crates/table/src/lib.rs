@@ -16,6 +16,7 @@
 #![deny(missing_docs)]
 
 mod attribute;
+mod attribute_type;
 mod batch;
 mod checksum;
 #[doc(hidden)]
@@ -23,6 +24,7 @@ pub mod codec;
 mod condition;
 mod cursor;
 mod database;
+mod declaration;
 mod entity;
 mod error;
 mod expiry;
@@ -40,6 +42,7 @@ mod placeholders;
 mod query;
 mod range;
 mod reader;
+mod recognition;
 mod request;
 mod save;
 mod scan;

@@ -6,7 +6,7 @@
 use crate::key_attribute::KeyAttribute;
 use crate::key_part::{SEPARATOR, join_all, unescape};
 use crate::number::{self, is_digits};
-use crate::spelling::{Problem, Spelled, Spelling};
+use crate::spelling::{Problem, Spelled, Spelling, TOO_FINE};
 use crate::{FromKeyPart, KeyPart, KeyType, PlainPart};
 
 /// The declared form of one key attribute.
@@ -87,7 +87,7 @@ impl Pattern {
                 Segment::Part(part) => {
                     let spelled = self.spell(key, part, values[written.len()])?;
                     if part.is_source && !spelled.is_exact {
-                        return Err(part.refusal(key, "is finer than its spelling; round it first"));
+                        return Err(part.refusal(key, TOO_FINE));
                     }
                     text.push_str(&spelled.text);
                     written.push(spelled.text);
@@ -153,7 +153,7 @@ impl Pattern {
         }
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Part> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> + Clone {
         self.segments.iter().filter_map(|segment| match segment {
             Segment::Part(part) => Some(part),
             Segment::Literal(_) => None,

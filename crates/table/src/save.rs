@@ -119,7 +119,7 @@ impl<S: Schema> Table<S> {
         let key = changed.primary_key().into_item()?;
         let mut result = key.clone();
         for &name in &names {
-            let is_derived = E::INDEX_ATTRIBUTES.contains(&name) || Some(name) == S::CHECKSUM_ATTRIBUTE;
+            let is_derived = E::DECLARATION.composed.contains(&name) || Some(name) == S::CHECKSUM_ATTRIBUTE;
             let wanted = match (item.get(name), before.get(name), after.get(name)) {
                 // These follow from the fields, so what is stored has no say.
                 (_, _, after) if is_derived => after.cloned(),
@@ -161,5 +161,5 @@ fn unclear(attribute: &str) -> Error {
 }
 
 fn declared<'a, E: Entity>() -> impl Iterator<Item = &'a str> {
-    E::FIELD_ATTRIBUTES.iter().chain(E::INDEX_ATTRIBUTES).map(|name| &**name)
+    E::DECLARATION.attributes().chain(E::DECLARATION.composed.iter().copied()).map(|name| -> &str { name })
 }

@@ -22,7 +22,7 @@ impl Selection {
             Error::Invalid(format!("index {} does not hold {problem}", index.map_or("", |index| index.name)))
         };
         let cure = "read a projection of what it does hold";
-        let Some(projected) = E::PROJECTED else {
+        let Some(projected) = E::projected() else {
             if index.is_some_and(|index| !index.gives_whole_items()) {
                 return Err(refusal(&format!("whole items; {cure}")));
             }
@@ -38,7 +38,7 @@ impl Selection {
         }
         let keys =
             primary_key::<E::Schema>().chain(KeyAttribute::sort_of::<E::Schema>(index)).map(|key| key.name);
-        let attributes = projected.iter().copied().chain(keys).chain(type_attribute).collect();
+        let attributes = projected.into_iter().chain(keys).chain(type_attribute).collect();
         Ok(Self { attributes: Some(attributes), holds_type: type_attribute.is_some() })
     }
 

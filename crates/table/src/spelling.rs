@@ -6,6 +6,7 @@ use jiff::civil::{DateTime, datetime};
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::Offset;
 
+use crate::key_part::own_text;
 use crate::number::is_digits;
 use crate::{FromKeyPart, KeyPart, PlainPart};
 
@@ -55,22 +56,19 @@ pub(crate) struct Spelled {
     pub is_exact: bool,
 }
 
+pub(crate) const TOO_FINE: &str = "is finer than its spelling; round it first";
+
 /// Why a value has no spelling.
 pub(crate) type Problem = String;
 
 impl Spelling {
     pub(crate) fn write(self, part: &dyn KeyPart) -> Result<Spelled, Problem> {
-        let own_text = || {
-            let mut text = String::new();
-            part.write_part(&mut text);
-            text
-        };
         let text = match (self, part.plain()) {
             (Self::Plain, PlainPart::Number(decimal)) => decimal,
             (Self::Plain, PlainPart::Time(_)) => {
                 return Err("is a time, but has no spelling of a time".into());
             }
-            (Self::Plain, _) => own_text(),
+            (Self::Plain, _) => own_text(part),
             (Self::Padded(width), PlainPart::Number(digits))
                 if is_digits(&digits) && digits.len() <= width =>
             {
@@ -83,7 +81,7 @@ impl Spelling {
             (Self::Suffix(separator), PlainPart::Number(digits)) => format!("{separator}{digits}"),
             (Self::Suffix(_), _) => return Err("must be a number".into()),
             (_, PlainPart::Time(time)) => return self.write_time(time),
-            (_, _) => return self.write_time(iso_time(&own_text())?),
+            (_, _) => return self.write_time(iso_time(&own_text(part))?),
         };
         Ok(Spelled { text, is_exact: true })
     }
@@ -108,6 +106,10 @@ impl Spelling {
         let spell =
             |time| Some(strtime::format(format, Offset::UTC.to_timestamp(time).ok()?).ok()? + separator);
         ROLLOVERS.map(spell).is_sorted()
+    }
+
+    pub(crate) fn is_time(self) -> bool {
+        matches!(self, Self::Time(_)) || self.is_epoch()
     }
 
     pub(crate) fn is_epoch(self) -> bool {
@@ -156,17 +158,33 @@ impl Spelling {
             Self::EpochMillis => return Timestamp::from_millisecond(text.parse().ok()?).ok(),
             _ => return Timestamp::from_second(text.parse().ok()?).ok(),
         };
-        let mut time = BrokenDownTime::parse(format, text).ok()?;
-        if time.timestamp().is_some() {
-            return time.timestamp();
-        }
-        // A spelling of a month or a year means its first day.
-        if time.to_date().is_err() {
-            time.set_month(time.month().or(Some(1))).ok()?;
-            time.set_day(time.day().or(Some(1))).ok()?;
-        }
-        time.offset().unwrap_or(Offset::UTC).to_timestamp(time.to_datetime().ok()?).ok()
+        parse_time(format, text)
     }
+}
+
+/// Whether the spellings together hold all of a time, as `%F` in one key and `%T` in the other may.
+pub(crate) fn hold_all_of(spellings: &[Spelling], value: &dyn KeyPart) -> bool {
+    let format =
+        |spelling: &Spelling| if let Spelling::Time(format) = spelling { Some(*format) } else { None };
+    let reads_back = |time| {
+        let joined = Vec::from_iter(spellings.iter().filter_map(format)).join("|");
+        strtime::format(&joined, time).is_ok_and(|text| parse_time(&joined, &text) == Some(time))
+    };
+    spellings.iter().any(|it| !it.is_time() || it.write(value).is_ok_and(|spelled| spelled.is_exact))
+        || iso_time(&own_text(value)).is_ok_and(reads_back)
+}
+
+fn parse_time(format: &str, text: &str) -> Option<Timestamp> {
+    let mut time = BrokenDownTime::parse(format, text).ok()?;
+    if time.timestamp().is_some() {
+        return time.timestamp();
+    }
+    // A spelling of a month or a year means its first day.
+    if time.to_date().is_err() {
+        time.set_month(time.month().or(Some(1))).ok()?;
+        time.set_day(time.day().or(Some(1))).ok()?;
+    }
+    time.offset().unwrap_or(Offset::UTC).to_timestamp(time.to_datetime().ok()?).ok()
 }
 
 /// A timestamp, or a date with or without a time, which is taken as UTC.

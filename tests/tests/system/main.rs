@@ -18,6 +18,7 @@ mod library {
     pub mod existing_tables;
     pub mod filters;
     pub mod live_sharding;
+    pub mod mismatches;
     pub mod modelling;
     pub mod shared_items;
 }
