@@ -14,6 +14,9 @@ pub fn check(entity: &Declaration) -> Result<()> {
             return refuse(suffix, "only a partition key can have a suffix");
         }
     }
+    if let Some(second) = entity.keys.partition.get(1).or(entity.keys.sort.get(1)) {
+        return Err(Error::new(second.span, "only a global index's key can have several attributes"));
+    }
     for part in entity.keys.parts() {
         match entity.field_of(part) {
             None => return refuse(part, "only an index key can call a method"),

@@ -28,9 +28,9 @@ pub struct Declaration {
 
 #[derive(Default)]
 pub struct Keys {
-    /// `None` in a local index.
-    pub partition: Option<KeyForm>,
-    pub sort: Option<KeyForm>,
+    /// One form for each attribute. A local index has none.
+    pub partition: Vec<KeyForm>,
+    pub sort: Vec<KeyForm>,
 }
 
 pub struct Index {
@@ -72,7 +72,7 @@ impl Declaration {
         })?;
 
         let missing = |what| Error::new_spanned(&input.ident, format!("add #[entity({what})]"));
-        if keys.partition.is_none() {
+        if keys.partition.is_empty() {
             return Err(missing("partition(...)"));
         }
         let field = |field| {

@@ -43,7 +43,7 @@ pub fn summary(attributes: &[Attribute]) -> String {
 
 fn keys(entity: &Declaration, index: Option<&Index>) -> TokenStream {
     let query = index.map_or("query".into(), |index| index.query.to_string());
-    let partition = Key::partition_of(entity, index).into_iter().map(|key| key.constant());
+    let partition = Key::partition_of(entity, index).map(|key| key.constant());
     let sort = Key::of(entity, index).filter(|key| key.is_sort).map(|key| key.constant());
     let fields = distinct_fields(entity, index.iter().flat_map(|index| index.keys.parts())).into_iter();
     let needs = fields.filter(|field| field.is_optional()).map(|field| field.ident.to_string());

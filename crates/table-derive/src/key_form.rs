@@ -7,7 +7,7 @@ use syn::meta::ParseNestedMeta;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Error, Ident, LitStr, Result, Token, parenthesized, token};
+use syn::{Error, Ident, LitStr, Result, Token, bracketed, parenthesized, token};
 
 pub struct KeyForm {
     pub style: Style,
@@ -39,43 +39,38 @@ pub struct Part {
 pub enum Spelling {
     Padded(usize),
     Time(String),
-    EpochSeconds,
-    EpochMillis,
+    Epoch { is_millis: bool, is_padded: bool },
     Suffix(String),
 }
 
 impl KeyForm {
-    /// Reads what follows `partition` or `sort`. A second list continues the first.
-    pub fn parse_into(meta: &ParseNestedMeta, declared: &mut Option<Self>) -> Result<()> {
-        let form = Self::parse(meta)?;
-        match declared {
-            None => *declared = Some(form),
-            Some(earlier) if earlier.style == Style::List && form.style == Style::List => {
-                earlier.segments.extend(form.segments);
+    /// Reads what follows `partition` or `sort`: one form for each attribute. A second list continues the first.
+    pub fn parse_into(meta: &ParseNestedMeta, declared: &mut Vec<Self>) -> Result<()> {
+        let forms = Self::parse_all(meta)?;
+        match (&mut declared[..], &forms[..]) {
+            ([], _) => *declared = forms,
+            ([earlier], [form]) if earlier.style == Style::List && form.style == Style::List => {
+                earlier.segments.extend(forms.into_iter().flat_map(|form| form.segments));
             }
-            Some(_) => return Err(Error::new_spanned(&meta.path, "this key is declared twice")),
+            _ => return Err(Error::new_spanned(&meta.path, "this key is declared twice")),
         }
-        declared.take_if(|form| form.segments.is_empty());
+        declared.retain(|form| !form.segments.is_empty());
         Ok(())
     }
 
-    fn parse(meta: &ParseNestedMeta) -> Result<Self> {
+    fn parse_all(meta: &ParseNestedMeta) -> Result<Vec<Self>> {
+        let inside;
         if meta.input.peek(token::Paren) {
-            let list;
-            parenthesized!(list in meta.input);
-            let segments = Punctuated::<Segment, Token![,]>::parse_terminated(&list)?.into_iter().collect();
-            return Ok(Self { style: Style::List, segments, span: meta.path.span() });
+            parenthesized!(inside in meta.input);
+            let segments = Punctuated::<Segment, Token![,]>::parse_terminated(&inside)?.into_iter().collect();
+            return Ok(vec![Self { style: Style::List, segments, span: meta.path.span() }]);
         }
         let value = meta.value()?;
-        if value.peek(LitStr) {
-            let text: LitStr = value.parse()?;
-            let segments =
-                template(&text.value(), text.span()).map_err(|problem| Error::new(text.span(), problem))?;
-            return Ok(Self { style: Style::Template, segments, span: text.span() });
+        if !value.peek(token::Bracket) {
+            return Ok(vec![value.parse()?]);
         }
-        let ident: Ident = value.parse()?;
-        let span = ident.span();
-        Ok(Self { style: Style::Bare, segments: vec![Segment::Part(Part::new(ident, false))], span })
+        bracketed!(inside in value);
+        Ok(Punctuated::<Self, Token![,]>::parse_terminated(&inside)?.into_iter().collect())
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &Part> + Clone {
@@ -120,9 +115,10 @@ impl Part {
         part.holds_anything = spelling == "any";
         part.spelling = (width.filter(|width| *width < 40).map(Spelling::Padded))
             .or(separator.map(|separator| Spelling::Suffix(separator.into())))
-            .or(Spelling::of_time(spelling));
+            .or(Spelling::of_time(spelling))
+            .or(Spelling::padded_epoch(spelling));
         if part.spelling.is_none() && !part.holds_anything {
-            let choices = "a width like `06`, a time format like `%FT%T`, `epoch_seconds`, `epoch_millis`, `suffix #` or `any`";
+            let choices = "a width like `06`, a time format like `%FT%T`, `epoch_seconds`, `epoch_millis`, either after `padded_`, `suffix #` or `any`";
             return Err(format!("`{spelling}` is no spelling; expected {choices}"));
         }
         Ok(part)
@@ -132,9 +128,24 @@ impl Part {
 impl Spelling {
     pub fn of_time(text: &str) -> Option<Self> {
         match text {
-            "epoch_seconds" => Some(Self::EpochSeconds),
-            "epoch_millis" => Some(Self::EpochMillis),
+            "epoch_seconds" => Some(Self::Epoch { is_millis: false, is_padded: false }),
+            "epoch_millis" => Some(Self::Epoch { is_millis: true, is_padded: false }),
             _ => text.contains('%').then(|| Self::Time(text.into())),
+        }
+    }
+
+    fn padded_epoch(text: &str) -> Option<Self> {
+        let Self::Epoch { is_millis, .. } = Self::of_time(text.strip_prefix("padded_")?)? else {
+            return None;
+        };
+        Some(Self::Epoch { is_millis, is_padded: true })
+    }
+
+    /// Whether it is sure to hold all of a time that the other does.
+    pub fn is_as_fine_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Epoch { is_millis, .. }, Self::Epoch { is_millis: other, .. }) => is_millis >= other,
+            _ => self == other,
         }
     }
 
@@ -143,8 +154,9 @@ impl Spelling {
             None => quote!(Plain),
             Some(Self::Padded(width)) => quote!(Padded(#width)),
             Some(Self::Time(format)) => quote!(Time(#format)),
-            Some(Self::EpochSeconds) => quote!(EpochSeconds),
-            Some(Self::EpochMillis) => quote!(EpochMillis),
+            Some(Self::Epoch { is_millis, is_padded }) => {
+                quote!(Epoch { is_millis: #is_millis, is_padded: #is_padded })
+            }
             Some(Self::Suffix(separator)) => quote!(Suffix(#separator)),
         };
         quote!(::evenkeel_table::codec::Spelling::#variant)
@@ -154,6 +166,21 @@ impl Spelling {
 impl ToTokens for Part {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         self.ident.to_tokens(tokens);
+    }
+}
+
+/// A template or a bare field.
+impl Parse for KeyForm {
+    fn parse(input: ParseStream) -> Result<Self> {
+        if input.peek(LitStr) {
+            let text: LitStr = input.parse()?;
+            let segments =
+                template(&text.value(), text.span()).map_err(|problem| Error::new(text.span(), problem))?;
+            return Ok(Self { style: Style::Template, segments, span: text.span() });
+        }
+        let ident: Ident = input.parse()?;
+        let span = ident.span();
+        Ok(Self { style: Style::Bare, segments: vec![Segment::Part(Part::new(ident, false))], span })
     }
 }
 

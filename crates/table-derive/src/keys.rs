@@ -10,25 +10,34 @@ use crate::declaration::{Declaration, Index, Keys};
 use crate::field::Field;
 use crate::key_form::{KeyForm, Part, Segment, Spelling, Style};
 
-/// One key of the table or of an index.
+/// One key attribute of the table or of an index.
 #[derive(Clone, Copy)]
 pub struct Key<'a> {
     entity: &'a Declaration,
     index: Option<&'a Index>,
     pub is_sort: bool,
+    /// Which of the key's attributes it is.
+    attribute: usize,
     pub form: &'a KeyForm,
 }
 
 impl<'a> Key<'a> {
     pub fn of(entity: &'a Declaration, index: Option<&'a Index>) -> impl Iterator<Item = Self> {
         let Keys { partition, sort } = index.map_or(&entity.keys, |index| &index.keys);
-        let forms = [(false, partition), (true, sort)].into_iter();
-        forms.filter_map(move |(is_sort, form)| Some(Self { entity, index, is_sort, form: form.as_ref()? }))
+        [(false, partition), (true, sort)].into_iter().flat_map(move |(is_sort, forms)| {
+            forms.iter().enumerate().map(move |(attribute, form)| Self {
+                entity,
+                index,
+                is_sort,
+                attribute,
+                form,
+            })
+        })
     }
 
     /// A local index has the table's.
-    pub fn partition_of(entity: &'a Declaration, index: Option<&'a Index>) -> Option<Self> {
-        Self::of(entity, index).chain(Self::of(entity, None)).find(|key| !key.is_sort)
+    pub fn partition_of(entity: &'a Declaration, index: Option<&'a Index>) -> impl Iterator<Item = Self> {
+        Self::of(entity, index.filter(|index| !index.keys.partition.is_empty())).filter(|key| !key.is_sort)
     }
 
     /// The index's keys that the entity has to write.
@@ -75,18 +84,20 @@ impl<'a> Key<'a> {
 
     fn name(&self) -> Ident {
         let owner = self.index.map(|index| format_ident!("_{}", index.query).to_string().to_uppercase());
-        format_ident!("__{}{}", if self.is_sort { "SORT" } else { "PARTITION" }, owner.unwrap_or_default())
+        let role = if self.is_sort { "SORT" } else { "PARTITION" };
+        format_ident!("__{role}_{}{}", self.attribute, owner.unwrap_or_default())
     }
 
     fn definition(&self) -> TokenStream {
         let (table, index, name) = (&self.entity.table, index_argument(self.index), self.name());
-        let attribute = match self.is_sort {
-            false => quote!(KeyAttribute::partition_of::<#table>(#index)),
-            true => {
-                let missing = quote_spanned!(self.form.span=> panic!("this table or index has no sort key"));
-                quote!(match KeyAttribute::sort_of::<#table>(#index) { Some(key) => key, None => #missing })
-            }
+        let missing = match (self.is_sort, self.attribute) {
+            (true, 0) => "this table or index has no sort key",
+            _ => "the index's key has fewer attributes than this",
         };
+        let (missing, at) = (quote_spanned!(self.form.span=> panic!(#missing)), self.attribute);
+        let key_of = if self.is_sort { quote!(sort_of) } else { quote!(partition_of) };
+        let attribute =
+            quote!(match KeyAttribute::#key_of::<#table>(#index, #at) { Some(key) => key, None => #missing });
         let is_lowercase = self.entity.has_lowercase_keys && self.form.style == Style::Template;
         let style = match self.form.style {
             Style::List => quote!(List),
@@ -105,10 +116,11 @@ impl<'a> Key<'a> {
                 let own = field.and_then(|field| field.spelling.as_ref());
                 let (name, spelling) = (part.ident.to_string(), Spelling::tokens(part.spelling.as_ref().or(own)));
                 let (is_source, forbidden) = (self.field_read_from(position).is_some(), self.forbidden_in(at, part));
-                let is_whole = is_source || own.is_some_and(|own| part.spelling.as_ref().is_none_or(|it| it == own));
+                let is_whole = is_source || own.is_some_and(|own| part.spelling.as_ref().is_none_or(|it| it.is_as_fine_as(own)));
+                let kind = self.kind_of(part);
                 position += 1;
                 quote!(Segment::Part(Part {
-                    name: #name, spelling: #spelling, is_source: #is_source, is_whole: #is_whole, forbidden: #forbidden,
+                    name: #name, kind: #kind, spelling: #spelling, is_source: #is_source, is_whole: #is_whole, forbidden: #forbidden,
                 }))
             }
         });
@@ -118,6 +130,14 @@ impl<'a> Key<'a> {
                 use ::evenkeel_table::codec::{DeclaredKey, KeyAttribute, Part, Pattern, Segment, Style};
                 DeclaredKey(#attribute, Pattern { segments: &[#(#segments),*], style: Style::#style })
             };
+        }
+    }
+
+    fn kind_of(&self, part: &Part) -> TokenStream {
+        let (entity, span) = (&self.entity.ident, part.ident.span());
+        match self.entity.field_of(part).map(Field::value_type) {
+            Some(ty) => quote_spanned!(span=> <#ty as ::evenkeel_table::KeyPart>::kind),
+            None => quote_spanned!(span=> || ::evenkeel_table::codec::kind_of::<#entity, _>(|it| it.#part())),
         }
     }
 
@@ -158,7 +178,7 @@ impl<'a> Key<'a> {
 /// The constants and functions that go in the entity's `impl`.
 pub fn items(entity: &Declaration) -> TokenStream {
     let definitions = all_keys(entity).map(|key| key.definition());
-    let queries = owners(entity).map(|index| query_function(entity, index));
+    let queries = owners(entity).enumerate().map(|(position, index)| query_function(entity, index, position));
     let (visibility, (signature, borrows)) = (&entity.visibility, parameters(entity, entity.keys.parts()));
     let mut filled = Key::of(entity, None).map(|key| filled(&key));
     let (partition, sort) = (filled.next(), optional(filled.next()));
@@ -182,18 +202,25 @@ pub fn assertions(entity: &Declaration) -> TokenStream {
     for index in owners(entity) {
         let (keys, argument) = (index.map_or(&entity.keys, |index| &index.keys), index_argument(index));
         let span = index.map_or(table.span(), |index| index.constant.span());
-        if keys.sort.is_none() {
-            assertions.extend(quote_spanned! {span=>
-                const _: () = assert!(
-                    ::evenkeel_table::codec::KeyAttribute::sort_of::<#table>(#argument).is_none(),
-                    "this has a sort key, so the entity must declare `sort`",
-                );
-            });
-        }
+        let (partitions, sorts) = (keys.partition.len().max(1), keys.sort.len());
+        let problem = match sorts {
+            0 => "this has a sort key, so the entity must declare `sort`",
+            _ => "the index's sort key has more attributes; give each, as in `sort = [status, total]`",
+        };
+        assertions.extend(quote_spanned! {span=>
+            const _: () = assert!(
+                ::evenkeel_table::codec::KeyAttribute::sort_of::<#table>(#argument, #sorts).is_none(),
+                #problem,
+            );
+            const _: () = assert!(
+                ::evenkeel_table::codec::KeyAttribute::partition_of::<#table>(#argument, #partitions).is_none(),
+                "the index's partition key has more attributes; give each, as in `partition = [tenant, region]`",
+            );
+        });
         if let Some(Index { constant, .. }) = index {
-            let (holds, problem) = match keys.partition {
-                Some(_) => (quote!(!), "a local index has the table's partition key, so declare only `sort`"),
-                None => (quote!(), "this index is global, so the entity must declare `partition`"),
+            let (holds, problem) = match keys.partition.is_empty() {
+                false => (quote!(!), "a local index has the table's partition key, so declare only `sort`"),
+                true => (quote!(), "this index is global, so the entity must declare `partition`"),
             };
             assertions.extend(quote_spanned! {span=>
                 const _: () = assert!(#holds ::evenkeel_table::codec::is_local(#constant), #problem);
@@ -257,19 +284,19 @@ fn parameters<'a>(
     (signature, borrows)
 }
 
-fn query_function(entity: &Declaration, index: Option<&Index>) -> Option<TokenStream> {
+/// `position` is that among the [`owners`].
+fn query_function(entity: &Declaration, index: Option<&Index>, position: usize) -> TokenStream {
     let visibility = &entity.visibility;
     let name = index.map_or(format_ident!("query"), |index| index.query.clone());
-    let partition = Key::partition_of(entity, index)?;
-    let sort = Key::of(entity, index).find(|key| key.is_sort).map(|key| key.constant());
-    let (signature, borrows) = parameters(entity, partition.form.parts());
-    let (index, partition, sort) =
-        (index_argument(index), filled(&partition), optional(sort.map(|sort| quote!(&#sort))));
-    Some(quote! {
+    let partition = Vec::from_iter(Key::partition_of(entity, index));
+    let (signature, borrows) = parameters(entity, partition.iter().flat_map(|key| key.form.parts()));
+    let keys = position.checked_sub(1).map_or(quote!(primary), |position| quote!(indexes[#position]));
+    let values = partition.iter().map(Key::values);
+    quote! {
         /// The entities of this type under one partition key.
         #visibility fn #name(#signature) -> ::evenkeel_table::Query<Self> {
             #borrows
-            ::evenkeel_table::codec::query(#index, #partition, #sort)
+            ::evenkeel_table::codec::query(&<Self as ::evenkeel_table::Entity>::DECLARATION.#keys, &[#(#values),*])
         }
-    })
+    }
 }

@@ -1,4 +1,4 @@
-//! `#[derive(Entity)]` and `#[derive(Nested)]`. Use them through `evenkeel-table`, which documents them.
+//! The derives of `Entity`, `Nested` and `KeyPart`. Use them through `evenkeel-table`, which documents them.
 
 mod checks;
 mod collection;
@@ -8,9 +8,11 @@ mod description;
 mod entity;
 mod field;
 mod key_form;
+mod key_part;
 mod keys;
 mod naming;
 mod nested;
+mod serde_settings;
 
 use proc_macro::TokenStream;
 use syn::{Data, DeriveInput, Error, parse_macro_input};
@@ -37,4 +39,11 @@ pub fn derive_nested(input: TokenStream) -> TokenStream {
         _ => Err(Error::new_spanned(&input.ident, "only a struct is stored as a map of its fields")),
     };
     expanded.unwrap_or_else(Error::into_compile_error).into()
+}
+
+#[proc_macro_derive(KeyPart, attributes(serde))]
+pub fn derive_key_part(input: TokenStream) -> TokenStream {
+    key_part::expand(&parse_macro_input!(input as DeriveInput))
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
 }

@@ -29,6 +29,22 @@ impl Naming {
     }
 }
 
+/// Serde's rules start from `PascalCase` for a variant, where they start from `snake_case` for a field.
+pub fn variant_name(variant: &Ident, rule: Option<&LitStr>) -> Result<String> {
+    let name = variant.unraw().to_string();
+    let Some(rule) = rule else { return Ok(name) };
+    let in_snake_case = |(at, letter): (usize, char)| {
+        (at > 0 && letter.is_uppercase()).then_some('_').into_iter().chain([letter.to_ascii_lowercase()])
+    };
+    Ok(match rule.value().as_str() {
+        "lowercase" => name.to_ascii_lowercase(),
+        "UPPERCASE" => name.to_ascii_uppercase(),
+        "PascalCase" => name,
+        "camelCase" => with_first(&name, char::to_ascii_lowercase),
+        _ => Naming::parse(rule)?.0(&String::from_iter(name.char_indices().flat_map(in_snake_case))),
+    })
+}
+
 /// The name of the constant that stands for a field.
 pub fn constant_name(field: &Ident) -> Ident {
     Ident::new(&field.unraw().to_string().to_uppercase(), field.span())

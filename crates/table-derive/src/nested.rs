@@ -2,11 +2,11 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::punctuated::Punctuated;
-use syn::{Attribute, DataStruct, DeriveInput, Error, Expr, ExprLit, Lit, LitStr, Meta, Result, Token};
+use syn::{DataStruct, DeriveInput, Error, Result};
 
 use crate::field::inside_option;
 use crate::naming::{Naming, constant_name};
+use crate::serde_settings::{serde_settings, text_of};
 
 /// With one of these, a field is not stored under its name as its type would be.
 const NOT_A_MEMBER: [&str; 5] = ["flatten", "skip", "skip_serializing", "with", "serialize_with"];
@@ -40,22 +40,4 @@ pub fn expand(input: &DeriveInput, data: &DataStruct) -> Result<TokenStream> {
         #[allow(dead_code)]
         impl #generics #ident #arguments #bounds { #(#constants)* }
     })
-}
-
-fn serde_settings(attributes: &[Attribute]) -> Result<Vec<Meta>> {
-    let mut settings = Vec::new();
-    for attribute in attributes.iter().filter(|attribute| attribute.path().is_ident("serde")) {
-        settings.extend(attribute.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated)?);
-    }
-    Ok(settings)
-}
-
-fn text_of(settings: &[Meta], name: &str) -> Result<Option<LitStr>> {
-    let Some(setting) = settings.iter().find(|setting| setting.path().is_ident(name)) else {
-        return Ok(None);
-    };
-    match setting.require_name_value().map(|setting| &setting.value) {
-        Ok(Expr::Lit(ExprLit { lit: Lit::Str(text), .. })) => Ok(Some(text.clone())),
-        _ => Err(Error::new_spanned(setting, "a stored field has one name, for writing and for reading")),
-    }
 }

@@ -8,6 +8,7 @@ pub use crate::attribute_type::{of as attribute_type, of_set as set_type};
 pub use crate::checksum::{add as add_checksum, verify};
 pub use crate::declaration::{Declaration, Field, Keys, Role};
 pub use crate::key_attribute::KeyAttribute;
+pub use crate::key_part::Kind;
 pub use crate::pattern::{Part, Pattern, Segment, Style};
 pub use crate::recognition::{holds, pass_over};
 pub use crate::spelling::Spelling;
@@ -120,13 +121,16 @@ fn shared_by_times(keys: [Option<(&DeclaredKey, Values)>; 2]) -> Option<Problem>
     })
 }
 
-pub fn query<E: Stored>(
-    index: Option<Index>,
-    partition: (&DeclaredKey, Values),
-    sort: Option<&DeclaredKey>,
-) -> Query<E> {
-    let (DeclaredKey(key, pattern), values) = partition;
-    Query::new(index, pattern.write(*key, values), sort.map(|sort| sort.1))
+/// `values` has those of each attribute of the partition key.
+pub fn query<E: Stored>(keys: &'static Keys, values: &[Values]) -> Query<E> {
+    let write =
+        |(DeclaredKey(key, pattern), values): (&DeclaredKey, &Values)| pattern.write_fitted(*key, values);
+    Query::new(keys, keys.partition.iter().zip(values).map(write).collect())
+}
+
+/// What an entity's method gives.
+pub fn kind_of<'a, E: 'a, T: KeyPart>(_method: fn(&'a E) -> T) -> Kind {
+    T::kind()
 }
 
 pub fn rewrite<E: Stored>(item: Item) -> Result<Option<Result<Item>>> {

@@ -27,6 +27,7 @@ pub struct Declaration {
 }
 
 /// An entity's keys in the table or in one index.
+#[derive(Debug)]
 pub struct Keys {
     /// The function that queries them.
     pub query: &'static str,

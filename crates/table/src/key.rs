@@ -47,9 +47,9 @@ impl<E> Key<E> {
 
     /// The key of a stored item.
     pub(crate) fn of_item<S: Schema>(item: &Item) -> Result<Self> {
-        let text = |key: KeyAttribute| key.text(item).map(String::from);
-        let partition = text(KeyAttribute::partition_of::<S>(None))?;
-        Ok(Self::new(Ok((partition, KeyAttribute::sort_of::<S>(None).map(text).transpose()?))))
+        let mut texts = primary_key::<S>().map(|key| key.text(item).map(String::from));
+        let (partition, sort) = (texts.next().transpose()?, texts.next().transpose()?);
+        Ok(Self::new(Ok((partition.unwrap_or_default(), sort))))
     }
 
     pub(crate) fn into_texts(self) -> (String, Option<String>) {

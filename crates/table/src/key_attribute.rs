@@ -7,8 +7,8 @@ use aws_sdk_dynamodb::types::AttributeValue;
 
 use crate::{Error, Index, Item, KeyType, Result, Schema, number};
 
-const MAX_PARTITION_BYTES: usize = 2048;
-const MAX_SORT_BYTES: usize = 1024;
+const MAX_PARTITION_BYTES: u16 = 2048;
+const MAX_SORT_BYTES: u16 = 1024;
 
 /// One key attribute of a table or an index.
 ///
@@ -18,7 +18,7 @@ const MAX_SORT_BYTES: usize = 1024;
 pub struct KeyAttribute {
     pub(crate) name: &'static str,
     pub(crate) key_type: KeyType,
-    max_bytes: usize,
+    max_bytes: u16,
 }
 
 impl KeyAttribute {
@@ -30,20 +30,23 @@ impl KeyAttribute {
         Self { name, key_type, max_bytes: MAX_SORT_BYTES }
     }
 
-    /// The partition key of an index, or of the table.
-    pub const fn partition_of<S: Schema>(index: Option<Index>) -> Self {
+    /// The attribute at this position in the partition key of an index, or of the table.
+    pub const fn partition_of<S: Schema>(index: Option<Index>, position: usize) -> Option<Self> {
         match index {
-            Some(Index { partition_key: Some(key), .. }) => key,
-            _ => Self::partition(S::PARTITION_KEY, S::PARTITION_KEY_TYPE),
+            Some(index) if !index.is_local() && position < index.partition_key.len() => {
+                index.partition_key[position]
+            }
+            _ if position == 0 => Some(Self::partition(S::PARTITION_KEY, S::PARTITION_KEY_TYPE)),
+            _ => None,
         }
     }
 
-    /// The sort key of an index, or of the table.
-    pub const fn sort_of<S: Schema>(index: Option<Index>) -> Option<Self> {
+    /// The same for the sort key.
+    pub const fn sort_of<S: Schema>(index: Option<Index>, position: usize) -> Option<Self> {
         match (index, S::SORT_KEY) {
-            (Some(index), _) => index.sort_key,
-            (None, Some(name)) => Some(Self::sort(name, S::SORT_KEY_TYPE)),
-            (None, None) => None,
+            (Some(index), _) if position < index.sort_key.len() => index.sort_key[position],
+            (None, Some(name)) if position == 0 => Some(Self::sort(name, S::SORT_KEY_TYPE)),
+            _ => None,
         }
     }
 
@@ -51,7 +54,7 @@ impl KeyAttribute {
     pub(crate) fn value(self, key: String) -> Result<AttributeValue> {
         let Self { name, key_type, max_bytes } = self;
         let length = if key_type == KeyType::Binary { key.len() / 2 } else { key.len() };
-        if !(1..=max_bytes).contains(&length) {
+        if !(1..=usize::from(max_bytes)).contains(&length) {
             return Err(Error::Invalid(format!("key {name} is {length} bytes; it must be 1 to {max_bytes}")));
         }
         let value = match key_type {
@@ -82,7 +85,7 @@ impl KeyAttribute {
 
 /// The table's one or two key attributes.
 pub(crate) fn primary_key<S: Schema>() -> impl Iterator<Item = KeyAttribute> + Clone {
-    [KeyAttribute::partition_of::<S>(None)].into_iter().chain(KeyAttribute::sort_of::<S>(None))
+    KeyAttribute::partition_of::<S>(None, 0).into_iter().chain(KeyAttribute::sort_of::<S>(None, 0))
 }
 
 /// The key to continue a read after, from the texts that a cursor holds.

@@ -16,7 +16,9 @@ use crate::{Id, number};
 
 pub(crate) const SEPARATOR: char = '#';
 
-/// A value that can be part of a key. Keys sort by their bytes, so give an ordered value a fixed width.
+/// A value that can be part of a key. [Derive](derive@crate::KeyPart) it for an enum or a newtype.
+///
+/// Keys sort by their bytes, so give an ordered value a fixed width.
 pub trait KeyPart {
     /// Appends the value's text. The caller escapes it.
     fn write_part(&self, out: &mut String);
@@ -25,6 +27,36 @@ pub trait KeyPart {
     fn plain(&self) -> PlainPart<'_> {
         PlainPart::Text
     }
+
+    /// What every value of the type is, so that a query's bound of another type can be converted or refused.
+    #[doc(hidden)]
+    fn kind() -> Kind
+    where
+        Self: Sized,
+    {
+        Kind::Other
+    }
+}
+
+/// What a key part's values are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A type that says nothing of itself. A bound is taken as it writes itself.
+    Other,
+    /// Text, a UUID or bytes.
+    Text,
+    /// One of an enum's names, in the enum's order.
+    Variant(&'static [&'static str]),
+    /// A whole number from 0, which a list fills with zeros to this width.
+    Unsigned(usize),
+    /// Any number.
+    Signed,
+    /// A day.
+    Date,
+    /// A date and a time, which are taken as UTC.
+    DateTime,
+    /// A moment.
+    Timestamp,
 }
 
 /// A key part before it is spelled.
@@ -55,7 +87,7 @@ pub trait FromKeyPart: Sized {
 }
 
 macro_rules! key_parts {
-    ($($ty:ty => $format:literal, $plain:expr;)*) => {$(
+    ($($ty:ty => $format:literal, $plain:expr, $kind:expr;)*) => {$(
         impl KeyPart for $ty {
             fn write_part(&self, out: &mut String) {
                 let _ = write!(out, $format, self);
@@ -63,6 +95,10 @@ macro_rules! key_parts {
 
             fn plain(&self) -> PlainPart<'_> {
                 $plain(self)
+            }
+
+            fn kind() -> Kind {
+                $kind
             }
         }
 
@@ -75,16 +111,16 @@ macro_rules! key_parts {
 }
 
 key_parts! {
-    String => "{}", text;
-    Id => "{}", text;
-    Uuid => "{}", fixed_text;
-    Date => "{}", fixed_text;
-    DateTime => "{:.9}", fixed_text;
-    Timestamp => "{:.9}", time;
-    u8 => "{:03}", decimal;
-    u16 => "{:05}", decimal;
-    u32 => "{:010}", decimal;
-    u64 => "{:020}", decimal;
+    String => "{}", text, Kind::Text;
+    Id => "{}", text, Kind::Text;
+    Uuid => "{}", fixed_text, Kind::Text;
+    Date => "{}", fixed_text, Kind::Date;
+    DateTime => "{:.9}", fixed_text, Kind::DateTime;
+    Timestamp => "{:.9}", time, Kind::Timestamp;
+    u8 => "{:03}", decimal, Kind::Unsigned(3);
+    u16 => "{:05}", decimal, Kind::Unsigned(5);
+    u32 => "{:010}", decimal, Kind::Unsigned(10);
+    u64 => "{:020}", decimal, Kind::Unsigned(20);
 }
 
 macro_rules! signed_key_parts {
@@ -97,6 +133,10 @@ macro_rules! signed_key_parts {
 
             fn plain(&self) -> PlainPart<'_> {
                 decimal(self)
+            }
+
+            fn kind() -> Kind {
+                Kind::Signed
             }
         }
 
@@ -112,7 +152,7 @@ macro_rules! signed_key_parts {
     )*};
 }
 
-// `i32` is left out, so that a bare `since(5)` does not compile: it could not know the width of the key's number.
+// `i32` is left out, so that a bare `since(5)` does not compile: a key part of one's own type may pad it.
 signed_key_parts!(i64, f64);
 
 fn text<T>(_: &T) -> PlainPart<'static> {
@@ -138,6 +178,10 @@ impl KeyPart for Bytes {
 
     fn plain(&self) -> PlainPart<'_> {
         PlainPart::Bytes(self)
+    }
+
+    fn kind() -> Kind {
+        Kind::Text
     }
 }
 

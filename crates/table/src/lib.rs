@@ -34,7 +34,9 @@ mod key;
 mod key_attribute;
 mod key_part;
 mod merge;
+mod narrowing;
 mod number;
+mod operand;
 mod overlay;
 mod page;
 mod pattern;
@@ -50,6 +52,7 @@ mod schema;
 mod selection;
 mod set;
 mod size;
+mod slot;
 mod spelling;
 mod table;
 mod transaction;
@@ -77,6 +80,7 @@ pub use evenkeel_id::{Id, InvalidId};
 /// | `partition = "c#{customer}"`, `sort = "o#{id}"` | A key as a template, written exactly so |
 /// | `partition = customer`, `sort = id` | A key that is the field itself: a String, a Number or Binary |
 /// | `index(by_status = STATUS, partition(status), sort(id))` | Its keys in an [`Index`], in any of the three forms, and the name of the function that queries them. A local index takes only `sort` |
+/// | `partition = [tenant, region]`, `sort = [status, "{at:%FT%T}"]` | In a global index, a key of several attributes: a field or a template for each |
 /// | `projection(Summary { id, total })` | Also declares a struct `Summary` with these fields, as a [`Projection`] |
 /// | `rename_all = "PascalCase"` | How its attributes are named, with serde's choices |
 /// | `stored = "attribute"` | As on a field, for all of them |
@@ -91,6 +95,7 @@ pub use evenkeel_id::{Id, InvalidId};
 /// | `{number:06}` | A number, filled with zeros to this width |
 /// | `{at:%FT%T}` | A time in UTC, by a [`strftime` format](jiff::fmt::strtime) |
 /// | `{at:epoch_seconds}`, `{at:epoch_millis}` | A time as a number |
+/// | `{at:padded_epoch_seconds}`, `{at:padded_epoch_millis}` | The same, filled with zeros to 10 or 13 digits, so that a String key sorts by time |
 /// | `{shard:suffix #}` | At the end of a partition key: nothing for 0, and otherwise `#` and the number |
 /// | `{path:any}` | In a table with no type attribute, a last part that may hold the separator before it |
 /// | `{{`, `}}` | A brace |
@@ -109,6 +114,11 @@ pub use evenkeel_id::{Id, InvalidId};
 /// constant for each field that has an attribute. Fields in the primary key are stored only there, unless they
 /// say otherwise.
 pub use evenkeel_table_derive::Entity;
+/// Makes an enum, or a struct around one key part, a [`trait@KeyPart`] and a [`FromKeyPart`].
+///
+/// A variant is written by its name, after serde's `rename` and `rename_all`. A range over an enum is refused unless
+/// its names sort in the order of its variants.
+pub use evenkeel_table_derive::KeyPart;
 /// Gives a struct that is stored as a map one [`Member`] constant for each field, for [`Attribute::field`].
 ///
 /// It follows serde's `rename` and `rename_all`. A field that serde flattens, skips or writes `with` a function

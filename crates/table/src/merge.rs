@@ -116,7 +116,7 @@ impl<E: Readable> Merge<E> {
             None => (None, None),
         };
         let open = |MergeInput { mut query, empty_through }| {
-            start.iter().for_each(|start| query.plan.range.start_at(start.clone(), order));
+            start.iter().for_each(|start| query.plan.sort.range.start_at(start.clone(), order));
             Input { reader: table.reader(query), reached: empty_through, fetched: 0, opened_at: None }
         };
         let inputs = inputs.into_iter().map(open).filter(|input| !input.reader.is_done()).collect();

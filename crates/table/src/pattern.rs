@@ -4,8 +4,9 @@
 //! is refused instead, so distinct parts still never give the same key.
 
 use crate::key_attribute::KeyAttribute;
-use crate::key_part::{SEPARATOR, join_all, unescape};
+use crate::key_part::{Kind, SEPARATOR, join_all, unescape};
 use crate::number::{self, is_digits};
+use crate::operand::{End, Operand};
 use crate::spelling::{Problem, Spelled, Spelling, TOO_FINE};
 use crate::{FromKeyPart, KeyPart, KeyType, PlainPart};
 
@@ -43,6 +44,8 @@ pub enum Segment {
 pub struct Part {
     /// The field's name, for messages.
     pub name: &'static str,
+    /// What its values are.
+    pub kind: fn() -> Kind,
     /// How it is written.
     pub spelling: Spelling,
     /// The field is read back from here, so nothing of its value may be lost.
@@ -56,11 +59,19 @@ pub struct Part {
 impl Part {
     pub(crate) const ANY: Self = Self {
         name: "the bound",
+        kind: || Kind::Other,
         spelling: Spelling::Plain,
         is_source: false,
         is_whole: false,
         forbidden: None,
     };
+
+    /// A list's literal, where a query gives it as a value.
+    pub(crate) const LITERAL: Self = Self { name: "a literal", kind: || Kind::Text, ..Self::ANY };
+
+    pub(crate) fn is_time(&self) -> bool {
+        self.spelling.is_time() || matches!((self.kind)(), Kind::Date | Kind::DateTime | Kind::Timestamp)
+    }
 
     pub(crate) fn refusal(&self, key: KeyAttribute, problem: &str) -> Problem {
         format!("key {}: {} {problem}", key.name, self.name)
@@ -102,6 +113,19 @@ impl Pattern {
             Some((_, part)) if !read.is_empty() => Err(part.refusal(key, "holds the separator that ends it")),
             Some(_) => Err(format!("key {}: a part of {text:?} holds a separator", key.name)),
         }
+    }
+
+    /// As [`Pattern::write`], where a value that stands for a method's may have another type than that gives.
+    pub(crate) fn write_fitted(&self, key: KeyAttribute, values: &[&dyn KeyPart]) -> Result<String, Problem> {
+        if self.style != Style::List {
+            return self.write(key, values);
+        }
+        let fit = |(part, value): (&Part, &&dyn KeyPart)| match Operand::for_part(part, *value) {
+            Ok(operand) => operand.spell(key, *self, part, End::First).map(|spelled| spelled.text),
+            Err(why) => Err(format!("key {} holds {}, {why}", key.name, part.name)),
+        };
+        let texts = self.parts().zip(values).map(fit).collect::<Result<Vec<_>, _>>()?;
+        self.write(key, &Vec::from_iter(texts.iter().map(|text| text as &dyn KeyPart)))
     }
 
     /// One part's text, in the form that the crate keeps for a key of this type.
@@ -207,7 +231,7 @@ mod tests {
     use super::Segment::Literal;
     use super::*;
 
-    const KEY: KeyAttribute = crate::Index::unsorted("index", "key").partition_key.unwrap();
+    const KEY: KeyAttribute = KeyAttribute::partition("key", KeyType::String);
     const TEXT: Segment = Segment::Part(Part::ANY);
     const SHARD: Segment = Segment::Part(Part { spelling: Spelling::Suffix("#"), ..Part::ANY });
     const SHARDED: Pattern =

@@ -6,11 +6,12 @@ use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 
+use crate::declaration::Keys;
 use crate::key_attribute::KeyAttribute;
-use crate::pattern::Pattern;
-use crate::range::{Range, Relation};
+use crate::narrowing::Narrowing;
+use crate::slot::Relation;
 use crate::spelling::Problem;
-use crate::{Condition, CursorScope, Index, KeyPart, Projection, Readable, Stored};
+use crate::{Condition, CursorScope, KeyPart, Projection, Readable, Stored};
 
 /// The direction of a read, by sort key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,28 +70,37 @@ pub struct Query<E> {
 /// A query without its type.
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
-    pub index: Option<Index>,
-    pub partition: String,
-    pub sort_key: Option<(KeyAttribute, Pattern)>,
-    pub range: Range,
+    pub keys: &'static Keys,
+    /// The value of each attribute of the partition key.
+    pub partition: Vec<String>,
+    pub sort: Narrowing,
     pub order: Order,
     pub filter: Option<Condition>,
     pub problem: Option<Problem>,
 }
 
+impl Plan {
+    /// The attributes that must equal a value: the partition key's, and those of the sort key that are fixed.
+    pub fn equalities(&self) -> impl Iterator<Item = (KeyAttribute, String)> {
+        let partition = self.keys.partition.iter().map(|key| key.0).zip(self.partition.iter().cloned());
+        partition.chain(self.sort.fixed.iter().cloned())
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        self.problem.as_ref().or(self.sort.range.problem())
+    }
+}
+
 impl<E: Readable> Query<E> {
-    pub(crate) fn new(
-        index: Option<Index>,
-        partition: Result<String, Problem>,
-        sort: Option<Pattern>,
-    ) -> Self {
-        let sort_key = KeyAttribute::sort_of::<E::Schema>(index).zip(sort);
+    pub(crate) fn new(keys: &'static Keys, partition: Result<Vec<String>, Problem>) -> Self {
         let problem = partition.as_ref().err().cloned();
-        let (partition, range) = (partition.unwrap_or_default(), Range::new(sort_key));
-        Query::of(Plan { index, partition, sort_key, range, order: Order::Ascending, filter: None, problem })
+        let (partition, sort) = (partition.unwrap_or_default(), Narrowing::new(keys.sort));
+        Query::of(Plan { keys, partition, sort, order: Order::Ascending, filter: None, problem })
     }
 
     /// Only items whose next sort key part is `part`. Later calls apply to the part after it.
+    ///
+    /// Here and in the ranges, a date stands for its whole day in UTC.
     pub fn within(self, part: impl KeyPart) -> Self {
         self.narrow(Relation::Within, &part)
     }
@@ -117,13 +127,8 @@ impl<E: Readable> Query<E> {
 
     /// Only items that also meet this condition. The others are still read and paid for.
     pub fn filter(mut self, condition: Condition) -> Self {
-        // An index that lacks the attribute would let nothing through, which looks like an empty result.
-        if let Some(index) = self.plan.index
-            && let Some(lacking) = condition.find_attribute(&|name| !index.gives::<E::Schema>(name))
-        {
-            let problem = format!("index {} does not hold attribute {lacking} to filter by", index.name);
-            self.plan.problem.get_or_insert(problem);
-        }
+        let problem = self.plan.keys.index.and_then(|index| index.cannot_filter::<E::Schema>(&condition));
+        self.plan.problem = self.plan.problem.or(problem);
         condition.add_to(&mut self.plan.filter);
         self
     }
@@ -141,13 +146,19 @@ impl<E: Readable> Query<E> {
 
     /// Only items that come after this whole sort key, as [`Fetched`](crate::Fetched) gives it. Set the order first.
     pub fn after_key(mut self, sort_key: &str) -> Self {
-        self.plan.range.start_at(Bound::Excluded(sort_key.into()), self.plan.order);
+        self.plan.sort.range.start_at(Bound::Excluded(sort_key.into()), self.plan.order);
         self
     }
 
     /// The whole partition, read as an enum of the types in it. Narrow the query after this call, not before.
     pub fn collection<Items: Stored<Table = E::Schema>>(self) -> Query<Items> {
-        Query::of(Plan { range: Range::whole(self.plan.sort_key), ..self.plan })
+        let (keys, mut patterns) = (self.plan.keys, Vec::new());
+        let name = |keys: &Keys| keys.index.map(|index| index.name);
+        Items::declarations(&mut |entity| {
+            let own = entity.keys().filter(|own| name(own) == name(keys));
+            patterns.extend(own.filter_map(|own| own.sort.first()).map(|key| key.1));
+        });
+        Query::of(Plan { sort: Narrowing::of_collection(keys.sort, patterns), ..self.plan })
     }
 
     /// The same query, reading only the fields of a `P`.
@@ -160,15 +171,17 @@ impl<E: Readable> Query<E> {
 
     /// What ties a cursor to this query.
     pub fn scope(&self) -> CursorScope {
-        let Plan { index, partition, range, order, filter, .. } = &self.plan;
-        let [low, high] = [&range.low, &range.high].map(|bound| match bound {
+        let Plan { keys, partition, sort, order, filter, .. } = &self.plan;
+        let [low, high] = [&sort.range.low, &sort.range.high].map(|bound| match bound {
             Bound::Included(key) => format!("={key}"),
             Bound::Excluded(key) => format!("!{key}"),
             Bound::Unbounded => String::new(),
         });
-        let index = index.map_or("", |index| index.name);
-        let order = if *order == Order::Ascending { "asc" } else { "desc" };
-        CursorScope::new(&[&index, partition, &low, &high, &order]).filtered(filter.as_ref())
+        let index = keys.index.map_or("", |index| index.name).to_owned();
+        let order = if *order == Order::Ascending { "asc" } else { "desc" }.to_owned();
+        let start = [&index].into_iter().chain(partition).chain(sort.fixed.iter().map(|(_, value)| value));
+        let identity = start.chain([&low, &high, &order]).chain(&sort.range.unshown);
+        CursorScope::new(&Vec::from_iter(identity.map(|text| text as &dyn KeyPart))).filtered(filter.as_ref())
     }
 
     /// The direction that it reads in.
@@ -177,7 +190,7 @@ impl<E: Readable> Query<E> {
     }
 
     fn narrow(mut self, relation: Relation, part: &dyn KeyPart) -> Self {
-        if let Err(problem) = self.plan.range.narrow(relation, part) {
+        if let Err(problem) = self.plan.sort.narrow(relation, part) {
             self.plan.problem.get_or_insert(problem);
         }
         self

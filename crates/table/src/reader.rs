@@ -4,6 +4,7 @@ use std::ops::Bound;
 
 use aws_sdk_dynamodb::types::Select;
 
+use crate::declaration::Keys;
 use crate::key_attribute::{KeyAttribute, primary_key, start_key};
 use crate::placeholders::Placeholders;
 use crate::query::Plan;
@@ -24,7 +25,8 @@ pub struct Reader<E: Readable> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Fetched<E> {
-    /// Its sort key in the table or index that was read, in the form that [`Key::sort`] has.
+    /// Its sort key in the table or index that was read, in the form that [`Key::sort`] has. Of a key of several
+    /// attributes, this is the first that the query leaves open.
     pub sort_key: String,
     /// `None` for an item of another type, one that expiry hides, or the last one that a filter left out.
     pub entity: Option<E>,
@@ -59,7 +61,7 @@ struct Reply {
 impl<S: Schema> Table<S> {
     /// Starts a query whose requests you make yourself.
     pub fn reader<E: Readable<Schema = S>>(&self, query: Query<E>) -> Reader<E> {
-        let done = query.plan.range.is_empty() && query.plan.problem.is_none();
+        let done = query.plan.sort.is_empty() && query.plan.problem().is_none();
         Reader { table: self.clone(), plan: query.plan, start: None, done }
     }
 
@@ -134,7 +136,7 @@ impl<E: Readable> Reader<E> {
             let is_place = |row: &Fetched<E>| {
                 (&row.sort_key, &row.tie_breakers) == (&place.sort_key, &place.tie_breakers)
             };
-            if !rows.last().is_some_and(is_place) && self.plan.range.contains(&place.sort_key) {
+            if !rows.last().is_some_and(is_place) && self.plan.sort.range.spans(&place.sort_key) {
                 rows.push(place);
                 filtered -= 1;
             }
@@ -147,17 +149,17 @@ impl<E: Readable> Reader<E> {
 
     /// Whether several items may have one sort key.
     pub(crate) fn may_tie(&self) -> bool {
-        self.plan.index.is_some()
+        self.plan.keys.index.is_some()
     }
 
     async fn request(&mut self, limit: usize) -> Result<Reply> {
-        if let Some(problem) = &self.plan.problem {
+        if let Some(problem) = self.plan.problem() {
             return Err(Error::Invalid(problem.clone()));
         }
         if self.done {
             return Ok(Reply::default());
         }
-        let Plan { index, order, filter, .. } = &self.plan;
+        let Plan { keys: Keys { index, .. }, sort, order, filter, .. } = &self.plan;
         let (mut placeholders, selection) = (Placeholders::default(), Selection::of::<E>(*index)?);
         let condition = self.key_condition(&mut placeholders)?;
         let filter = filter.clone().map(|filter| filter.render(&mut placeholders)).transpose()?;
@@ -185,47 +187,56 @@ impl<E: Readable> Reader<E> {
         self.start = reply.last_evaluated_key.filter(|key| !key.is_empty());
         self.done = self.start.is_none();
         let mut items = reply.items.unwrap_or_default();
-        let filtered = usize::try_from(reply.scanned_count - reply.count).unwrap_or_default();
-        // BETWEEN includes both its ends, also one that the query excludes.
-        if let Some((key, _)) = self.plan.sort_key {
-            items.retain(|item| key.find(item).is_none_or(|sort_key| self.plan.range.contains(&sort_key)));
+        let mut filtered = usize::try_from(reply.scanned_count - reply.count).unwrap_or_default();
+        if let Some(key) = sort.key() {
+            // BETWEEN includes both its ends, also one that the query excludes.
+            items.retain(|item| {
+                let Some(sort_key) = key.find(item) else { return true };
+                let (is_spanned, is_admitted) = (sort.range.spans(&sort_key), sort.range.admits(&sort_key));
+                filtered += usize::from(is_spanned && !is_admitted);
+                is_spanned && is_admitted
+            });
         }
         Ok(Reply { items, filtered, holds_type: selection.holds_type })
     }
 
     /// Continues after a row from an earlier run. The partition is always this query's own.
     pub(crate) fn resume_after(&mut self, sort_key: String, tie_breakers: Vec<String>) -> Result<()> {
-        if !self.plan.range.contains(&sort_key) || tie_breakers.len() != self.tie_breakers().count() {
+        if !self.plan.sort.range.spans(&sort_key) || tie_breakers.len() != self.tie_breakers().count() {
             return Err(Error::InvalidCursor);
         }
-        let sort = self.plan.sort_key.map(|(key, _)| (key, sort_key));
-        let partition =
-            (KeyAttribute::partition_of::<E::Schema>(self.plan.index), self.plan.partition.clone());
-        let keys = self.tie_breakers().zip(tie_breakers).chain(sort).chain([partition]);
+        let sort = self.plan.sort.key().map(|key| (key, sort_key));
+        let keys = self.tie_breakers().zip(tie_breakers).chain(sort).chain(self.plan.equalities());
         self.start = Some(start_key(keys)?);
         Ok(())
     }
 
-    /// The table's keys, if an index is read. A local index has the table's partition already.
+    /// If an index is read, the later attributes of its sort key, and then the table's keys. A local index has
+    /// the table's partition already.
     fn tie_breakers(&self) -> impl Iterator<Item = KeyAttribute> + use<E> {
-        let keys = self.plan.index.map(|index| primary_key::<E::Schema>().skip(index.is_local().into()));
-        keys.into_iter().flatten()
+        let keys = self.plan.keys.index.map(|index| primary_key::<E::Schema>().skip(index.is_local().into()));
+        self.plan.sort.keys.iter().skip(1).map(|key| key.0).chain(keys.into_iter().flatten())
     }
 
     /// Where an item lies in the query's order, with no entity yet.
     fn place_of(&self, item: &Item) -> Result<Fetched<E>> {
         let text = |key: KeyAttribute| key.text(item).map(String::from);
-        let sort_key = self.plan.sort_key.map(|(key, _)| text(key)).transpose()?.unwrap_or_default();
+        let sort_key = self.plan.sort.key().map(text).transpose()?.unwrap_or_default();
         let tie_breakers = self.tie_breakers().map(text).collect::<Result<_>>()?;
         Ok(Fetched { sort_key, entity: None, tie_breakers, filtered: 0 })
     }
 
     fn key_condition(&self, placeholders: &mut Placeholders) -> Result<String> {
-        let Plan { index, partition, sort_key, range, .. } = &self.plan;
-        let key = KeyAttribute::partition_of::<E::Schema>(*index);
-        let partition = key.value(partition.clone())?;
-        let condition = format!("{} = {}", placeholders.name(key.name), placeholders.value(partition));
-        let Some((key, _)) = sort_key else { return Ok(condition) };
+        let mut equalities = Vec::new();
+        for (key, text) in self.plan.equalities() {
+            equalities.push(format!(
+                "{} = {}",
+                placeholders.name(key.name),
+                placeholders.value(key.value(text)?)
+            ));
+        }
+        let (condition, range) = (equalities.join(" AND "), &self.plan.sort.range);
+        let Some(key) = self.plan.sort.key() else { return Ok(condition) };
 
         let mut value = |bound| {
             let value = key_of(bound).map(|text| key.value(text.clone()));

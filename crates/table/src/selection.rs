@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::key_attribute::{KeyAttribute, primary_key};
+use crate::key_attribute::primary_key;
 use crate::placeholders::Placeholders;
 use crate::{Error, Index, Readable, Result, Schema};
 
@@ -36,8 +36,7 @@ impl Selection {
             let cure = "if a query of it finds only one type, declare it with `of_one_type()`";
             return Err(refusal(&format!("the type attribute; {cure}")));
         }
-        let keys =
-            primary_key::<E::Schema>().chain(KeyAttribute::sort_of::<E::Schema>(index)).map(|key| key.name);
+        let keys = primary_key::<E::Schema>().chain(index.iter().flat_map(Index::keys)).map(|key| key.name);
         let attributes = projected.into_iter().chain(keys).chain(type_attribute).collect();
         Ok(Self { attributes: Some(attributes), holds_type: type_attribute.is_some() })
     }

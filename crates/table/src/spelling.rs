@@ -1,5 +1,7 @@
 //! How a table that we did not design writes a number or a time.
 
+use std::fmt;
+
 use aws_sdk_dynamodb::types::AttributeValue;
 use jiff::Timestamp;
 use jiff::civil::{DateTime, datetime};
@@ -42,10 +44,13 @@ pub enum Spelling {
     Padded(usize),
     /// A time in UTC, by this `strftime` format.
     Time(&'static str),
-    /// A time as whole seconds since 1970.
-    EpochSeconds,
-    /// A time as whole milliseconds since 1970.
-    EpochMillis,
+    /// A time as whole seconds or milliseconds since 1970.
+    Epoch {
+        /// Whether it counts milliseconds.
+        is_millis: bool,
+        /// Whether it is filled with zeros to the width that it has from 2001 to 2286.
+        is_padded: bool,
+    },
     /// Nothing for 0, and otherwise this separator and the number.
     Suffix(&'static str),
 }
@@ -65,9 +70,7 @@ impl Spelling {
     pub(crate) fn write(self, part: &dyn KeyPart) -> Result<Spelled, Problem> {
         let text = match (self, part.plain()) {
             (Self::Plain, PlainPart::Number(decimal)) => decimal,
-            (Self::Plain, PlainPart::Time(_)) => {
-                return Err("is a time, but has no spelling of a time".into());
-            }
+            (Self::Plain, PlainPart::Time(time)) => return self.write_time(time),
             (Self::Plain, _) => own_text(part),
             (Self::Padded(width), PlainPart::Number(digits))
                 if is_digits(&digits) && digits.len() <= width =>
@@ -113,7 +116,7 @@ impl Spelling {
     }
 
     pub(crate) fn is_epoch(self) -> bool {
-        matches!(self, Self::EpochSeconds | Self::EpochMillis)
+        matches!(self, Self::Epoch { .. })
     }
 
     /// Turns a time as serde writes it into the attribute that the table holds, and says if that is exact.
@@ -134,7 +137,7 @@ impl Spelling {
         match value {
             AttributeValue::S(text) | AttributeValue::N(text) if self != Self::Plain => {
                 let time =
-                    self.read_time(&text).ok_or_else(|| format!("{text:?} is not spelled as {self:?}"))?;
+                    self.read_time(&text).ok_or_else(|| format!("{text:?} is not spelled as {self}"))?;
                 Ok(AttributeValue::S(iso_text(time)))
             }
             value => Ok(value),
@@ -146,20 +149,47 @@ impl Spelling {
             Self::Time(format) => {
                 strtime::format(format, time).map_err(|error| format!("has no text: {error}"))?
             }
-            Self::EpochMillis => time.as_nanosecond().div_euclid(1_000_000).to_string(),
-            _ => time.as_nanosecond().div_euclid(1_000_000_000).to_string(),
+            Self::Epoch { is_millis, is_padded } => {
+                let unit = if is_millis { 1_000_000 } else { 1_000_000_000 };
+                let (count, width) = (time.as_nanosecond().div_euclid(unit), epoch_width(is_millis));
+                if is_padded && !(0..10_i128.pow(width as u32)).contains(&count) {
+                    return Err("must be a time from 1970 to 2286".into());
+                }
+                format!("{count:0width$}", width = if is_padded { width } else { 0 })
+            }
+            _ => return Err("is a time, but has no spelling of a time".into()),
         };
         Ok(Spelled { is_exact: self.read_time(&text) == Some(time), text })
     }
 
     fn read_time(self, text: &str) -> Option<Timestamp> {
-        let format = match self {
-            Self::Time(format) => format,
-            Self::EpochMillis => return Timestamp::from_millisecond(text.parse().ok()?).ok(),
-            _ => return Timestamp::from_second(text.parse().ok()?).ok(),
-        };
-        parse_time(format, text)
+        match self {
+            Self::Time(format) => parse_time(format, text),
+            Self::Epoch { is_millis: true, .. } => Timestamp::from_millisecond(text.parse().ok()?).ok(),
+            _ => Timestamp::from_second(text.parse().ok()?).ok(),
+        }
     }
+}
+
+/// As a declaration gives it.
+impl fmt::Display for Spelling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Plain => Ok(()),
+            Self::Padded(width) => write!(f, "0{width}"),
+            Self::Time(format) => f.write_str(format),
+            Self::Epoch { is_millis, is_padded } => {
+                let padded = if is_padded { "padded_" } else { "" };
+                write!(f, "{padded}epoch_{}", if is_millis { "millis" } else { "seconds" })
+            }
+            Self::Suffix(separator) => write!(f, "suffix {separator}"),
+        }
+    }
+}
+
+/// How many digits an epoch time has from September 2001 to November 2286.
+pub(crate) fn epoch_width(is_millis: bool) -> usize {
+    if is_millis { 13 } else { 10 }
 }
 
 /// Whether the spellings together hold all of a time, as `%F` in one key and `%T` in the other may.
@@ -188,7 +218,7 @@ fn parse_time(format: &str, text: &str) -> Option<Timestamp> {
 }
 
 /// A timestamp, or a date with or without a time, which is taken as UTC.
-fn iso_time(text: &str) -> Result<Timestamp, Problem> {
+pub(crate) fn iso_time(text: &str) -> Result<Timestamp, Problem> {
     let time = text.parse().or_else(|_| Offset::UTC.to_timestamp(text.parse()?));
     time.map_err(|_| format!("must be a time, and {text:?} is none"))
 }
@@ -221,8 +251,8 @@ mod tests {
         for (spelling, text, is_exact) in [
             (Spelling::Time("%FT%T"), "2020-06-21T19:18:00", false),
             (Spelling::Time("%FT%T%.3fZ"), "2020-06-21T19:18:00.250Z", true),
-            (Spelling::EpochSeconds, "1592767080", false),
-            (Spelling::EpochMillis, "1592767080250", true),
+            (Spelling::Epoch { is_millis: false, is_padded: false }, "1592767080", false),
+            (Spelling::Epoch { is_millis: true, is_padded: true }, "1592767080250", true),
         ] {
             let spelled = spelling.write(&time).unwrap();
             assert_eq!((spelled.text.as_str(), spelled.is_exact), (text, is_exact));

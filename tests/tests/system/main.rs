@@ -15,6 +15,7 @@ mod dating {
 
 /// The modelling and sharding libraries, on tables of the tests' own.
 mod library {
+    pub mod bounds;
     pub mod existing_tables;
     pub mod filters;
     pub mod live_sharding;
