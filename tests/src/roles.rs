@@ -20,7 +20,7 @@ pub fn needs(template: &Template, call: &Call) -> Vec<(String, String)> {
         "BatchGetItem" | "BatchWriteItem" => {
             request["RequestItems"].as_object().unwrap().keys().map(|table| need(operation, table)).collect()
         }
-        "TransactWriteItems" => {
+        "TransactWriteItems" | "TransactGetItems" => {
             let steps = request["TransactItems"]
                 .as_array()
                 .unwrap()

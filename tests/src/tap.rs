@@ -124,7 +124,7 @@ impl Tap {
                 next.send(call).await.and(Err(ConnectorError::timeout("injected".into())))
             }
             (_, None) => s3_error(500, "InternalError"),
-            (Fault::Conflict, Some("TransactWriteItems")) => {
+            (Fault::Conflict, Some("TransactWriteItems" | "TransactGetItems")) => {
                 let reasons = json!({"CancellationReasons": [{"Code": "TransactionConflict"}]});
                 dynamodb_error(400, "TransactionCanceledException", reasons)
             }

@@ -78,7 +78,8 @@ impl Shards {
         let weight = |it: &Arc<Layout>| 1 + it.sources.extents.len() as u32 / 16;
         let layouts = Cache::new(CACHED_KEYS, weight, Policy::CACHE_LIFETIME, clock.clone());
         let meters = Cache::new(CACHED_KEYS, |_| 1, METER_LIFETIME, clock.clone());
-        Self { table, family, policy, layouts, meters }
+        // A stale record would hide rows.
+        Self { table: table.consistent(), family, policy, layouts, meters }
     }
 
     /// The limits that it decides within.

@@ -84,7 +84,9 @@ impl<S: Schema> Table<S> {
     async fn read_batch<E: Readable>(&self, keys: &[Item]) -> Result<Vec<Item>> {
         let (mut left, mut items, mut backoff) = (keys.to_vec(), Vec::new(), self.backoff());
         loop {
-            let wanted = KeysAndAttributes::builder().set_keys(Some(left)).consistent_read(true);
+            let wanted = KeysAndAttributes::builder()
+                .set_keys(Some(left))
+                .consistent_read(self.reads_consistently(None));
             let (projection, names) = Selection::of::<E>(None)?.alone();
             let wanted = wanted.set_projection_expression(projection).set_expression_attribute_names(names);
             let request = self.database.client.batch_get_item();

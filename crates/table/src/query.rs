@@ -198,7 +198,7 @@ impl<E: Readable> Query<E> {
 }
 
 impl<E> Query<E> {
-    fn of(plan: Plan) -> Self {
+    pub(crate) fn of(plan: Plan) -> Self {
         Self { plan, entity: PhantomData }
     }
 }

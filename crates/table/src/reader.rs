@@ -2,8 +2,6 @@
 
 use std::ops::Bound;
 
-use aws_sdk_dynamodb::types::Select;
-
 use crate::declaration::Keys;
 use crate::key_attribute::{KeyAttribute, primary_key, start_key};
 use crate::placeholders::Placeholders;
@@ -172,9 +170,8 @@ impl<E: Readable> Reader<E> {
             .query()
             .table_name(&*self.table.name)
             .set_index_name(index.map(|index| index.name.into()))
-            .consistent_read(index.is_none_or(|index| index.is_local()))
-            // Without this, an index that holds less than was declared would give entities with fields missing.
-            .set_select((index.is_some() && projection.is_none()).then_some(Select::AllAttributes))
+            .consistent_read(self.table.reads_consistently(*index))
+            .set_select(selection.select(*index))
             .key_condition_expression(condition)
             .set_filter_expression(filter)
             .set_projection_expression(projection)

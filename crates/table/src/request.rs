@@ -37,6 +37,7 @@ requests! {
     put_item: PutItemFluentBuilder -> PutItemOutput,
     query: QueryFluentBuilder -> QueryOutput,
     scan: ScanFluentBuilder -> ScanOutput,
+    transact_get_items: TransactGetItemsFluentBuilder -> TransactGetItemsOutput,
     transact_write_items: TransactWriteItemsFluentBuilder -> TransactWriteItemsOutput,
     update_item: UpdateItemFluentBuilder -> UpdateItemOutput,
 }

@@ -68,7 +68,7 @@ impl<S: Schema> Table<S> {
         mut change: impl FnMut(Option<E>) -> Option<E>,
         compares_all: bool,
     ) -> Result<Option<E>> {
-        let mut item = self.get_item(key.clone()).await?;
+        let mut item = self.consistent().get_item(key.clone()).await?;
         let mut backoff = self.backoff();
         loop {
             let stored = item.clone().map_or(Ok(None), |item| self.decode::<E>(item))?;

@@ -8,12 +8,14 @@ use futures::{StreamExt, TryStreamExt};
 use crate::key_attribute::{primary_key, start_key};
 use crate::placeholders::Placeholders;
 use crate::selection::Selection;
-use crate::{Condition, CursorScope, Error, Item, Page, PageRequest, Readable, Result, Schema, Table};
+use crate::{
+    Condition, CursorScope, Error, Index, Item, KeyPart, Page, PageRequest, Readable, Result, Schema, Table,
+};
 
 /// More segments than this would only queue for connections in one process.
 const MOST_AT_ONCE: u32 = 1_000;
 
-/// A scan of a whole table for `E`s. Every item is read and paid for, whatever its type.
+/// A scan of a whole table or index for `E`s. Every item is read and paid for, whatever its type.
 ///
 /// ```
 /// # use evenkeel_table::{Entity, Result, Scan, Schema, Table};
@@ -32,6 +34,7 @@ const MOST_AT_ONCE: u32 = 1_000;
 #[derive(Debug)]
 #[must_use]
 pub struct Scan<E> {
+    index: Option<Index>,
     filter: Option<Condition>,
     /// Its number, and how many there are.
     segment: Option<(u32, u32)>,
@@ -41,7 +44,12 @@ pub struct Scan<E> {
 impl<E> Scan<E> {
     /// A scan of everything. `E` may be a [`Projection`](crate::Projection).
     pub fn new() -> Self {
-        Self { filter: None, segment: None, entity: PhantomData }
+        Self { index: None, filter: None, segment: None, entity: PhantomData }
+    }
+
+    /// Scans this index in place of the table. A sparse one costs only what it holds.
+    pub fn index(self, index: Index) -> Self {
+        Self { index: Some(index), ..self }
     }
 
     /// Only items that also meet this condition.
@@ -53,6 +61,19 @@ impl<E> Scan<E> {
     /// Only one of `total` parts of the table, numbered from 0, so that several processes can share the scan.
     pub fn segment(self, number: u32, total: u32) -> Self {
         Self { segment: Some((number, total)), ..self }
+    }
+
+    fn scope(&self, table: &str) -> Result<CursorScope> {
+        let mut identity: Vec<&dyn KeyPart> = vec![&"scan", &table];
+        match &self.segment {
+            Some((number, total)) if number >= total || *total > 1_000_000 => {
+                return Err(Error::Invalid(format!("a scan has no segment {number} of {total}")));
+            }
+            Some((number, total)) => identity.extend([number as &dyn KeyPart, total]),
+            None => {}
+        }
+        identity.extend(self.index.as_ref().map(|index| &index.name as &dyn KeyPart));
+        Ok(CursorScope::new(&identity).filtered(self.filter.as_ref()))
     }
 }
 
@@ -74,31 +95,33 @@ impl<S: Schema> Table<S> {
         self.scan_page(&Scan::new(), page).await
     }
 
-    /// As [`Table::scan`], with a filter or a segment. A page may be empty and still have a cursor.
+    /// As [`Table::scan`], with an index, a filter or a segment. A page may be empty and still have a cursor.
     pub async fn scan_page<E: Readable<Schema = S>>(
         &self,
         scan: &Scan<E>,
         page: &PageRequest,
     ) -> Result<Page<E>> {
-        let scope = match scan.segment {
-            Some((number, total)) if number >= total || total > 1_000_000 => {
-                return Err(Error::Invalid(format!("a scan has no segment {number} of {total}")));
-            }
-            Some((number, total)) => CursorScope::new(&[&"scan", &&*self.name, &number, &total]),
-            None => CursorScope::new(&[&"scan", &&*self.name]),
-        };
-        let scope = scope.filtered(scan.filter.as_ref());
-        let start = |texts: Vec<String>| start_key(primary_key::<S>().zip(texts));
+        let (scope, index) = (scan.scope(&self.name)?, scan.index);
+        if let Some(problem) =
+            index.zip(scan.filter.as_ref()).and_then(|(it, filter)| it.cannot_filter::<S>(filter))
+        {
+            return Err(Error::Invalid(problem));
+        }
+        let keys = primary_key::<S>().chain(index.into_iter().flat_map(|index| index.keys()));
+        let start = |texts: Vec<String>| start_key(keys.clone().zip(texts));
         let mut placeholders = Placeholders::default();
         let filter = scan.filter.clone().map(|filter| filter.render(&mut placeholders)).transpose()?;
-        let projection = Selection::of::<E>(None)?.render(&mut placeholders);
+        let selection = Selection::of::<E>(index)?;
+        let projection = selection.render(&mut placeholders);
         let (names, values) = placeholders.finish();
         let request = self
             .database
             .client
             .scan()
             .table_name(&*self.name)
-            .consistent_read(true)
+            .set_index_name(index.map(|index| index.name.into()))
+            .consistent_read(self.reads_consistently(index))
+            .set_select(selection.select(index))
             .set_segment(scan.segment.map(|(number, _)| number.cast_signed()))
             .set_total_segments(scan.segment.map(|(_, total)| total.cast_signed()))
             .set_filter_expression(filter)
@@ -110,11 +133,12 @@ impl<S: Schema> Table<S> {
         let reply = self.send(request).await?;
 
         let seal = |last: Item| {
-            let texts = primary_key::<S>().map(|key| key.text(&last)).collect::<Result<Vec<_>>>();
+            let texts = keys.clone().map(|key| key.text(&last)).collect::<Result<Vec<_>>>();
             texts.map(|texts| scope.seal(&texts))
         };
         let next = reply.last_evaluated_key.filter(|key| !key.is_empty()).map(seal).transpose()?;
-        let items = reply.items.into_iter().flatten().filter_map(|item| self.decode(item).transpose());
+        let read = |item| E::read(item, selection.holds_type, &self.ambient().clock).transpose();
+        let items = reply.items.into_iter().flatten().filter_map(read);
         Ok(Page { items: items.collect::<Result<_>>()?, next })
     }
 

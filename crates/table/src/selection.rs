@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use aws_sdk_dynamodb::types::Select;
+
 use crate::key_attribute::primary_key;
 use crate::placeholders::Placeholders;
 use crate::{Error, Index, Readable, Result, Schema};
@@ -39,6 +41,11 @@ impl Selection {
         let keys = primary_key::<E::Schema>().chain(index.iter().flat_map(Index::keys)).map(|key| key.name);
         let attributes = projected.into_iter().chain(keys).chain(type_attribute).collect();
         Ok(Self { attributes: Some(attributes), holds_type: type_attribute.is_some() })
+    }
+
+    /// Without it, an index that holds less than was declared would give entities with fields missing.
+    pub fn select(&self, index: Option<Index>) -> Option<Select> {
+        (index.is_some() && self.attributes.is_none()).then_some(Select::AllAttributes)
     }
 
     pub fn render(&self, placeholders: &mut Placeholders) -> Option<String> {

@@ -10,29 +10,35 @@ use crate::request::Request;
 use crate::selection::Selection;
 use crate::write::Action;
 use crate::{
-    Ambient, Backoff, Condition, Database, Entity, Item, Key, Readable, Result, Schema, Stored, Write,
+    Ambient, Backoff, Condition, Database, Entity, Index, Item, Key, Readable, Result, Schema, Stored, Write,
 };
 
 /// A table whose entities declare `table = S`. Clones are cheap.
 ///
-/// Reads of the table itself are strongly consistent. Every operation retries throttles, conflicts
+/// Reads of the table itself are strongly consistent, unless [`Table::eventually_consistent`] says otherwise. Every operation retries throttles, conflicts
 /// and server faults for 8 seconds, or as [`Table::until`] and [`Table::once`] say.
 #[derive(Debug)]
 pub struct Table<S> {
     pub(crate) database: Database,
     pub(crate) name: Arc<str>,
+    is_consistent: bool,
     schema: PhantomData<fn() -> S>,
 }
 
 impl<S> Clone for Table<S> {
     fn clone(&self) -> Self {
-        Self { database: self.database.clone(), name: self.name.clone(), schema: PhantomData }
+        Self { database: self.database.clone(), name: self.name.clone(), ..*self }
     }
 }
 
 impl<S: Schema> Table<S> {
     pub(crate) fn new(database: Database, name: &str) -> Self {
-        Self { database, name: name.into(), schema: PhantomData }
+        Self { database, name: name.into(), is_consistent: true, schema: PhantomData }
+    }
+
+    /// Its name in DynamoDB.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The clock, randomness and metrics that it was made with.
@@ -55,6 +61,17 @@ impl<S: Schema> Table<S> {
     /// The same table, making one attempt, so that the caller sees each throttle.
     pub fn once(&self) -> Self {
         self.until(Instant::now())
+    }
+
+    /// The same table, with reads that cost half and may miss the latest writes. [`Table::modify`] and
+    /// [`Table::patch`] still read consistently.
+    pub fn eventually_consistent(&self) -> Self {
+        Self { is_consistent: false, ..self.clone() }
+    }
+
+    /// The same table, with the consistent reads that it has by default.
+    pub fn consistent(&self) -> Self {
+        Self { is_consistent: true, ..self.clone() }
     }
 
     /// Pauses for a loop of your own, within this table's time for retries.
@@ -95,9 +112,19 @@ impl<S: Schema> Table<S> {
     /// The stored item as it is, with only the attributes that an `E` needs.
     pub(crate) async fn get_item<E: Readable<Schema = S>>(&self, key: Key<E>) -> Result<Option<Item>> {
         let (projection, names) = Selection::of::<E>(None)?.alone();
-        let request = self.database.client.get_item().table_name(&*self.name).consistent_read(true);
+        let request = self
+            .database
+            .client
+            .get_item()
+            .table_name(&*self.name)
+            .consistent_read(self.reads_consistently(None));
         let request = request.set_projection_expression(projection).set_expression_attribute_names(names);
         Ok(self.send(request.set_key(Some(key.into_item()?))).await?.item)
+    }
+
+    /// A global index has no consistent reads.
+    pub(crate) fn reads_consistently(&self, index: Option<Index>) -> bool {
+        self.is_consistent && index.is_none_or(|index| index.is_local())
     }
 
     pub(crate) fn send<R: Request>(&self, request: R) -> impl Future<Output = Result<R::Reply>> {

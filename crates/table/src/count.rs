@@ -1,0 +1,46 @@
+//! Counts what a query finds.
+//!
+//! DynamoDB's own count would include other types, expired items, and the keys that a range only passes over.
+//! So the keys are fetched, for the same read units, and counted here.
+
+use std::marker::PhantomData;
+
+use crate::codec::is_hidden;
+use crate::declaration::Role;
+use crate::recognition::{holds, pass_over};
+use crate::{Clock, Item, Query, Readable, Result, Schema, Stored, Table};
+
+/// An `E` of which nothing is read but that it is one, and visible.
+struct Sighting<E>(PhantomData<E>);
+
+impl<E: Stored> Readable for Sighting<E> {
+    type Schema = E::Table;
+
+    fn projected() -> Option<Vec<&'static str>> {
+        let mut hiding = Vec::new();
+        E::declarations(&mut |entity| hiding.extend(entity.attribute_with(Role::Expiry { hides: true })));
+        Some(hiding)
+    }
+
+    fn read(item: Item, holds_type: bool, clock: &Clock) -> Result<Option<Self>> {
+        let mut own = None;
+        E::declarations(&mut |entity| {
+            own = own.or(holds::<E::Table>(entity, &item, holds_type).then_some(entity))
+        });
+        match own {
+            Some(entity) => Ok((!is_hidden(entity, &item, clock)?).then_some(Self(PhantomData))),
+            None => pass_over::<E, _>(&item, Some(&[])),
+        }
+    }
+}
+
+impl<S: Schema> Table<S> {
+    /// How many entities [`Table::all`] would give. It costs as many read units, but fetches only keys.
+    pub async fn count<E: Stored<Table = S>>(&self, query: Query<E>) -> Result<usize> {
+        let (mut reader, mut count) = (self.reader(Query::<Sighting<E>>::of(query.plan)), 0);
+        while !reader.is_done() {
+            count += reader.fetch(usize::MAX).await?.iter().filter(|row| row.entity.is_some()).count();
+        }
+        Ok(count)
+    }
+}
