@@ -19,6 +19,7 @@ pub fn constant(entity: &Declaration, type_name: &str) -> TokenStream {
     quote! {
         const DECLARATION: &'static ::evenkeel_table::codec::Declaration = &::evenkeel_table::codec::Declaration {
             name: #name,
+            type_id: ::core::any::TypeId::of::<#ident>,
             type_name: #type_name,
             summary: #summary,
             primary: #primary,

@@ -1,5 +1,7 @@
 //! An entity's declaration as data, which the derive writes.
 
+use std::any::TypeId;
+
 use crate::attribute_type::AttributeType;
 use crate::codec::DeclaredKey;
 use crate::{Index, Item, Result};
@@ -8,6 +10,8 @@ use crate::{Index, Item, Result};
 pub struct Declaration {
     /// The struct's name.
     pub name: &'static str,
+    /// The struct's identity.
+    pub type_id: fn() -> TypeId,
     /// The value of its type attribute.
     pub type_name: &'static str,
     /// The first paragraph of its documentation.

@@ -95,6 +95,11 @@ impl Error {
         failures.pop()?.item
     }
 
+    pub(crate) fn is_missing_table(&self) -> bool {
+        let Self::Refused(source) = self else { return false };
+        matches!(source.downcast_ref(), Some(Refusal { source: Sdk::ResourceNotFoundException(_), .. }))
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Throttled(_) | Self::Contended | Self::Unavailable(_))

@@ -1,7 +1,8 @@
 //! Typed single-table modelling for DynamoDB, on a new table or on one that you already have.
 //!
 //! An entity declares its keys, index keys and expiry once, with [`derive@Entity`]. A [`Table`]
-//! then reads and writes it, pages through it, and joins it in batches and transactions.
+//! then reads and writes it, pages through it, and joins it in batches and transactions. A [`Model`]
+//! lists a table's entities, and makes, describes and checks the table. The feature `testing` adds tables for tests.
 //!
 //! ```no_run
 #![doc = include_str!("../examples/first.rs")]
@@ -35,6 +36,7 @@ mod key;
 mod key_attribute;
 mod key_part;
 mod merge;
+mod model;
 mod narrowing;
 mod number;
 mod operand;
@@ -57,6 +59,8 @@ mod size;
 mod slot;
 mod spelling;
 mod table;
+#[cfg(feature = "testing")]
+mod testing;
 mod transaction;
 mod update;
 mod write;
@@ -131,6 +135,7 @@ pub use index::Index;
 pub use key::Key;
 pub use key_part::{FromKeyPart, KeyPart, PlainPart, spread};
 pub use merge::{Merge, MergeInput, MergePosition};
+pub use model::{Check, Finding, FindingKind, Model, Report};
 pub use page::{Page, PageFiller, PageRequest};
 pub use query::{Order, Query};
 pub use read::{Read, Reads};
@@ -140,6 +145,8 @@ pub use schema::{KeyType, Schema};
 pub use set::{Set, SetMember};
 pub use size::{item_size, write_units};
 pub use table::Table;
+#[cfg(feature = "testing")]
+pub use testing::TestTable;
 pub use transaction::Transaction;
 pub use update::Update;
 pub use write::Write;

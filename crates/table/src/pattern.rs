@@ -3,8 +3,10 @@
 //! A template escapes nothing, because the table's other programs do not. A value that would not read back
 //! is refused instead, so distinct parts still never give the same key.
 
+use std::fmt;
+
 use crate::key_attribute::KeyAttribute;
-use crate::key_part::{Kind, SEPARATOR, join_all, unescape};
+use crate::key_part::{Kind, SEPARATOR, join, join_all, unescape};
 use crate::number::{self, is_digits};
 use crate::operand::{End, Operand};
 use crate::spelling::{Problem, Spelled, Spelling, TOO_FINE};
@@ -197,6 +199,20 @@ impl Pattern {
             parts.push(&text[at..]);
             Some(parts)
         })
+    }
+}
+
+/// As a template, such as `ORDER#{placed:%FT%T}`.
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_list = self.style == Style::List;
+        let segments = self.segments.iter().map(|segment| match segment {
+            Segment::Literal(text) if is_list => join(&[text]),
+            Segment::Literal(text) => text.to_string(),
+            Segment::Part(Part { name, spelling: Spelling::Plain, .. }) => format!("{{{name}}}"),
+            Segment::Part(Part { name, spelling, .. }) => format!("{{{name}:{spelling}}}"),
+        });
+        f.write_str(&Vec::from_iter(segments).join(if is_list { "#" } else { "" }))
     }
 }
 

@@ -18,7 +18,8 @@ pub(crate) trait Request: Clone {
 }
 
 macro_rules! requests {
-    ($($module:ident: $builder:ident -> $reply:ident,)*) => {$(
+    ($($(#[$only:meta])? $module:ident: $builder:ident -> $reply:ident,)*) => {$(
+        $(#[$only])?
         impl Request for operation::$module::builders::$builder {
             type Reply = operation::$module::$reply;
 
@@ -32,7 +33,12 @@ macro_rules! requests {
 requests! {
     batch_get_item: BatchGetItemFluentBuilder -> BatchGetItemOutput,
     batch_write_item: BatchWriteItemFluentBuilder -> BatchWriteItemOutput,
+    create_table: CreateTableFluentBuilder -> CreateTableOutput,
     delete_item: DeleteItemFluentBuilder -> DeleteItemOutput,
+    #[cfg(feature = "testing")]
+    delete_table: DeleteTableFluentBuilder -> DeleteTableOutput,
+    describe_table: DescribeTableFluentBuilder -> DescribeTableOutput,
+    describe_time_to_live: DescribeTimeToLiveFluentBuilder -> DescribeTimeToLiveOutput,
     get_item: GetItemFluentBuilder -> GetItemOutput,
     put_item: PutItemFluentBuilder -> PutItemOutput,
     query: QueryFluentBuilder -> QueryOutput,
@@ -40,4 +46,5 @@ requests! {
     transact_get_items: TransactGetItemsFluentBuilder -> TransactGetItemsOutput,
     transact_write_items: TransactWriteItemsFluentBuilder -> TransactWriteItemsOutput,
     update_item: UpdateItemFluentBuilder -> UpdateItemOutput,
+    update_time_to_live: UpdateTimeToLiveFluentBuilder -> UpdateTimeToLiveOutput,
 }
