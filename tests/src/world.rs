@@ -10,7 +10,7 @@ use evenkeel_ambient::{Ambient, Clock, Random};
 use evenkeel_archive::Archive;
 use evenkeel_functions::Job;
 use evenkeel_local::template::Template;
-use evenkeel_local::{Options, Published, Stack};
+use evenkeel_local::{Connection, Options, Published, Stack};
 use evenkeel_table::{Database, Item, Schema, Table};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -166,6 +166,10 @@ impl World {
 
     pub fn table_name(&self, logical_id: &str) -> &str {
         &self.stack.template().tables.iter().find(|table| table.logical_id == logical_id).unwrap().name
+    }
+
+    pub async fn dynamodb_endpoint(&self) -> String {
+        self.get(Connection::PATH).await.is(200)["dynamodb_endpoint"].as_str().unwrap().into()
     }
 
     pub fn table<S: Schema>(&self, logical_id: &str) -> Table<S> {

@@ -1,6 +1,5 @@
 //! ElectroDB and this library on one table. It needs Node, and `npm --prefix tests ci`.
 
-use evenkeel_local::Connection;
 use evenkeel_table::{Entity, Index, Nested, Result, Schema, Set};
 use evenkeel_tests::{Design, ForeignTable, World};
 use serde::{Deserialize, Serialize};
@@ -47,9 +46,8 @@ async fn planner() -> (World, ForeignTable<Planner>) {
 }
 
 async fn electrodb(world: &World, table: &ForeignTable<Planner>, operation: &str, input: Value) -> Value {
-    let connection = world.get(Connection::PATH).await.is(200);
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/electrodb_client.js");
-    let endpoint = connection["dynamodb_endpoint"].as_str().unwrap();
+    let endpoint = &world.dynamodb_endpoint().await;
     let mut node = tokio::process::Command::new("node");
     let output = node.args([program, endpoint, &table.name, operation, &input.to_string()]).output().await;
     let output = output.expect("this test needs Node");

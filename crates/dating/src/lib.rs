@@ -22,6 +22,7 @@ mod report;
 mod store;
 mod swipe;
 mod swipe_screen;
+pub mod tables;
 
 pub use error::{Error, Result};
 pub use likes::{LikeOptions, Liked};

@@ -19,6 +19,7 @@ mod purge;
 mod registry;
 mod repair;
 mod secret;
+pub mod tables;
 mod user_key;
 
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evenkeel_skew::{Heat, Reason, Width};
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Entity, Expiry, Schema};
+use evenkeel_table::{Entity, Expiry, Model, Schema};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
@@ -24,6 +24,13 @@ pub struct ShardTable;
 /// Its items say where rows are, so damage to one would hide them without a sign.
 impl Schema for ShardTable {
     const CHECKSUM_ATTRIBUTE: Option<&str> = Some("checksum");
+}
+
+impl ShardTable {
+    /// The entities that sharding keeps in it, from which to create it.
+    pub fn model() -> Model<Self> {
+        Model::of::<ShardRecord>().with::<SourceRecord>().with::<HeatCounter>().with::<Change>()
+    }
 }
 
 /// Who sets a key's count.

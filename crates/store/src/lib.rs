@@ -27,6 +27,7 @@ mod old_formats;
 mod placement;
 mod reader;
 mod settings;
+pub mod tables;
 mod writer;
 
 use std::sync::Arc;

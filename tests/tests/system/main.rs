@@ -64,6 +64,7 @@ mod stack {
     pub mod data_folder;
     pub mod fault_run;
     pub mod formats;
+    pub mod models;
     pub mod released;
     pub mod sharding;
     pub mod streams;

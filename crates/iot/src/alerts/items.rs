@@ -15,7 +15,7 @@ use evenkeel_shard::ShardTable;
 use evenkeel_store::Hex64;
 use evenkeel_table::Error::Corrupt;
 use evenkeel_table::jobs::{DUE, due_lane};
-use evenkeel_table::{Condition, Entity, Expiry, Id, Key, Result, Table};
+use evenkeel_table::{Condition, Entity, Expiry, Id, Key, Model, Result, Table};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -166,4 +166,8 @@ pub(super) fn pack(value: &impl Serialize) -> Bytes {
 pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let json = bytes.strip_prefix(&[FORMAT]).and_then(|frame| zstd::decode_all(frame).ok());
     from_json(&json.ok_or_else(|| Corrupt("an alert's item is damaged, or a later release wrote it".into()))?)
+}
+
+pub(crate) fn model() -> Model<ShardTable> {
+    Model::of::<WatchItem>().with::<RuleItem>().with::<StateItem>().with::<OutboxItem>().with::<EventItem>()
 }

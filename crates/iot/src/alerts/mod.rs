@@ -24,6 +24,7 @@ mod threshold;
 
 pub use self::evaluator::Evaluator;
 pub use self::event::{Change, Event};
+pub(crate) use self::items::model;
 pub use self::message::Message;
 pub use self::outbox::Topic;
 pub use self::rule::{Condition, Length, Rule, Threshold};

@@ -25,7 +25,7 @@ const CACHE_MARGIN: Duration = Duration::from_millis(100);
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "lifetime", partition("lifetime", owner), sort("lifetime"))]
 #[entity(index(due = DUE, partition("lifetime", lane()), sort(due_at)))]
-struct LifetimeItem {
+pub(crate) struct LifetimeItem {
     owner: Id,
     lifetime: Lifetime,
     /// The last device that the [`Enforcer`] has done, while it is part of the way through them.

@@ -35,6 +35,7 @@ pub(crate) use self::floors::FloorsItem;
 pub(crate) use self::lease::Lease;
 pub(crate) use self::list::{Compaction, DayList, Purpose, Seal, name_of, parse_all};
 pub(crate) use self::openings::{Opening, Openings, Term};
+pub(crate) use self::parked::ParkedItem;
 pub(crate) use self::tombstones::{DeletedItem, GenerationItem, History, Pending};
 use crate::old_formats::{DayItem, Marks};
 use crate::{GroupId, GroupName, Hex64, Registry, Result, Settings, later};

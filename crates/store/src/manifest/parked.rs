@@ -14,7 +14,7 @@ const PIECE_BYTES: usize = 300_000;
 
 #[derive(Debug, Entity)]
 #[entity(table = ShardTable, name = "parked", partition("device", group), sort("parked", id, number))]
-struct ParkedItem {
+pub(crate) struct ParkedItem {
     group: GroupName,
     id: Hex64,
     number: u16,

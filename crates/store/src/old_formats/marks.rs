@@ -45,7 +45,7 @@ impl DayItem {
 /// next merge finds them, so all that is left to do is to delete it.
 #[derive(Clone, Debug, Entity)]
 #[entity(table = ShardTable, name = "step", partition("device", group), sort("step", registration, date, id))]
-pub(super) struct StepItem {
+pub(crate) struct StepItem {
     group: GroupName,
     registration: Hex64,
     date: Date,

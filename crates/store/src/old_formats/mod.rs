@@ -18,6 +18,6 @@ mod marks;
 mod rows;
 mod upgrade;
 
-pub(crate) use marks::{DayItem, Marks};
+pub(crate) use marks::{DayItem, Marks, StepItem};
 pub use rows::ReadingItem;
 pub use upgrade::{Upgraded, Upgrader};

@@ -328,6 +328,7 @@ impl Run {
                 std::fs::read_to_string(file).unwrap()
             );
         }
+        assert!(crate::stack::models::check_every_item(&self.world).await > 0);
     }
 }
 
