@@ -31,4 +31,16 @@ struct WrongIndex {
     points: String,
 }
 
+const BY_TEAM: Index = Index::new("by-team", "team", "level").and_sort_key("name", KeyType::String);
+
+#[derive(Entity)]
+#[entity(table = Games, name = "a", partition = "a", sort = round)]
+#[entity(index(in_team = BY_TEAM, partition = [team, name], sort = level))]
+struct WrongAttributes {
+    round: u32,
+    team: String,
+    level: String,
+    name: String,
+}
+
 fn main() {}

@@ -85,4 +85,18 @@ struct StoredNull {
     floor: Option<u32>,
 }
 
+#[derive(Entity)]
+#[entity(table = Shop, name = "a", partition = [a, b], sort = "a")]
+struct SeveralInThePrimaryKey {
+    a: String,
+    b: String,
+}
+
+#[derive(evenkeel_table::KeyPart)]
+#[serde(rename_all = "lowercase")]
+enum OneNameForTwo {
+    Online,
+    OnLine,
+}
+
 fn main() {}

@@ -1,6 +1,8 @@
 //! AWS's sample shop, loaded with the bare SDK and modelled as it stands.
 
-use evenkeel_table::{Entity, Index, Nested, Result, Scan, Schema};
+use std::collections::BTreeSet;
+
+use evenkeel_table::{Entity, Index, Model, Nested, Result, Scan, Schema};
 use evenkeel_tests::{Design, ForeignTable, World};
 use futures::TryStreamExt;
 use jiff::Timestamp;
@@ -170,14 +172,16 @@ enum Any {
     ShipmentItem(ShipmentItem),
 }
 
+fn workbench_file() -> Value {
+    serde_json::from_slice(&std::fs::read(crate::data_file("online_shop.json")).unwrap()).unwrap()
+}
+
 async fn shop() -> (World, ForeignTable<OnlineShop>) {
     let world = World::new().await;
     let design = Design::keyed(&["PK", "SK"]);
     let design = design.index("GSI1", &["GSI1-PK", "GSI1-SK"]).index("GSI2", &["GSI2-PK", "GSI2-SK"]);
     let shop = design.create(&world.stack).await;
-    let model: Value =
-        serde_json::from_slice(&std::fs::read(crate::data_file("online_shop.json")).unwrap()).unwrap();
-    for item in model["DataModel"][0]["TableData"].as_array().unwrap() {
+    for item in workbench_file()["DataModel"][0]["TableData"].as_array().unwrap() {
         shop.put_raw(item.clone()).await;
     }
     (world, shop)
@@ -197,6 +201,31 @@ async fn online_shop_is_written_back_equal() -> Result<()> {
     assert!(shop.raw().await.is_empty());
     shop.put_all(&all).await?;
     assert_eq!(shop.raw().await, loaded);
+    Ok(())
+}
+
+#[tokio::test]
+async fn online_shop_passes_the_check_and_its_model_gives_the_file_that_it_came_from() -> Result<()> {
+    let ((_world, shop), model) = (shop().await, Model::of::<Any>());
+    let report = model.check(&shop).await?;
+    assert!(report.is_clean() && report.sampled == 19, "{report}");
+
+    let (theirs, ours) = (workbench_file(), model.workbench("OnlineShop", &[], shop.now())?);
+    let ours: Value = serde_json::from_str(&ours).unwrap();
+    let names = |object: &Value| BTreeSet::from_iter(object.as_object().unwrap().keys().cloned());
+    assert_eq!(
+        (names(&ours), names(&ours["ModelMetadata"])),
+        (names(&theirs), names(&theirs["ModelMetadata"]))
+    );
+    let (ours, theirs) = (&ours["DataModel"][0], &theirs["DataModel"][0]);
+    for part in ["TableName", "KeyAttributes", "GlobalSecondaryIndexes", "DataAccess"] {
+        assert_eq!(ours[part], theirs[part]);
+    }
+    let attributes = |table: &Value| {
+        let pair = |it: &Value| format!("{} {}", it["AttributeName"], it["AttributeType"]);
+        BTreeSet::from_iter(table["NonKeyAttributes"].as_array().unwrap().iter().map(pair))
+    };
+    assert_eq!(attributes(ours), attributes(theirs));
     Ok(())
 }
 

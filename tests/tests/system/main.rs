@@ -18,9 +18,12 @@ mod library {
     pub mod bounds;
     pub mod existing_tables;
     pub mod filters;
+    pub mod first_test;
     pub mod live_sharding;
     pub mod mismatches;
+    pub mod model;
     pub mod modelling;
+    pub mod reads;
     pub mod shared_items;
 }
 

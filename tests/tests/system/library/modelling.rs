@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use evenkeel_shard::{Family, Policy, Shard, Sharded, Shards};
-use evenkeel_table::{Entity, Expiry, Id, Index, PageRequest, Result, Schema, Table, Transaction};
+use evenkeel_table::{Entity, Expiry, Id, Index, Model, PageRequest, Result, Schema, Table, Transaction};
 use evenkeel_tests::{DAY, World};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -99,6 +99,18 @@ async fn a_sparse_index_and_optimistic_locking() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_model() -> Result<()> {
+    let (_world, shop, _) = shop().await;
+    let model = Model::of::<Account>().with::<Coupon>();
+    let template = model.cloud_formation("ShopTable")?;
+
+    let report = model.check(&shop).sample(50_000).rate(200).await?;
+    println!("{report}");
+    assert!(template.contains("due_pk") && report.counts == [("Customer", 1), ("Order", 2), ("Coupon", 0)]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn expiry() -> Result<()> {
     let (world, shop, _) = shop().await;
     shop.create(&Coupon { code: "50%#off".into(), expires_at: Expiry::after(shop.now(), DAY) }).await?;
@@ -171,7 +183,9 @@ fn the_docs_show_only_code_that_is_compiled_here() {
         include_str!("modelling.rs"),
         include_str!("existing_tables.rs"),
         include_str!("filters.rs"),
+        include_str!("first_test.rs"),
         include_str!("live_sharding.rs"),
+        include_str!("reads.rs"),
         include_str!("shared_items.rs"),
         include_str!("../../../../crates/catalog/src/items.rs"),
     ));

@@ -124,16 +124,21 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { table, read_units, units_per_second, .. } = self;
-        let (sampled, share) =
-            (counted(self.sampled, "item"), if self.is_whole_table { "all" } else { "a sample" });
-        writeln!(
-            f,
-            "Table {table}: {} in {sampled}, which is {share} of it.",
-            counted(self.findings.len(), "finding")
-        )?;
-        writeln!(f, "Read {read_units} units, at up to {units_per_second} a second.")?;
-        let counts = Vec::from_iter(self.counts.iter().map(|(name, count)| format!("{count} {name}")));
-        writeln!(f, "Recognised {}.", counts.join(", "))?;
+        writeln!(f, "Table {table}: {}.", counted(self.findings.len(), "finding"))?;
+        if *read_units > 0.0 {
+            let (sampled, share) = (
+                counted(self.sampled, "item"),
+                if self.is_whole_table { "the whole" } else { "a sample of the" },
+            );
+            writeln!(
+                f,
+                "Read {sampled}, {share} table, for {read_units} units at up to {units_per_second} a second."
+            )?;
+            let counts = Vec::from_iter(self.counts.iter().map(|(name, count)| format!("{count} {name}")));
+            writeln!(f, "Recognised {}.", counts.join(", "))?;
+        } else {
+            writeln!(f, "No item was read.")?;
+        }
         self.findings.iter().try_for_each(|finding| writeln!(f, "- {finding}"))
     }
 }
