@@ -101,6 +101,7 @@ impl<'a> Key<'a> {
         let is_lowercase = self.entity.has_lowercase_keys && self.form.style == Style::Template;
         let style = match self.form.style {
             Style::List => quote!(List),
+            _ if !self.is_composed() => quote!(Attribute),
             _ if is_lowercase => quote!(Lowercase),
             _ => quote!(Template),
         };

@@ -34,7 +34,10 @@ impl DeclaredKey {
         matches!(self.0.key_type, KeyType::String)
             || matches!(
                 self.1,
-                Pattern { segments: [Segment::Part(_)], style: Style::Template | Style::Lowercase }
+                Pattern {
+                    segments: [Segment::Part(_)],
+                    style: Style::Template | Style::Lowercase | Style::Attribute
+                }
             )
     }
 
@@ -133,8 +136,8 @@ pub fn kind_of<'a, E: 'a, T: KeyPart>(_method: fn(&'a E) -> T) -> Kind {
     T::kind()
 }
 
-pub fn rewrite<E: Stored>(item: Item) -> Result<Option<Result<Item>>> {
-    Ok(E::from_item(item)?.map(|entity| entity.to_item()))
+pub fn rewrite<E: Entity>(item: Item) -> Result<Result<Item>> {
+    Ok(E::from_item(item)?.ok_or_else(|| Error::Invalid(format!("the item is no {}", E::TYPE)))?.to_item())
 }
 
 pub fn start<E: Entity>(entity: &E) -> Result<Item> {

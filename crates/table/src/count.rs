@@ -17,9 +17,15 @@ impl<E: Stored> Readable for Sighting<E> {
     type Schema = E::Table;
 
     fn projected() -> Option<Vec<&'static str>> {
-        let mut hiding = Vec::new();
-        E::declarations(&mut |entity| hiding.extend(entity.attribute_with(Role::Expiry { hides: true })));
-        Some(hiding)
+        let mut names = Vec::new();
+        E::declarations(&mut |entity| {
+            names.extend(entity.attribute_with(Role::Expiry { hides: true }));
+            // It tells an entity that lacks its type from another program's item.
+            if E::Table::TYPE_ATTRIBUTE.is_some() && !entity.has_literal() {
+                names.extend(entity.fields.iter().min_by_key(|it| it.is_optional).map(|it| it.attribute));
+            }
+        });
+        Some(names)
     }
 
     fn read(item: Item, holds_type: bool, clock: &Clock) -> Result<Option<Self>> {
@@ -29,13 +35,13 @@ impl<E: Stored> Readable for Sighting<E> {
         });
         match own {
             Some(entity) => Ok((!is_hidden(entity, &item, clock)?).then_some(Self(PhantomData))),
-            None => pass_over::<E, _>(&item, Some(&[])),
+            None => pass_over::<E, _>(&item, Self::projected().as_deref()),
         }
     }
 }
 
 impl<S: Schema> Table<S> {
-    /// How many entities [`Table::all`] would give. It costs as many read units, but fetches only keys.
+    /// How many entities [`Table::all`] would give. It costs as many read units, but fetches little more than keys.
     pub async fn count<E: Stored<Table = S>>(&self, query: Query<E>) -> Result<usize> {
         let (mut reader, mut count) = (self.reader(Query::<Sighting<E>>::of(query.plan)), 0);
         while !reader.is_done() {

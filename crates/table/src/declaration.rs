@@ -4,6 +4,7 @@ use std::any::TypeId;
 
 use crate::attribute_type::AttributeType;
 use crate::codec::DeclaredKey;
+use crate::pattern::Segment;
 use crate::{Index, Item, Result};
 
 /// What one struct declares.
@@ -26,8 +27,8 @@ pub struct Declaration {
     pub composed: &'static [&'static str],
     /// Whether an item's primary key could be its own.
     pub has_shape: fn(&Item) -> bool,
-    /// Reads an item, and gives what a put of the entity would store. The outer error is the read's.
-    pub rewrite: fn(Item) -> Result<Option<Result<Item>>>,
+    /// Reads one of its items, and gives what a put of the entity would store. The outer error is the read's.
+    pub rewrite: fn(Item) -> Result<Result<Item>>,
 }
 
 /// An entity's keys in the table or in one index.
@@ -82,6 +83,12 @@ impl Declaration {
     /// The attributes that hold its fields.
     pub(crate) fn attributes(&self) -> impl Iterator<Item = &'static str> + Clone + use<> {
         self.fields.iter().map(|field| field.attribute)
+    }
+
+    /// Whether its primary key has text of its own. Any item fits one that has none.
+    pub(crate) fn has_literal(&self) -> bool {
+        let mut segments = self.primary.all().flat_map(|key| key.1.segments);
+        segments.any(|segment| matches!(segment, Segment::Literal(_)))
     }
 
     pub(crate) fn attribute_with(&self, role: Role) -> Option<&'static str> {

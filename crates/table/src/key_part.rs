@@ -197,14 +197,28 @@ impl KeyPart for str {
     }
 }
 
-impl<T: KeyPart + ?Sized> KeyPart for &T {
-    fn write_part(&self, out: &mut String) {
-        (**self).write_part(out);
-    }
+macro_rules! references {
+    ($([$($generic:ident)?] $ty:ty => $kind:expr;)*) => {$(
+        impl$(<$generic: KeyPart>)? KeyPart for $ty {
+            fn write_part(&self, out: &mut String) {
+                (**self).write_part(out);
+            }
 
-    fn plain(&self) -> PlainPart<'_> {
-        (**self).plain()
-    }
+            fn plain(&self) -> PlainPart<'_> {
+                (**self).plain()
+            }
+
+            fn kind() -> Kind {
+                $kind
+            }
+        }
+    )*};
+}
+
+references! {
+    [T] &T => T::kind();
+    [] &str => Kind::Text;
+    [] &dyn KeyPart => Kind::Other;
 }
 
 /// A value's text, unescaped.

@@ -86,7 +86,8 @@ struct Input<E: Readable> {
 ///
 /// A row that several queries return is given once. Rows of a table count as copies if their sort keys are
 /// equal. Rows of a global index must also have equal primary keys, and rows of a local index equal sort keys
-/// in the table. The merge fails if more than 5,000 rows have one sort key.
+/// in the table. The merge fails if more than 5,000 rows have one sort key. In a sort key of several attributes, that
+/// is the first that the queries leave open, so fix those that have few values with `within`.
 pub struct Merge<E: Readable> {
     inputs: Vec<Input<E>>,
     order: Order,

@@ -39,9 +39,15 @@ impl Narrowing {
     pub fn of_collection(keys: &'static [DeclaredKey], patterns: Vec<Pattern>) -> Self {
         let mut narrowing = Self::unopened(keys, true);
         narrowing.open();
+        let (lists, templates): (Vec<_>, Vec<_>) =
+            patterns.into_iter().partition(|it| it.style == Style::List);
         if narrowing.is_list() {
-            narrowing.rests = patterns;
-            narrowing.rests.retain(|pattern| pattern.style == Style::List);
+            narrowing.rests = lists;
+        } else if matches!(keys, [DeclaredKey(_, Pattern { segments: [Segment::Literal(_), ..], .. }), ..]) {
+            // A text is for the whole key, and a time or a number for the keys that start with one.
+            narrowing
+                .rests
+                .extend(templates.into_iter().filter(|it| matches!(it.segments, [Segment::Part(_), ..])));
         }
         narrowing
     }
@@ -75,6 +81,9 @@ impl Narrowing {
                     let problem = "has many values in that day, so no part after it can narrow the query";
                     self.dead_end = Some(next.part.refusal(next.key, problem));
                 } else {
+                    if !self.is_list() {
+                        self.rests = vec![next.pattern];
+                    }
                     self.enter(&text, next.separator);
                 }
             }
@@ -126,26 +135,23 @@ impl Narrowing {
     }
 
     /// The part that the value is for, and the value as that part would hold it.
-    fn next<'a>(
-        &mut self,
-        relation: Relation,
-        value: &'a dyn KeyPart,
-    ) -> Result<(Slot, Operand<'a>), Problem> {
+    fn next<'a>(&self, relation: Relation, value: &'a dyn KeyPart) -> Result<(Slot, Operand<'a>), Problem> {
         let DeclaredKey(key, pattern) =
             *self.keys.first().ok_or("this table or index has no sort key to narrow a query by")?;
         self.dead_end.clone().map_or(Ok(()), Err)?;
-        let is_literal = |rest: &Pattern| match rest.segments {
-            [Segment::Literal(literal), ..] => *literal == own_text(value),
-            _ => false,
-        };
-        // A literal in the middle of a list may be given or left out.
-        if self.is_list() && !self.rests.iter().any(is_literal) {
-            self.enter_literals();
+        if let [Pattern { segments: [Segment::Literal(literal), ..], .. }] = self.rests[..]
+            && !self.is_collection
+            && (*literal != own_text(value) || !matches!(relation, Relation::Within | Relation::StartsWith))
+        {
+            return Err(format!(
+                "key {}: the next part is the literal {literal:?}; give it with `within` first",
+                key.name
+            ));
         }
         let next = |rest: &Pattern| {
             let (part, separator) = match rest.segments {
                 [] => return None,
-                [Segment::Literal(_), ..] => (Part::LITERAL, Some("#")),
+                [Segment::Literal(_), ..] => (Part::TEXT, Some("#")),
                 [Segment::Part(part), ..] if pattern.style == Style::List => (*part, Some("#")),
                 [Segment::Part(part), Segment::Literal(separator), ..] => (*part, Some(*separator)),
                 [Segment::Part(part), ..] => (*part, None),

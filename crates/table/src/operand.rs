@@ -78,14 +78,19 @@ impl<'a> Operand<'a> {
             (Self::Number(decimal), _) => return write(decimal),
             (Self::Instant(time), _) if kind == Kind::Date => Offset::UTC.to_datetime(*time).start_of_day(),
             (Self::Instant(time), _) => Offset::UTC.to_datetime(*time),
-            (Self::Day(date), End::First) => date.to_datetime(Time::MIN),
-            (Self::Day(date), End::Last) => date.to_datetime(Time::MAX),
+            (Self::Day(date), End::Last) if kind != Kind::Date => date.to_datetime(Time::MAX),
+            (Self::Day(date), _) => date.to_datetime(Time::MIN),
         };
         match kind {
             Kind::Date if !part.spelling.is_time() => write(&civil.date()),
             Kind::DateTime if !part.spelling.is_time() => write(&civil),
             _ => write(&nearest_timestamp(civil)),
         }
+    }
+
+    /// Whether it is text whose like may be longer or shorter.
+    pub fn has_any_length(&self) -> bool {
+        matches!(self, Self::AsGiven(value) if value.plain() != PlainPart::FixedText)
     }
 
     /// Whether it is a time after midnight, for a part that holds days. That day lies on both sides of it.

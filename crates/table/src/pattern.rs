@@ -28,6 +28,8 @@ pub enum Style {
     List,
     /// Side by side, as they are.
     Template,
+    /// One field, whose own attribute is the key.
+    Attribute,
     /// A template whose parts are written in lower case.
     Lowercase,
 }
@@ -60,7 +62,7 @@ pub struct Part {
 
 impl Part {
     pub(crate) const ANY: Self = Self {
-        name: "the bound",
+        name: "the next part",
         kind: || Kind::Other,
         spelling: Spelling::Plain,
         is_source: false,
@@ -68,8 +70,8 @@ impl Part {
         forbidden: None,
     };
 
-    /// A list's literal, where a query gives it as a value.
-    pub(crate) const LITERAL: Self = Self { name: "a literal", kind: || Kind::Text, ..Self::ANY };
+    /// A list's literal, or the whole key of items of several types.
+    pub(crate) const TEXT: Self = Self { name: "the key itself", kind: || Kind::Text, ..Self::ANY };
 
     pub(crate) fn is_time(&self) -> bool {
         self.spelling.is_time() || matches!((self.kind)(), Kind::Date | Kind::DateTime | Kind::Timestamp)
@@ -82,7 +84,7 @@ impl Part {
 
 impl Pattern {
     /// The sort keys of items of several types: one part, which is the whole key.
-    pub(crate) const ANY: Self = Self { segments: &[Segment::Part(Part::ANY)], style: Style::Template };
+    pub(crate) const ANY: Self = Self { segments: &[Segment::Part(Part::TEXT)], style: Style::Template };
 
     /// The key that holds these values, one for each part.
     pub(crate) fn write(&self, key: KeyAttribute, values: &[&dyn KeyPart]) -> Result<String, Problem> {
@@ -137,6 +139,13 @@ impl Pattern {
         part: &Part,
         value: &dyn KeyPart,
     ) -> Result<Spelled, Problem> {
+        // Serde leaves out a fraction of 0, so such an attribute's text is not the part's.
+        if self.style == Style::Attribute
+            && part.spelling == Spelling::Plain
+            && (part.kind)() == Kind::DateTime
+        {
+            return Err(part.refusal(key, "is a time, but has no spelling of a time"));
+        }
         let Spelled { text, is_exact } = part.spelling.write(value).map_err(|it| part.refusal(key, &it))?;
         let text = match key.key_type {
             KeyType::String if self.style == Style::Lowercase => Some(text.to_lowercase()),

@@ -144,7 +144,8 @@ impl<E: Readable> Query<E> {
         self.order(Order::Descending)
     }
 
-    /// Only items that come after this whole sort key, as [`Fetched`](crate::Fetched) gives it. Set the order first.
+    /// Only items that come after this whole sort key, as [`Fetched`](crate::Fetched) gives it. In an
+    /// index, that leaves out all rows that share it. Set the order first.
     pub fn after_key(mut self, sort_key: &str) -> Self {
         self.plan.sort.range.start_at(Bound::Excluded(sort_key.into()), self.plan.order);
         self

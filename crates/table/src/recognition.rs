@@ -2,7 +2,7 @@
 
 use crate::declaration::Declaration;
 use crate::key::describe;
-use crate::pattern::Segment;
+use crate::key_attribute::primary_key;
 use crate::{Error, Item, Result, Schema, Stored};
 
 /// Whether the item is the declared entity. An index may leave out the type attribute.
@@ -17,6 +17,10 @@ pub fn holds<S: Schema>(entity: &Declaration, item: &Item, holds_type: bool) -> 
 /// would make every read find nothing. `read` names the attributes that were asked for, if not all were.
 pub fn pass_over<E: Stored, T>(item: &Item, read: Option<&[&str]>) -> Result<Option<T>> {
     let Some(attribute) = E::Table::TYPE_ATTRIBUTE else { return Ok(None) };
+    // A failed transaction also gives the items of its other tables.
+    if !primary_key::<E::Table>().all(|key| item.contains_key(key.name)) {
+        return Ok(None);
+    }
     let (stored, mut mistaken) = (type_of::<E::Table>(item), None);
     E::declarations(&mut |entity| {
         let resembles = match stored {
@@ -44,11 +48,8 @@ pub(crate) fn type_of<S: Schema>(item: &Item) -> Option<&str> {
     item.get(S::TYPE_ATTRIBUTE?)?.as_s().ok().map(String::as_str)
 }
 
-/// Any item fits a key that has no literal, so then it must also have one of the entity's attributes.
+/// Where its key has no literal to know it by, an item must have one of the entity's attributes.
 fn has_its_marks(entity: &Declaration, item: &Item, read: Option<&[&str]>) -> bool {
-    let mut segments = entity.primary.all().flat_map(|key| key.1.segments);
     let mut asked = entity.attributes().filter(|name| read.is_none_or(|read| read.contains(name))).peekable();
-    segments.any(|segment| matches!(segment, Segment::Literal(_)))
-        || asked.peek().is_none()
-        || asked.any(|name| item.contains_key(name))
+    entity.has_literal() || asked.peek().is_none() || asked.any(|name| item.contains_key(name))
 }

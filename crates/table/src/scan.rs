@@ -112,6 +112,10 @@ impl<S: Schema> Table<S> {
         let mut placeholders = Placeholders::default();
         let filter = scan.filter.clone().map(|filter| filter.render(&mut placeholders)).transpose()?;
         let selection = Selection::of::<E>(index)?;
+        if let Some(index) = index.filter(|_| !selection.holds_type && S::TYPE_ATTRIBUTE.is_some()) {
+            let problem = "does not hold the type attribute, so a scan of it cannot tell types apart";
+            return Err(Error::Invalid(format!("index {} {problem}", index.name)));
+        }
         let projection = selection.render(&mut placeholders);
         let (names, values) = placeholders.finish();
         let request = self

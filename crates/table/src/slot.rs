@@ -49,13 +49,13 @@ impl Slot {
             Relation::Before if !spelled.is_exact || operand.splits_a_day(&part) => Relation::Through,
             relation => relation,
         };
-        match (self.disorder(operand), operand, self.part.spelling, separator) {
+        match (self.disorder(operand), self.part.spelling, separator) {
             _ if key.key_type != KeyType::String => self.bound(range, relation, &spelled.text),
             (Some(disorder), ..) => return Err(part.refusal(key, disorder)),
-            (_, _, Spelling::Epoch { is_millis, is_padded }, _) => {
+            (_, Spelling::Epoch { is_millis, is_padded }, _) => {
                 self.bound_epoch(range, relation, &spelled.text, epoch_width(is_millis), is_padded);
             }
-            (_, Operand::AsGiven(_), _, Some(separator)) => {
+            (_, _, Some(separator)) if operand.has_any_length() => {
                 self.bound_text(range, relation, spelled.text, separator)
             }
             _ => self.bound(range, relation, &spelled.text),
@@ -130,7 +130,6 @@ impl Slot {
         let Self { pattern, part, separator, .. } = self;
         let plain = if let Operand::AsGiven(value) = operand { Some(value.plain()) } else { None };
         let is_number = matches!(operand, Operand::Number(_)) || matches!(plain, Some(PlainPart::Number(_)));
-        let has_any_length = plain.is_some_and(|plain| plain != PlainPart::FixedText);
         match (part.spelling, (part.kind)()) {
             (_, Kind::Variant(names)) if !names.is_sorted() => {
                 Some("is an enum whose names do not sort in its own order")
@@ -140,9 +139,11 @@ impl Slot {
                 Some("is a number with no padding, which does not sort in its own order")
             }
             // "a" comes before "ab", but `a|` comes after `ab|`.
-            (Spelling::Plain, _) if has_any_length && separator.is_some_and(|it| it >= "-") => Some(
-                "has no fixed length, and its separator sorts among its letters, so the keys are not in its order",
-            ),
+            (Spelling::Plain, _) if operand.has_any_length() && separator.is_some_and(|it| it >= "-") => {
+                Some(
+                    "has no fixed length, and its separator sorts among its letters, so the keys are not in its order",
+                )
+            }
             (Spelling::Time(_), _) if !part.spelling.keeps_times_in_order(separator.unwrap_or_default()) => {
                 Some("has a spelling that does not sort by time")
             }

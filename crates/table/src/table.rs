@@ -15,8 +15,9 @@ use crate::{
 
 /// A table whose entities declare `table = S`. Clones are cheap.
 ///
-/// Reads of the table itself are strongly consistent, unless [`Table::eventually_consistent`] says otherwise. Every operation retries throttles, conflicts
-/// and server faults for 8 seconds, or as [`Table::until`] and [`Table::once`] say.
+/// Reads of the table itself are strongly consistent, unless [`Table::eventually_consistent`] says otherwise. Every
+/// operation retries throttles, conflicts and server faults for 8 seconds, or as [`Table::until`] and
+/// [`Table::once`] say.
 #[derive(Debug)]
 pub struct Table<S> {
     pub(crate) database: Database,

@@ -2,12 +2,12 @@
 
 use std::net::Ipv4Addr;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use aws_sdk_dynamodb::config::{BehaviorVersion, Credentials, Region};
 use aws_sdk_dynamodb::{Client, Config};
+use jiff::Timestamp;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime;
 
@@ -23,7 +23,7 @@ static ENGINE: LazyLock<Result<String, String>> =
 pub struct TestTable<S: Schema> {
     table: Table<S>,
     endpoint: String,
-    millis_ahead: Arc<AtomicU64>,
+    ahead: Arc<Mutex<Duration>>,
 }
 
 impl<S: Schema> Model<S> {
@@ -38,22 +38,27 @@ impl<S: Schema> Model<S> {
 
     /// Creates a table on an emulator such as DynamoDB Local. Its credentials are dummies, which AWS would refuse.
     pub async fn test_table_at(&self, endpoint: &str) -> Result<TestTable<S>> {
-        let (millis_ahead, system) = (Arc::<AtomicU64>::default(), Clock::system());
-        let ahead = millis_ahead.clone();
-        let clock =
-            Clock::from_fn(move || system.now() + Duration::from_millis(ahead.load(Ordering::Relaxed)));
+        let (ahead, system) = (Arc::<Mutex<Duration>>::default(), Clock::system());
+        let shared = ahead.clone();
+        let clock = Clock::from_fn(move || {
+            system
+                .now()
+                .checked_add(*shared.lock().unwrap_or_else(PoisonError::into_inner))
+                .unwrap_or(Timestamp::MAX)
+        });
         let random = Random::from_entropy();
         let name = format!("test-{:016x}", random.number());
         let table = Database::new(config(endpoint), Ambient::new(clock, random)).table(&name);
-        self.create_table(&table).await?;
-        Ok(TestTable { table, endpoint: endpoint.into(), millis_ahead })
+        let table = TestTable { table, endpoint: endpoint.into(), ahead };
+        self.create_table(&table).await.map(|()| table)
     }
 }
 
 impl<S: Schema> TestTable<S> {
-    /// Moves this table's clock on, so that items expire without a wait.
+    /// Moves this table's clock on, so that reads hide expired items without a wait. Nothing deletes them.
     pub fn advance(&self, by: Duration) {
-        self.millis_ahead.fetch_add(by.as_millis().try_into().unwrap_or(u64::MAX), Ordering::Relaxed);
+        let mut ahead = self.ahead.lock().unwrap_or_else(PoisonError::into_inner);
+        *ahead = ahead.saturating_add(by);
     }
 
     /// The SDK's client, to store items as another program would. [`Table::name`] gives the table's name.
@@ -85,7 +90,7 @@ impl<S: Schema> Drop for TestTable<S> {
     }
 }
 
-/// Nothing in it comes from the environment: no profile, and no proxy.
+/// It takes no profile from the environment, and for plain HTTP no proxy.
 fn config(endpoint: &str) -> Config {
     let mut config = Config::builder()
         .behavior_version(BehaviorVersion::latest())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::codec::DeclaredKey;
-use crate::declaration::{Declaration, Keys, Role};
+use crate::declaration::{Declaration, Field, Keys, Role};
 use crate::key_attribute::is_primary_key;
 use crate::{Error, Index, KeyType, Model, Result, Schema};
 
@@ -57,11 +57,27 @@ impl<S: Schema> Model<S> {
             }
         }
         self.agree_on_key_types()?;
+        let expiry = expiry.into_values().remove("");
+        expiry.iter().try_for_each(|attribute| self.expire_only_as_declared(attribute))?;
         Ok(Definition {
             primary: KeySchema::of(&self.entities[0].primary),
             indexes: indexes.into_values(),
-            expiry: expiry.into_values().remove(""),
+            expiry,
         })
+    }
+
+    /// TTL goes by the attribute's name, whichever entity has it.
+    fn expire_only_as_declared(&self, attribute: &str) -> Result<()> {
+        let is_taken_for_one = |field: &Field| {
+            let is_expiry = matches!(field.role, Role::Expiry { .. });
+            field.attribute == attribute && !is_expiry && (field.attribute_type)() == Some("N")
+        };
+        match self.entities.iter().find(|entity| entity.fields.iter().any(is_taken_for_one)) {
+            Some(Declaration { name, .. }) => Err(Error::Invalid(format!(
+                "TTL would delete each {name} by {attribute}, which is another entity's expiry; rename one of the two"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// DynamoDB refuses an item that has an index's key attribute with another type.

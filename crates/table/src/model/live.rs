@@ -22,6 +22,8 @@ pub(super) struct LiveTable {
     pub definition: Definition,
     /// The global indexes that are being built or deleted.
     pub unready: Vec<String>,
+    /// DynamoDB brings it up to date every six hours or so.
+    pub item_count: usize,
 }
 
 impl<S: Schema> Model<S> {
@@ -79,7 +81,8 @@ impl LiveTable {
             indexes: globals.chain(locals).collect(),
             expiry: ttl.and_then(|ttl| ttl.attribute_name),
         };
-        Ok(Self { definition, unready: unready.filter_map(|it| it.index_name.clone()).collect() })
+        let item_count = found.item_count.and_then(|count| count.try_into().ok()).unwrap_or_default();
+        Ok(Self { definition, unready: unready.filter_map(|it| it.index_name.clone()).collect(), item_count })
     }
 }
 

@@ -10,6 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
+use uuid::Uuid;
 
 use crate::library::existing_tables::{assert_invalid, at, paged};
 
@@ -251,4 +252,84 @@ async fn a_range_of_epoch_times_with_no_padding_is_exact_or_refused() -> Result<
         assert_invalid(log.all(open).await, "padded_epoch_seconds");
     }
     Ok(())
+}
+
+#[derive(Debug, Entity)]
+#[entity(table = Log, name = "tag", partition("posts"), sort("post", post, "tag", name))]
+#[entity(index(by_state = BY_LEVEL, partition("posts"), sort(state(), added())))]
+struct Tag {
+    post: u32,
+    name: String,
+    added_at: Timestamp,
+}
+
+impl Tag {
+    fn state(&self) -> &'static str {
+        "new"
+    }
+
+    fn added(&self) -> &Timestamp {
+        &self.added_at
+    }
+}
+
+#[tokio::test]
+async fn a_literal_and_what_a_method_lends_are_parts_like_any_other() -> Result<()> {
+    let (_world, log) = log().await;
+    log.put(&Tag { post: 1, name: "rust".into(), added_at: at("2020-06-21T12:00:00") }).await?;
+    assert_eq!(log.count(Tag::by_state().within("new").through(DAY)).await?, 1);
+    assert_invalid(log.all(Tag::by_state().through(DAY)).await, "the next part is state, which is text");
+
+    let of_post = || Tag::query().within(1_u32);
+    assert_eq!(log.count(of_post().within("tag").since("rust")).await?, 1);
+    for skipping in [of_post().within("rust"), of_post().starts_with("ru"), of_post().since(DAY)] {
+        assert_invalid(log.all(skipping).await, r#"the next part is the literal "tag""#);
+    }
+    Ok(())
+}
+
+#[derive(Debug, Entity)]
+#[entity(table = Log, name = "shift", partition("names"), sort = "{day:epoch_seconds}|{worker}|x")]
+struct Shift {
+    day: Date,
+    worker: Uuid,
+}
+
+#[derive(Debug, Entity)]
+enum Roll {
+    Templated(Templated),
+    Shift(Shift),
+}
+
+#[tokio::test]
+async fn a_date_is_one_value_of_a_key_that_spells_dates_as_times() -> Result<()> {
+    let (world, log) = log().await;
+    let (day, worker) = (date(1990, 1, 1), |number: u128| Uuid::from_u128(number << 120));
+    log.put_all(&Vec::from_iter((0..50).map(|number| Shift { day, worker: worker(number) }))).await?;
+    assert_eq!(log.count(Shift::query().within(day).within(worker(7))).await?, 1);
+    world.tap.take();
+    assert_eq!(log.count(Shift::query().within(day).before(worker(3))).await?, 3);
+    assert_eq!(world.tap.take()[0].amount, 3);
+
+    let of_any_type = Templated::query().collection::<Roll>();
+    assert_eq!(log.count(of_any_type.within(day).through(worker(1))).await?, 2);
+    let only_literals = Templated::query().collection::<Templated>();
+    assert_invalid(log.all(only_literals.through(DAY)).await, "the bound is a date");
+    Ok(())
+}
+
+#[derive(Debug, evenkeel_table::KeyPart, serde::Serialize, serde::Deserialize)]
+struct Sent(DateTime);
+
+#[derive(Debug, Entity)]
+#[entity(table = Log, name = "letter", partition("letters"), sort("letter"))]
+#[entity(index(by_time = CIVIL, partition("letters"), sort = civil))]
+struct Letter {
+    civil: Sent,
+}
+
+#[tokio::test]
+async fn a_key_that_is_a_time_as_serde_writes_it_takes_no_bound() {
+    let (_world, log) = log().await;
+    assert_invalid(log.all(Letter::by_time().since(DAY)).await, "no spelling");
 }

@@ -148,6 +148,8 @@ async fn an_index_is_never_read_for_what_it_does_not_hold() {
     assert_invalid(desk.all(Ticket::of_agent("ann")).await, "does not hold whole items");
     assert_invalid(desk.all(Ticket::of_agent("ann").project::<Urgency>()).await, "priority");
     assert_invalid(desk.all(Ticket::among_others("ann").project::<Headline>()).await, "type attribute");
+    let scan = Scan::<Headline>::new().index(BY_AGENT);
+    assert_invalid(desk.scan_page(&scan, &PageRequest::first(1)).await, "cannot tell types apart");
     let urgent = Ticket::of_agent("ann").filter(Ticket::PRIORITY.at_least(1));
     assert_invalid(desk.all(urgent.project::<Headline>()).await, "priority");
 }

@@ -1,6 +1,8 @@
 //! A declaration or a value that does not fit the table gets an error that names the cause.
 
-use evenkeel_table::{Ambient, Database, Entity, Error, Index, PageRequest, Result, Schema, Transaction};
+use evenkeel_table::{
+    Ambient, Database, Entity, Error, Index, PageRequest, Result, Schema, Stored, Transaction,
+};
 use evenkeel_tests::{Design, Fault, ForeignTable, World};
 use jiff::Timestamp;
 use serde_json::json;
@@ -113,8 +115,13 @@ async fn an_entity_s_item_that_lacks_its_type_is_an_error_and_not_passed_over() 
 
     // Any item has a link's keys, so only one with its attributes is taken for a link.
     assert!(plant.all(Link::query("site#a")).await?.is_empty());
+    assert_eq!(plant.count(Link::query("site#a")).await?, 0);
     plant.put_plain(json!({"pk": "a", "sk": "b", "weight": 1})).await;
+    assert_says(plant.count(Link::query("a")).await, &["TYPE_ATTRIBUTE"]);
     assert_says(plant.all(Link::query("a")).await, &["TYPE_ATTRIBUTE"]);
+
+    // As a failed transaction may give, from another of its tables.
+    assert!(Pump::from_item(serde_dynamo::to_item(json!({"PK": "site#a"})).unwrap())?.is_none());
 
     plant.put_plain(json!({"pk": "site#b", "sk": "pump#1", "owner": "bob", "type": "Pump"})).await;
     assert_says(plant.all(Pump::query("b")).await, &[r#""Pump""#, r#""pump""#]);

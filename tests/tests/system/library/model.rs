@@ -144,6 +144,7 @@ async fn a_check_reports_each_difference_once_and_only_reads() -> Result<()> {
         lent("000003", json!({"Due": "1960-06-21T00:00:00"})),
         lent("000004", json!({"Fine": 9_007_199_254_740_993_u64})),
         lent("5", json!({})),
+        lent("000006", json!({"on": 1_592_767_080_000_u64})),
         json!({"PK": "BOOK#1", "SK": "COPY:\n1"}),
     ] {
         library.put_plain(item).await;
@@ -155,13 +156,19 @@ async fn a_check_reports_each_difference_once_and_only_reads() -> Result<()> {
     let mut findings = Vec::from_iter(report.findings.iter().map(|it| format!("{:?}: {it}\n", it.kind)));
     findings.sort();
     expect![[r#"
+        Attribute: a put of Loan would change attribute Fine (1 item)
+            READER#ann, LOAN|000004
         Attribute: a put of Reader would change attribute Cards (1 item)
             READER#bob, PROFILE
         Attribute: a put of Reader would lose attribute Addresses[].zip (1 item)
             READER#bob, PROFILE
+        Attribute: a put of Reader would lose attribute GSI2PK (1 item)
+            READER#cy, PROFILE
         Attribute: a put of Reader would lose attribute Note (1 item)
             READER#bob, PROFILE
         Expiry: TTL is off, so nothing deletes items by on
+        Expiry: attribute on of a stored Loan is not in seconds, so it never expires (1 item)
+            READER#ann, LOAN|000006
         Index: index by-email does not hold Name, which is declared
         Index: index by-fine is global, and is declared as local
         Index: index by-shelf is declared, and the table does not have it
@@ -182,13 +189,14 @@ async fn a_check_reports_each_difference_once_and_only_reads() -> Result<()> {
             BOOK#1, COPY:�1
         Unwritable: a put of Loan is refused (1 item)
             READER#ann, LOAN|000003 (key GSI1SK: due must be a time from 1970 to 2286)
-    "#]].assert_eq(&findings.concat());
+    "#]]
+    .assert_eq(&findings.concat());
 
     let report = model().with::<OldLoan>().check(&library).rate(10_000).await?;
     let shared = report.findings.iter().find(|finding| finding.kind == FindingKind::Ambiguous).unwrap();
     assert_eq!(
         (&*shared.message, shared.items, shared.examples.len()),
-        ("Loan and OldLoan recognise the same items", 5, 3)
+        ("Loan and OldLoan recognise the same items", 6, 3)
     );
     Ok(())
 }
@@ -251,7 +259,7 @@ async fn a_check_names_a_schema_that_is_not_the_table_s() -> Result<()> {
     let text = Model::of::<Page>().check(&expiring).rate(1_000).await?.to_string();
     expect![[r#"
         Table pages: 2 findings.
-        Read 1 item, the whole table, for 16.5 units at up to 1000 a second.
+        Read 1 item, the whole table, for 16.5 units at 1000 a second or less on average.
         Recognised 0 Page.
         - TTL deletes items by ends_at, and no entity declares that expiry
         - no entity recognises items without type, the schema's TYPE_ATTRIBUTE (1 item)
@@ -266,6 +274,44 @@ async fn a_check_names_a_schema_that_is_not_the_table_s() -> Result<()> {
 struct Session {
     #[entity(expiry = "hide")]
     ends_at: Expiry,
+}
+
+const BY_TITLE: Index = Index::unsorted("by-title", "title").including(&["title"]);
+const BY_LENGTH: Index = Index::local("by-length", "length");
+
+#[derive(Entity)]
+#[entity(table = Typed, name = "site", partition("site", id), sort("site", edition))]
+#[entity(index(by_title = BY_TITLE, partition = title), index(by_length = BY_LENGTH, sort = length))]
+struct Site {
+    id: u32,
+    edition: u32,
+    title: Option<String>,
+    length: Option<String>,
+}
+
+#[tokio::test]
+async fn a_check_is_not_clean_with_an_entity_unseen_an_index_unreadable_or_a_key_misspelled() -> Result<()> {
+    let model = Model::of::<Page>().with::<Site>();
+    let table = model.test_table().await?;
+    table.put_all(&Vec::from_iter((0..50).map(|number| Page { site: 1, number, text: "x".into() }))).await?;
+    table.put(&Site { id: 1, edition: 1, title: None, length: None }).await?;
+    let item = json!({"pk": "site#0000000002", "sk": "page#7", "type": "page", "text": "x"});
+    let put = table.client().put_item().table_name(table.name());
+    put.set_item(Some(serde_dynamo::to_item(item).unwrap())).send().await.unwrap();
+
+    let report = model.check(&table).sample(20).rate(10_000).await?;
+    let findings = report.findings.iter().map(|it| format!("{:?}: {}\n", it.kind, it.message));
+    expect![[r#"
+        Index: index by-title does not hold type, so Site cannot be read from it; include that, or add `.of_one_type()`
+        Unseen: the sample has no Site
+        Unreadable: a stored Page has another key than its declaration gives
+    "#]]
+    .assert_eq(&String::from_iter(findings));
+
+    table.advance(Duration::MAX);
+    table.advance(Duration::MAX);
+    assert_eq!(table.now(), Timestamp::MAX);
+    Ok(())
 }
 
 #[test]
@@ -284,6 +330,7 @@ fn entities_that_disagree_about_their_table_are_named() {
     entity!(Numbered, "numbered", [], owner: u32);
     entity!(Twin, "owned", [],);
     entity!(Token, "token", [], #[entity(expiry = "hide")] until: Expiry);
+    entity!(Contract, "contract", [], ends_at: i64);
     let model = || Model::of::<Owned>().with::<Session>();
     assert_invalid(model().with::<Kept>().markdown(""), "Owned and Kept declare index owner differently");
     assert_invalid(
@@ -291,5 +338,6 @@ fn entities_that_disagree_about_their_table_are_named() {
         "Owned and Numbered give the key attribute owner",
     );
     assert_invalid(model().with::<Twin>().markdown(""), r#"Owned and Twin both have the type "owned""#);
+    assert_invalid(model().with::<Contract>().markdown(""), "TTL would delete each Contract by ends_at");
     assert_invalid(model().with::<Token>().markdown(""), "Session and Token expire by different attributes");
 }

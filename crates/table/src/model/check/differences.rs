@@ -1,6 +1,8 @@
 //! Where a table's definition is not what the model needs.
 
 use super::FindingKind;
+use crate::Schema;
+use crate::declaration::Declaration;
 use crate::model::definition::{Definition, IndexDefinition};
 use crate::model::live::LiveTable;
 
@@ -36,6 +38,17 @@ pub(super) fn between(declared: &Definition, live: &LiveTable) -> Vec<(FindingKi
     found
 }
 
+/// The indexes that the library would refuse to read, because their items cannot be told apart.
+pub(super) fn unreadable_indexes<S: Schema>(entity: &Declaration) -> impl Iterator<Item = String> {
+    entity.indexes.iter().filter_map(|keys| {
+        let (index, attribute) = keys.index.zip(S::TYPE_ATTRIBUTE)?;
+        (!index.gives::<S>(attribute) && !index.has_one_type).then(|| {
+            let problem = format!("does not hold {attribute}, so {} cannot be read from it", entity.name);
+            format!("index {} {problem}; include that, or add `.of_one_type()`", index.name)
+        })
+    })
+}
+
 /// An index that holds more than is declared does no harm.
 fn in_index(declared: &IndexDefinition, own: &IndexDefinition) -> Option<String> {
     let scope = |index: &IndexDefinition| if index.is_local { "local" } else { "global" };
@@ -45,7 +58,8 @@ fn in_index(declared: &IndexDefinition, own: &IndexDefinition) -> Option<String>
     if declared.keys != own.keys {
         return Some(format!("has {}, and is declared with {}", own.keys, declared.keys));
     }
-    let held = own.included.as_ref()?;
+    // DynamoDB fetches from the table whatever a local index lacks.
+    let held = own.included.as_ref().filter(|_| !own.is_local)?;
     let Some(needed) = &declared.included else {
         return Some(format!(
             "holds only some attributes; declare it with `.including(&{:?})`",

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use aws_sdk_dynamodb::types::AttributeValue::{self, Bs, L, M, N, Ns, Ss};
 
 use super::FindingKind;
-use crate::declaration::Declaration;
+use crate::declaration::{Declaration, Role};
+use crate::key::describe;
 use crate::key_attribute::primary_key;
 use crate::model::definition::{Definition, IndexDefinition};
 use crate::recognition::{holds, type_of};
@@ -42,15 +43,32 @@ pub(super) fn examine<S: Schema>(entities: &[&Declaration], table: &Definition, 
             only(FindingKind::Unreadable, format!("a stored {name} does not match its checksum"))
         }
         Err(error) => failure(FindingKind::Unreadable, error.to_string()),
-        Ok(Some(Err(error))) => {
-            failure(FindingKind::Unwritable, format!("a put of {name} is refused: {error}"))
+        Ok(Err(error)) => failure(FindingKind::Unwritable, format!("a put of {name} is refused: {error}")),
+        // A get would miss it, and a put would store a second item.
+        Ok(Ok(written)) if primary_key::<S>().any(|key| key.find(item) != key.find(&written)) => {
+            let problem = format!("a stored {name} has another key than its declaration gives");
+            failure(FindingKind::Unreadable, format!("{problem}: {}", describe::<S>(&written)))
         }
-        Ok(Some(Ok(written))) => {
-            Verdict { faults: effects::<S>(name, table, item, &written), ..Verdict::default() }
+        Ok(Ok(written)) => {
+            let mut faults = effects::<S>(entity, table, item, &written);
+            faults.extend(late_expiry(entity, item));
+            Verdict { faults, ..Verdict::default() }
         }
-        Ok(None) => Verdict::default(),
     };
     Verdict { entity: Some(position), ..verdict }
+}
+
+fn late_expiry(entity: &Declaration, item: &Item) -> Option<(FindingKind, String)> {
+    let field = entity.fields.iter().find(|field| matches!(field.role, Role::Expiry { .. }))?;
+    let expiry: f64 = item.get(field.attribute)?.as_n().ok()?.parse().ok()?;
+    let message = || {
+        format!(
+            "attribute {} of a stored {} is not in seconds, so it never expires",
+            field.attribute, entity.name
+        )
+    };
+    // The last second of the year 9999 is a usual way to say never.
+    (expiry > 253_402_300_799.0).then(|| (FindingKind::Expiry, message()))
 }
 
 /// Such items, by their type or else by how their keys start.
@@ -72,11 +90,13 @@ fn stranger<S: Schema>(item: &Item) -> String {
 }
 
 fn effects<S: Schema>(
-    entity: &str,
+    declaration: &Declaration,
     table: &Definition,
     stored: &Item,
     written: &Item,
 ) -> BTreeSet<(FindingKind, String)> {
+    let entity = declaration.name;
+    // The attributes that need no finding of their own.
     let (mut faults, mut told) = (BTreeSet::new(), Vec::<&str>::from_iter(S::CHECKSUM_ATTRIBUTE));
     for (name, index) in &table.indexes {
         let message = match (entry(index, stored), entry(index, written)) {
@@ -90,7 +110,8 @@ fn effects<S: Schema>(
             _ => continue,
         };
         faults.insert((FindingKind::IndexEntry, message));
-        told.extend(index.keys.elements().map(|(key, _)| key.name.as_str()));
+        let keys = index.keys.elements().map(|(key, _)| key.name.as_str());
+        told.extend(keys.filter(|name| declaration.composed.contains(name)));
     }
     let mut note = |verb, path: &str| {
         if !told.contains(&path) {

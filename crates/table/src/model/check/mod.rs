@@ -6,19 +6,20 @@ mod pace;
 mod report;
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
 use self::pace::Pace;
 pub use self::report::{Finding, FindingKind, Report};
-use super::definition::Definition;
 use super::live::LiveTable;
 use crate::key::describe;
 use crate::{Error, Item, Model, Result, Schema, Table, item_size};
 
-/// A scan's first items may all be of one partition, so the sample takes turns among this many parts of the table.
-const SEGMENTS: i32 = 32;
+/// A scan reads one partition after another, so a sample is of many segments, with about this many items of each.
+const ITEMS_PER_SEGMENT: usize = 10;
+const SEGMENTS: RangeInclusive<usize> = 32..=1_000;
 
 /// A check that has not run yet. Awaiting it gives the [`Report`].
 #[must_use = "a check does nothing until it is awaited"]
@@ -58,35 +59,42 @@ impl<S: Schema> Check<S> {
         for (kind, message) in differences::between(&declared, &live) {
             report.note(kind, message, None);
         }
+        for message in self.model.entities.iter().flat_map(|it| differences::unreadable_indexes::<S>(it)) {
+            report.note(FindingKind::Index, message, None);
+        }
         // Under other keys, every item would only fail for that same reason.
         if declared.primary == live.definition.primary {
-            self.read_sample(&live.definition, &mut report).await?;
+            self.read_sample(&live, &mut report).await?;
         }
         Ok(report.sorted())
     }
 
-    async fn read_sample(&self, table: &Definition, report: &mut Report) -> Result<()> {
-        let mut segments = VecDeque::from_iter((0..SEGMENTS).map(|number| (number, None::<Item>)));
+    async fn read_sample(&self, table: &LiveTable, report: &mut Report) -> Result<()> {
+        let wanted = self.most_items.min(table.item_count) / ITEMS_PER_SEGMENT;
+        let total = i32::try_from(wanted.clamp(*SEGMENTS.start(), *SEGMENTS.end())).unwrap_or(1);
+        let mut segments = VecDeque::from_iter((0..total).map(|number| (number, None::<Item>)));
         let (mut pace, start) = (Pace::new(self.units_per_second), Instant::now());
         while report.sampled < self.most_items
             && let Some((number, after)) = segments.pop_front()
         {
-            tokio::time::sleep_until(start + pace.time_spent()).await;
             let share = (self.most_items - report.sampled).div_ceil(segments.len() + 1);
             let request = self.table.database.client.scan().table_name(self.table.name());
-            let request = request.segment(number).total_segments(SEGMENTS).set_exclusive_start_key(after);
+            let request = request.segment(number).total_segments(total).set_exclusive_start_key(after);
             let limit = i32::try_from(share.min(pace.items_per_request())).unwrap_or(i32::MAX);
             let reply = self.table.send(request.limit(limit)).await?;
 
-            pace.spend(reply.items().iter().map(item_size));
+            pace.spend(reply.items().len(), reply.items().iter().map(item_size).sum());
+            tokio::time::sleep_until(start + pace.time_spent()).await;
             for item in reply.items() {
-                report.add(items::examine::<S>(&self.model.entities, table, item), || describe::<S>(item));
+                report.add(items::examine::<S>(&self.model.entities, &table.definition, item), || {
+                    describe::<S>(item)
+                });
             }
             segments.extend(
                 reply.last_evaluated_key.filter(|key| !key.is_empty()).map(|key| (number, Some(key))),
             );
         }
-        (report.is_whole_table, report.read_units) = (segments.is_empty(), pace.units());
+        report.end_sample(segments.is_empty(), pace.units());
         Ok(())
     }
 }

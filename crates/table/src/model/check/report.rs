@@ -34,7 +34,7 @@ pub struct Finding {
     pub kind: FindingKind,
     /// What differs.
     pub message: String,
-    /// How many of the sampled items have it. It is 0 for the table's definition.
+    /// How many of the sampled items have it. It is 0 for what is not about items.
     pub items: usize,
     /// The keys of up to three of those.
     pub examples: Vec<String>,
@@ -50,8 +50,10 @@ pub enum FindingKind {
     Index,
     /// The table has an index that no entity declares.
     UndeclaredIndex,
-    /// TTL is not on the attribute that the entities expire by.
+    /// TTL is not on the attribute that the entities expire by, or an item's expiry is not in seconds.
     Expiry,
+    /// A sample that is not the whole table has no item of an entity, so it says nothing of that.
+    Unseen,
     /// No entity recognises an item.
     Unrecognised,
     /// Several entities recognise an item.
@@ -115,6 +117,13 @@ impl Report {
         finding.examples.extend(example.filter(|_| finding.items <= MOST_EXAMPLES));
     }
 
+    pub(super) fn end_sample(&mut self, is_whole_table: bool, read_units: f64) {
+        (self.is_whole_table, self.read_units) = (is_whole_table, read_units);
+        for (name, _) in self.counts.clone().into_iter().filter(|(_, count)| *count == 0 && !is_whole_table) {
+            self.note(FindingKind::Unseen, format!("the sample has no {name}"), None);
+        }
+    }
+
     pub(super) fn sorted(mut self) -> Self {
         self.findings.sort_by_key(|finding| finding.kind);
         self
@@ -132,7 +141,7 @@ impl fmt::Display for Report {
             );
             writeln!(
                 f,
-                "Read {sampled}, {share} table, for {read_units} units at up to {units_per_second} a second."
+                "Read {sampled}, {share} table, for {read_units} units at {units_per_second} a second or less on average."
             )?;
             let counts = Vec::from_iter(self.counts.iter().map(|(name, count)| format!("{count} {name}")));
             writeln!(f, "Recognised {}.", counts.join(", "))?;
