@@ -78,11 +78,13 @@ impl FleetQuery<'_> {
             let (some, room) = (&lanes[..width.min(lanes.len())], count - found.readings.len());
             let read = |lane: &'a Lane| {
                 let own = place.as_ref().filter(|place| **place == place_in(lane, place.2));
-                let scan = Scan::new(window(&lane.period, false), own.map(|place| place.2), room);
-                let count = if self.plan.is_a_search() { count } else { room };
-                self.read_lane(lane, subjects, Scan { count, weight: scan.weight / some.len(), ..scan })
+                let (after, count) =
+                    (own.map(|place| place.2), if self.plan.is_a_search() { count } else { room });
+                let scan = Scan::new(window(&lane.period, false), after, count);
+                self.read_lane(lane, subjects, Scan { weight: scan.weight / some.len(), ..scan })
             };
-            let (chunks, mut scanned) = (try_join_all(Vec::from_iter(some.iter().map(read))).await?, 0);
+            let chunks = try_join_all(Vec::from_iter(some.iter().map(read))).await?;
+            let (mut scanned, mut is_midway) = (0, false);
             for (lane, chunk) in some.iter().zip(chunks) {
                 scanned += chunk.readings.len();
                 for reading in chunk.readings {
@@ -94,8 +96,8 @@ impl FleetQuery<'_> {
                     }
                 }
                 place = Some(chunk.end.map_or_else(|| end_of(lane), |end| place_in(lane, end)));
-                if place < Some(end_of(lane)) {
-                    scanned = usize::MAX;
+                is_midway = place < Some(end_of(lane));
+                if is_midway {
                     break;
                 }
                 lanes = &lanes[1..];
@@ -104,7 +106,8 @@ impl FleetQuery<'_> {
             {
                 break;
             }
-            width = ((count - found.readings.len()) * some.len() / scanned.max(1)).clamp(1, CONCURRENT_LANES);
+            let fitting = (count - found.readings.len()) * some.len() / scanned.max(1);
+            width = if is_midway { 1 } else { fitting.clamp(1, CONCURRENT_LANES) };
         }
         Ok(Found { stopped: place.filter(|_| !lanes.is_empty()), ..found })
     }

@@ -11,8 +11,8 @@ use super::names::is_same;
 /// How a zip archive starts, as `.xlsx` and `.ods` are, and how `.xls` does.
 pub const STARTS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 /// Excel's own limits.
-const MOST_ROWS: usize = 1 << 20;
-const MOST_COLUMNS: usize = 1 << 14;
+pub const MOST_ROWS: usize = 1 << 20;
+pub const MOST_COLUMNS: usize = 1 << 14;
 /// Rows get as many cells as the widest, as in a saved CSV. One stray cell far to the right must not swell them all.
 const WIDEST_PADDING: usize = 256;
 

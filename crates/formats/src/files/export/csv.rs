@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
@@ -11,11 +10,10 @@ use super::{Export, Kinds};
 use crate::files::Refusal;
 use crate::files::cells::{Decimal, row, spreadsheet_cell, text_cell};
 use crate::files::tagging::{Hint, TAGS_COLUMN, are_many_clashes, numbers_sensors};
+use crate::files::times::zone_name;
+use crate::files::workbook::{MOST_COLUMNS, MOST_ROWS};
 
-/// Excel leaves out what lies beyond these.
-const MOST_ROWS: usize = 1 << 20;
-const MOST_COLUMNS: usize = 1 << 14;
-/// It keeps 15 digits of a number.
+/// Excel keeps 15 digits of a number.
 const LEAST_ROUNDED: u64 = 10_u64.pow(15);
 
 /// What the user's Excel expects.
@@ -29,16 +27,16 @@ impl Export {
         let has_tags = self.needs_tags_column();
         out.write_all(&row("time", self.names(has_tags).map(text_cell)))?;
         // Finding out whether a text needs a guard is slow, and a device's id is in row after row.
-        let mut last_text = (String::new(), text_cell(""));
+        let mut last_device = (String::new(), text_cell(""));
         self.each(|time, reading| {
+            let device = reading["device"].as_str().filter(|_| self.with_devices).map(|id| {
+                if last_device.0 != id {
+                    last_device = (id.into(), text_cell(id));
+                }
+                last_device.1.clone()
+            });
             let cell = |(value, kinds): (&Value, Kinds)| match value {
                 Value::Null => Vec::new(),
-                Value::String(id) if !kinds.text => {
-                    if last_text.0 != *id {
-                        last_text = (id.clone(), text_cell(id));
-                    }
-                    last_text.1.clone()
-                }
                 Value::String(text) => text_cell(text),
                 // Among codes such as 12A, bare digits would import as one more code.
                 Value::Number(whole) if kinds.text && whole.is_i64() => format!("{whole}.0").into(),
@@ -47,7 +45,7 @@ impl Export {
             let tags = has_tags.then(|| tags_cell(&reading));
             Ok(out.write_all(&row(
                 &format!("{time:.*}", self.decimals.0),
-                self.cells(&reading, &tags).map(cell),
+                device.into_iter().chain(self.cells(&reading, &tags).map(cell)),
             ))?)
         })?;
         Ok(out.flush()?)
@@ -75,10 +73,10 @@ impl Export {
                     .concat(),
             )
         };
-        let zone_name = zone
-            .iana_name()
-            .map_or_else(|| format!("UTC{}", zone.to_offset(Timestamp::UNIX_EPOCH)), Into::into);
-        write_row(format!("\u{feff}time ({zone_name})"), &mut self.names(has_tags).map(spreadsheet_cell))?;
+        write_row(
+            format!("\u{feff}time ({})", zone_name(zone)),
+            &mut self.names(has_tags).map(spreadsheet_cell),
+        )?;
         self.each(|time, reading| {
             let cell = |(value, _): (&Value, Kinds)| match value {
                 Value::Null => Vec::new(),
@@ -94,7 +92,8 @@ impl Export {
                 .replace('T', " ")
                 .replace('.', mark);
             let tags = has_tags.then(|| tags_cell(&reading));
-            Ok(write_row(local, &mut self.cells(&reading, &tags).map(cell))?)
+            let device = reading["device"].as_str().filter(|_| self.with_devices).map(spreadsheet_cell);
+            Ok(write_row(local, &mut device.into_iter().chain(self.cells(&reading, &tags).map(cell)))?)
         })?;
         Ok(out.flush()?)
     }
@@ -120,19 +119,14 @@ impl Export {
         device.chain(self.columns.keys().map(String::as_str)).chain(has_tags.then_some(TAGS_COLUMN))
     }
 
+    /// Those after the time and the device.
     fn cells<'a>(
         &'a self,
         reading: &'a Value,
         tags: &'a Option<Value>,
     ) -> impl Iterator<Item = (&'a Value, Kinds)> {
-        let plain = |value| (value, Kinds::default());
         let values = self.columns.iter().map(|(name, kinds)| (&reading["values"][name], *kinds));
-        self.with_devices
-            .then_some(&reading["device"])
-            .map(plain)
-            .into_iter()
-            .chain(values)
-            .chain(tags.iter().map(plain))
+        values.chain(tags.iter().map(|tags| (tags, Kinds::default())))
     }
 }
 

@@ -67,10 +67,6 @@ fn values_of(reading: &Value) -> impl Iterator<Item = (&String, &Value)> {
     reading["values"].as_object().into_iter().flatten()
 }
 
-fn time_of(reading: &Value) -> Result<Timestamp> {
-    Ok(reading["time"].as_str().context("a reading has no time")?.parse()?)
-}
-
 impl Export {
     pub fn new(with_devices: bool) -> Result<Self> {
         let rows =
@@ -82,13 +78,13 @@ impl Export {
     /// Takes a reading as the API gives it. One device's must come in order, but those of a fleet may be mixed.
     pub fn add(&mut self, reading: &Value) -> Result<()> {
         for (name, value) in values_of(reading) {
-            if !self.columns.contains_key(name) {
-                self.columns.insert(name.clone(), Kinds::default());
+            match self.columns.get_mut(name) {
+                Some(kinds) => kinds.see(value),
+                None => self.columns.entry(name.clone()).or_default().see(value),
             }
-            self.columns.get_mut(name).into_iter().for_each(|kinds| kinds.see(value));
             self.has_codes |= value.as_f64().is_some_and(is_usual_code);
         }
-        let time = time_of(reading)?;
+        let time: Timestamp = reading["time"].as_str().context("a reading has no time")?.parse()?;
         self.decimals.allow_for(time);
         self.has_tags |= reading["tags"].get(0).is_some();
         let earlier = std::mem::replace(&mut self.last, (reading["device"].clone(), time));
@@ -119,11 +115,12 @@ impl Export {
     /// By device, and then by time.
     fn each(&self, mut visit: impl FnMut(Timestamp, Value) -> Result<()>) -> Result<()> {
         let order = if self.with_devices { "device, second, nanosecond, rowid" } else { "rowid" };
-        let mut query = self.rows.prepare(&format!("SELECT json FROM readings ORDER BY {order}"))?;
+        let mut query =
+            self.rows.prepare(&format!("SELECT second, nanosecond, json FROM readings ORDER BY {order}"))?;
         let mut rows = query.query([])?;
         while let Some(row) = rows.next()? {
-            let reading = serde_json::from_str(row.get_ref(0)?.as_str()?)?;
-            visit(time_of(&reading)?, reading)?;
+            let reading = serde_json::from_str(row.get_ref(2)?.as_str()?)?;
+            visit(Timestamp::new(row.get(0)?, row.get(1)?)?, reading)?;
         }
         Ok(())
     }

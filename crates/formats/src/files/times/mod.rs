@@ -26,7 +26,7 @@ use spelled::Spelled;
 
 pub use profile::TimeProfile;
 pub use spelled::{is_clock, with_clock};
-pub use zone::StatedZone;
+pub use zone::{StatedZone, name as zone_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum DateOrder {
