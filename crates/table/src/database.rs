@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::config::StalledStreamProtectionConfig;
 use aws_sdk_dynamodb::config::retry::RetryConfig;
 use aws_sdk_dynamodb::config::timeout::TimeoutConfig;
 use tokio::time::Instant;
@@ -33,6 +34,8 @@ impl Database {
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build();
         let config =
             config.into().to_builder().retry_config(RetryConfig::disabled()).timeout_config(timeouts);
+        // The timeout ends a stalled request too, and watching each body's throughput takes CPU.
+        let config = config.stalled_stream_protection(StalledStreamProtectionConfig::disabled());
         Self { client: Client::from_conf(config.build()), ambient, deadline: None }
     }
 
