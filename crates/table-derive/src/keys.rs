@@ -115,13 +115,20 @@ impl<'a> Key<'a> {
                 // A list writes every value in its own way.
                 let field = self.entity.field_of(part).filter(|_| self.form.style != Style::List);
                 let own = field.and_then(|field| field.spelling.as_ref());
-                let (name, spelling) = (part.ident.to_string(), Spelling::tokens(part.spelling.as_ref().or(own)));
-                let (is_source, forbidden) = (self.field_read_from(position).is_some(), self.forbidden_in(at, part));
-                let is_whole = is_source || own.is_some_and(|own| part.spelling.as_ref().is_none_or(|it| it.is_as_fine_as(own)));
+                let (name, spelling) =
+                    (part.ident.to_string(), Spelling::tokens(part.spelling.as_ref().or(own)));
+                let (is_source, forbidden) =
+                    (self.field_read_from(position).is_some(), self.forbidden_in(at, part));
+                let is_whole = is_source
+                    || own.is_some_and(|own| part.spelling.as_ref().is_none_or(|it| it.is_as_fine_as(own)));
+                let is_time = matches!(part.spelling, Some(Spelling::Time(_) | Spelling::Epoch { .. }));
+                let finer =
+                    optional(field.filter(|_| is_time && !is_whole).map(|field| self.finer_time(field)));
                 let kind = self.kind_of(part);
                 position += 1;
                 quote!(Segment::Part(Part {
-                    name: #name, kind: #kind, spelling: #spelling, is_source: #is_source, is_whole: #is_whole, forbidden: #forbidden,
+                    name: #name, kind: #kind, spelling: #spelling, is_source: #is_source, is_whole: #is_whole,
+                    finer: #finer, forbidden: #forbidden,
                 }))
             }
         });
@@ -132,6 +139,21 @@ impl<'a> Key<'a> {
                 DeclaredKey(#attribute, Pattern { segments: &[#(#segments),*], style: Style::#style })
             };
         }
+    }
+
+    fn finer_time(&self, field: &Field) -> TokenStream {
+        let (entity, name, ty) = (&self.entity.ident, &field.name, field.value_type());
+        let (attribute, read) = match Self::source_of(self.entity, field) {
+            Some((key, position)) => {
+                let key = key.constant();
+                (quote!(#key.name()), quote!(#key.time::<#entity, #ty>(item, #position)))
+            }
+            None => {
+                let spelling = Spelling::tokens(field.spelling.as_ref());
+                (quote!(#name), quote!(::evenkeel_table::codec::time(item, #name, #spelling)))
+            }
+        };
+        quote!(::evenkeel_table::codec::FinerTime { attribute: || #attribute, read: |item| #read })
     }
 
     fn kind_of(&self, part: &Part) -> TokenStream {

@@ -1,6 +1,7 @@
 //! The steps that derived code takes between an entity and its item. Not for direct use.
 
 use aws_sdk_dynamodb::types::AttributeValue;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -9,10 +10,11 @@ pub use crate::checksum::{add as add_checksum, verify};
 pub use crate::declaration::{Declaration, Field, Keys, Role};
 pub use crate::key_attribute::KeyAttribute;
 pub use crate::key_part::Kind;
-pub use crate::pattern::{Part, Pattern, Segment, Style};
+use crate::key_part::own_text;
+pub use crate::pattern::{FinerTime, Part, Pattern, Segment, Style};
 pub use crate::recognition::{holds, pass_over};
 pub use crate::spelling::Spelling;
-use crate::spelling::{Problem, TOO_FINE, hold_all_of};
+use crate::spelling::{Problem, TOO_FINE, hold_all_of, iso_time};
 use crate::{
     Attribute, Clock, Entity, Error, Expiry, FromKeyPart, Index, Item, Key, KeyPart, KeyType, Member, Query,
     Result, Schema, Stored, set,
@@ -70,6 +72,14 @@ impl DeclaredKey {
 
     pub fn require<E: Entity, T: FromKeyPart>(&self, item: &Item, position: usize) -> Result<T> {
         self.read::<E, T>(item, position)?.ok_or_else(|| corrupt(E::TYPE, self.0.name, "is missing"))
+    }
+
+    pub fn time<E: Entity, T: FromKeyPart + KeyPart>(
+        &self,
+        item: &Item,
+        position: usize,
+    ) -> Option<Timestamp> {
+        iso_time(&own_text(&self.read::<E, T>(item, position).ok()??)).ok()
     }
 
     /// Whether the item's key has this shape. Each check says whether one part reads as its field's type.
@@ -212,6 +222,10 @@ pub fn read_or_default<E: Entity, T: DeserializeOwned + Default>(
     spelling: Spelling,
 ) -> Result<T> {
     if item.contains_key(attribute) { read::<E, T>(item, attribute, spelling) } else { Ok(T::default()) }
+}
+
+pub fn time(item: &Item, attribute: &str, spelling: Spelling) -> Option<Timestamp> {
+    iso_time(spelling.read_attribute(item.get(attribute)?.clone()).ok()?.as_s().ok()?).ok()
 }
 
 pub fn expiry<T: Into<Option<Expiry>>>(field: T) -> Option<Expiry> {

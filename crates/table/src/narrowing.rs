@@ -81,6 +81,10 @@ impl Narrowing {
                     let problem = "has many values in that day, so no part after it can narrow the query";
                     self.dead_end = Some(next.part.refusal(next.key, problem));
                 } else {
+                    if matches!(operand, Operand::Day(_)) {
+                        next.test_finer_time(&mut self.range, Relation::Since, &operand);
+                        next.test_finer_time(&mut self.range, Relation::Through, &operand);
+                    }
                     if !self.is_list() {
                         self.rests = vec![next.pattern];
                     }
@@ -107,7 +111,8 @@ impl Narrowing {
     /// Starts on the first of `keys`.
     fn open(&mut self) {
         let Some(DeclaredKey(_, pattern)) = self.keys.first() else { return };
-        (self.range, self.rests) = (Range::ALL, vec![*pattern]);
+        self.range.start_next_attribute();
+        self.rests = vec![*pattern];
         match pattern.segments {
             _ if pattern.style == Style::List => self.enter_literals(),
             // Types that share an index by time share its spelling too, so a pattern that starts with a part stays.

@@ -73,19 +73,32 @@ impl<'a> Operand<'a> {
             (Style::List, _) => Ok(Spelled { text: own_text(value), is_exact: true }),
             _ => pattern.spell(key, part, value),
         };
-        let civil = match (self, end) {
-            (Self::AsGiven(value), _) => return write(*value),
-            (Self::Number(decimal), _) => return write(decimal),
-            (Self::Instant(time), _) if kind == Kind::Date => Offset::UTC.to_datetime(*time).start_of_day(),
-            (Self::Instant(time), _) => Offset::UTC.to_datetime(*time),
-            (Self::Day(date), End::Last) if kind != Kind::Date => date.to_datetime(Time::MAX),
-            (Self::Day(date), _) => date.to_datetime(Time::MIN),
+        let civil = match self {
+            Self::AsGiven(value) => return write(*value),
+            Self::Number(decimal) => return write(decimal),
+            _ => self.civil(part, end).unwrap_or_default(),
         };
         match kind {
             Kind::Date if !part.spelling.is_time() => write(&civil.date()),
             Kind::DateTime if !part.spelling.is_time() => write(&civil),
             _ => write(&nearest_timestamp(civil)),
         }
+    }
+
+    /// The moment that it stands for in this part, if it is a time.
+    pub fn moment(&self, part: &Part, end: End) -> Option<Timestamp> {
+        self.civil(part, end).map(nearest_timestamp)
+    }
+
+    fn civil(&self, part: &Part, end: End) -> Option<DateTime> {
+        let holds_days = (part.kind)() == Kind::Date;
+        Some(match (self, end) {
+            (Self::AsGiven(_) | Self::Number(_), _) => return None,
+            (Self::Instant(time), _) if holds_days => Offset::UTC.to_datetime(*time).start_of_day(),
+            (Self::Instant(time), _) => Offset::UTC.to_datetime(*time),
+            (Self::Day(date), End::Last) if !holds_days => date.to_datetime(Time::MAX),
+            (Self::Day(date), _) => date.to_datetime(Time::MIN),
+        })
     }
 
     /// Whether it is text whose like may be longer or shorter.

@@ -5,12 +5,14 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
+
 use crate::key_attribute::KeyAttribute;
 use crate::key_part::{Kind, SEPARATOR, join, join_all, unescape};
 use crate::number::{self, is_digits};
 use crate::operand::{End, Operand};
 use crate::spelling::{Problem, Spelled, Spelling, TOO_FINE};
-use crate::{FromKeyPart, KeyPart, KeyType, PlainPart};
+use crate::{FromKeyPart, Item, KeyPart, KeyType, PlainPart};
 
 /// The declared form of one key attribute.
 #[derive(Clone, Copy, Debug)]
@@ -56,8 +58,19 @@ pub struct Part {
     pub is_source: bool,
     /// The item holds no more of the field than this part does.
     pub is_whole: bool,
+    /// Where the item may hold more of this time than the part does.
+    pub finer: Option<FinerTime>,
     /// A character that it cannot hold. In a table with no type attribute, this tells `o#1` from `o#1#line#2`.
     pub forbidden: Option<char>,
+}
+
+/// Where an item keeps all of a time.
+#[derive(Clone, Copy, Debug)]
+pub struct FinerTime {
+    /// The field's own attribute, or the key that it is read from.
+    pub attribute: fn() -> &'static str,
+    /// `None` if the item lacks it.
+    pub read: fn(&Item) -> Option<Timestamp>,
 }
 
 impl Part {
@@ -67,11 +80,12 @@ impl Part {
         spelling: Spelling::Plain,
         is_source: false,
         is_whole: false,
+        finer: None,
         forbidden: None,
     };
 
     /// A list's literal, or the whole key of items of several types.
-    pub(crate) const TEXT: Self = Self { name: "the key itself", kind: || Kind::Text, ..Self::ANY };
+    pub(crate) const TEXT: Self = Self { name: "a literal", kind: || Kind::Text, ..Self::ANY };
 
     pub(crate) fn is_time(&self) -> bool {
         self.spelling.is_time() || matches!((self.kind)(), Kind::Date | Kind::DateTime | Kind::Timestamp)

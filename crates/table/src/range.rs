@@ -2,9 +2,12 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use crate::Order;
+use jiff::Timestamp;
+
 use crate::key_part::{SEPARATOR, unescape};
+use crate::pattern::FinerTime;
 use crate::spelling::Problem;
+use crate::{Item, Order};
 
 /// DynamoDB is asked for the keys between the two bounds. Where those are not in the order of their parts, the
 /// bounds take in more, and each key's parts are tested.
@@ -18,8 +21,12 @@ pub(crate) struct Range {
     pub unshown: Vec<String>,
     /// Why it would miss rows unless both its ends are of some kind, and whether each is.
     pub needs_ends: Option<(Problem, [bool; 2])>,
+    /// The times that a field must lie between, where the key holds too little of it to tell.
+    pub times: Vec<(FinerTime, Times)>,
     tests: Vec<PartTest>,
 }
+
+type Times = (Bound<Timestamp>, Bound<Timestamp>);
 
 #[derive(Clone, Debug)]
 struct PartTest {
@@ -43,8 +50,15 @@ impl Range {
         high: Bound::Unbounded,
         unshown: Vec::new(),
         needs_ends: None,
+        times: Vec::new(),
         tests: Vec::new(),
     };
+
+    /// In a key of several attributes. What was asked of the fields still holds.
+    pub fn start_next_attribute(&mut self) {
+        let Self { unshown, times, .. } = std::mem::replace(self, Self::ALL);
+        (self.unshown, self.times) = (unshown, times);
+    }
 
     /// Leaves only the keys from this bound on, in this direction.
     pub fn start_at(&mut self, bound: Bound<String>, order: Order) {
@@ -88,6 +102,11 @@ impl Range {
                 Rule::Length(length) => part.len() == *length,
             }
         })
+    }
+
+    /// Whether the item's own times are in the range. An item of another type may have none.
+    pub fn admits_times(&self, item: &Item) -> bool {
+        self.times.iter().all(|(finer, times)| (finer.read)(item).is_none_or(|time| times.contains(&time)))
     }
 
     /// Why the range, as it stands, could miss rows.

@@ -159,6 +159,8 @@ impl<E: Readable> Reader<E> {
         }
         let Plan { keys: Keys { index, .. }, sort, order, filter, .. } = &self.plan;
         let (mut placeholders, selection) = (Placeholders::default(), Selection::of::<E>(*index)?);
+        let times = sort.range.times.iter().map(|(finer, _)| (finer.attribute)());
+        let selection = selection.with_times::<E::Schema>(*index, times)?;
         let condition = self.key_condition(&mut placeholders)?;
         let filter = filter.clone().map(|filter| filter.render(&mut placeholders)).transpose()?;
         let projection = selection.render(&mut placeholders);
@@ -189,7 +191,8 @@ impl<E: Readable> Reader<E> {
             // BETWEEN includes both its ends, also one that the query excludes.
             items.retain(|item| {
                 let Some(sort_key) = key.find(item) else { return true };
-                let (is_spanned, is_admitted) = (sort.range.spans(&sort_key), sort.range.admits(&sort_key));
+                let is_spanned = sort.range.spans(&sort_key);
+                let is_admitted = sort.range.admits(&sort_key) && sort.range.admits_times(item);
                 filtered += usize::from(is_spanned && !is_admitted);
                 is_spanned && is_admitted
             });

@@ -43,6 +43,26 @@ impl Selection {
         Ok(Self { attributes: Some(attributes), holds_type: type_attribute.is_some() })
     }
 
+    /// Also the attributes that have all of a time, where a range needs more of it than the key holds.
+    pub fn with_times<S: Schema>(
+        mut self,
+        index: Option<Index>,
+        times: impl Iterator<Item = &'static str>,
+    ) -> Result<Self> {
+        for attribute in times {
+            if let Some(Index { name, .. }) = index.filter(|index| !index.gives::<S>(attribute)) {
+                let problem = "so a range can start and end only where its key changes";
+                return Err(Error::Invalid(format!(
+                    "index {name} does not hold attribute {attribute}, {problem}"
+                )));
+            }
+            if let Some(attributes) = &mut self.attributes {
+                attributes.insert(attribute);
+            }
+        }
+        Ok(self)
+    }
+
     /// Without it, an index that holds less than was declared would give entities with fields missing.
     pub fn select(&self, index: Option<Index>) -> Option<Select> {
         (index.is_some() && self.attributes.is_none()).then_some(Select::AllAttributes)

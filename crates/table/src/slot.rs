@@ -2,6 +2,8 @@
 
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
+use jiff::{SignedDuration, Timestamp};
+
 use crate::key_attribute::KeyAttribute;
 use crate::key_part::{Kind, join};
 use crate::operand::{End, Operand};
@@ -40,13 +42,19 @@ impl Slot {
         if let Spelling::Epoch { is_padded, .. } = &mut part.spelling {
             *is_padded = false;
         }
+        let relation = if relation == Relation::Before && operand.splits_a_day(&part) {
+            Relation::Through
+        } else {
+            relation
+        };
         let end = if relation == Relation::Through { End::Last } else { End::First };
         let spelled = operand.spell(key, pattern, &part, end)?;
+        self.test_finer_time(range, relation, operand);
         // A time that is finer than its spelling lies after its own text. But where the key holds less than
-        // the field, rows with that text may lie on either side of it, and none may be hidden.
+        // the field, rows with that text may lie on either side of it.
         let relation = match relation {
             Relation::Since if !spelled.is_exact && part.is_whole => Relation::After,
-            Relation::Before if !spelled.is_exact || operand.splits_a_day(&part) => Relation::Through,
+            Relation::Before if !spelled.is_exact => Relation::Through,
             relation => relation,
         };
         match (self.disorder(operand), self.part.spelling, separator) {
@@ -61,6 +69,24 @@ impl Slot {
             _ => self.bound(range, relation, &spelled.text),
         }
         Ok(())
+    }
+
+    /// Where the rows of one key lie on both sides of the bound, has the field itself tested.
+    pub fn test_finer_time(&self, range: &mut Range, relation: Relation, operand: &Operand) {
+        let end = if relation == Relation::Through { End::Last } else { End::First };
+        let Some((finer, moment)) = self.part.finer.zip(operand.moment(&self.part, end)) else { return };
+        let step =
+            SignedDuration::from_nanos(if (self.part.kind)() == Kind::Date { 86_400_000_000_000 } else { 1 });
+        let (times, across) = match relation {
+            Relation::Through => ((Unbounded, Included(moment)), moment.checked_add(step)),
+            Relation::Before => ((Unbounded, Excluded(moment)), moment.checked_sub(step)),
+            _ => ((Included(moment), Unbounded), moment.checked_sub(step)),
+        };
+        let text = |time: Timestamp| self.part.spelling.write(&time).ok().map(|spelled| spelled.text);
+        if across.is_ok_and(|across| text(across).is_some_and(|it| Some(it) == text(moment))) {
+            range.unshown.push(format!("{relation:?} {moment}"));
+            range.times.push((finer, times));
+        }
     }
 
     /// For a part whose keys sort as its values do.

@@ -333,3 +333,38 @@ async fn a_key_that_is_a_time_as_serde_writes_it_takes_no_bound() {
     let (_world, log) = log().await;
     assert_invalid(log.all(Letter::by_time().since(DAY)).await, "no spelling");
 }
+
+const MONTHLY: Index = Index::new("monthly", "pk", "monthly").including(&["type"]);
+
+#[derive(Debug, Entity)]
+#[entity(table = Log, name = "task", partition("tasks"), sort(made))]
+#[entity(index(by_due = DAILY, partition("tasks"), sort = "{due:%F}"))]
+#[entity(index(by_made = SPELLED, partition("tasks"), sort = "{made:%Y-%m}"))]
+#[entity(index(by_month = MONTHLY, partition("tasks"), sort = "{due:%Y-%m}"))]
+#[entity(projection(#[derive(Debug)] Made { made }))]
+struct Task {
+    made: Timestamp,
+    #[entity(spelling = "epoch_seconds")]
+    due: Timestamp,
+}
+
+#[tokio::test]
+async fn a_range_is_exact_where_an_index_key_holds_less_of_a_time_than_its_field() -> Result<()> {
+    let log = evenkeel_table::Model::of::<Task>().test_table().await?;
+    let times = ["20T12", "21T00", "21T09", "21T15", "22T00"].map(|it| at(&format!("2020-06-{it}:00:00")));
+    log.put_all(&times.map(|time| Task { made: time, due: time })).await?;
+    let found = async |query: Query<Task>| {
+        let mut made = Vec::from_iter(paged(&log, query.project::<Made>(), 1).await.iter().map(|it| it.made));
+        made.sort();
+        made
+    };
+    for all in [Task::by_due(), Task::by_made()] {
+        assert_eq!(found(all.clone().since(times[3])).await, times[3..]);
+        assert_eq!(found(all.clone().before(times[3])).await, times[..3]);
+        assert_eq!(found(all.clone().through(times[1])).await, times[..2]);
+        assert_eq!(found(all.within(DAY)).await, times[1..4]);
+    }
+    assert_eq!(found(Task::by_month().since(date(2020, 6, 1)).through(date(2020, 6, 30))).await, times);
+    assert_invalid(log.count(Task::by_month().since(DAY)).await, "does not hold attribute due");
+    Ok(())
+}
