@@ -5,8 +5,9 @@ use quote::quote;
 
 use crate::declaration::{Declaration, Index, Projection};
 use crate::field::{Field, Role};
+use crate::key::Key;
 use crate::key_form::{KeyForm, Spelling, Style};
-use crate::keys::{Key, distinct_fields};
+use crate::keys::distinct_fields;
 
 pub fn to_item(entity: &Declaration) -> TokenStream {
     let writes = entity.attributes().map(|Field { ident, name, spelling, .. }| {

@@ -6,8 +6,9 @@ use syn::{Attribute, Expr, ExprLit, Lit};
 
 use crate::declaration::{Declaration, Index};
 use crate::field::{Field, Role, argument_of};
+use crate::key::Key;
 use crate::key_form::Spelling;
-use crate::keys::{Key, distinct_fields, index_argument, optional};
+use crate::keys::{distinct_fields, index_argument, optional};
 
 pub fn constant(entity: &Declaration, type_name: &str) -> TokenStream {
     let (ident, name, summary) = (&entity.ident, entity.ident.to_string(), &entity.summary);

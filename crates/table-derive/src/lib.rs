@@ -7,6 +7,7 @@ mod declaration;
 mod description;
 mod entity;
 mod field;
+mod key;
 mod key_form;
 mod key_part;
 mod keys;

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use crate::attribute_type::AttributeType;
-use crate::codec::DeclaredKey;
+use crate::declared_key::DeclaredKey;
 use crate::pattern::Segment;
 use crate::{Index, Item, Result};
 

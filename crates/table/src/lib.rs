@@ -27,6 +27,7 @@ mod count;
 mod cursor;
 mod database;
 mod declaration;
+mod declared_key;
 mod entity;
 mod error;
 mod expiry;

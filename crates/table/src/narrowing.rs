@@ -2,7 +2,7 @@
 
 use std::ops::Bound::Included;
 
-use crate::codec::DeclaredKey;
+use crate::declared_key::DeclaredKey;
 use crate::key_attribute::KeyAttribute;
 use crate::key_part::own_text;
 use crate::operand::{End, Operand};

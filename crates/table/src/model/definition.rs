@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::codec::DeclaredKey;
 use crate::declaration::{Declaration, Field, Keys, Role};
+use crate::declared_key::DeclaredKey;
 use crate::key_attribute::is_primary_key;
 use crate::{Error, Index, KeyType, Model, Result, Schema};
 

@@ -1,8 +1,8 @@
 //! A model as a page for people.
 
 use super::definition::{Definition, KeyDefinition, KeySchema};
-use crate::codec::DeclaredKey;
 use crate::declaration::{Declaration, Field, Keys, Role};
+use crate::declared_key::DeclaredKey;
 use crate::{Model, Result, Schema};
 
 impl<S: Schema> Model<S> {
