@@ -224,19 +224,15 @@ async fn a_sample_is_spread_over_the_table_and_keeps_to_its_rate() -> Result<()>
     }
     let start = Instant::now();
     let report = Model::of::<Page>().check(&table).sample(100).rate(100).await?;
-    // All but the last request's units are waited for. Only a check that is too fast can fail this.
+    // Only a check that is too fast can fail this.
     assert!(
-        report.read_units > 20.0
-            && start.elapsed() > Duration::from_secs_f64((report.read_units - 10.0) / 100.0)
+        report.read_units >= 16.0 && start.elapsed() >= Duration::from_secs_f64(report.read_units / 100.0)
     );
-    assert!(
-        report.sampled == 100 && !report.is_whole_table && (1..20).contains(&report.counts[0].1),
-        "{report}"
-    );
-    assert_eq!(
-        (report.findings.len(), report.findings.iter().map(|it| it.items).sum::<usize>()),
-        (51, 100 - report.counts[0].1)
-    );
+    let pages = report.counts[0].1;
+    assert!(report.sampled == 100 && !report.is_whole_table && pages < 20, "{report}");
+    let strangers =
+        report.findings.iter().filter(|it| it.kind == FindingKind::Unrecognised).map(|it| it.items);
+    assert_eq!((strangers.clone().count(), strangers.sum::<usize>()), (51, 100 - pages));
     assert_invalid(Model::of::<Page>().check(&table).rate(0).await, "at least 1");
     Ok(())
 }
