@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use crate::codec::is_hidden;
 use crate::declaration::Role;
-use crate::recognition::{holds, pass_over};
+use crate::recognition::{entity_of, pass_over};
 use crate::{Clock, Item, Query, Readable, Result, Schema, Stored, Table};
 
 /// An `E` of which nothing is read but that it is one, and visible.
@@ -29,11 +29,7 @@ impl<E: Stored> Readable for Sighting<E> {
     }
 
     fn read(item: Item, holds_type: bool, clock: &Clock) -> Result<Option<Self>> {
-        let mut own = None;
-        E::declarations(&mut |entity| {
-            own = own.or(holds::<E::Table>(entity, &item, holds_type).then_some(entity))
-        });
-        match own {
+        match entity_of::<E>(&item, holds_type) {
             Some(entity) => Ok((!is_hidden(entity, &item, clock)?).then_some(Self(PhantomData))),
             None => pass_over::<E, _>(&item, Self::projected().as_deref()),
         }

@@ -6,7 +6,7 @@ use aws_sdk_dynamodb::types::AttributeValue;
 use jiff::Timestamp;
 
 use crate::declaration::Declaration;
-use crate::recognition::holds;
+use crate::recognition::entity_of;
 use crate::{Clock, Expiry, Key, Result, Schema};
 
 /// An item as the SDK holds it.
@@ -41,9 +41,7 @@ pub trait Stored: Sized + Send + Sync + 'static {
 
     /// Whether the item is one of these, by its type attribute or else by the shape of its key.
     fn recognises(item: &Item) -> bool {
-        let mut is_one = false;
-        Self::declarations(&mut |entity| is_one = is_one || holds::<Self::Table>(entity, item, true));
-        is_one
+        entity_of::<Self>(item, true).is_some()
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Index {
     pub(crate) partition_key: KeyAttributes,
     pub(crate) sort_key: KeyAttributes,
     pub(crate) included: Option<&'static [&'static str]>,
-    pub(crate) has_one_type: bool,
+    has_one_type: bool,
 }
 
 impl Index {
@@ -103,6 +103,11 @@ impl Index {
     pub(crate) fn cannot_filter<S: Schema>(&self, condition: &Condition) -> Option<String> {
         let lacking = condition.find_attribute(&|name| !self.gives::<S>(name))?;
         Some(format!("index {} does not hold attribute {lacking} to filter by", self.name))
+    }
+
+    /// Whether a query of it may find several types, with nothing to tell them apart by.
+    pub(crate) fn mixes_types<S: Schema>(&self) -> bool {
+        S::TYPE_ATTRIBUTE.is_some_and(|attribute| !self.gives::<S>(attribute)) && !self.has_one_type
     }
 
     /// DynamoDB fetches from the table whatever a local index lacks.

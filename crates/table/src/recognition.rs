@@ -13,6 +13,17 @@ pub fn holds<S: Schema>(entity: &Declaration, item: &Item, holds_type: bool) -> 
     }
 }
 
+/// The first of `E`'s entities that the item is.
+pub(crate) fn entity_of<E: Stored>(item: &Item, holds_type: bool) -> Option<&'static Declaration> {
+    let mut found = None;
+    E::declarations(&mut |entity| {
+        if found.is_none() && holds::<E::Table>(entity, item, holds_type) {
+            found = Some(entity);
+        }
+    });
+    found
+}
+
 /// Passes over an item that is no `E`, unless only a mistake about its type keeps it from being one. Such a mistake
 /// would make every read find nothing. `read` names the attributes that were asked for, if not all were.
 pub fn pass_over<E: Stored, T>(item: &Item, read: Option<&[&str]>) -> Result<Option<T>> {

@@ -34,7 +34,7 @@ impl Selection {
             return Err(refusal(&format!("attribute {lacking}; {cure}")));
         }
         let type_attribute = E::Schema::TYPE_ATTRIBUTE.filter(|attribute| !lacks(attribute));
-        if type_attribute != E::Schema::TYPE_ATTRIBUTE && index.is_some_and(|index| !index.has_one_type) {
+        if index.is_some_and(|index| index.mixes_types::<E::Schema>()) {
             let cure = "if a query of it finds only one type, declare it with `of_one_type()`";
             return Err(refusal(&format!("the type attribute; {cure}")));
         }

@@ -23,6 +23,17 @@ pub(crate) enum Relation {
     Through,
 }
 
+impl Relation {
+    /// Which end of a day it is bounded by.
+    fn end(self) -> End {
+        if self == Self::Through { End::Last } else { End::First }
+    }
+
+    fn is_low(self) -> bool {
+        matches!(self, Self::Since | Self::After)
+    }
+}
+
 /// The part that follows a range's prefix.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
@@ -47,8 +58,7 @@ impl Slot {
         } else {
             relation
         };
-        let end = if relation == Relation::Through { End::Last } else { End::First };
-        let spelled = operand.spell(key, pattern, &part, end)?;
+        let spelled = operand.spell(key, pattern, &part, relation.end())?;
         self.test_finer_time(range, relation, operand);
         // A time that is finer than its spelling lies after its own text. But where the key holds less than
         // the field, rows with that text may lie on either side of it.
@@ -73,8 +83,9 @@ impl Slot {
 
     /// Where the rows of one key lie on both sides of the bound, has the field itself tested.
     pub fn test_finer_time(&self, range: &mut Range, relation: Relation, operand: &Operand) {
-        let end = if relation == Relation::Through { End::Last } else { End::First };
-        let Some((finer, moment)) = self.part.finer.zip(operand.moment(&self.part, end)) else { return };
+        let Some((finer, moment)) = self.part.finer.zip(operand.moment(&self.part, relation.end())) else {
+            return;
+        };
         let step =
             SignedDuration::from_nanos(if (self.part.kind)() == Kind::Date { 86_400_000_000_000 } else { 1 });
         let (times, across) = match relation {
@@ -107,7 +118,7 @@ impl Slot {
         // A list writes `#` and `%` as escapes, which start with `%`.
         let is_escaped = self.pattern.style == Style::List;
         let last_misfit = if is_escaped { '%' } else { separator.chars().next().unwrap_or_default() };
-        let is_low = relation == Relation::Since;
+        let is_low = relation.is_low();
         let misfit =
             |letter| if is_low { is_escaped && matches!(letter, '#' | '%') } else { letter <= last_misfit };
         match text.find(misfit) {
@@ -131,7 +142,7 @@ impl Slot {
 
     /// Without padding, an earlier or a later time may sort anywhere. So the range must leave all those out.
     fn bound_epoch(&self, range: &mut Range, relation: Relation, text: &str, width: usize, is_padded: bool) {
-        let is_low = matches!(relation, Relation::Since | Relation::After);
+        let is_low = relation.is_low();
         let (relation, padded) = match (text.starts_with('-'), text.len() > width) {
             (true, _) => (if is_low { Relation::Since } else { Relation::Before }, "0".repeat(width)),
             (_, true) => (if is_low { Relation::After } else { Relation::Through }, "9".repeat(width)),

@@ -42,7 +42,7 @@ pub(super) fn between(declared: &Definition, live: &LiveTable) -> Vec<(FindingKi
 pub(super) fn unreadable_indexes<S: Schema>(entity: &Declaration) -> impl Iterator<Item = String> {
     entity.indexes.iter().filter_map(|keys| {
         let (index, attribute) = keys.index.zip(S::TYPE_ATTRIBUTE)?;
-        (!index.gives::<S>(attribute) && !index.has_one_type).then(|| {
+        index.mixes_types::<S>().then(|| {
             let problem = format!("does not hold {attribute}, so {} cannot be read from it", entity.name);
             format!("index {} {problem}; include that, or add `.of_one_type()`", index.name)
         })
