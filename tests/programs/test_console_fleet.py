@@ -113,6 +113,13 @@ def test_no_influxql_is_given_that_would_answer_something_else(api, page, choice
     expect(region(page, "Chart").locator("canvas")).to_be_visible()
 
 
+def test_no_influxql_is_given_while_a_dotted_measurement_is_not_known(api, page):
+    page.route("**/ann/readings?*", lambda route: route.abort())
+    ask(api, page, field="sensor.meter.kwh")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    expect(region(page, "InfluxQL")).to_have_count(0)
+
+
 def test_what_outlives_its_readings_is_on_the_fleet_page_and_not_in_a_device_s_figures(api, page):
     now = int(time.time())
     times = range(now - 12 * 86_400, now, 240)
@@ -140,6 +147,7 @@ def test_a_rule_is_made_fires_resolves_and_is_deleted(api, page):
     now = int(time.time())
     write(api, "cal", [f"air,device=cold,probe=top celsius=-20 {now - 5}", f"air,device=off x=1 {now - 5}"])
     page.goto(f"{api.url}/#alerts?user=cal")
+    expect(page.locator('datalist option[value="air.celsius"]')).to_have_count(1)
     for label, text in [("Name", "warm"), ("Field", "air.celsius"), ("Limit", "-15,5")]:
         page.get_by_label(label, exact=True).fill(text)
     page.keyboard.press("Enter")

@@ -3,7 +3,7 @@
 import { quoted, shortTime, tagsText } from "./format.js";
 import { deviceLink } from "./group.js";
 import { ForOwner } from "./owner.js";
-import { Paged, pageOf } from "./paging.js";
+import { Paged, PagedList } from "./paging.js";
 import { Confirmed, Opened, failure, numbered, section, shown, table, useOutcome } from "./parts.js";
 import { RuleForm } from "./rule.js";
 import { call, gather, path } from "./server.js";
@@ -99,23 +99,22 @@ function Rules({ user, choices, userBox }) {
 /** @type {(rules: Rule[], cursor?: string) => View} */
 function firing(rules, cursor) {
   const all = rules.flatMap(({ name, firing }) => (firing?.items ?? []).map((event) => ({ name, event })));
-  const data = pageOf(
-    all.sort((a, b) => Date.parse(b.event.time) - Date.parse(a.event.time)),
-    cursor,
-    ROWS_PER_PAGE,
-  );
-  const rows = numbered(data.items.map(({ name, event }) => [quoted(name), ...eventCells(event)]));
-  /** @type {(page: unknown, whenEmpty: string) => View} */
-  const draw = (_, whenEmpty) => table(["Rule", "Since (UTC)", "Device", "Series", "Value"], rows, whenEmpty);
+  all.sort((a, b) => Date.parse(b.event.time) - Date.parse(a.event.time));
+  /** @type {(page: { items: typeof all }, whenEmpty: string) => View} */
+  const draw = ({ items }, whenEmpty) => {
+    const rows = items.map(({ name, event }) => [quoted(name), ...eventCells(event)]);
+    return table(["Rule", "Since (UTC)", "Device", "Series", "Value"], numbered(rows), whenEmpty);
+  };
   /** @type {(isIt: (rule: Rule) => unknown, text: string) => View} */
   const warn = (isIt, text) => rules.filter(isIt).map((rule) => failure(new Error(`${quoted(rule.name)} ${text}.`)));
   const isSure = rules.every((rule) => rule.firing && rule.status === "ok");
   return [
     warn((rule) => !rule.firing, "is failing, so what it fires for is not known"),
     warn((rule) => rule.firing?.next, `fires for more than the ${MOST_FIRING} that are listed`),
-    html`<${Paged}
+    html`<${PagedList}
       name="after"
-      live=${{ data }}
+      live=${{ data: all }}
+      size=${ROWS_PER_PAGE}
       none=${isSure ? "Nothing fires." : "Nothing fires so far, but not every rule has been judged."}
       ...${{ cursor, draw }}
     />`,

@@ -2,19 +2,19 @@
 
 import { nextBucket, quoted, rfc3339, shortTime, tagsText } from "./format.js";
 import { ALL_SERIES, Lines } from "./lines.js";
-import { ForOwner, loadVocabulary, tagsBox } from "./owner.js";
-import { Paged, pageOf } from "./paging.js";
+import { ForOwner, loadWholeVocabulary, tagsBox } from "./owner.js";
+import { PagedList } from "./paging.js";
 import { button, checkBox, failure, note, numbered, section, select, shown, table } from "./parts.js";
 import { BUCKETS, STATISTICS, bucketFor, curlOf, influxqlOf, urlOf, widened } from "./question.js";
 import { FIRST_PAGES, rangeBoxes, rangeOf, zoneBox, zoneOf } from "./range.js";
 import { MOST_POINTS, combined, linesOf, single } from "./series.js";
-import { gather, lastWrite, path } from "./server.js";
+import { gather, lastWrite, noneIfPastLifetime, path } from "./server.js";
 import { choose, html, listOf, useDefault, useLive } from "./state.js";
 
 /** @typedef {import("./state.js").View} View */
 /** @typedef {import("./state.js").Choices} Choices */
 /** @typedef {import("./question.js").Question} Question */
-/** @typedef {Awaited<ReturnType<typeof loadVocabulary>>} Vocabulary */
+/** @typedef {Awaited<ReturnType<typeof loadWholeVocabulary>>} Vocabulary */
 /** @typedef {Awaited<ReturnType<typeof loadAnswer>>} Answer */
 
 const ROWS_PER_PAGE = 20;
@@ -37,7 +37,11 @@ function Questions({ user, devices, choices: given, userBox }) {
     if (problem) throw problem;
     return { from, to };
   };
-  const words = useLive([choices.from, choices.to], async (signal) => loadVocabulary(user, range(), signal), lastWrite);
+  const words = useLive(
+    [choices.from, choices.to],
+    async (signal) => loadWholeVocabulary(user, range(), signal),
+    lastWrite,
+  );
   const known = [...(words.data?.types.keys() ?? [])].sort();
   const field = useDefault("field", choices, known[0]);
   /** @type {(field: string) => Question} */
@@ -101,7 +105,7 @@ function keepApart(by, known) {
  * @param {AbortSignal} signal
  */
 async function loadAnswer(question, signal) {
-  const { user, field, stat, every, zone, from, to } = question;
+  const { field, stat, every, zone } = question;
   const { items, next } = await gather(urlOf(question), MOST_POINTS, { signal });
   if (next) throw new Error("This answer is too large to show. Choose longer buckets, or keep fewer apart.");
   const ends = new Map(items.map((item) => [Date.parse(item.time), 0]));
@@ -112,12 +116,23 @@ async function loadAnswer(question, signal) {
     const start = Date.parse(time);
     return value === null ? [] : [{ ...single(value), series: tagsText(tags), start, end: Number(ends.get(start)) }];
   });
-  // Only a reading tells where a measurement with a dot ends.
-  const sample = path(["v1", "users", user, "readings"], { field, from: rfc3339(from), to: rfc3339(to) });
-  const readings = field.split(".").length > 2 ? await gather(sample, 1, { signal }).catch(() => null) : null;
-  /** @type {string | undefined} */
-  const measurement = readings?.items[0]?.measurements?.[0];
-  return { question, rows: rows.reverse(), lines: linesOf(points), measurement };
+  return {
+    question,
+    rows: rows.reverse(),
+    lines: linesOf(points),
+    measurement: await loadMeasurement(question, signal),
+  };
+}
+
+/**
+ * Only a reading tells where a measurement with a dot ends.
+ * @type {(question: Question, signal: AbortSignal) => Promise<string | undefined>}
+ */
+async function loadMeasurement({ user, field, from, to }, signal) {
+  if (field.split(".").length < 3) return undefined;
+  const url = path(["v1", "users", user, "readings"], { field, from: rfc3339(from), to: rfc3339(to) });
+  const { items } = await gather(url, 1, { signal }).catch(noneIfPastLifetime);
+  return items[0]?.measurements?.[0];
 }
 
 /** @type {(answer: Answer, choices: Choices) => View} */
@@ -142,18 +157,25 @@ function chart({ question: { field, stat, every, zone, from, to, tags, by }, lin
 
 /** @type {(answer: Answer, cursor?: string) => View} */
 function rowsOf({ question: { stat, zone }, rows }, cursor) {
-  const data = pageOf(rows, cursor, ROWS_PER_PAGE);
-  const names = [...new Set(data.items.flatMap(({ tags }) => Object.keys(tags)))].sort();
-  const cells = data.items.map(({ time, tags, value }) => [
-    shortTime(time, zone),
-    ...names.map((name) => (Object.hasOwn(tags, name) ? quoted(tags[name]) : "")),
-    String(value ?? "–"),
-  ]);
-  /** @type {(page: unknown, whenEmpty: string) => View} */
-  const draw = (_, whenEmpty) => table([`From (${zone})`, ...names.map(quoted), stat], numbered(cells), whenEmpty);
+  /** @type {(page: { items: Answer["rows"] }, whenEmpty: string) => View} */
+  const draw = ({ items }, whenEmpty) => {
+    const names = [...new Set(items.flatMap(({ tags }) => Object.keys(tags)))].sort();
+    const cells = items.map(({ time, tags, value }) => [
+      shortTime(time, zone),
+      ...names.map((name) => (Object.hasOwn(tags, name) ? quoted(tags[name]) : "")),
+      String(value ?? "–"),
+    ]);
+    return table([`From (${zone})`, ...names.map(quoted), stat], numbered(cells), whenEmpty);
+  };
   return section(
     "Table, newest first",
-    html`<${Paged} name="cursor" live=${{ data }} ...${{ cursor, draw }} none="None." />`,
+    html`<${PagedList}
+      name="cursor"
+      live=${{ data: rows }}
+      size=${ROWS_PER_PAGE}
+      ...${{ cursor, draw }}
+      none="None."
+    />`,
   );
 }
 

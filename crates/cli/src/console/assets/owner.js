@@ -2,11 +2,12 @@
 
 import { lengthOf, quoted, rfc3339 } from "./format.js";
 import { DraftBox, button, note, section, select, shown } from "./parts.js";
-import { call, gather, path } from "./server.js";
+import { call, gather, noneIfPastLifetime, path } from "./server.js";
 import { html, link, useDefault, useLive } from "./state.js";
 
 /** @typedef {import("./state.js").View} View */
 /** @typedef {{ user: string, devices: number, choices: import("./state.js").Choices, userBox: View }} OwnerProps */
+/** @typedef {{ from: number, to: number }} Range */
 /** @typedef {{ id: string, tags?: Record<string, string>, named_by?: Record<string, string> }} Device */
 
 /** Only these are looked at for tags to suggest. Others can be typed. */
@@ -30,32 +31,32 @@ export function ForOwner({ name, Page, choices }) {
   });
 }
 
+/** @type {(user: string, route: string, range: Range, query: import("./server.js").Query) => string} */
+const inRange = (user, route, { from, to }, query) =>
+  path(["v1", "users", user, route], { from: rfc3339(from), to: rfc3339(to), ...query });
+
 /**
- * A user's devices, and what their readings have in a range. `types` has each field that can be charted.
+ * A user's devices, and what their last readings in a range have. `types` has the fields that can be charted.
  * @param {string} user
- * @param {{ from: number, to: number }} range
+ * @param {Range} range
  * @param {AbortSignal} signal
  */
-export async function loadVocabulary(user, { from, to }, signal) {
-  /** @type {(route: string, query: import("./server.js").Query, most: number) => ReturnType<typeof gather>} */
-  const ask = (route, query, most) =>
-    gather(path(["v1", "users", user, route], { from: rfc3339(from), to: rfc3339(to), ...query }), most, { signal });
-  // Summaries can outlive the readings, which a state needs.
+export async function loadVocabulary(user, range, signal) {
   const state = (/** @type {string | undefined} */ by) =>
-    ask("state", { by }, MOST_SERIES).catch((error) =>
-      error.cause === "past_lifetime" ? { items: [], next: null } : Promise.reject(error),
-    );
-  const [listed, series, counts] = await Promise.all([
+    gather(inRange(user, "state", range, { by }), MOST_SERIES, { signal }).catch(noneIfPastLifetime);
+  const [listed, series] = await Promise.all([
     gather(path(["v1", "users", user, "devices"]), Infinity, { signal }),
     state(undefined),
-    ask("summary", { every: to - from > lengthOf("2d") ? "1d" : "1h", by: "", stat: "count" }, Infinity),
   ]);
   /** @type {Device[]} */
   const devices = listed.items;
-  const types = new Map(counts.items.flatMap((item) => Object.keys(item.fields).map((name) => [name, "number"])));
+  /** @type {Map<string, string>} */
+  const types = new Map();
   for (const item of series.next ? (await state("")).items : series.items) {
-    for (const [name, { value }] of Object.entries(item.fields))
-      if (value === Boolean(value)) types.set(name, "boolean");
+    for (const [name, { value }] of Object.entries(item.fields)) {
+      if (typeof value === "boolean") types.set(name, "boolean");
+      else if (typeof value !== "string" && !types.has(name)) types.set(name, "number");
+    }
   }
   const sources = [...devices.flatMap((it) => [it.tags, it.named_by]), ...series.items.map((item) => item.tags)];
   const tags = sources.flatMap((tags) => Object.entries(tags ?? {}));
@@ -65,6 +66,21 @@ export async function loadVocabulary(user, { from, to }, signal) {
     names: [...new Set(tags.map(([name]) => name))].sort(),
     tags: [...new Set(tags.map((tag) => tag.join(":")))].sort(),
   };
+}
+
+/**
+ * Also has the fields whose last value is a text, or which only summaries still hold. It reads the whole range.
+ * @type {typeof loadVocabulary}
+ */
+export async function loadWholeVocabulary(user, range, signal) {
+  const every = range.to - range.from > lengthOf("2d") ? "1d" : "1h";
+  const [words, counts] = await Promise.all([
+    loadVocabulary(user, range, signal),
+    gather(inRange(user, "summary", range, { every, by: "", stat: "count" }), Infinity, { signal }),
+  ]);
+  for (const name of counts.items.flatMap((item) => Object.keys(item.fields)))
+    if (!words.types.has(name)) words.types.set(name, "number");
+  return words;
 }
 
 /**

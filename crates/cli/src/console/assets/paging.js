@@ -60,3 +60,11 @@ export function Paged({ name, cursor, live: { data, error }, none, draw }) {
     <div aria-busy=${!data && !error} inert=${!data && !error}>${last.current.rows}</div>
   </div>`;
 }
+
+/**
+ * The same for a list that is all at hand.
+ * @type {(props: Omit<PagedProps, "live"> & { live: { data?: unknown[], error?: Error }, size: number }) => View}
+ */
+export function PagedList({ live: { data, error }, size, ...props }) {
+  return html`<${Paged} live=${{ data: data && pageOf(data, props.cursor, size), error }} ...${props} />`;
+}

@@ -59,6 +59,13 @@ export async function gather(url, most, { signal, cursor, limit = MOST_PER_PAGE 
 }
 
 /**
+ * Summaries can outlive the readings, so a range that has them may be refused where readings are needed.
+ * @type {(error: Error) => Promise<{ items: any[], next: null }>}
+ */
+export const noneIfPastLifetime = async (error) =>
+  error.cause === "past_lifetime" ? { items: [], next: null } : Promise.reject(error);
+
+/**
  * A version for costly answers. It changes with each write, and each minute for ranges that count from now.
  * @type {(signal: AbortSignal) => Promise<string>}
  */

@@ -1,7 +1,7 @@
 // The stream triggers, and the batches of records that could not be processed.
 
 import { shortTime } from "./format.js";
-import { Paged, pageOf } from "./paging.js";
+import { PagedList } from "./paging.js";
 import { Confirmed, Opened, button, note, numbered, section, shown, table, useOutcome } from "./parts.js";
 import { call, path } from "./server.js";
 import { address, choose, html, link, useLive, useState } from "./state.js";
@@ -43,7 +43,6 @@ export function Streams({ choices: { batch, after } }) {
   /** @type {(page: { items: Listed[] }, whenEmpty: string) => View} */
   const draw = ({ items }, whenEmpty) =>
     table(["Time (UTC)", "Cause", "Records", "Batch"], items.map(batchRow), whenEmpty);
-  const page = { ...listed, data: listed.data && pageOf(listed.data, after, BATCHES_PER_PAGE) };
   const advice = `Fix the cause, then open one to replay it, or run: evenkeel replay --url ${location.origin}`;
   return shown(live, ({ triggers, set_aside: all }) => [
     section("Triggers", table(["Function", "Lag", "Records since the start"], numbered(triggers.map(triggerRow)), "")),
@@ -51,7 +50,14 @@ export function Streams({ choices: { batch, after } }) {
     batch && html`<${OpenBatch} key=${batch} name=${batch} report=${report} />`,
     section(
       "Set-aside batches",
-      html`<${Paged} name="after" cursor=${after} live=${page} draw=${draw} none="Nothing is set aside." />`,
+      html`<${PagedList}
+        name="after"
+        cursor=${after}
+        live=${listed}
+        size=${BATCHES_PER_PAGE}
+        draw=${draw}
+        none="Nothing is set aside."
+      />`,
       all.length > 0 && note(advice),
     ),
   ]);
