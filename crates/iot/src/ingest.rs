@@ -169,7 +169,7 @@ impl Ingest {
                 Some(device) if device.owner != key.owner => refuse(batch, sent, Fault::NotYours),
                 Some(device) if !device.is_live() => refuse(batch, sent, Fault::BeingDeleted),
                 Some(device) => {
-                    batch.refuse_rivals(&mut sent, &device.naming_tags());
+                    batch.refuse_rivals(&mut sent, device.named_by.as_ref());
                     plan.arrivals.extend(Arrival::of(&device, &sent));
                     // A roster stands for a device that has moved only on days since, so only this path can meet these.
                     device
@@ -208,7 +208,7 @@ impl Ingest {
                 let Some(mut sent) = unused.remove(&id) else { continue };
                 match outcome {
                     Ok((device, _)) => {
-                        batch.refuse_rivals(&mut sent, &device.naming_tags());
+                        batch.refuse_rivals(&mut sent, device.named_by.as_ref());
                         new.add_named(device, sent);
                     }
                     Err(error @ (Error::Taken(_) | Error::BeingDeleted(_))) => lost.push((error, sent)),

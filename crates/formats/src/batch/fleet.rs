@@ -237,12 +237,16 @@ impl FleetBatch {
 
     /// Makes those lines bad ones whose tags spell the device's id, but are not the ones that it is `named_by`. If it
     /// has none yet, its first line's count.
-    pub fn refuse_rivals(&mut self, device: &mut DeviceReadings, named_by: &BTreeMap<String, String>) {
+    pub fn refuse_rivals(
+        &mut self,
+        device: &mut DeviceReadings,
+        named_by: Option<&BTreeMap<String, String>>,
+    ) {
         if !is_ambiguous(&device.naming_tags) {
             return;
         }
         let first = device.naming_tags.clone();
-        let own = first.iter().map(|(name, _)| Some((name.clone(), named_by.get(name)?.clone())));
+        let own = first.iter().map(|(name, _)| Some((name.clone(), named_by?.get(name)?.clone())));
         let own = own.collect::<Option<Vec<_>>>().unwrap_or_else(|| first.clone());
         let problem =
             format!(".device: other tags spell the same id, {}; use a key with other device_tags", device.id);
