@@ -49,5 +49,6 @@ pub use tombstone::{Bounds, Tombstone, Tombstones};
 pub use unread::{Encoded, Unread};
 pub use values::{
     AllValues, EXACT_AS_DOUBLE, Field, Names, Stamp, Value, Values, leading_u64, measurement_of,
+    stated_measurement,
 };
 pub use window::Window;

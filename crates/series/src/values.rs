@@ -107,6 +107,11 @@ pub fn measurement_of(name: &str, length: u16) -> Option<&str> {
     }
 }
 
+/// The longest of a reading's stated measurements that starts a field's name, before a dot.
+pub fn stated_measurement(name: &str, is_stated: impl Fn(&str) -> bool) -> Option<&str> {
+    name.rmatch_indices('.').map(|(at, _)| &name[..at]).find(|start| is_stated(start))
+}
+
 impl PartialEq for Field {
     fn eq(&self, other: &Self) -> bool {
         self.value == other.value && self.name == other.name

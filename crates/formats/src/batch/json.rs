@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
-use evenkeel_series::{Field, Mode, Names, Reading, Series, SeriesCache, Value, Values};
+use evenkeel_series::{Field, Mode, Names, Reading, Series, SeriesCache, Value, Values, stated_measurement};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -105,11 +105,9 @@ fn reading(
         let measurements = HashSet::<&str>::from_iter(measurements.iter().map(|Text(name)| &**name));
         for field in &mut fields {
             let name = field.name.clone();
-            let mut starts = name.rmatch_indices('.').map(|(at, _)| &name[..at]);
-            starts
-                .find(|start| measurements.contains(start))
-                .into_iter()
-                .for_each(|it| field.set_measurement(it));
+            if let Some(measurement) = stated_measurement(&name, |it| measurements.contains(it)) {
+                field.set_measurement(measurement);
+            }
         }
     }
     let (series, fields) = match tags {

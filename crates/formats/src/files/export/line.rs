@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{BufWriter, Seek, Write};
 
 use anyhow::{Result, anyhow};
+use evenkeel_series::stated_measurement;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -97,14 +98,14 @@ fn first_free(mut names: impl Iterator<Item = String>, is_taken: impl Fn(&str) -
     names.find(|name| !is_taken(name)).unwrap_or_default()
 }
 
-/// A field's measurement and its own name, if it has both. A reading states those that have a dot, in order.
+/// A field's measurement and its own name, if it has both. A reading states those that have a dot.
 fn split<'a>(name: &'a str, stated: &'a Value) -> Option<(&'a str, &'a str)> {
     let is_fit = |(measurement, field): &(&str, &str)| {
         !measurement.is_empty() && !measurement.starts_with('#') && !["", "time"].contains(field)
     };
-    let longest_first = stated.as_array().into_iter().flatten().rev().filter_map(Value::as_str);
-    let as_stated = longest_first.filter_map(|it| Some((it, name.strip_prefix(it)?.strip_prefix('.')?)));
-    as_stated.chain(name.split_once('.')).find(is_fit)
+    let is_stated = |start: &str| stated.as_array().is_some_and(|all| all.iter().any(|it| it == start));
+    let as_stated = stated_measurement(name, is_stated).map(|it| (it, &name[it.len() + 1..]));
+    as_stated.into_iter().chain(name.split_once('.')).find(is_fit)
 }
 
 fn key(name: &str) -> Result<String, String> {
