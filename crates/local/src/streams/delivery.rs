@@ -30,11 +30,11 @@ pub(crate) struct Delivery {
 impl Delivery {
     /// Returns once every record is processed or set aside.
     pub async fn deliver(&self, shard: &str, records: &[Value], paced: bool, gauge: &Gauge) -> Result<()> {
-        let mut waiting = vec![(records, 0)];
+        let (mut waiting, mut last_error) = (vec![(records, 0)], None);
         while let Some((batch, retries)) = waiting.pop() {
             let (aged, batch) =
                 batch.split_at(batch.iter().take_while(|record| self.is_too_old(record)).count());
-            self.set_aside(shard, aged, "RecordAgeExceeded", gauge.last_poll().failure, retries).await?;
+            self.set_aside(shard, aged, "RecordAgeExceeded", last_error.as_ref(), retries).await?;
             if batch.is_empty() {
                 continue;
             }
@@ -53,15 +53,10 @@ impl Delivery {
                 }
             };
             gauge.note_failure(&error);
+            last_error = Some(error);
             if retries >= self.trigger.max_retries {
-                self.set_aside(
-                    shard,
-                    failed,
-                    "RetryAttemptsExhausted",
-                    gauge.last_poll().failure,
-                    retries + 1,
-                )
-                .await?;
+                self.set_aside(shard, failed, "RetryAttemptsExhausted", last_error.as_ref(), retries + 1)
+                    .await?;
                 continue;
             }
             if paced {
@@ -99,7 +94,7 @@ impl Delivery {
         shard: &str,
         batch: &[Value],
         condition: &str,
-        last_error: Option<String>,
+        last_error: Option<&anyhow::Error>,
         attempts: u64,
     ) -> Result<()> {
         let (Some(first), Some(last)) = (batch.first(), batch.last()) else { return Ok(()) };
@@ -109,7 +104,7 @@ impl Delivery {
             "timestamp": now,
             "requestContext": {"functionArn": function, "condition": condition, "approximateInvokeCount": attempts},
             // Lambda leaves this to the function's log.
-            "lastError": last_error,
+            "lastError": last_error.map(|error| format!("{error:#}")),
             "DDBStreamBatchInfo": {
                 "shardId": shard,
                 "startSequenceNumber": first["dynamodb"]["SequenceNumber"],
