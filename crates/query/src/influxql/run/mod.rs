@@ -169,7 +169,8 @@ impl Database<'_> {
         let (Show { measurements, filter, .. }, mut census) = (show, Census::new(show, budget));
         let read =
             |period| Read { measurements, filter, period, fields: Fields::ALL, walk: Walk::LAST_VALUES };
-        let (stated, subjects) = (&filter.period, self.subjects(&read(filter.period.clone()), budget).await?);
+        let stated = &filter.period;
+        let subjects = self.subjects(measurements, filter, stated, budget).await?;
         let recent = RECENT.iter().filter(|_| *stated == period(None, None));
         let starts =
             recent.map(|(age, enough)| (self.now.checked_sub(*age).unwrap_or(stated.start), *enough));
@@ -186,40 +187,51 @@ impl Database<'_> {
             }
         }
         // A dashboard's list must still have the devices that have stopped.
-        let silent = subjects.iter().zip(is_silent).filter(|(_, is_silent)| *is_silent && end > stated.start);
-        let silent = Vec::from_iter(silent.map(|(subject, _)| subject.clone()));
-        let scope = Scope {
-            subjects: &silent,
-            limits: &self.limits,
-            measurements,
-            detail: &Detail::Readings,
-            budget,
-        };
-        let mut feed = Feed::new(&mut census, scope);
-        let query = self.query(stated, Fields::ALL);
-        let outcome = query.each_latest(&silent, |device, reading| feed.reading(device, reading)).await;
-        budget.check_time().and(outcome)?;
+        if end > stated.start {
+            let silent =
+                subjects.into_iter().zip(is_silent).filter_map(|(it, is_silent)| is_silent.then_some(it));
+            self.read_latest(&Vec::from_iter(silent), show, &mut census, budget).await?;
+        }
         Ok(census.finish())
     }
 
+    /// Reads each device's last readings, however old.
+    async fn read_latest(
+        &self,
+        subjects: &[Arc<Subject>],
+        Show { measurements, filter, .. }: &Show<Filter>,
+        sink: &mut impl Sink,
+        budget: &Budget,
+    ) -> Result<()> {
+        let scope = Scope { subjects, limits: &self.limits, measurements, detail: &Detail::Readings, budget };
+        let (mut feed, query) = (Feed::new(sink, scope), self.query(&filter.period, Fields::ALL));
+        let outcome = query.each_latest(subjects, |device, reading| feed.reading(device, reading)).await;
+        budget.check_time().and(outcome)
+    }
+
     async fn read(&self, read: Read<'_>, sink: &mut impl Sink, budget: &Budget) -> Result<()> {
-        self.read_of(&self.subjects(&read, budget).await?, read, sink, budget).await.map(drop)
+        let subjects = self.subjects(read.measurements, read.filter, &read.period, budget).await?;
+        self.read_of(&subjects, read, sink, budget).await.map(drop)
     }
 
     /// The devices that the tags which name them do not rule out.
-    async fn subjects(&self, read: &Read<'_>, budget: &Budget) -> Result<Vec<Arc<Subject>>> {
+    async fn subjects(
+        &self,
+        measurements: &[Name],
+        filter: &Filter,
+        period: &Period,
+        budget: &Budget,
+    ) -> Result<Vec<Arc<Subject>>> {
         let mut subjects = Vec::new();
-        if read.measurements.is_empty() || read.period.is_empty() {
+        if measurements.is_empty() || period.is_empty() {
             return Ok(subjects);
         }
-        for subject in
-            self.query(&read.period, Fields::ALL).subjects(self.now.checked_sub(LIST_AGE).ok()).await?
-        {
+        for subject in self.query(period, Fields::ALL).subjects(self.now.checked_sub(LIST_AGE).ok()).await? {
             budget.spend(0)?;
             let naming = |(name, _): &Operand| {
                 sent::naming_tags(&subject).find(|tag| *tag.0 == **name).map(|tag| tag.1)
             };
-            if read.filter.given(naming).truth() != Some(false) {
+            if filter.given(naming).truth() != Some(false) {
                 subjects.push(subject);
             }
         }
