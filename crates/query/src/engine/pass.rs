@@ -138,7 +138,7 @@ impl Pass<'_> {
             let midnight = day.map_or(Timestamp::MAX, |(date, _)| day_ends(*date).0.time);
             while let Some(reading) = readings.next_if(|reading| reading.time() < midnight) {
                 if let Some(device) = devices[usize::from(reading.member())] {
-                    tally.add_reading(question, device, reading);
+                    tally.add_reading(question, device, reading)?;
                 }
             }
             let Some((date, rollups)) = day else { break };

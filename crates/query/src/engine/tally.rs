@@ -16,6 +16,8 @@ use crate::lanes::Period;
 
 /// The most that are followed from one chunk of readings to the next, at up to a kilobyte each.
 const MOST_TRACKS: usize = 400_000;
+/// How many of a device's series are kept within a chunk, where that only saves time.
+const MOST_KEPT_SERIES: usize = 10_000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Tally<R> {
@@ -58,13 +60,22 @@ impl<R: Rows> Tally<R> {
 
     /// Each series' values must come in order of time.
     #[inline]
-    pub fn add_reading(&mut self, question: &Question, device: (usize, &Subject), reading: &Reading) {
+    pub fn add_reading(
+        &mut self,
+        question: &Question,
+        device: (usize, &Subject),
+        reading: &Reading,
+    ) -> Result<()> {
         let counts = |value: &Value| question.summarising.is_none() || question.number_of(value).is_some();
         let fields =
             reading.fields().as_slice().iter().filter(|it| counts(&it.value)).map(|it| (&it.name, &it.value));
         self.feed(question, device, reading.series(), fields, |value, track, sink| {
             track.add(reading.time(), value, sink)
         });
+        if self.devices[device.0].series.len() > MOST_KEPT_SERIES && !question.looks_back() {
+            self.advance(question, device.0, Timestamp::MAX)?;
+        }
+        Ok(())
     }
 
     /// Adds the cells that end within the period.

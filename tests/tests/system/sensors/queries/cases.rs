@@ -222,6 +222,22 @@ async fn a_state_of_long_texts_comes_in_pages_under_4_mb() {
 }
 
 #[tokio::test]
+async fn more_series_than_are_kept_in_memory_add_up() {
+    const SERIES: i64 = 10_500;
+    let (world, gateway) = started().await;
+    for round in 0..2 {
+        let lines =
+            (0..SERIES).map(|id| format!("m,device=d,id={id} v={round} {}\n", T + round * SERIES + id));
+        gateway.write_lines(String::from_iter(lines)).await.is(204);
+    }
+    let items =
+        world.all("/v1/users/ann/summary?every=1d&by=&stat=count&stat=sum&stat=first&stat=last").await;
+    assert_eq!(items[0]["fields"]["m.v"], json!({"count": 2 * SERIES, "sum": SERIES, "first": 0, "last": 1}));
+    let items = world.all("/v1/users/ann/summary?every=1d&by=&stat=increase").await;
+    assert_eq!(items[0]["fields"]["m.v"], json!({"increase": SERIES}));
+}
+
+#[tokio::test]
 async fn the_device_list_finds_silent_devices_by_the_tags_of_their_lines() {
     let world = World::new().await;
     let gateway = world.gateway("ann", json!({"device_tags": ["host"]})).await;
