@@ -93,7 +93,7 @@ impl Table {
         &'a self,
         row: &'a Row,
         naming: &Naming,
-        intake: &Intake,
+        intake: &mut Intake,
     ) -> Result<(&'a str, Part<'a>), String> {
         let header = self.header.as_ref().ok_or("has no header")?;
         let cell = |column: usize| {
@@ -115,6 +115,7 @@ impl Table {
             text.ok_or_else(|| format!("has no tag {name:?}; see --device-column"))
         };
         let device_tags = naming.device_column.iter().map(device_tag).collect::<Result<Vec<_>, _>>()?;
+        intake.spool.spellings.check(device_tags.iter().copied())?;
         let device = naming.device_id(device_tags.into_iter());
 
         let has_value_column = named("_value").is_some();

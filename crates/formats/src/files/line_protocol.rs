@@ -78,9 +78,11 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
             intake.report.time = format!("epoch {unit}");
             reader_for(precision)
         });
-        let Line { device, reading, .. } = reader
+        let Line { device, naming_tags, reading, .. } = reader
             .read(&line)
             .map_err(|problem| bad_line(number, problem.replace("device_tags", "--device-column")))?;
+        let spelled = intake.spool.spellings.check(naming_tags.iter().map(|(_, text)| text.as_str()));
+        spelled.map_err(|problem| bad_line(number, problem))?;
         if reading.fields().as_slice().is_empty() {
             intake.report.skipped.add(number, Reason::NoData);
             continue;

@@ -20,6 +20,7 @@ mod report;
 mod rows;
 mod sieve;
 mod source;
+mod spellings;
 mod spool;
 mod table;
 mod tagging;

@@ -12,6 +12,7 @@ use rusqlite::{Connection, Row, Statement, params};
 use serde_json::json;
 
 use super::Guesses;
+use super::spellings::Spellings;
 
 pub struct Spool {
     database: Connection,
@@ -22,6 +23,7 @@ pub struct Spool {
     pub rows_without_values: u64,
     pub skipped_lines: u64,
     pub guesses: Guesses,
+    pub(super) spellings: Spellings,
 }
 
 /// A reading, with its values as JSON. Equal readings have equal text.
@@ -80,6 +82,7 @@ impl Spool {
             rows_without_values: 0,
             skipped_lines: 0,
             guesses: Guesses::default(),
+            spellings: Spellings::default(),
         })
     }
 

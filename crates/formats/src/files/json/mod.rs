@@ -32,6 +32,8 @@ struct Object<'a> {
     time_name: String,
     time: String,
     device: String,
+    /// The values that `device` joins.
+    device_parts: Vec<String>,
     others: BTreeMap<String, &'a RawValue>,
 }
 
@@ -50,11 +52,10 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
     };
     // The zone that the time's name or another field states, and the field's first text.
     let (mut profile, mut zone, mut first_zone) = (TimeProfile::default(), None, None);
+    let mut time_name = None;
     each_object(&mut |line, object| {
-        if profile.example().is_none() {
-            let has_zone_field = object.others.keys().any(|name| names::is_zone(name));
-            zone = StatedZone::find(&object.time_name)
-                .or(StatedZone::of_local(&object.time_name).filter(|_| !has_zone_field));
+        if time_name.is_none() {
+            (zone, time_name) = (StatedZone::find(&object.time_name), Some(object.time_name.clone()));
         }
         profile.see(line, &object.time);
         if let Some((name, json)) = object.others.iter().find(|(name, _)| names::is_zone(name)) {
@@ -65,7 +66,8 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         }
         Ok(())
     })?;
-    let mut times = options.times.settled(&profile, zone.or(shape.zone.clone()), intake.now)?;
+    let mut times =
+        options.times.settled(&profile, zone.or(shape.zone.clone()), time_name.as_deref(), intake.now)?;
     let needs_study = times.needs_study(&profile);
     if needs_study {
         each_object(&mut |_, object| {
@@ -85,6 +87,8 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
             intake.report.time =
                 format!("the field {:?}: {}", object.time_name, times.describe(&object.time));
         }
+        let spelled = intake.spool.spellings.check(object.device_parts.iter().map(String::as_str));
+        spelled.map_err(|problem| bad_line(line, problem))?;
         let clock = if needs_study { object.clock(&options.tagging) } else { object.device.clone() };
         let time = times.read(&clock, &object.time).map_err(|problem| bad_line(line, problem))?;
         let reading = match object.members(intake).map_err(|problem| bad_line(line, problem))? {
@@ -162,7 +166,13 @@ impl<'a> Object<'a> {
             json.map(unquoted).ok_or_else(|| format!("there is no field {wanted:?}; see --device-column"))
         };
         let parts = naming.device_column.iter().map(&mut take).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self { time_name, time, device: naming.device_id(parts.iter().map(String::as_str)), others })
+        Ok(Self {
+            time_name,
+            time,
+            device: naming.device_id(parts.iter().map(String::as_str)),
+            device_parts: parts,
+            others,
+        })
     }
 
     fn nested(&self) -> Option<&RawValue> {

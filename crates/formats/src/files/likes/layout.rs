@@ -36,12 +36,12 @@ impl Layout {
         for separator in Separator::MARKS {
             let head = source.head(separator)?;
             let layout = |first: &Row, has_header, users, time: Vec<usize>| {
-                let time_names = || time.iter().filter(|_| has_header).map(|column| first.cell(*column));
-                let in_name = time_names().find_map(StatedZone::find);
+                let mut layout =
+                    Self { separator, first: first.clone(), has_header, users, time, zone: None };
+                let in_name = layout.time_names().find_map(StatedZone::find);
                 let notes = head.iter().take_while(|row| row.line < first.line);
-                let zone = in_name.or_else(|| StatedZone::in_notes(notes, separator));
-                let zone = zone.or_else(|| time_names().find_map(StatedZone::of_local));
-                Self { separator, first: first.clone(), has_header, users, time, zone }
+                layout.zone = in_name.or_else(|| StatedZone::in_notes(notes, separator));
+                layout
             };
             let header = head.iter().take(100).enumerate().find_map(|(at, row)| Some((at, users_in(row)?)));
             if let Some((at, users)) = header {
@@ -73,6 +73,10 @@ impl Layout {
         } else {
             (row.line < self.first.line).then_some(Reason::AboveHeader)
         }
+    }
+
+    pub fn time_names(&self) -> impl Iterator<Item = &str> {
+        self.time.iter().filter(|_| self.has_header).map(|column| self.first.cell(*column))
     }
 
     pub fn time_of<'a>(&self, row: &'a Row) -> Option<Cow<'a, str>> {

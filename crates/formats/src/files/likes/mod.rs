@@ -82,7 +82,8 @@ impl LikesFile {
                 None => layout.time_of(&row).iter().for_each(|time| profile.see(row.line, time)),
             }
         }
-        let times = times.map(|times| times.settled(&profile, layout.zone.clone(), now)).transpose()?;
+        let settled = |times: &Times| times.settled(&profile, layout.zone.clone(), layout.time_names(), now);
+        let times = times.map(settled).transpose()?;
         let time_example = profile.example().unwrap_or_default().into();
         let file = Self { source, layout, times, time_example, span: None, count: 0, skipped };
         let (mut count, mut span) = (0, None);

@@ -81,10 +81,7 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         intake.suspect_codes();
     }
 
-    let device_of = |row: &Row| {
-        let text = |column: &usize| Cell::text(row.cells.get(*column).unwrap_or_default());
-        options.naming.device_id(profile.device_columns.iter().map(text))
-    };
+    let device_of = |row: &Row| options.naming.device_id(cells_of(row, &profile.device_columns));
     let (tag_columns, stating_column) = match tags {
         Tags::Columns(columns) => (columns, None),
         Tags::StatedIn(column) => (Vec::new(), Some(column)),
@@ -138,6 +135,8 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
     intake.report.format =
         format!("a table{separated}, with its {start} on line {}{of_days}", written.first_line());
     each_row(&mut Skipped::default(), &mut |row| {
+        let spelled = intake.spool.spellings.check(cells_of(row, &profile.device_columns));
+        spelled.map_err(|problem| bad_line(row.line, problem))?;
         let (device, written) = (device_of(row), time.text(row));
         if intake.report.time.is_empty() {
             intake.report.time = format!("{}: {}", time.describe(&layout.names()), times.describe(&written));
@@ -158,4 +157,8 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         points.add(row.line, instant, &part.map_err(|problem| bad_line(row.line, problem))?, intake)
     })?;
     points.join("name the column that tells them apart with --tag-column", intake)
+}
+
+fn cells_of<'a>(row: &'a Row, columns: &'a [usize]) -> impl Iterator<Item = &'a str> + Clone {
+    columns.iter().map(|column| Cell::text(row.cells.get(*column).unwrap_or_default()))
 }

@@ -65,7 +65,12 @@ impl Plan {
             false => said_of_time(layout, &time).find_map(DateOrder::stated_in),
         };
         let zone = stated_zone(layout, &table, &time);
-        let times = options.times.or_in_order(stated_order).settled(&of_time, zone, now)?;
+        let times = options.times.or_in_order(stated_order).settled(
+            &of_time,
+            zone,
+            said_of_time(layout, &time),
+            now,
+        )?;
 
         let is_value = |at: &usize| {
             !devices.contains(at)
@@ -177,5 +182,4 @@ fn stated_zone(layout: &Layout, table: &Table, time: &TimeColumns) -> Option<Sta
     in_names
         .or_else(|| table.names.iter().zip(&table.profile.columns).find_map(in_column))
         .or_else(|| StatedZone::in_notes(layout.above.iter().chain(&layout.between), layout.separator))
-        .or_else(|| said_of_time(layout, time).find_map(StatedZone::of_local))
 }

@@ -97,6 +97,23 @@ fn a_bad_line_of_any_format_is_named() {
 }
 
 #[test]
+fn two_devices_whose_columns_join_into_one_id_are_refused() {
+    let files = [
+        "time,a,b,v\n1773482400,x,y:z,1\n1773482460,ONE,TWO,2",
+        "m,a=x,b=y:z v=1 1773482400\nm,a=ONE,b=TWO v=2 1773482460",
+        r#"[{"time": 1773482400, "a": "x", "b": "y:z", "v": 1}, {"time": 1773482460, "a": "ONE", "b": "TWO", "v": 2}]"#,
+        "#datatype,string,long,dateTime:RFC3339,double,string,string\n,result,table,_time,_value,a,b\n\
+        ,,0,2026-03-14T10:00:00Z,1,x,y:z\n,,1,2026-03-14T10:01:00Z,2,ONE,TWO",
+    ];
+    for file in files {
+        let flags = "--device-column a --device-column b";
+        let with = |one, two| file.replace("ONE", one).replace("TWO", two);
+        assert_refused(&[(flags, &with("x:y", "z"), r#"["x:y", "z"] and ["x", "y:z"]"#)]);
+        assert_eq!(readings(flags, &with("x", "y:z")).matches(r#""device":"x:y:z""#).count(), 2, "{file}");
+    }
+}
+
+#[test]
 fn a_line_s_field_that_is_no_number_is_left_out() {
     let (_, printed) = run("readings --device d", &[b"m v=NaN 1773482400\nm v=inf,w=1 1773482460"]);
     assert_eq!(brief(&printed), "2026-03-14T10:01 m.w=1");

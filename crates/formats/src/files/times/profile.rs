@@ -133,12 +133,14 @@ impl TimeProfile {
 
 impl Times {
     /// Fills in what the flags left open, or refuses a column that could be read in two ways.
-    pub fn settled(
+    pub fn settled<'a>(
         &self,
         profile: &TimeProfile,
         stated_zone: Option<StatedZone>,
+        time_names: impl IntoIterator<Item = &'a str>,
         now: Timestamp,
     ) -> Result<Self> {
+        let stated_zone = stated_zone.or_else(|| time_names.into_iter().find_map(StatedZone::of_local));
         let mut times = Self { stated_zone, has_ranges: profile.ranges.are_enough(), ..self.clone() };
         if self.time_format.is_none() {
             times.time_format = pattern_of(profile, now)?.map(Into::into);

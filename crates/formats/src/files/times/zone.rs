@@ -91,7 +91,7 @@ impl StatedZone {
     }
 
     /// A time that is called local is in some zone, if nothing says which.
-    pub fn of_local(name: &str) -> Option<Self> {
+    pub(super) fn of_local(name: &str) -> Option<Self> {
         let is_local = ["local", "lokal", "ortszeit"].iter().any(|stem| name.to_lowercase().contains(stem));
         is_local.then(|| Self::Unclear(excerpt(name.trim())))
     }
