@@ -39,6 +39,8 @@ const DELETE_RATE: f64 = 0.1;
 const STALE_RATE: f64 = 0.5;
 const SKEW_SECONDS: i64 = 20;
 const GRACE: Duration = Duration::from_secs(11 * 60);
+/// Twice so many grace periods are still under the day for which sealing may be stopped.
+const MOST_RUNS: usize = 50;
 const FAULTS: [Fault; 7] = [
     Fault::Unavailable,
     Fault::TimedOut,
@@ -235,16 +237,30 @@ impl Run {
         self.world.tap.catch_up();
     }
 
-    async fn finish(&self, job: Job) {
+    async fn finish(&mut self, job: Job) {
         self.world.advance(MINUTE);
         drop(self.world.stack.run(job).await);
-        for _ in 0..50 {
+        if self.run_until_idle(job).await.is_err() {
+            // A long task can meet a fault in every run, so only runs without faults show that it is stuck.
+            self.world.tap.heal();
+            if let Err(last) = self.run_until_idle(job).await {
+                panic!("seed {}: {job:?} never finishes, and last gave {last}", self.seed);
+            }
+            self.inject();
+        }
+    }
+
+    /// The error is the last run's outcome.
+    async fn run_until_idle(&self, job: Job) -> Result<(), String> {
+        let mut last = String::new();
+        for _ in 0..MOST_RUNS {
             self.wait(GRACE);
-            if matches!(self.world.stack.run(job).await, Ok(0)) {
-                return;
+            match self.world.stack.run(job).await {
+                Ok(0) => return Ok(()),
+                outcome => last = format!("{outcome:?}"),
             }
         }
-        panic!("seed {}: {job:?} never finishes", self.seed);
+        Err(last)
     }
 
     async fn settle_and_compare(&mut self) {
