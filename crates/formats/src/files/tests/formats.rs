@@ -109,7 +109,7 @@ fn two_devices_whose_columns_join_into_one_id_are_refused() {
         let flags = "--device-column a --device-column b";
         let with = |one, two| file.replace("ONE", one).replace("TWO", two);
         assert_refused(&[(flags, &with("x:y", "z"), r#"["x:y", "z"] and ["x", "y:z"]"#)]);
-        assert_eq!(readings(flags, &with("x", "y:z")).matches(r#""device":"x:y:z""#).count(), 2, "{file}");
+        assert_eq!(readings(flags, with("x", "y:z")).matches(r#""device":"x:y:z""#).count(), 2, "{file}");
     }
 }
 
