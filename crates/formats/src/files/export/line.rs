@@ -104,8 +104,9 @@ fn split<'a>(name: &'a str, stated: &'a Value) -> Option<(&'a str, &'a str)> {
         !measurement.is_empty() && !measurement.starts_with('#') && !["", "time"].contains(field)
     };
     let is_stated = |start: &str| stated.as_array().is_some_and(|all| all.iter().any(|it| it == start));
-    let as_stated = stated_measurement(name, is_stated).map(|it| (it, &name[it.len() + 1..]));
-    as_stated.into_iter().chain(name.split_once('.')).find(is_fit)
+    let cut = |start: &str| (&name[..start.len()], &name[start.len() + 1..]);
+    let longest = stated_measurement(name, |start| is_stated(start) && is_fit(&cut(start)));
+    longest.map(cut).or_else(|| name.split_once('.').filter(is_fit))
 }
 
 fn key(name: &str) -> Result<String, String> {
@@ -135,4 +136,19 @@ fn field_value(value: &Value, kinds: Kinds) -> Option<String> {
         _ if kinds.are_integers() => format!("{value}i"),
         _ => value.to_string(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::split;
+
+    #[test]
+    fn a_field_goes_under_the_longest_stated_measurement_that_can_take_it() {
+        let stated = json!(["net.if", "net.if.up"]);
+        assert_eq!(split("net.if.up.count", &stated), Some(("net.if.up", "count")));
+        assert_eq!(split("net.if.up.time", &stated), Some(("net.if", "up.time")));
+        assert_eq!(split("net.if.time", &stated), Some(("net", "if.time")));
+    }
 }
