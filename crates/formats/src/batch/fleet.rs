@@ -56,7 +56,11 @@ enum Format {
 
 /// Whether other texts of the same tags could spell the same id, as `a` and `b:c` do with `a:b` and `c`.
 pub fn is_ambiguous(naming_tags: &[(String, String)]) -> bool {
-    naming_tags.len() > 1 && naming_tags.iter().any(|(_, text)| text.contains(':'))
+    join_ambiguously(naming_tags.iter().map(|(_, text)| text.as_str()))
+}
+
+pub(crate) fn join_ambiguously<'a>(mut parts: impl ExactSizeIterator<Item = &'a str>) -> bool {
+    parts.len() > 1 && parts.any(|part| part.contains(':'))
 }
 
 impl DeviceReadings {

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::{Error, Result};
 
+pub(crate) use fleet::join_ambiguously;
 pub use fleet::{DeviceReadings, FleetBatch, is_ambiguous};
 
 const FURTHEST_AHEAD: SignedDuration = SignedDuration::from_hours(24);

@@ -115,8 +115,7 @@ impl Table {
             text.ok_or_else(|| format!("has no tag {name:?}; see --device-column"))
         };
         let device_tags = naming.device_column.iter().map(device_tag).collect::<Result<Vec<_>, _>>()?;
-        intake.spool.spellings.check(device_tags.iter().copied())?;
-        let device = naming.device_id(device_tags.into_iter());
+        let device = intake.device_id(naming, device_tags.into_iter())?;
 
         let has_value_column = named("_value").is_some();
         let (mut tags, mut values) = (BTreeMap::new(), BTreeMap::new());

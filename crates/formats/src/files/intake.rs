@@ -6,6 +6,7 @@ use evenkeel_series::{Mode, Reading};
 use jiff::Timestamp;
 
 use super::missing::{Missing, Suspects};
+use super::names::Naming;
 use super::report::{Report, Skipped};
 use super::spool::Spool;
 use crate::Batch;
@@ -35,6 +36,16 @@ impl<'a> Intake<'a> {
         let mut report = Report::default();
         report.skipped = Skipped::of_first(skip_rows);
         Self { now, device, mode: Mode::Add, missing, suspects: None, report, spool }
+    }
+
+    /// The id that these cells spell, unless other cells have spelled it before.
+    pub fn device_id<'c>(
+        &mut self,
+        naming: &Naming,
+        cells: impl ExactSizeIterator<Item = &'c str> + Clone,
+    ) -> Result<String, String> {
+        let id = naming.device_id(cells.clone());
+        self.spool.spellings.check(&id, cells).map(|()| id)
     }
 
     pub fn add(&mut self, line: u64, device: &str, reading: Reading) -> Result<()> {

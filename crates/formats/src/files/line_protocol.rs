@@ -81,7 +81,7 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
         let Line { device, naming_tags, reading, .. } = reader
             .read(&line)
             .map_err(|problem| bad_line(number, problem.replace("device_tags", "--device-column")))?;
-        let spelled = intake.spool.spellings.check(naming_tags.iter().map(|(_, text)| text.as_str()));
+        let spelled = intake.spool.spellings.check(device, naming_tags.iter().map(|(_, text)| text.as_str()));
         spelled.map_err(|problem| bad_line(number, problem))?;
         if reading.fields().as_slice().is_empty() {
             intake.report.skipped.add(number, Reason::NoData);

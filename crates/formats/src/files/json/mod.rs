@@ -31,8 +31,7 @@ pub fn starts(start: &[u8]) -> bool {
 struct Object<'a> {
     time_name: String,
     time: String,
-    device: String,
-    /// The values that `device` joins.
+    /// The values that name its device.
     device_parts: Vec<String>,
     others: BTreeMap<String, &'a RawValue>,
 }
@@ -87,9 +86,9 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
             intake.report.time =
                 format!("the field {:?}: {}", object.time_name, times.describe(&object.time));
         }
-        let spelled = intake.spool.spellings.check(object.device_parts.iter().map(String::as_str));
-        spelled.map_err(|problem| bad_line(line, problem))?;
-        let clock = if needs_study { object.clock(&options.tagging) } else { object.device.clone() };
+        let device = intake.device_id(&options.naming, object.device_parts.iter().map(String::as_str));
+        let device = device.map_err(|problem| bad_line(line, problem))?;
+        let clock = if needs_study { object.clock(&options.tagging) } else { device.clone() };
         let time = times.read(&clock, &object.time).map_err(|problem| bad_line(line, problem))?;
         let reading = match object.members(intake).map_err(|problem| bad_line(line, problem))? {
             None => Reading::new(time, Values::default()),
@@ -108,7 +107,7 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
             Some(names) => with_tags(&reading, &names),
             None => reading,
         };
-        intake.add(line, &object.device, reading)
+        intake.add(line, &device, reading)
     })?;
     unseen
         .first()
@@ -165,14 +164,8 @@ impl<'a> Object<'a> {
             let json = name.and_then(|name| others.remove(&name)).filter(|json| json.get() != "null");
             json.map(unquoted).ok_or_else(|| format!("there is no field {wanted:?}; see --device-column"))
         };
-        let parts = naming.device_column.iter().map(&mut take).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self {
-            time_name,
-            time,
-            device: naming.device_id(parts.iter().map(String::as_str)),
-            device_parts: parts,
-            others,
-        })
+        let device_parts = naming.device_column.iter().map(&mut take).collect::<Result<_, _>>()?;
+        Ok(Self { time_name, time, device_parts, others })
     }
 
     fn nested(&self) -> Option<&RawValue> {
@@ -210,7 +203,7 @@ impl<'a> Object<'a> {
         names
             .iter()
             .filter_map(|name| values.get(name))
-            .fold(self.device.clone(), |key, json| key + "\n" + json.get())
+            .fold(self.device_parts.join("\n"), |key, json| key + "\n" + json.get())
     }
 
     /// Its members for the API, but for the time. The values are either the object under `values`, or all that stands

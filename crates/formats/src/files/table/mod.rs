@@ -135,9 +135,8 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
     intake.report.format =
         format!("a table{separated}, with its {start} on line {}{of_days}", written.first_line());
     each_row(&mut Skipped::default(), &mut |row| {
-        let spelled = intake.spool.spellings.check(cells_of(row, &profile.device_columns));
-        spelled.map_err(|problem| bad_line(row.line, problem))?;
-        let (device, written) = (device_of(row), time.text(row));
+        let device = intake.device_id(&options.naming, cells_of(row, &profile.device_columns));
+        let (device, written) = (device.map_err(|problem| bad_line(row.line, problem))?, time.text(row));
         if intake.report.time.is_empty() {
             intake.report.time = format!("{}: {}", time.describe(&layout.names()), times.describe(&written));
         }
@@ -159,6 +158,6 @@ pub fn read(source: &Source, options: &ReadingOptions, intake: &mut Intake) -> R
     points.join("name the column that tells them apart with --tag-column", intake)
 }
 
-fn cells_of<'a>(row: &'a Row, columns: &'a [usize]) -> impl Iterator<Item = &'a str> + Clone {
+fn cells_of<'a>(row: &'a Row, columns: &'a [usize]) -> impl ExactSizeIterator<Item = &'a str> + Clone {
     columns.iter().map(|column| Cell::text(row.cells.get(*column).unwrap_or_default()))
 }
