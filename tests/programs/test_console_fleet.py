@@ -124,7 +124,7 @@ def test_what_outlives_its_readings_is_on_the_fleet_page_and_not_in_a_device_s_f
     now = int(time.time())
     times = range(now - 12 * 86_400, now, 240)
     lines = [f"m,device=aged v={999 if at < now - 8 * 86_400 else 1} {at}" for at in times]
-    write(api, "eve", [*lines, f'm,device=aged v="err" {now}'])
+    write(api, "eve", [*lines, f'm,device=aged v="err" {now}', f"net.if,device=dotted rx=1 {now}"])
     api.call("PUT", "/v1/users/eve/lifetime", {"readings": "7d", "summaries": "1y"})
     eventually(lambda: api.send("GET", "/v1/devices/aged/readings?from=now-10d")[0] == 400)
     page.goto(f"{api.url}/#devices?device=aged")
@@ -132,6 +132,8 @@ def test_what_outlives_its_readings_is_on_the_fleet_page_and_not_in_a_device_s_f
     page.goto(f"{api.url}/#fleet?user=eve&from=now-30d")
     expect(series_rows(page).get_by_role("cell").nth(3)).to_have_text("999")
     expect(page.get_by_role("alert")).to_have_count(0)
+    page.get_by_label("Field").select_option("net.if.rx")
+    expect(region(page, "InfluxQL")).to_contain_text("within their lifetime")
 
 
 def test_a_device_shows_its_group(api, page):

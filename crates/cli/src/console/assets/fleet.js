@@ -2,13 +2,13 @@
 
 import { nextBucket, quoted, rfc3339, shortTime, tagsText } from "./format.js";
 import { ALL_SERIES, Lines } from "./lines.js";
-import { ForOwner, loadWholeVocabulary, tagsBox } from "./owner.js";
+import { ForOwner, inRange, loadWholeVocabulary, tagsBox } from "./owner.js";
 import { PagedList } from "./paging.js";
 import { button, checkBox, failure, note, numbered, section, select, shown, table } from "./parts.js";
 import { BUCKETS, STATISTICS, bucketFor, curlOf, influxqlOf, urlOf, widened } from "./question.js";
 import { FIRST_PAGES, rangeBoxes, rangeOf, zoneBox, zoneOf } from "./range.js";
 import { MOST_POINTS, combined, linesOf, single } from "./series.js";
-import { gather, lastWrite, noneIfPastLifetime, path } from "./server.js";
+import { gather, lastWrite, noneIfPastLifetime } from "./server.js";
 import { choose, html, listOf, useDefault, useLive } from "./state.js";
 
 /** @typedef {import("./state.js").View} View */
@@ -125,14 +125,16 @@ async function loadAnswer(question, signal) {
 }
 
 /**
- * Only a reading tells where a measurement with a dot ends.
- * @type {(question: Question, signal: AbortSignal) => Promise<string | undefined>}
+ * Only a reading tells where a measurement with a dot ends, so it is null if none can be read.
+ * It is empty for a field without a measurement.
+ * @type {(question: Question, signal: AbortSignal) => Promise<string | null>}
  */
 async function loadMeasurement({ user, field, from, to }, signal) {
-  if (field.split(".").length < 3) return undefined;
-  const url = path(["v1", "users", user, "readings"], { field, from: rfc3339(from), to: rfc3339(to) });
+  const [first, ...rest] = field.split(".");
+  if (rest.length < 2) return rest[0] ? first : "";
+  const url = inRange(user, "readings", { from, to }, { field });
   const { items } = await gather(url, 1, { signal }).catch(noneIfPastLifetime);
-  return items[0]?.measurements?.[0];
+  return items.length ? (items[0].measurements?.[0] ?? first) : null;
 }
 
 /** @type {(answer: Answer, choices: Choices) => View} */

@@ -32,7 +32,7 @@ export function ForOwner({ name, Page, choices }) {
 }
 
 /** @type {(user: string, route: string, range: Range, query: import("./server.js").Query) => string} */
-const inRange = (user, route, { from, to }, query) =>
+export const inRange = (user, route, { from, to }, query) =>
   path(["v1", "users", user, route], { from: rfc3339(from), to: rfc3339(to), ...query });
 
 /**

@@ -21,6 +21,8 @@ import { path } from "./server.js";
 export const STATISTICS = "mean min max sum count first last increase time_mean stddev p50 p95 p99".split(" ");
 export const BUCKETS = "1s 10s 1m 5m 15m 1h 6h 1d 7d 1mo".split(" ");
 const MOST_BUCKETS = 400;
+const UNKNOWN_MEASUREMENT =
+  "Only readings tell this field's measurement. Choose a range that has some, and is within their lifetime.";
 const RANK_CAVEAT = "InfluxQL rounds a percentile's rank, so it can give the value below.";
 const TIE_CAVEAT =
   "Where series share that instant, InfluxQL takes the greatest value, and the table may take another.";
@@ -97,13 +99,13 @@ function obstacle({ user, stat, tags, by, every }, devices, type) {
 
 /**
  * A statement and how its answer can differ, or only why there is none.
- * @type {(question: Question, facts: { devices: import("./owner.js").Device[], type?: string, measurement?: string }) => { statement?: string, caveat?: string }}
+ * @type {(question: Question, facts: { devices: import("./owner.js").Device[], type?: string, measurement: string | null }) => { statement?: string, caveat?: string }}
  */
-export function influxqlOf(question, { devices, type, measurement: stated }) {
+export function influxqlOf(question, { devices, type, measurement }) {
   const caveat = obstacle(question, devices, type);
   if (caveat) return { caveat };
+  if (measurement === null) return { caveat: UNKNOWN_MEASUREMENT };
   const { field, stat, tags, by, every, zone, from, to } = question;
-  const measurement = stated ?? field.match(/^([^.]+)\..+/s)?.[1];
   const [source, column] = measurement ? [measurement, field.slice(measurement.length + 1)] : ["readings", field];
 
   const ofTags = [...Map.groupBy(tags.map(splitTag), ([name]) => name).values()].map((same) => {
