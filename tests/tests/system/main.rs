@@ -72,6 +72,7 @@ mod stack {
     pub mod formats;
     pub mod models;
     pub mod released;
+    pub mod sabotage;
     pub mod sharding;
     pub mod streams;
 }
